@@ -1,0 +1,4 @@
+# Outfeed's packages. Dependencies point one way, held by visibility:
+# tensor <- decoder <- server; the clients and the server meet only in proto.
+
+exports_files(["LICENSE"])

@@ -1,0 +1,5 @@
+workspace(name = "outfeed")
+
+load("//third_party:conda.bzl", "conda_repository")
+
+conda_repository(name = "conda")

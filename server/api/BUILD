@@ -1,0 +1,28 @@
+package(default_visibility = ["//server:__subpackages__"])
+
+cc_library(
+    name = "call",
+    hdrs = ["call.h"],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "work_pool",
+    srcs = ["work_pool.cc"],
+    hdrs = ["work_pool.h"],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "method_table",
+    hdrs = [
+        "method_table.h",
+        "stream.h",
+    ],
+    deps = [
+        ":call",
+        ":work_pool",
+        "@conda//:absl",
+        "@conda//:protobuf",
+    ],
+)

@@ -1,0 +1,1 @@
+"""The commands behind ./run. Only the standard library is used, so that Python 3 is the one prerequisite."""

@@ -1,0 +1,90 @@
+"""Runs clang-tidy on the C++ files that have changed since they last passed."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from tools import environment
+from tools.shell import CACHE, ROOT, say
+
+_TRIPLE = "x86_64-conda-linux-gnu"
+_INCLUDE = re.compile(r'^\s*(?:#\s*include|import)\s+"([^"]+)"', re.MULTILINE)
+
+
+@functools.cache
+def _direct_includes(name: str) -> tuple[str, ...]:
+    """The project's own files that a file includes. A generated header stands for its .proto."""
+    found = []
+    for included in _INCLUDE.findall((ROOT / name).read_text(encoding="utf-8")):
+        source = re.sub(r"(\.grpc)?\.pb\.h$", ".proto", included)
+        found += [path for path in (source, f"proto/{source}") if (ROOT / path).is_file()]
+    return tuple(found)
+
+
+def _fingerprint(name: str, command: Sequence[str]) -> str:
+    files, unvisited = {name}, [name]
+    while unvisited:
+        new = set(_direct_includes(unvisited.pop())) - files
+        files |= new
+        unvisited += new
+    digest = hashlib.sha256("\0".join(command).encode())
+    for path in [".clang-tidy", *sorted(files)]:
+        digest.update(path.encode() + b"\0" + (ROOT / path).read_bytes())
+    return digest.hexdigest()
+
+
+def _compiler_flags() -> list[str]:
+    """Points clang at the headers that GCC compiles with."""
+    prefix = environment.ensure("build").prefix
+    gcc = next((prefix / "lib" / "gcc" / _TRIPLE).iterdir())
+    system = [
+        gcc / "include" / "c++",
+        gcc / "include" / "c++" / _TRIPLE,
+        prefix / "include",
+        "bazel-bin",
+        "bazel-bin/proto",
+    ]
+    return [
+        "-std=c++20",
+        "-DNDEBUG",
+        "-DSPDLOG_COMPILED_LIB",
+        "-DSPDLOG_FMT_EXTERNAL",
+        f"--target={_TRIPLE}",
+        f"--gcc-install-dir={gcc}",
+        f"--sysroot={prefix / _TRIPLE / 'sysroot'}",
+        "-I.",
+        *(f"-isystem{folder}" for folder in system),
+    ]
+
+
+def check(files: Sequence[str]) -> bool:
+    """Whether the files pass. The headers generated from protos must have been built."""
+    program = str(environment.ensure("lint").program("clang-tidy"))
+    flags = _compiler_flags()
+    passed = CACHE / "clang-tidy"
+    passed.mkdir(parents=True, exist_ok=True)
+    marks = {name: passed / _fingerprint(name, [program, *flags]) for name in files}
+    changed = [name for name in files if not marks[name].exists()]
+    say(f"clang-tidy: {len(changed)} of {len(files)} files have changed since they passed")
+
+    def check_one(number: int, name: str) -> bool:
+        result = subprocess.run(
+            [program, "--quiet", name, "--", *flags], cwd=ROOT, capture_output=True, text=True, check=False
+        )
+        if result.returncode == 0:
+            marks[name].touch()
+        else:
+            print(result.stdout or result.stderr, flush=True)
+        if number % 10 == 0:
+            say(f"clang-tidy: {number} of {len(changed)}")
+        return result.returncode == 0
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(check_one, range(1, len(changed) + 1), changed))
+    return all(results)

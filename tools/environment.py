@@ -1,0 +1,84 @@
+"""Conda environments, made under the user's cache folder when first needed.
+
+Each is described by tools/environments/NAME.txt: one conda-forge package a line, or "pip: REQUIREMENT".
+Its folder is named by the hash of those lines, so that editing the file makes a new environment.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools.shell import CACHE, ROOT, StepError, quiet_step
+
+_RATTLER = "py-rattler==0.26.*"
+
+
+@dataclass(frozen=True)
+class Environment:
+    prefix: Path
+
+    def program(self, name: str) -> Path:
+        return self.prefix / "bin" / name
+
+    def variables(self) -> dict[str, str]:
+        """The process environment with this one activated."""
+        variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV")}
+        variables["PATH"] = f"{self.prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+        variables["CONDA_PREFIX"] = str(self.prefix)
+        variables["PYTHONNOUSERSITE"] = "1"
+        return variables
+
+
+def ensure(name: str) -> Environment:
+    """Returns the named environment, making it first if need be."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise StepError(f"Outfeed builds on x86-64 Linux, and this is {platform.machine()} {sys.platform}.")
+    text = (ROOT / "tools" / "environments" / f"{name}.txt").read_text(encoding="utf-8")
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    digest = hashlib.sha256("\n".join(lines).encode()).hexdigest()[:10]
+    environment = Environment(CACHE / "environments" / f"{name}-{digest}")
+    complete = environment.prefix / ".complete"
+    if complete.exists():
+        return environment
+
+    environment.prefix.parent.mkdir(parents=True, exist_ok=True)
+    with environment.prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            shutil.rmtree(environment.prefix, ignore_errors=True)  # What an interrupted attempt left.
+            _install_conda(name, environment.prefix, [line for line in lines if not line.startswith("pip:")])
+            _install_pip(name, environment, [line[4:].strip() for line in lines if line.startswith("pip:")])
+            complete.touch()
+    return environment
+
+
+def _install_conda(name: str, prefix: Path, packages: list[str]) -> None:
+    what = f"Installing the '{name}' environment in {prefix} (once)"
+    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if installer:
+        quiet_step(
+            what, [installer, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", *packages]
+        )
+        return
+    with tempfile.TemporaryDirectory(prefix="outfeed-rattler-") as venv:
+        python = Path(venv) / "bin" / "python"
+        quiet_step("No conda installer found: making a throwaway venv for one", [sys.executable, "-m", "venv", venv])
+        quiet_step("Installing py-rattler in it", [python, "-m", "pip", "install", _RATTLER])
+        quiet_step(what, [python, ROOT / "tools" / "rattler_install.py", prefix, CACHE / "packages", *packages])
+
+
+def _install_pip(name: str, environment: Environment, requirements: list[str]) -> None:
+    if requirements:
+        quiet_step(
+            f"Installing Python packages in the '{name}' environment",
+            [environment.program("python"), "-m", "pip", "install", *requirements],
+            environment.variables(),
+        )

@@ -1,0 +1,61 @@
+"""./run lint: every formatter, linter and type checker."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tools import build, clang_tidy, descriptors, environment
+from tools.python import python
+from tools.shell import call, say, source_files
+
+# Bazel 7 has these rules built in, and the repository that buildifier would load them from is a download.
+_NATIVE_RULES = "-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite"
+
+
+def _is_test(name: str) -> bool:
+    path = Path(name)
+    return "tests" in path.parts or path.name == "conftest.py"
+
+
+def _checks(paths: Sequence[str], fix: bool, tidy: bool) -> Iterator[tuple[str, bool]]:
+    """Runs each check, and yields its name and whether it passed."""
+    toolchain, linters = environment.ensure("build"), environment.ensure("lint")
+
+    def files(*patterns: str) -> list[str]:
+        return [name for name in source_files(*patterns) if not paths or name.startswith(tuple(paths))]
+
+    def passes(command: Sequence[str | Path], names: Sequence[str]) -> bool:
+        return not names or call([*command, *names]) == 0
+
+    mode = ["-i"] if fix else ["--dry-run", "--Werror"]
+    yield "clang-format", passes([linters.program("clang-format"), *mode], files("*.cc", "*.h"))
+
+    mode = ["-mode=fix", "-lint=fix"] if fix else ["-mode=check", "-lint=warn"]
+    buildifier = [str(toolchain.program("buildifier")), *mode, f"-warnings={_NATIVE_RULES}"]
+    yield "buildifier", passes(buildifier, files("*BUILD", "*.bzl", "*WORKSPACE"))
+
+    buf, protos = toolchain.program("buf"), [f"--path={name}" for name in files("*.proto")]
+    yield "buf format", passes([buf, "format", *(["--write"] if fix else ["--diff", "--exit-code"])], protos)
+    yield "buf lint", passes([buf, "lint"], protos)
+    if protos:
+        yield "the Python client's descriptors (./run generate writes them)", descriptors.is_current()
+
+    ruff, scripts = linters.program("ruff"), files("*.py", "run")
+    yield "ruff check", passes([ruff, "check", "--quiet", *(["--fix"] if fix else [])], scripts)
+    yield "ruff format", passes([ruff, "format", "--quiet", *([] if fix else ["--diff"])], scripts)
+    sources = [name for name in scripts if not _is_test(name)]
+    yield "mypy", not sources or python(["-m", "mypy", *sources]) == 0
+
+    yield "shellcheck", passes([linters.program("shellcheck")], files("*.sh", ".ci/run"))
+
+    if tidy and files("*.cc"):
+        build.build(["--build_tag_filters=generated", "//..."])
+        yield "clang-tidy", clang_tidy.check(files("*.cc"))
+
+
+def run_linters(paths: Sequence[str], fix: bool, tidy: bool) -> int:
+    say("Linting")
+    failed = [name for name, passed in _checks(paths, fix, tidy) if not passed]
+    say(f"Lint failed: {', '.join(failed)}" if failed else "Lint passed")
+    return 1 if failed else 0

@@ -1,0 +1,80 @@
+"""Outfeed's one entry point. Each command first installs and builds what it needs."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from tools import bench, build, descriptors, environment, lint, testing
+from tools.python import python
+from tools.shell import StepError, say
+
+
+def _build(_: argparse.Namespace) -> int:
+    build.build_programs()
+    say(f"The programs are in {build.BIN}")
+    return 0
+
+
+def _demo(options: argparse.Namespace) -> int:
+    environment.ensure("python")
+    build.build_programs()
+    return python(["-m", "examples.demo", *options.rest])
+
+
+def _serve(options: argparse.Namespace) -> int:
+    build.build_programs()
+    server = str(build.BIN / "outfeed-server")
+    os.execv(server, [server, *options.rest])
+
+
+def _generate(_: argparse.Namespace) -> int:
+    descriptors.generate()
+    return 0
+
+
+# These hand their arguments on, untouched, to another program.
+_FORWARDING = {
+    "demo": (_demo, "train a model against a new server and show the results (--exit stops afterwards)"),
+    "serve": (_serve, "start outfeed-server with the arguments that follow"),
+    "bazel": (lambda o: build.bazel((o.rest or ["help"])[0], o.rest[1:]), "call Bazel: ./run bazel test //tensor/..."),
+    "python": (lambda o: python(o.rest), "call the tests' Python: ./run python -m pytest -k average"),
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="./run", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (_, description) in _FORWARDING.items():
+        commands.add_parser(name, help=description)
+    commands.add_parser("build", help="leave the programs in dist/bin").set_defaults(action=_build)
+    commands.add_parser("test", help="run the tests").set_defaults(action=lambda _: testing.run_tests())
+    commands.add_parser("generate", help="update the Python client from the protos").set_defaults(action=_generate)
+
+    command = commands.add_parser("lint", help="run the formatters, linters and type checkers")
+    command.add_argument("paths", nargs="*", metavar="PATH", help="only files whose path begins so")
+    command.add_argument("--fix", action="store_true", help="rewrite what can be fixed automatically")
+    command.add_argument("--no-tidy", action="store_true", help="leave out clang-tidy, the slow one")
+    command.set_defaults(action=lambda o: lint.run_linters(o.paths, o.fix, not o.no_tidy))
+
+    command = commands.add_parser("bench", help="run one benchmark, or all")
+    command.add_argument("name", nargs="?")
+    command.add_argument("rest", nargs=argparse.REMAINDER, help="passed to the benchmark")
+    command.set_defaults(action=lambda o: bench.run_benchmarks(o.name, o.rest))
+    return parser
+
+
+def main(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] in _FORWARDING:
+        options = argparse.Namespace(action=_FORWARDING[arguments[0]][0], rest=list(arguments[1:]))
+    else:
+        options = _parser().parse_args(arguments or ["--help"])
+    try:
+        return int(options.action(options))
+    except StepError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
