@@ -1,0 +1,38 @@
+"""Fixtures for every Python test."""
+
+import os
+import uuid
+
+import pytest
+
+from tests.harness import Server
+
+_LAUNCHER_PREFIXES = ("SLURM_", "OMPI_", "PMI_", "TORCHELASTIC_")
+
+
+@pytest.fixture(autouse=True)
+def _isolated_environment(tmp_path, monkeypatch):
+    """Keeps a test from the user's own server, spool and job launcher."""
+    for name in list(os.environ):
+        if name in ("OUTFEED_SERVER", "OUTFEED_TOKEN", "RANK", "WORLD_SIZE") or name.startswith(_LAUNCHER_PREFIXES):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("OUTFEED_SPOOL_DIR", str(tmp_path / "spool"))
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A server that all tests share."""
+    with Server(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    """A server that the test may kill and restart."""
+    with Server(tmp_path / "server") as running:
+        yield running
+
+
+@pytest.fixture
+def run_name():
+    return f"tests/{uuid.uuid4().hex[:12]}"

@@ -1,0 +1,81 @@
+"""Real Outfeed processes, for tests and benchmarks."""
+
+import json
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = ROOT / "dist" / "bin"
+
+
+def wait_until(condition, what, timeout=60):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+class Server:
+    """An outfeed-server on loopback. It keeps its folder and its ports when started again."""
+
+    def __init__(self, folder, *arguments):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.data = self.folder / "data"
+        self.log = self.folder / "server.log"
+        self.arguments = [str(argument) for argument in arguments]
+        self.address = self.http = "127.0.0.1:0"
+        self.process = None
+
+    def start(self):
+        port_file = self.folder / "ports.json"
+        port_file.unlink(missing_ok=True)
+        command = [BIN / "outfeed-server", "--data", self.data, "--port-file", port_file]
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*command, "--grpc", self.address, "--http", self.http, *self.arguments], stdout=log, stderr=log
+            )
+        wait_until(lambda: port_file.exists() or self.process.poll() is not None, "the server to start")
+        assert port_file.exists(), self.log.read_text()
+        ports = json.loads(port_file.read_text())
+        self.address, self.http = ports["grpc"], ports["http"]
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """Ends the server as an operator would, and checks that it exits cleanly."""
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            assert self.process.wait(60) == 0, self.log.read_text()
+        finally:
+            self.kill()
+
+    def restart(self):
+        self.stop()
+        return self.start()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            self.stop()
+        else:
+            assert self.process.returncode in (0, -signal.SIGKILL), self.log.read_text()
+
+
+def cli(server, *arguments, status=0, **options):
+    """Runs `outfeed` against a Server (or none), and checks its exit status."""
+    target = ["--server", server.address] if server else []
+    result = subprocess.run(
+        [BIN / "outfeed", *target, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
