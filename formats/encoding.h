@@ -1,0 +1,23 @@
+// Conversions to UTF-8, for LineReader.
+
+#ifndef OUTFEED_FORMATS_ENCODING_H_
+#define OUTFEED_FORMATS_ENCODING_H_
+
+#include <bit>
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace outfeed {
+
+bool IsUtf8(std::string_view bytes);
+
+// Appends the whole characters of `bytes` to `out`, and returns how many bytes they took. An
+// unpaired surrogate becomes U+FFFD.
+size_t AppendUtf16AsUtf8(std::string_view bytes, std::endian order, std::string& out);
+
+std::string Windows1252AsUtf8(std::string_view bytes);
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_FORMATS_ENCODING_H_
