@@ -1,0 +1,57 @@
+"""Outfeed: a flight recorder for model training. `Run` logs, and `Client` queries and decodes."""
+
+from outfeed._client import Client
+from outfeed._errors import (
+    AlreadyExistsError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+from outfeed._results import (
+    Attempt,
+    Averages,
+    Bucket,
+    Chart,
+    Gap,
+    Histogram,
+    History,
+    Point,
+    RankStatus,
+    RunDetails,
+    RunInfo,
+    Series,
+    TensorStats,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AlreadyExistsError",
+    "Attempt",
+    "Averages",
+    "Bucket",
+    "Chart",
+    "Client",
+    "DeadlineExceededError",
+    "Error",
+    "FailedPreconditionError",
+    "Gap",
+    "Histogram",
+    "History",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "PermissionDeniedError",
+    "Point",
+    "RankStatus",
+    "ResourceExhaustedError",
+    "RunDetails",
+    "RunInfo",
+    "Series",
+    "TensorStats",
+    "UnavailableError",
+]

@@ -1,0 +1,65 @@
+"""The messages and methods of the gRPC API.
+
+They are built from a descriptor set in a private pool. Unlike generated code, that works with every protobuf
+runtime since 4.25, so the client installs beside any framework.
+"""
+
+from __future__ import annotations
+
+from importlib import resources
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_PACKAGE = "outfeed.v1"
+
+_files = descriptor_pb2.FileDescriptorSet.FromString((resources.files("outfeed") / "_api.binpb").read_bytes()).file
+_pool = descriptor_pool.DescriptorPool()
+for _file in _files:
+    _pool.AddSerializedFile(_file.SerializeToString())
+
+METHODS: dict[str, Any] = {
+    method.name: _pool.FindMethodByName(f"{_PACKAGE}.{service.name}.{method.name}")
+    for file in _files
+    for service in file.service
+    for method in service.method
+}
+
+
+class _Messages:
+    """Message classes by name: `messages.Batch(number=1)`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"{_PACKAGE}.{name}"))
+        setattr(self, name, found)
+        return found
+
+
+messages = _Messages()
+
+
+class Enum:
+    """An enum of the API under the names that users see: RUN_STATE_FAILED is "failed"."""
+
+    def __init__(self, name: str) -> None:
+        unspecified, *values = _pool.FindEnumTypeByName(f"{_PACKAGE}.{name}").values
+        prefix = unspecified.name.removesuffix("UNSPECIFIED")
+        self.numbers: dict[str, int] = {value.name.removeprefix(prefix).lower(): value.number for value in values}
+        self._names = {number: name for name, number in self.numbers.items()}
+
+    def number(self, name: str, argument: str) -> int:
+        """Raises a ValueError that speaks of `argument` and lists the choices."""
+        if not isinstance(name, str) or name not in self.numbers:
+            raise ValueError(f"{argument} is {name!r}; choose from {', '.join(map(repr, self.numbers))}")
+        return self.numbers[name]
+
+    def name(self, number: int) -> str:
+        return self._names.get(number, "unknown")
+
+
+DTYPE = Enum("DType")
+OUTCOME = Enum("Outcome")
+ROLE = Enum("TensorRole")
+WRITER_KIND = Enum("WriterKind")

@@ -1,0 +1,252 @@
+"""`Client`: reads what was logged, and manages runs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+from outfeed import _replies as replies
+from outfeed._api import Enum
+from outfeed._connection import Connection
+from outfeed._decoding import DecodingClient
+from outfeed._errors import InvalidArgumentError, NotFoundError
+from outfeed._results import Attempt, Averages, Bucket, Chart, History, Point, RunDetails, RunInfo, Series, TensorStats
+from outfeed._selection import Range, selection
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+_TAIL_WAIT_SECONDS = 2
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+def _name(thing: str | _Named) -> str:
+    return thing if isinstance(thing, str) else thing.name
+
+
+def _listed(items: Any) -> list[Any]:
+    return [items] if isinstance(items, str) or not isinstance(items, Iterable) else list(items)
+
+
+def _choice(enum: Enum, name: str, argument: str) -> int:
+    try:
+        return enum.number(name, argument)
+    except ValueError as error:
+        raise InvalidArgumentError(str(error)) from None
+
+
+class Client(DecodingClient):
+    """Queries a server, from any thread. Failures raise subclasses of `outfeed.Error`.
+
+        client = outfeed.Client("127.0.0.1:7411")
+        for run in client.runs(project="speech"):
+            print(run.name, run.state, client.average(run, last=100))
+
+    `server` and `token` default to OUTFEED_SERVER and OUTFEED_TOKEN. `timeout` is in seconds, for each call. A run is
+    given by its name, or as a `Run` or `RunInfo`. Queries of points leave out those that a restart superseded, unless
+    `attempt` is given, and also take `first_step`, `last_step`, `since` and `until`.
+    """
+
+    def __init__(self, server: str | None = None, *, token: str | None = None, timeout: float | None = 120) -> None:
+        self._connection = Connection(server, token, timeout)
+
+    def runs(
+        self,
+        project: str | None = None,
+        *,
+        pattern: str | None = None,
+        state: str | Iterable[str] = (),
+        tags: str | Iterable[str] = (),
+        config: Mapping[str, Any] | None = None,
+    ) -> list[RunInfo]:
+        """The runs that meet every condition, by name. `pattern` may hold * and ?, and a `config` key dots."""
+        pages = self._pages(
+            "ListRuns",
+            project=project,
+            name_pattern=pattern,
+            states=[_choice(replies.RUN_STATE, name, "state") for name in _listed(state)],
+            tags=_listed(tags),
+            config={key: json.dumps(value, default=str) for key, value in (config or {}).items()},
+        )
+        return [replies.run_info(run) for page in pages for run in page.runs]
+
+    def run(self, run: str | _Named) -> RunDetails:
+        """One run with its attempts, their ranks, and whatever was dropped or rejected."""
+        return replies.run_details(self._connection.call("GetRun", run=_name(run)))
+
+    def attempts(self, run: str | _Named) -> list[Attempt]:
+        """The launches of the job, oldest first."""
+        return self.run(run).attempts
+
+    def series(self, run: str | _Named, *, kind: str = "scalar", pattern: str | None = None) -> list[Series]:
+        """The "scalar" or "tensor" series, in first-logged order."""
+        number = _choice(replies.SERIES_KIND, kind, "kind")
+        reply = self._connection.call("ListSeries", run=_name(run), kind=number, name_pattern=pattern)
+        return [replies.series(entry) for entry in reply.series]
+
+    def history(
+        self,
+        run: str | _Named,
+        name: str,
+        rank: int | None = None,
+        attempt: str | Attempt | None = None,
+        *,
+        epoch: int | None = None,
+        **within: Unpack[Range],
+    ) -> History:
+        """Every point of one series, never sampled."""
+        pages = self._pages("GetHistory", run=_name(run), name=name, selection=selection(rank, attempt, epoch, within))
+        return replies.history(name, [page.points for page in pages])
+
+    def average(
+        self,
+        run: str | _Named,
+        last: int = 0,
+        *,
+        rules: Mapping[str, str] | None = None,
+        include_system: bool = False,
+        rank: int | None = None,
+        attempt: str | Attempt | None = None,
+        epoch: int | None = None,
+        **within: Unpack[Range],
+    ) -> Averages:
+        """For each name, the count-weighted mean of each rank's `last` points; 0 means all.
+
+        A name that contains "time" gives its last value instead, and otherwise one that contains "image" is skipped.
+        `rules` overrides that for the names it maps to "mean", "last" or "skip".
+        """
+        if last < 0:
+            raise InvalidArgumentError(f"last is {last}; give the number of points, or 0 for all")
+        reply = self._connection.call(
+            "GetAverage",
+            run=_name(run),
+            last=last,
+            rules={
+                name: _choice(replies.AVERAGE_RULE, rule, f"rules[{name!r}]") for name, rule in (rules or {}).items()
+            },
+            include_system=include_system,
+            selection=selection(rank, attempt, epoch, within),
+        )
+        return replies.averages(reply)
+
+    def chart(
+        self,
+        run: str | _Named,
+        name: str,
+        buckets: int = 1000,
+        *,
+        rank: int | None = None,
+        attempt: str | Attempt | None = None,
+        epoch: int | None = None,
+        **within: Unpack[Range],
+    ) -> list[Bucket]:
+        """A series in at most so many buckets of steps, each exact, so that no spike is hidden."""
+        if found := self.charts([run], [name], buckets, rank=rank, attempt=attempt, epoch=epoch, **within):
+            return found[0].buckets
+        if any(series.name == name for series in self.series(run)):
+            return []
+        raise NotFoundError(f"run {_name(run)!r} has no series {name!r}; series() lists those it has")
+
+    def charts(
+        self,
+        runs: str | _Named | Iterable[str | _Named],
+        names: str | Iterable[str],
+        buckets: int = 1000,
+        *,
+        split_by_rank: bool = False,
+        rank: int | None = None,
+        attempt: str | Attempt | None = None,
+        epoch: int | None = None,
+        **within: Unpack[Range],
+    ) -> list[Chart]:
+        """Each of `names` for each of `runs` that has it, in one call."""
+        reply = self._connection.call(
+            "GetCharts",
+            runs=[_name(run) for run in _listed(runs)],
+            names=_listed(names),
+            buckets=buckets,
+            split_by_rank=split_by_rank,
+            selection=selection(rank, attempt, epoch, within),
+        )
+        return [replies.chart(chart) for chart in reply.charts]
+
+    def tensor_stats(
+        self,
+        run: str | _Named,
+        step: int | None = None,
+        epoch: int | None = None,
+        rank: int | None = None,
+        *,
+        attempt: str | Attempt | None = None,
+        pattern: str | None = None,
+        histograms: bool = True,
+        **within: Unpack[Range],
+    ) -> dict[str, TensorStats]:
+        """Each tensor's summaries, merged over the steps and ranks chosen. `quantile` needs the `histograms`."""
+        if step is not None:
+            within.update({"first_step": step, "last_step": step})
+        reply = self._connection.call(
+            "GetTensorStats",
+            run=_name(run),
+            name_pattern=pattern,
+            include_histograms=histograms,
+            selection=selection(rank, attempt, epoch, within),
+        )
+        return {stats.name: replies.tensor_stats(stats) for stats in reply.tensors}
+
+    def tail(
+        self, run: str | _Named, names: str | Iterable[str] = (), *, last: int | None = 10, follow: bool = True
+    ) -> Iterator[Point]:
+        """Yields the `last` points of each name (all if None) and then, with `follow`, new ones while the run runs.
+
+        `names` may hold * and ?. By default they are all but those under "system/".
+        """
+        fields = {"run": _name(run), "name_patterns": _listed(names)}
+        reply = self._connection.call("Tail", **fields, last=last, from_start=last is None)
+        was_running = False
+        while True:
+            yield from replies.tail_points(reply)
+            # One more call after the run has ended, for what it logged while that reply was being made.
+            if not (reply.more or (follow and (reply.running or was_running))):
+                return
+            was_running = reply.running
+            wait = _TAIL_WAIT_SECONDS if reply.running else 0
+            timeout = self._connection.timeout and self._connection.timeout + wait
+            reply = self._connection.call("Tail", timeout, **fields, cursor=reply.cursor, wait_ms=1000 * wait)
+
+    def stop(self, run: str | _Named, reason: str = "") -> None:
+        """Sets `should_stop` in the run's jobs. The request holds through restarts until `clear_stop`."""
+        self._connection.call("StopRun", run=_name(run), reason=reason)
+
+    def clear_stop(self, run: str | _Named) -> None:
+        self._connection.call("StopRun", run=_name(run), clear=True)
+
+    def rename(self, run: str | _Named, new_name: str) -> None:
+        """Jobs that are logging to the run follow it."""
+        self._connection.call("RenameRun", run=_name(run), new_name=new_name)
+
+    def delete(self, run: str | _Named) -> None:
+        """Deletes the run for good. Neither its jobs nor their spools can bring it back."""
+        self._connection.call("DeleteRun", run=_name(run))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _pages(self, method: str, **fields: Any) -> Iterator[Any]:
+        token = ""
+        while True:
+            page = self._connection.call(method, **fields, page_token=token)
+            yield page
+            if not (token := page.next_page_token):
+                return

@@ -1,0 +1,9 @@
+"""The decoding half of `Client`."""
+
+from __future__ import annotations
+
+from outfeed._connection import Connection
+
+
+class DecodingClient:
+    _connection: Connection

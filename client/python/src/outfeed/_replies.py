@@ -1,0 +1,153 @@
+"""Turns the server's replies into results."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outfeed import _results as results
+from outfeed._api import DTYPE, ROLE, Enum
+
+AVERAGE_RULE = Enum("AverageRule")
+RUN_STATE = Enum("RunState")
+SERIES_KIND = Enum("SeriesKind")
+
+UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def _time(milliseconds: int) -> datetime:
+    return UNIX_EPOCH + timedelta(milliseconds=milliseconds)
+
+
+def run_info(run: Any) -> results.RunInfo:
+    return results.RunInfo(
+        id=run.id,
+        name=run.name,
+        state=RUN_STATE.name(run.state),
+        config=json.loads(run.config_json or "{}"),
+        tags=list(run.tags),
+        created=_time(run.created_time_ms),
+        updated=_time(run.updated_time_ms),
+        attempt_count=run.attempt_count,
+        stop_reason=run.stop.reason if run.HasField("stop") else None,
+    )
+
+
+def _attempt(attempt: Any) -> results.Attempt:
+    return results.Attempt(
+        id=attempt.id,
+        started=_time(attempt.start_time_ms),
+        world_size=attempt.world_size,
+        restart_count=attempt.restart_count,
+        resume_step=attempt.resume_step if attempt.HasField("resume_step") else None,
+        state=RUN_STATE.name(attempt.state),
+        ranks=[
+            results.RankStatus(r.rank, RUN_STATE.name(r.state), r.message, _time(r.last_seen_time_ms), r.host, r.pid)
+            for r in attempt.ranks
+        ],
+    )
+
+
+def run_details(reply: Any) -> results.RunDetails:
+    return results.RunDetails(
+        **vars(run_info(reply.run)),
+        attempts=[_attempt(attempt) for attempt in reply.attempts],
+        gaps=[
+            results.Gap(g.writer_id, g.attempt_id, g.rank, g.first_number, g.last_number, g.points, g.tensors, g.reason)
+            for g in reply.gaps
+        ],
+        gap_count=reply.gap_count,
+        superseded_count=reply.superseded_count,
+    )
+
+
+def series(entry: Any) -> results.Series:
+    return results.Series(entry.name, SERIES_KIND.name(entry.kind), entry.count, entry.first_step, entry.last_step)
+
+
+def _array(values: Sequence[Any], dtype: Any) -> NDArray[Any]:
+    return np.fromiter(values, dtype, len(values))
+
+
+def history(name: str, pages: Sequence[Any]) -> results.History:
+    def column(field: str, dtype: Any) -> NDArray[Any]:
+        return np.concatenate([_array(getattr(page, field), dtype) for page in pages])
+
+    attempts = [np.array(list(page.attempt_ids), object)[_array(page.attempt_indexes, np.intp)] for page in pages]
+    return results.History(
+        name=name,
+        steps=column("steps", np.int64),
+        values=column("values", np.float64),
+        counts=column("counts", np.uint64),
+        ranks=column("ranks", np.int64),
+        epochs=column("epochs", np.int64),
+        times=column("times_ms", np.int64),
+        attempts=np.concatenate(attempts),
+    )
+
+
+def averages(reply: Any) -> results.Averages:
+    found = results.Averages((average.name, average.value) for average in reply.averages)
+    found.last_value_names = [a.name for a in reply.averages if AVERAGE_RULE.name(a.rule) == "last"]
+    found.skipped_names = list(reply.skipped_names)
+    return found
+
+
+def chart(c: Any) -> results.Chart:
+    steps_and_values = (c.first_steps, c.last_steps, c.mins, c.maxes, c.means)
+    counts_and_times = (c.counts, c.nan_counts, c.inf_counts, c.first_times_ms, c.last_times_ms, c.epochs)
+    buckets = [results.Bucket(*row) for row in zip(*steps_and_values, *counts_and_times, strict=True)]
+    return results.Chart(c.run, c.name, c.rank if c.HasField("rank") else None, buckets)
+
+
+def tail_points(reply: Any) -> Iterator[results.Point]:
+    p = reply.points
+    columns = (reply.name_indexes, p.steps, p.values, p.counts, p.ranks, p.epochs, p.times_ms, p.attempt_indexes)
+    for name, step, value, count, rank, epoch, time, attempt in zip(*columns, strict=True):
+        yield results.Point(reply.names[name], step, value, count, rank, epoch, time, p.attempt_ids[attempt])
+
+
+def _lower_edges(bins: NDArray[np.int32]) -> NDArray[np.float64]:
+    octave, part = np.divmod(bins, results.BINS_PER_OCTAVE)
+    with np.errstate(all="ignore"):  # The last bin ends past the largest double.
+        return np.asarray(np.ldexp(1 + part / results.BINS_PER_OCTAVE, octave))
+
+
+def _histogram(summary: Any) -> results.Histogram:
+    sides = summary.histogram
+    negative, positive = _array(sides.negative_bins, np.int32)[::-1], _array(sides.positive_bins, np.int32)
+    zeros = [summary.zero_count] if summary.zero_count else []
+    zero = np.zeros(len(zeros))
+    return results.Histogram(
+        lows=np.concatenate([-_lower_edges(negative + 1), zero, _lower_edges(positive)]),
+        highs=np.concatenate([-_lower_edges(negative), zero, _lower_edges(positive + 1)]),
+        counts=np.array([*reversed(sides.negative_counts), *zeros, *sides.positive_counts], np.int64),
+    )
+
+
+def tensor_stats(stats: Any) -> results.TensorStats:
+    summary = stats.summary
+    return results.TensorStats(
+        name=stats.name,
+        shape=tuple(stats.shape),
+        dtype=DTYPE.name(stats.dtype),
+        role=ROLE.name(stats.role) if stats.role else "other",
+        count=summary.count,
+        mean=summary.mean,
+        std=summary.std,
+        min=summary.min,
+        max=summary.max,
+        nan_count=summary.nan_count,
+        pos_inf_count=summary.pos_inf_count,
+        neg_inf_count=summary.neg_inf_count,
+        zero_count=summary.zero_count,
+        records=stats.records,
+        first_step=stats.first_step,
+        last_step=stats.last_step,
+        histogram=_histogram(summary),
+    )

@@ -1,0 +1,224 @@
+"""What `Client`'s queries return."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+BINS_PER_OCTAVE = 32
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """`state` is "running", "finished", "failed", "stopped" or "lost". `stop_reason` is None unless a stop is asked."""
+
+    id: str
+    name: str
+    state: str
+    config: dict[str, Any]
+    tags: list[str]
+    created: datetime
+    updated: datetime
+    attempt_count: int
+    stop_reason: str | None
+
+
+@dataclass(frozen=True)
+class RankStatus:
+    """`message` says why the rank ended, such as its exception."""
+
+    rank: int
+    state: str
+    message: str
+    last_seen: datetime
+    host: str
+    pid: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One launch of the job, across all its ranks."""
+
+    id: str
+    started: datetime
+    world_size: int
+    restart_count: int
+    resume_step: int | None
+    state: str
+    ranks: list[RankStatus]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that was logged but is not stored. `points` and `tensors` count it as far as is known."""
+
+    writer_id: str
+    attempt_id: str
+    rank: int
+    first_batch: int
+    last_batch: int
+    points: int
+    tensors: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class RunDetails(RunInfo):
+    """`gaps` holds the first 1,000 of `gap_count`. `superseded_count` is what later attempts hide."""
+
+    attempts: list[Attempt]
+    gaps: list[Gap]
+    gap_count: int
+    superseded_count: int
+
+
+@dataclass(frozen=True)
+class Series:
+    """`kind` is "scalar" or "tensor"."""
+
+    name: str
+    kind: str
+    count: int
+    first_step: int
+    last_step: int
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The points of one series as arrays of equal length, in step order.
+
+    `epochs` is -1 where there is none, `times` is milliseconds since 1970 UTC, and `attempts` holds attempt ids
+    ("" for a side job).
+    """
+
+    name: str
+    steps: NDArray[np.int64]
+    values: NDArray[np.float64]
+    counts: NDArray[np.uint64]
+    ranks: NDArray[np.int64]
+    epochs: NDArray[np.int64]
+    times: NDArray[np.int64]
+    attempts: NDArray[np.object_]
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with the columns step, value, count, rank, epoch (nullable), time (UTC) and attempt."""
+        import pandas
+
+        return pandas.DataFrame(
+            {
+                "step": self.steps,
+                "value": self.values,
+                "count": self.counts,
+                "rank": self.ranks,
+                "epoch": pandas.arrays.IntegerArray(self.epochs, self.epochs < 0),
+                "time": pandas.to_datetime(self.times, unit="ms", utc=True),
+                "attempt": self.attempts,
+            }
+        )
+
+
+class Averages(dict[str, float]):
+    """Values by name, in first-logged order. It also lists the names that were not averaged."""
+
+    last_value_names: list[str]
+    skipped_names: list[str]
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """A range of steps. `min`, `max` and `mean` describe its finite values; `count` is of all."""
+
+    first_step: int
+    last_step: int
+    min: float
+    max: float
+    mean: float
+    count: int
+    nan_count: int
+    inf_count: int
+    first_time: int
+    last_time: int
+    epoch: int
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`rank` is None if the buckets merge all ranks."""
+
+    run: str
+    name: str
+    rank: int | None
+    buckets: list[Bucket]
+
+
+@dataclass(frozen=True)
+class Point:
+    """`epoch` is -1 if there is none, and `time` is milliseconds since 1970 UTC."""
+
+    name: str
+    step: int
+    value: float
+    count: int
+    rank: int
+    epoch: int
+    time: int
+    attempt: str
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The occupied bins in ascending order, each with its edges. Zeros have a bin of no width."""
+
+    lows: NDArray[np.float64]
+    highs: NDArray[np.float64]
+    counts: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class TensorStats:
+    """A tensor's summaries, merged. `mean`, `std`, `min` and `max` describe its finite values; `count` is of all."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    role: str
+    count: int
+    mean: float
+    std: float
+    min: float
+    max: float
+    nan_count: int
+    pos_inf_count: int
+    neg_inf_count: int
+    zero_count: int
+    records: int
+    first_step: int
+    last_step: int
+    histogram: Histogram = field(repr=False, compare=False)
+
+    @property
+    def inf_count(self) -> int:
+        return self.pos_inf_count + self.neg_inf_count
+
+    def quantile(self, q: float) -> float:
+        """The smallest finite value with a share `q` of them at or below it, within 2%. NaN without a histogram."""
+        if not 0 <= q <= 1:
+            raise ValueError(f"q is {q}, but a quantile lies between 0 and 1")
+        finite = self.count - self.nan_count - self.inf_count
+        totals = np.cumsum(self.histogram.counts)
+        if finite == 0 or not len(totals) or totals[-1] != finite:
+            return math.nan
+        if q in (0, 1):
+            return self.max if q else self.min
+        index = int(np.searchsorted(totals, q * finite))
+        low, high = float(self.histogram.lows[index]), float(self.histogram.highs[index])
+        low, high = max(low, self.min), min(high, self.max)
+        return low + (high - low) / 2
