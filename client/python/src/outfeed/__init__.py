@@ -1,6 +1,8 @@
 """Outfeed: a flight recorder for model training. `Run` logs, and `Client` queries and decodes."""
 
 from outfeed._client import Client
+from outfeed._decode_results import Alignment, DecodedRow, Hypothesis, ModelInfo, PartialResult, Token, Word
+from outfeed._decode_stream import StreamingDecoder
 from outfeed._errors import (
     AlreadyExistsError,
     DeadlineExceededError,
@@ -31,6 +33,7 @@ from outfeed._results import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "Alignment",
     "AlreadyExistsError",
     "Attempt",
     "Averages",
@@ -38,13 +41,17 @@ __all__ = [
     "Chart",
     "Client",
     "DeadlineExceededError",
+    "DecodedRow",
     "Error",
     "FailedPreconditionError",
     "Gap",
     "Histogram",
     "History",
+    "Hypothesis",
     "InvalidArgumentError",
+    "ModelInfo",
     "NotFoundError",
+    "PartialResult",
     "PermissionDeniedError",
     "Point",
     "RankStatus",
@@ -52,6 +59,9 @@ __all__ = [
     "RunDetails",
     "RunInfo",
     "Series",
+    "StreamingDecoder",
     "TensorStats",
+    "Token",
     "UnavailableError",
+    "Word",
 ]
