@@ -116,3 +116,48 @@ cc_library(
         "@conda//:absl",
     ],
 )
+
+cc_library(
+    name = "reference",
+    testonly = True,
+    srcs = ["reference.cc"],
+    hdrs = ["reference.h"],
+    deps = [
+        ":summary",
+        ":view",
+    ],
+)
+
+cc_test(
+    name = "tensor_test",
+    size = "small",
+    srcs = [
+        "summarize_test.cc",
+        "tensor_test.cc",
+    ],
+    # The kernels under test keep their own flags; optimising the assertions only costs time.
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":kernels",
+        ":reference",
+        ":simd_targets",
+        ":tensor",
+        "//status:test_macros",
+        "@conda//:gtest_main",
+        "@conda//:highway",
+    ],
+)
+
+# Run by ./run bench stats.
+cc_binary(
+    name = "summarize_benchmark",
+    srcs = ["summarize_benchmark.cc"],
+    deps = [
+        ":simd_targets",
+        ":tensor",
+        "@conda//:highway",
+    ],
+)

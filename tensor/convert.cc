@@ -45,7 +45,14 @@ HWY_INLINE void ConvertVectors(D d, const std::byte* in, std::span<hn::TFromD<D>
 }
 
 HWY_INLINE hn::Vec<Floats> FromFloat16(hn::Vec<Uint16s> bits) {
-  return hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), bits));
+  const Floats d;
+  const auto value = hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), bits));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return value;
+#else
+  // Where Highway emulates this, it takes the exponent of NaN and infinity for one more octave.
+  return hn::Or(value, hn::IfThenElseZero(hn::Ge(hn::Abs(value), hn::Set(d, 65536)), hn::Inf(d)));
+#endif
 }
 
 // The same bits, one place lower, are a float16 of 1/256 the value. Only all ones is NaN.
