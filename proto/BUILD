@@ -23,7 +23,10 @@ cc_proto(
 
 cc_proto(
     name = "batch",
-    deps = [":tensor"],
+    deps = [
+        ":ctc",
+        ":tensor",
+    ],
 )
 
 cc_proto(
@@ -42,7 +45,10 @@ cc_proto(
 
 cc_proto(
     name = "query",
-    deps = [":tensor"],
+    deps = [
+        ":ctc",
+        ":tensor",
+    ],
 )
 
 # Between the messages and the types of //tensor, for the server and the C++ client alike.
