@@ -76,6 +76,11 @@ void WorkPool::ParallelFor(size_t count, absl::FunctionRef<void(size_t)> body) {
   progress->done.wait();
 }
 
+bool WorkPool::has_backlog() {
+  absl::MutexLock lock(mutex_);
+  return !queue_.empty();
+}
+
 void WorkPool::Work() {
   pthread_setname_np(pthread_self(), options_.name.substr(0, 15).c_str());
   if (options_.niceness != 0) {

@@ -43,6 +43,9 @@ class WorkPool {
   // come free, and returns when all calls have. A task of the pool may call it.
   void ParallelFor(size_t count, absl::FunctionRef<void(size_t)> body);
 
+  // Whether tasks are waiting for a thread.
+  bool has_backlog();
+
  private:
   struct Task {
     size_t bytes = 0;

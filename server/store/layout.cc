@@ -1,0 +1,28 @@
+#include "server/store/layout.h"
+
+#include <optional>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "server/store/bytes.h"
+#include "status/macros.h"
+
+namespace outfeed {
+
+absl::Status CheckFormat(Store& store) {
+  const std::string key = Key(kFormatTag);
+  OUTFEED_RETURN_IF_ERROR(
+      store.CompareAndSet(kCatalogPartition, key, std::nullopt, absl::StrCat(kFormatVersion))
+          .status());
+  OUTFEED_ASSIGN_OR_RETURN(const auto text, store.Get(kCatalogPartition, key));
+  int version = 0;
+  if (!absl::SimpleAtoi(text.value_or(""), &version)) return Damaged("its format version");
+  if (version > kFormatVersion) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "the store has format version %d, and this server reads up to %d; upgrade the server",
+        version, kFormatVersion));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace outfeed

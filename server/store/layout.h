@@ -1,0 +1,60 @@
+// Where everything is kept: the partitions, and the tag that begins each kind of key.
+// docs/storage.md describes the values.
+
+#ifndef OUTFEED_SERVER_STORE_LAYOUT_H_
+#define OUTFEED_SERVER_STORE_LAYOUT_H_
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "server/store/store.h"
+
+namespace outfeed {
+
+inline constexpr int kFormatVersion = 1;
+
+// Marks an empty store with kFormatVersion, and refuses one that a newer release wrote.
+absl::Status CheckFormat(Store& store);
+
+// The catalogue.
+inline constexpr std::string_view kCatalogPartition = "catalog";
+inline constexpr char kFormatTag = 'f';
+inline constexpr char kNameTag = 'n';
+inline constexpr char kPendingTag = 'p';
+
+// A run's own partition.
+inline std::string RunPartition(std::string_view run_id) { return absl::StrCat("run/", run_id); }
+inline constexpr char kConfigTag = 'c';
+inline constexpr char kGapTag = 'g';
+inline constexpr char kRunTag = 'm';
+inline constexpr char kRosterTag = 'r';
+inline constexpr char kWriterStatusTag = 's';
+
+// A shard holds the data of some of a run's writers, each of which has a slot in it.
+inline constexpr uint32_t kSlotsPerShard = 256;
+struct ShardId {
+  std::string run_id;
+  uint32_t number = 0;
+
+  std::string partition() const { return absl::StrCat(RunPartition(run_id), "/", number); }
+
+  auto operator<=>(const ShardId&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const ShardId& id) {
+    return Hash::combine(std::move(hash), id.run_id, id.number);
+  }
+};
+inline constexpr char kChunkTag = 'c';
+inline constexpr char kIntentTag = 'i';
+inline constexpr char kJournalTag = 'j';
+inline constexpr char kManifestTag = 'm';
+inline constexpr char kSegmentTag = 's';
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_STORE_LAYOUT_H_
