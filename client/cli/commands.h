@@ -1,0 +1,25 @@
+#ifndef OUTFEED_CLIENT_CLI_COMMANDS_H_
+#define OUTFEED_CLIENT_CLI_COMMANDS_H_
+
+#include <memory>
+
+#include "client/cli/command.h"
+
+namespace outfeed::cli {
+
+std::unique_ptr<Command> MakeRunsCommand();
+std::unique_ptr<Command> MakeShowCommand();
+std::unique_ptr<Command> MakeSeriesCommand();
+std::unique_ptr<Command> MakeHistoryCommand();
+std::unique_ptr<Command> MakeAverageCommand();
+std::unique_ptr<Command> MakeStatsCommand();
+std::unique_ptr<Command> MakePlotCommand();
+std::unique_ptr<Command> MakeTailCommand();
+std::unique_ptr<Command> MakeCompareCommand();
+std::unique_ptr<Command> MakeStopCommand();
+std::unique_ptr<Command> MakeRenameCommand();
+std::unique_ptr<Command> MakeDeleteCommand();
+
+}  // namespace outfeed::cli
+
+#endif  // OUTFEED_CLIENT_CLI_COMMANDS_H_

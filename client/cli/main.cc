@@ -1,0 +1,67 @@
+// The `outfeed` command.
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "client/cli/command.h"
+#include "client/cli/command_line.h"
+#include "client/cli/commands.h"
+#include "client/cli/terminal.h"
+#include "client/cpp/client.h"
+#include "status/macros.h"
+
+namespace outfeed::cli {
+namespace {
+
+constexpr std::string_view kVersion = "0.1.0";
+
+// In the order in which the help lists them.
+constexpr std::unique_ptr<Command> (*kCommands[])() = {
+    MakeRunsCommand,    MakeShowCommand,  MakeSeriesCommand, MakeHistoryCommand,
+    MakeAverageCommand, MakeStatsCommand, MakePlotCommand,   MakeTailCommand,
+    MakeCompareCommand, MakeStopCommand,  MakeRenameCommand, MakeDeleteCommand,
+};
+
+absl::Status Main(std::span<char* const> arguments) {
+  ClientOptions options;
+  bool json = false;
+  const Usage program = {
+      .name = "outfeed",
+      .summary = "Reads and manages the training runs on an Outfeed server.",
+      .parameters =
+          {
+              Option("--server", "HOST:PORT", "By default OUTFEED_SERVER, or 127.0.0.1:7411",
+                     Into(options.server)),
+              Option("--timeout", "DURATION", "How long to wait for each reply (default 5m)",
+                     Into(options.timeout)),
+              Flag("--json", "Print JSON, for programs", json),
+          },
+      .notes =
+          "A token is read from OUTFEED_TOKEN.\n"
+          "The exit status is 0 when done, 1 on failure and 2 for wrong usage.",
+      .examples = {"outfeed runs", "outfeed plot speech/baseline loss", "outfeed history --help"},
+  };
+  std::vector<std::unique_ptr<Command>> commands;
+  std::vector<Usage> usages;
+  for (const auto make : kCommands) usages.push_back(commands.emplace_back(make())->Describe());
+
+  OUTFEED_ASSIGN_OR_RETURN(const std::optional<size_t> chosen,
+                           ParseCommandLine(program, kVersion, usages, arguments));
+  if (chosen) {
+    const absl::StatusOr<Client> client = Client::Create(options);
+    if (!client.ok()) return UsageError(client.status().message());
+    OUTFEED_RETURN_IF_ERROR(commands[*chosen]->Execute({*client, options.server, json}));
+  }
+  return FlushOutput();
+}
+
+}  // namespace
+}  // namespace outfeed::cli
+
+int main(int argc, char** argv) {
+  const absl::Status status = outfeed::cli::Main({argv, argv + argc});
+  if (status.ok()) return 0;
+  outfeed::cli::PrintNotice(status.message());
+  return outfeed::cli::IsUsageError(status) ? 2 : 1;
+}

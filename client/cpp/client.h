@@ -1,0 +1,107 @@
+#ifndef OUTFEED_CLIENT_CPP_CLIENT_H_
+#define OUTFEED_CLIENT_CPP_CLIENT_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "client/cpp/query_options.h"
+#include "outfeed/v1/query.pb.h"
+#include "outfeed/v1/run.pb.h"
+
+namespace outfeed {
+
+class Connection;
+
+struct ClientOptions {
+  // HOST:PORT. By default OUTFEED_SERVER, or else 127.0.0.1:7411.
+  std::string server;
+  // By default OUTFEED_TOKEN.
+  std::string token;
+  // How long to wait for a server that neither accepts nor refuses the connection.
+  absl::Duration connect_timeout = absl::Seconds(5);
+  // For each request.
+  absl::Duration timeout = absl::Minutes(5);
+};
+
+// Reads and manages the runs of one server. Results are the messages of proto/outfeed/v1, whose
+// comments describe them. Any thread may call it, and copies share a connection.
+//
+//   OUTFEED_ASSIGN_OR_RETURN(const Client client, Client::Create());
+//   OUTFEED_ASSIGN_OR_RETURN(const v1::Points loss, client.History("speech/baseline", "loss"));
+//
+// A call fails with NOT_FOUND for an unknown run and with UNAVAILABLE if no server answers.
+class Client {
+ public:
+  // Fails only for a malformed address or token: the first call makes the connection.
+  static absl::StatusOr<Client> Create(const ClientOptions& options = {});
+
+  // In order of name.
+  absl::StatusOr<std::vector<v1::Run>> Runs(const RunFilter& filter = {}) const;
+  // The run with its attempts, their ranks, and its gaps.
+  absl::StatusOr<v1::GetRunResponse> Details(std::string_view run) const;
+  // Oldest first.
+  absl::StatusOr<std::vector<v1::Attempt>> Attempts(std::string_view run) const;
+  // In the order in which the names were first logged.
+  absl::StatusOr<std::vector<v1::Series>> Series(std::string_view run,
+                                                 const SeriesFilter& filter = {}) const;
+
+  // Every chosen point of one series, in step order.
+  absl::StatusOr<v1::Points> History(std::string_view run, std::string_view name,
+                                     const PointSelection& selection = {}) const;
+  // The same a page at a time, in bounded memory, for as long as `take_page` returns true.
+  absl::Status ReadHistory(std::string_view run, std::string_view name,
+                           const PointSelection& selection,
+                           absl::FunctionRef<bool(v1::Points&)> take_page) const;
+
+  // The log buffer: count-weighted means of the latest points.
+  absl::StatusOr<v1::GetAverageResponse> Average(std::string_view run,
+                                                 const AverageOptions& options = {}) const;
+
+  // Exact summaries of a series in buckets of steps.
+  absl::StatusOr<v1::Chart> Chart(std::string_view run, std::string_view name,
+                                  const ChartOptions& options = {}) const;
+  // Each name for each run that has it, in one request.
+  absl::StatusOr<std::vector<v1::Chart>> Charts(const std::vector<std::string>& runs,
+                                                const std::vector<std::string>& names,
+                                                const ChartOptions& options = {},
+                                                ChartRanks ranks = ChartRanks::kMerged) const;
+
+  // For each tensor, its summaries merged over the steps and ranks chosen.
+  absl::StatusOr<std::vector<v1::TensorStats>> TensorStats(
+      std::string_view run, const TensorStatsOptions& options = {}) const;
+
+  // Follows a run: pass each reply's cursor to the next call, and no point is missed or repeated.
+  absl::StatusOr<v1::TailResponse> Tail(std::string_view run,
+                                        const TailOptions& options = {}) const;
+
+  // Asks the run's writers to stop. The request holds through restarts until it is cleared.
+  absl::Status Stop(std::string_view run, std::string_view reason = "") const;
+  absl::Status ClearStop(std::string_view run) const;
+  absl::Status Rename(std::string_view run, std::string_view new_name) const;
+  absl::Status Delete(std::string_view run) const;
+
+  // Any unary method of the API, by a name such as "/outfeed.v1.RunService/GetRun".
+  absl::Status Call(std::string_view method, const google::protobuf::MessageLite& request,
+                    google::protobuf::MessageLite& response) const;
+
+ private:
+  Client(std::shared_ptr<Connection> connection, absl::Duration timeout)
+      : connection_(std::move(connection)), timeout_(timeout) {}
+
+  std::shared_ptr<Connection> connection_;
+  absl::Duration timeout_;
+};
+
+// The finite value of rank floor(q * (n - 1)), within 2%. NaN if the histogram was left out.
+double Quantile(const v1::TensorStats& stats, double q);
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_CLIENT_CPP_CLIENT_H_
