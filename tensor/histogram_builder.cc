@@ -48,8 +48,7 @@ void MergeInto(Histogram& histogram, Histogram part) {
 }  // namespace
 
 template <typename T>
-void HistogramBuilder<T>::Add(std::span<const T> block, T largest,
-                              std::span<const std::byte> upcoming) {
+void HistogramBuilder<T>::Add(std::span<const T> block, T largest) {
   if (largest == 0) return;
   if (block.size() <= kMaxSortedValues) {
     MergeInto(histogram_, {.negative = SortSide<T>(block, -1), .positive = SortSide<T>(block, 1)});
@@ -58,7 +57,7 @@ void HistogramBuilder<T>::Add(std::span<const T> block, T largest,
   constexpr T kSmallestNormal = std::numeric_limits<T>::min();
   const T smallest = SmallestMagnitude(block);
   if (largest >= kSmallestNormal) {
-    normals_.Count(block, BinOf(std::max(smallest, kSmallestNormal)), BinOf(largest), upcoming);
+    normals_.Count(block, BinOf(std::max(smallest, kSmallestNormal)), BinOf(largest));
   }
   if (smallest < kSmallestNormal) {
     std::array<T, kBlockElements> scaled;
@@ -66,7 +65,7 @@ void HistogramBuilder<T>::Add(std::span<const T> block, T largest,
       scaled[i] = std::abs(block[i]) < kSmallestNormal ? block[i] * kDenormalScale : 0;
     }
     scaled_denormals_.Count(std::span(scaled).first(block.size()), BinOf(smallest * kDenormalScale),
-                            BinOf(kSmallestNormal * kDenormalScale), upcoming);
+                            BinOf(kSmallestNormal * kDenormalScale));
   }
   values_since_flush_ += block.size();
   if (values_since_flush_ >= kValuesPerFlush) Flush();
@@ -86,10 +85,9 @@ void HistogramBuilder<T>::Flush() {
 }
 
 template <typename T>
-void HistogramBuilder<T>::Table::Count(std::span<const T> block, int32_t lowest, int32_t highest,
-                                       std::span<const std::byte> upcoming) {
+void HistogramBuilder<T>::Table::Count(std::span<const T> block, int32_t lowest, int32_t highest) {
   Cover(lowest, highest);
-  CountBins(block, first_bin_, last_bin(), counters_.data(), upcoming);
+  CountBins(block, first_bin_, last_bin(), counters_.data());
 }
 
 template <typename T>

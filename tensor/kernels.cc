@@ -19,7 +19,6 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr size_t kCacheLineBytes = 64;
 constexpr size_t kPrefetchBytes = 2048;
 
 // Calls `visit(values, index)` for each pair of vectors. The last pair is filled out with `filler`.
@@ -36,6 +35,12 @@ HWY_INLINE size_t ForEachVectorPair(std::span<const T> block, T filler, const Vi
   std::copy(block.begin() + i, block.end(), tail);
   visit(tail, i);
   return i + step - block.size();
+}
+
+// Adds one to the integer lanes of `counts` where `mask` is true.
+template <class D, class Counts>
+HWY_INLINE void CountWhere(D d, hn::Mask<D> mask, Counts& counts) {
+  counts = hn::Sub(counts, hn::BitCast(hn::DFromV<Counts>(), hn::VecFromMask(d, mask)));
 }
 
 // Prefetching cannot fault, so the address may lie past the data.
@@ -73,8 +78,8 @@ BlockSums SumBlock(std::span<const T> block) {
     const auto a = hn::LoadU(d, values), b = hn::LoadU(d, values + lanes);
     low = hn::Min(low, hn::Min(a, b));
     high = hn::Max(high, hn::Max(a, b));
-    zeros = hn::Sub(zeros, hn::BitCast(counters, hn::VecFromMask(d, hn::Eq(a, hn::Zero(d)))));
-    zeros = hn::Sub(zeros, hn::BitCast(counters, hn::VecFromMask(d, hn::Eq(b, hn::Zero(d)))));
+    CountWhere(d, hn::Eq(a, hn::Zero(d)), zeros);
+    CountWhere(d, hn::Eq(b, hn::Zero(d)), zeros);
     add(values, sum0, squares0);
     add(values + lanes, sum1, squares1);
     if constexpr (sizeof(T) < sizeof(double)) {
@@ -93,17 +98,19 @@ BlockSums SumBlock(std::span<const T> block) {
 template <typename T>
 NonFiniteCounts ReplaceNonFinite(std::span<const T> block, T substitute, T* out) {
   const hn::ScalableTag<T> d;
-  NonFiniteCounts counts;
+  const hn::RebindToUnsigned<decltype(d)> counters;
+  auto nan = hn::Zero(counters), pos_inf = nan, neg_inf = nan;
   ForEachVectorPair(block, T{0}, [&](const T* values, size_t index) HWY_ATTR {
     for (const size_t i : {size_t{0}, hn::Lanes(d)}) {
       const auto v = hn::LoadU(d, values + i);
-      counts.nan += hn::CountTrue(d, hn::IsNaN(v));
-      counts.pos_inf += hn::CountTrue(d, hn::Eq(v, hn::Inf(d)));
-      counts.neg_inf += hn::CountTrue(d, hn::Eq(v, hn::Neg(hn::Inf(d))));
+      CountWhere(d, hn::IsNaN(v), nan);
+      CountWhere(d, hn::Eq(v, hn::Inf(d)), pos_inf);
+      CountWhere(d, hn::Eq(v, hn::Neg(hn::Inf(d))), neg_inf);
       hn::StoreU(hn::IfThenElse(hn::IsFinite(v), v, hn::Set(d, substitute)), d, out + index + i);
     }
   });
-  return counts;
+  return {hn::ReduceSum(counters, nan), hn::ReduceSum(counters, pos_inf),
+          hn::ReduceSum(counters, neg_inf)};
 }
 
 template <typename T>
@@ -122,8 +129,7 @@ T SmallestMagnitude(std::span<const T> block) {
 }
 
 template <typename T>
-void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table,
-               std::span<const std::byte> upcoming) {
+void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table) {
   // Below the sign, the exponent and the top of the fraction spell the bin, plus a bias.
   constexpr int kExponentBits = 8 * sizeof(T) - std::numeric_limits<T>::digits;
   constexpr int kKeyBits = kExponentBits + std::countr_zero(unsigned{kBinsPerOctave});
@@ -156,15 +162,8 @@ void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, ui
     }
   });
 
-  // This loop leaves memory idle, so it is the time to fetch the next block.
-  constexpr size_t kStep = kCacheLineBytes / sizeof(T);
-  size_t i = 0;
-  for (; i + kStep <= block.size(); i += kStep) {
-    if (i * sizeof(T) < upcoming.size()) hwy::Prefetch(upcoming.data() + i * sizeof(T));
-    HWY_UNROLL(16)
-    for (size_t j = 0; j < kStep; ++j) ++table[static_cast<uint32_t>(counters[i + j])];
-  }
-  for (; i < block.size(); ++i) ++table[counters[i]];
+  HWY_UNROLL(16)
+  for (size_t i = 0; i < block.size(); ++i) ++table[counters[i]];
 }
 
 }  // namespace
@@ -193,10 +192,9 @@ T SmallestMagnitude(std::span<const T> block) {
 }
 
 template <typename T>
-void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table,
-               std::span<const std::byte> upcoming) {
+void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table) {
   HWY_EXPORT_T(Table, CountBins<T>);
-  HWY_DYNAMIC_DISPATCH_T(Table)(block, first_bin, last_bin, table, upcoming);
+  HWY_DYNAMIC_DISPATCH_T(Table)(block, first_bin, last_bin, table);
 }
 
 template BlockSums SumBlock(std::span<const float>);
@@ -205,10 +203,8 @@ template NonFiniteCounts ReplaceNonFinite(std::span<const float>, float, float*)
 template NonFiniteCounts ReplaceNonFinite(std::span<const double>, double, double*);
 template float SmallestMagnitude(std::span<const float>);
 template double SmallestMagnitude(std::span<const double>);
-template void CountBins(std::span<const float>, int32_t, int32_t, uint32_t*,
-                        std::span<const std::byte>);
-template void CountBins(std::span<const double>, int32_t, int32_t, uint32_t*,
-                        std::span<const std::byte>);
+template void CountBins(std::span<const float>, int32_t, int32_t, uint32_t*);
+template void CountBins(std::span<const double>, int32_t, int32_t, uint32_t*);
 
 }  // namespace outfeed
 #endif  // HWY_ONCE
