@@ -19,6 +19,9 @@ from outfeed._results import (
     Averages,
     Bucket,
     Chart,
+    CtcExample,
+    CtcExamples,
+    Edit,
     Gap,
     Histogram,
     History,
@@ -28,7 +31,9 @@ from outfeed._results import (
     RunInfo,
     Series,
     TensorStats,
+    TensorSummary,
 )
+from outfeed._run import Run
 
 __version__ = "0.1.0"
 
@@ -40,8 +45,11 @@ __all__ = [
     "Bucket",
     "Chart",
     "Client",
+    "CtcExample",
+    "CtcExamples",
     "DeadlineExceededError",
     "DecodedRow",
+    "Edit",
     "Error",
     "FailedPreconditionError",
     "Gap",
@@ -56,11 +64,13 @@ __all__ = [
     "Point",
     "RankStatus",
     "ResourceExhaustedError",
+    "Run",
     "RunDetails",
     "RunInfo",
     "Series",
     "StreamingDecoder",
     "TensorStats",
+    "TensorSummary",
     "Token",
     "UnavailableError",
     "Word",

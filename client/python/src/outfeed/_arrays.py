@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 import sys
 import threading
 from collections.abc import Callable
@@ -45,7 +46,14 @@ class Array:
         return self
 
     def to_message(self) -> Any:
-        return messages.Tensor(dtype=DTYPE.numbers[self.dtype], shape=self.shape, data=self.data.tobytes())
+        self.write_to(tensor := messages.Tensor())
+        return tensor
+
+    def write_to(self, tensor: Any) -> None:
+        """Fills a Tensor message where it is, which saves copying it into its parent."""
+        tensor.dtype = DTYPE.numbers[self.dtype]
+        tensor.shape.extend(self.shape)
+        tensor.data = self.data.tobytes()
 
     def to_float64(self) -> NDArray[np.float64]:
         with np.errstate(all="ignore"):  # Converting a signalling NaN counts as invalid.
@@ -62,7 +70,7 @@ class Array:
 
 @dataclass(frozen=True)
 class DeviceArray:
-    """A snapshot that may still be on its way. `fetch` waits for the device, and `ready` says whether it need not."""
+    """A snapshot that may still be on its way. `fetch` waits for the device; `ready` is true if it need not."""
 
     shape: tuple[int, ...]
     nbytes: int
@@ -83,16 +91,41 @@ def snapshot(value: Any) -> Snapshot:
     return _take(value, copy=True)
 
 
+def is_on_host(value: Any) -> bool:
+    """Whether reading the value waits for nothing."""
+    value = _unwrap(value)
+    if _is(value, "torch", "Tensor"):
+        return bool(value.is_cpu)
+    if _is(value, "jax", "Array") and not isinstance(value, sys.modules["jax"].core.Tracer):
+        return all(device.platform == "cpu" for device in value.devices()) and bool(value.is_ready())
+    return not (_is_tensorflow(value) and re.search("[GT]PU", getattr(value, "device", "")))
+
+
+def estimate_bytes(value: Any) -> int:
+    """The size of a snapshot, or 0 if the value does not tell."""
+    try:
+        return int(value.nbytes)
+    except (AttributeError, RuntimeError, TypeError):
+        return 0
+
+
+def _unwrap(value: Any) -> Any:
+    return value.value if _is(value, "keras", "Variable") and not _is_tensorflow(value) else value
+
+
+def _is_tensorflow(value: Any) -> bool:
+    return any(_is(value, "tensorflow", name) for name in ("Tensor", "Variable", "IndexedSlices", "SparseTensor"))
+
+
 def _take(value: Any, copy: bool) -> Snapshot:
     if isinstance(value, np.ndarray):
         return _from_numpy(value, copy)
-    if _is(value, "keras", "Variable") and not _is(value, "tensorflow", "Variable"):
-        value = value.value
+    value = _unwrap(value)
     if _is(value, "torch", "Tensor"):
         return _from_torch(value, copy)
     if _is(value, "jax", "Array"):
         return _from_jax(value)
-    if any(_is(value, "tensorflow", name) for name in ("Tensor", "Variable", "IndexedSlices", "SparseTensor")):
+    if _is_tensorflow(value):
         return _from_tensorflow(value)
     return _from_numpy(value, copy)
 
@@ -135,7 +168,7 @@ def _from_torch(tensor: Any, copy: bool) -> Snapshot:
     clone = tensor.clone() if copy else tensor
     shape, nbytes = tuple(clone.shape), clone.numel() * clone.element_size()
     if not clone.is_cuda:
-        return DeviceArray(shape, nbytes, lambda: True, lambda: _from_host_torch(clone.cpu(), copy=False))
+        return DeviceArray(shape, nbytes, lambda: False, lambda: _from_host_torch(clone.cpu(), copy=False))
     cloned = torch.cuda.current_stream(clone.device).record_event()
     caller = threading.current_thread()
 
@@ -180,7 +213,8 @@ def _from_tensorflow(value: Any) -> DeviceArray:
     tensor = tf.sparse.to_dense(value) if isinstance(value, tf.SparseTensor) else tf.convert_to_tensor(value)
     shape = tuple(tensor.shape)
     nbytes = math.prod(shape) * tensor.dtype.size
-    return DeviceArray(shape, nbytes, lambda: True, lambda: _from_numpy(np.asarray(tensor.numpy()), copy=False))
+    on_host = is_on_host(tensor)
+    return DeviceArray(shape, nbytes, lambda: on_host, lambda: _from_numpy(np.asarray(tensor.numpy()), copy=False))
 
 
 @functools.cache

@@ -11,7 +11,20 @@ from outfeed._api import Enum
 from outfeed._connection import Connection
 from outfeed._decoding import DecodingClient
 from outfeed._errors import InvalidArgumentError, NotFoundError
-from outfeed._results import Attempt, Averages, Bucket, Chart, History, Point, RunDetails, RunInfo, Series, TensorStats
+from outfeed._results import (
+    Attempt,
+    Averages,
+    Bucket,
+    Chart,
+    CtcExamples,
+    History,
+    Point,
+    RunDetails,
+    RunInfo,
+    Series,
+    TensorStats,
+    TensorSummary,
+)
 from outfeed._selection import Range, selection
 
 if TYPE_CHECKING:
@@ -101,7 +114,7 @@ class Client(DecodingClient):
     ) -> History:
         """Every point of one series, never sampled."""
         pages = self._pages("GetHistory", run=_name(run), name=name, selection=selection(rank, attempt, epoch, within))
-        return replies.history(name, [page.points for page in pages])
+        return replies.history(name, list(pages))
 
     def average(
         self,
@@ -110,6 +123,7 @@ class Client(DecodingClient):
         *,
         rules: Mapping[str, str] | None = None,
         include_system: bool = False,
+        include_cleared: bool = False,
         rank: int | None = None,
         attempt: str | Attempt | None = None,
         epoch: int | None = None,
@@ -130,9 +144,14 @@ class Client(DecodingClient):
                 name: _choice(replies.AVERAGE_RULE, rule, f"rules[{name!r}]") for name, rule in (rules or {}).items()
             },
             include_system=include_system,
+            include_cleared=include_cleared,
             selection=selection(rank, attempt, epoch, within),
         )
         return replies.averages(reply)
+
+    def clear_average(self, run: str | _Named) -> None:
+        """Later averages take in only what is acknowledged from now on. No history is deleted."""
+        self._connection.call("ClearAverage", run=_name(run))
 
     def chart(
         self,
@@ -198,6 +217,47 @@ class Client(DecodingClient):
             selection=selection(rank, attempt, epoch, within),
         )
         return {stats.name: replies.tensor_stats(stats) for stats in reply.tensors}
+
+    def tensor_charts(
+        self,
+        run: str | _Named,
+        names: str | Iterable[str] = (),
+        buckets: int = 100,
+        *,
+        pattern: str | None = None,
+        histograms: bool = False,
+        rank: int | None = None,
+        attempt: str | Attempt | None = None,
+        epoch: int | None = None,
+        **within: Unpack[Range],
+    ) -> dict[str, list[TensorSummary]]:
+        """The summaries of these tensors, or else of all that match `pattern`, in buckets of steps."""
+        reply = self._connection.call(
+            "GetTensorCharts",
+            run=_name(run),
+            names=_listed(names),
+            name_pattern=pattern,
+            buckets=buckets,
+            include_histograms=histograms,
+            selection=selection(rank, attempt, epoch, within),
+        )
+        return {chart.name: [replies.tensor_summary(bucket) for bucket in chart.buckets] for chart in reply.charts}
+
+    def ctc_examples(
+        self,
+        run: str | _Named,
+        name: str,
+        step: int | None = None,
+        *,
+        limit: int = 20,
+        rank: int | None = None,
+        attempt: str | Attempt | None = None,
+        epoch: int | None = None,
+    ) -> CtcExamples:
+        """The worst decodings of what `Run.log_ctc` logged under `name`, at `step` or else the highest."""
+        chosen = selection(rank, attempt, epoch, {"first_step": step, "last_step": step})
+        reply = self._connection.call("GetCtcExamples", run=_name(run), name=name, limit=limit, selection=chosen)
+        return replies.ctc_examples(reply)
 
     def tail(
         self, run: str | _Named, names: str | Iterable[str] = (), *, last: int | None = 10, follow: bool = True

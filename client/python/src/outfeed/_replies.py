@@ -16,6 +16,7 @@ from outfeed._api import DTYPE, ROLE, Enum
 AVERAGE_RULE = Enum("AverageRule")
 RUN_STATE = Enum("RunState")
 SERIES_KIND = Enum("SeriesKind")
+_EDIT_KIND = Enum("EditKind")
 
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
@@ -58,7 +59,17 @@ def run_details(reply: Any) -> results.RunDetails:
         **vars(run_info(reply.run)),
         attempts=[_attempt(attempt) for attempt in reply.attempts],
         gaps=[
-            results.Gap(g.writer_id, g.attempt_id, g.rank, g.first_number, g.last_number, g.points, g.tensors, g.reason)
+            results.Gap(
+                g.writer_id,
+                g.attempt_id,
+                g.rank,
+                g.first_number,
+                g.last_number,
+                g.points,
+                g.tensors,
+                g.evaluations,
+                g.reason,
+            )
             for g in reply.gaps
         ],
         gap_count=reply.gap_count,
@@ -74,7 +85,9 @@ def _array(values: Sequence[Any], dtype: Any) -> NDArray[Any]:
     return np.fromiter(values, dtype, len(values))
 
 
-def history(name: str, pages: Sequence[Any]) -> results.History:
+def history(name: str, replies: Sequence[Any]) -> results.History:
+    pages = [reply.points for reply in replies]
+
     def column(field: str, dtype: Any) -> NDArray[Any]:
         return np.concatenate([_array(getattr(page, field), dtype) for page in pages])
 
@@ -88,6 +101,7 @@ def history(name: str, pages: Sequence[Any]) -> results.History:
         epochs=column("epochs", np.int64),
         times=column("times_ms", np.int64),
         attempts=np.concatenate(attempts),
+        pending=max(reply.pending_evaluations for reply in replies),
     )
 
 
@@ -130,13 +144,10 @@ def _histogram(summary: Any) -> results.Histogram:
     )
 
 
-def tensor_stats(stats: Any) -> results.TensorStats:
-    summary = stats.summary
-    return results.TensorStats(
-        name=stats.name,
-        shape=tuple(stats.shape),
-        dtype=DTYPE.name(stats.dtype),
-        role=ROLE.name(stats.role) if stats.role else "other",
+def tensor_summary(merged: Any) -> results.TensorSummary:
+    """From a TensorStats or a TensorBucket."""
+    summary = merged.summary
+    return results.TensorSummary(
         count=summary.count,
         mean=summary.mean,
         std=summary.std,
@@ -146,8 +157,44 @@ def tensor_stats(stats: Any) -> results.TensorStats:
         pos_inf_count=summary.pos_inf_count,
         neg_inf_count=summary.neg_inf_count,
         zero_count=summary.zero_count,
-        records=stats.records,
-        first_step=stats.first_step,
-        last_step=stats.last_step,
+        records=merged.records,
+        first_step=merged.first_step,
+        last_step=merged.last_step,
         histogram=_histogram(summary),
     )
+
+
+def tensor_stats(stats: Any) -> results.TensorStats:
+    return results.TensorStats(
+        **vars(tensor_summary(stats)),
+        name=stats.name,
+        shape=tuple(stats.shape),
+        dtype=DTYPE.name(stats.dtype),
+        role=ROLE.name(stats.role) if stats.role else "other",
+    )
+
+
+def _edits(edits: Sequence[Any]) -> list[results.Edit]:
+    return [results.Edit(_EDIT_KIND.name(edit.kind), edit.reference, edit.hypothesis) for edit in edits]
+
+
+def ctc_examples(reply: Any) -> results.CtcExamples:
+    found = results.CtcExamples(
+        results.CtcExample(
+            reference=example.reference,
+            hypothesis=example.hypothesis,
+            character_edits=example.character_edits,
+            reference_characters=example.reference_characters,
+            word_edits=example.word_edits,
+            reference_words=example.reference_words,
+            character_alignment=_edits(example.character_alignment),
+            word_alignment=_edits(example.word_alignment),
+            rank=example.rank,
+            row=example.row,
+            failure=example.failure,
+        )
+        for example in reply.examples
+    )
+    found.step = reply.step if reply.HasField("step") else None
+    found.rows, found.pending = reply.rows, reply.pending_evaluations
+    return found

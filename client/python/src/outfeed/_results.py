@@ -55,7 +55,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Gap:
-    """Something that was logged but is not stored. `points` and `tensors` count it as far as is known."""
+    """Something that was logged but is not stored. The counts say how much, as far as is known."""
 
     writer_id: str
     attempt_id: str
@@ -64,6 +64,7 @@ class Gap:
     last_batch: int
     points: int
     tensors: int
+    evaluations: int
     reason: str
 
 
@@ -93,7 +94,7 @@ class History:
     """The points of one series as arrays of equal length, in step order.
 
     `epochs` is -1 where there is none, `times` is milliseconds since 1970 UTC, and `attempts` holds attempt ids
-    ("" for a side job).
+    ("" for a side job). While an error rate has `pending` evaluations, its points may change or be missing.
     """
 
     name: str
@@ -104,6 +105,7 @@ class History:
     epochs: NDArray[np.int64]
     times: NDArray[np.int64]
     attempts: NDArray[np.object_]
+    pending: int
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -183,13 +185,9 @@ class Histogram:
 
 
 @dataclass(frozen=True)
-class TensorStats:
-    """A tensor's summaries, merged. `mean`, `std`, `min` and `max` describe its finite values; `count` is of all."""
+class TensorSummary:
+    """Tensor records, merged. `mean`, `std`, `min` and `max` describe the finite values, and `count` is of all."""
 
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    role: str
     count: int
     mean: float
     std: float
@@ -209,7 +207,7 @@ class TensorStats:
         return self.pos_inf_count + self.neg_inf_count
 
     def quantile(self, q: float) -> float:
-        """The smallest finite value with a share `q` of them at or below it, within 2%. NaN without a histogram."""
+        """Of the n finite values, the one of rank floor(q * (n - 1)), within 2%. NaN without a histogram."""
         if not 0 <= q <= 1:
             raise ValueError(f"q is {q}, but a quantile lies between 0 and 1")
         finite = self.count - self.nan_count - self.inf_count
@@ -218,7 +216,51 @@ class TensorStats:
             return math.nan
         if q in (0, 1):
             return self.max if q else self.min
-        index = int(np.searchsorted(totals, q * finite))
+        index = int(np.searchsorted(totals, math.floor(q * (finite - 1)), side="right"))
         low, high = float(self.histogram.lows[index]), float(self.histogram.highs[index])
         low, high = max(low, self.min), min(high, self.max)
         return low + (high - low) / 2
+
+
+@dataclass(frozen=True)
+class TensorStats(TensorSummary):
+    """A summary with the shape, dtype and role of the last record in it. The shape includes padding."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    role: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A stretch of an alignment. `kind` is "match", "substitution", "deletion" or "insertion"."""
+
+    kind: str
+    reference: str
+    hypothesis: str
+
+
+@dataclass(frozen=True)
+class CtcExample:
+    """A decoding beside its truth. `failure` says why its emissions could not be decoded, if so."""
+
+    reference: str
+    hypothesis: str
+    character_edits: int
+    reference_characters: int
+    word_edits: int
+    reference_words: int
+    character_alignment: list[Edit]
+    word_alignment: list[Edit]
+    rank: int
+    row: int
+    failure: str
+
+
+class CtcExamples(list[CtcExample]):
+    """The worst of the `rows` evaluated at `step`, which is None if there are none yet."""
+
+    step: int | None
+    rows: int
+    pending: int

@@ -1,0 +1,154 @@
+"""Builds one Batch message."""
+
+from __future__ import annotations
+
+import operator
+import struct
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from outfeed._api import messages
+from outfeed._warner import Warner
+
+# One log call: its values by name, step, epoch, count, and nanoseconds since 1970.
+Row = tuple[dict[Any, Any], Any, Any, Any, int]
+
+_MAX_NAME_BYTES = 1024
+_ROW_BYTES = 24
+_VALUE_BYTES = 10
+
+
+def check_name(name: Any) -> str:
+    """Whole numbers, such as the classes in a dict of accuracies, are names too."""
+    text = str(name) if hasattr(name, "__index__") else name
+    if not isinstance(text, str) or not text:
+        raise ValueError("a name must be text, and not empty")
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise ValueError("the name is not valid Unicode") from None
+    if size > _MAX_NAME_BYTES:
+        raise ValueError(f"the name has {size} bytes, and the limit is {_MAX_NAME_BYTES}")
+    return text
+
+
+def check_integer(value: Any, argument: str, lowest: int = -(2**63)) -> int:
+    number = int(value) if isinstance(value, float) and value.is_integer() else value
+    if not isinstance(number, int) or not lowest <= number < 2**63:
+        raise ValueError(f"{argument} is {value!r}, not a 64-bit whole number{' of 0 or more' if lowest == 0 else ''}")
+    return int(number)
+
+
+def _varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number >= 0x80:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*encoded, number])
+
+
+def _packed_field(name: str, elements: bytes) -> bytes:
+    """Protobuf takes a packed field from its encoding several times faster than from a list."""
+    return (
+        _varint(messages.ScalarRows.DESCRIPTOR.fields_by_name[name].number << 3 | 2) + _varint(len(elements)) + elements
+    )
+
+
+class _Layouts(dict[tuple[Any, ...], bytes]):
+    """The encoded name indexes of each sequence of names. A job logs the same few again and again."""
+
+    def __init__(self, builder: BatchBuilder) -> None:
+        self._builder = builder
+
+    def __missing__(self, names: tuple[Any, ...]) -> bytes:
+        encoded = self[names] = b"".join(_varint(self._builder.name_index(name)) for name in names)
+        return encoded
+
+
+class BatchBuilder:
+    """`size` is an estimate of the serialised bytes."""
+
+    def __init__(self, warner: Warner) -> None:
+        self.message = messages.Batch()
+        self.size = 0
+        self.points = 0
+        self.tensors = 0
+        self.evaluations = 0
+        self._warner = warner
+        self._indexes: dict[Any, int] = {}
+
+    def name_index(self, name: Any) -> int:
+        if (index := self._indexes.get(name)) is None:
+            text = check_name(name)
+            if (index := self._indexes.get(text)) is None:
+                index = self._indexes[text] = len(self._indexes)
+                self.message.names.append(text)
+                self.size += len(text) + 3
+        return index
+
+    def add_rows(self, rows: Sequence[Row], first_order: int) -> None:
+        """Leaves out, with a warning, whatever cannot be stored."""
+        try:
+            self._add_sound_rows(rows, range(first_order, first_order + len(rows)))
+        except (TypeError, ValueError, OverflowError, struct.error):
+            kept = {order: sound for order, row in enumerate(rows, first_order) if (sound := self._repair(row))}
+            if kept:
+                self._add_sound_rows(list(kept.values()), list(kept))
+
+    def _add_sound_rows(self, rows: Sequence[Row], orders: Sequence[int]) -> None:
+        """Works a column at a time, with no Python loop over the values. If it raises, no row was added."""
+        dicts, steps, epochs, counts, times = zip(*rows, strict=True)
+        sizes = list(map(len, dicts))
+        points = sum(sizes)
+        if 0 in sizes or min((epoch for epoch in set(epochs) if epoch is not None), default=0) < 0:
+            raise ValueError("a row needs repair")
+        values = struct.pack(f"<{points}d", *chain.from_iterable(map(dict.values, dicts)))
+        columns = messages.ScalarRows(
+            steps=steps,
+            times_ms=[time // 1_000_000 for time in times],
+            sizes=sizes,
+            epochs=[-1 if epoch is None else epoch for epoch in epochs],
+            counts=list(map(operator.index, counts)),
+            orders=orders,
+        )
+        indexes = b"".join(map(_Layouts(self).__getitem__, map(tuple, dicts)))
+        self.message.scalars.MergeFrom(columns)
+        self.message.scalars.MergeFromString(_packed_field("name_indexes", indexes) + _packed_field("values", values))
+        self.points += points
+        self.size += _ROW_BYTES * len(rows) + _VALUE_BYTES * points
+
+    def _repair(self, row: Row) -> Row | None:
+        values, step, epoch, count, time = row
+        sound = {}
+        for name, value in values.items():
+            try:
+                sound[check_name(name)] = float(value)
+            except (TypeError, ValueError, OverflowError) as error:
+                self._warner.skipped(name, error)
+        try:
+            step = check_integer(step, "step")
+        except ValueError as error:
+            self._warner.once("step", f"a call was not logged: {error}")
+            return None
+        return (
+            (sound, step, self.optional("epoch", epoch, None), self.optional("count", count, 1), time)
+            if sound
+            else None
+        )
+
+    def optional(self, argument: str, value: Any, default: int | None) -> int | None:
+        """A whole number of 0 or more that the data is still worth keeping without."""
+        try:
+            return default if value is None else check_integer(value, argument, lowest=0)
+        except ValueError as error:
+            self._warner.once(argument, f"{error}, so it was left out")
+            return default
+
+    def serialize(self, number: int) -> bytes:
+        self.message.number = number
+        scalars = self.message.scalars
+        for column, default in (("epochs", -1), ("counts", 1)):
+            if set(getattr(scalars, column)) == {default}:
+                scalars.ClearField(column)
+        return bytes(self.message.SerializeToString())

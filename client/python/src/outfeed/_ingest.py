@@ -1,0 +1,134 @@
+"""The client's side of one Ingest stream."""
+
+from __future__ import annotations
+
+import random
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from outfeed import _errors
+from outfeed._api import messages
+from outfeed._connection import Connection
+from outfeed._records import Kind, Record
+from outfeed._warner import Warner
+
+# Trying again would only be refused again.
+FINAL_ERRORS = (_errors.InvalidArgumentError, _errors.FailedPreconditionError, _errors.PermissionDeniedError)
+
+_PART_BYTES = 1 << 20
+_DIAL_SECONDS = 20
+_LOST = "the client's spool was damaged or could not be written"
+
+
+def host_name() -> str:
+    return socket.gethostname().encode(errors="replace").decode()
+
+
+class Source(Protocol):
+    """Where a stream gets its records."""
+
+    def read(self, number: int) -> Record | None:
+        """The first batch with at least this number, or else the End; None if there is neither yet."""
+
+    def wait(self, number: int, broken: threading.Event) -> bool | None:
+        """True when `read` may have more, False when a heartbeat is due, None to close the stream."""
+
+    def acknowledge(self, response: Any) -> None: ...
+
+
+def ingest(connection: Connection, writer: Any, run_id: str, source: Source, warner: Warner) -> None:
+    """Sends what the server lacks until the source has no more. Raises `outfeed.Error`, or OSError from the source."""
+    connection.dial(_DIAL_SECONDS)
+    hello = messages.Hello(writer=writer, run_id=run_id)
+    requests = _Requests(hello, source)
+    call = connection.stream("Ingest", iter(requests))
+    try:
+        with connection.translating_errors():
+            for response in call:
+                for rejection in response.rejections:
+                    cause = "".join(c for c in rejection.reason if not c.isdigit())
+                    warner.once(("rejected", cause), f"the server rejected some of what was logged: {rejection.reason}")
+                source.acknowledge(response)
+                requests.resume_after(response.durable_number)
+    finally:
+        requests.abandon()
+        call.cancel()
+    if requests.error is not None:
+        raise requests.error
+
+
+class _Requests:
+    """What to send. gRPC iterates over it on a thread of its own."""
+
+    def __init__(self, hello: Any, source: Source) -> None:
+        self.error: OSError | None = None
+        self._hello = hello
+        self._source = source
+        self._durable_number = 0
+        self._answered = threading.Event()
+        self._broken = threading.Event()
+
+    def resume_after(self, durable_number: int) -> None:
+        self._durable_number = durable_number
+        self._answered.set()
+
+    def abandon(self) -> None:
+        self._broken.set()
+        self._answered.set()
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._hello.writer.host == host_name():
+            self._hello.sent_time_us = time.time_ns() // 1000
+        yield messages.IngestRequest(hello=self._hello)
+        self._answered.wait()
+        try:
+            yield from self._records()
+        except OSError as error:
+            self.error = error
+
+    def _records(self) -> Iterator[Any]:
+        needed = 1
+        while not self._broken.is_set():
+            needed = max(needed, self._durable_number + 1)
+            record = self._source.read(needed)
+            if record is None:
+                more = self._source.wait(needed, self._broken)
+                if more is None:
+                    return
+                if not more:
+                    yield messages.IngestRequest(heartbeat={})
+                continue
+            last_lost = record.number if record.kind == Kind.LOST else record.number - 1
+            if last_lost >= needed:
+                yield messages.IngestRequest(skip={"first_number": needed, "last_number": last_lost, "reason": _LOST})
+            if record.kind == Kind.END:
+                yield messages.IngestRequest(end=messages.End.FromString(record.payload))
+                return
+            if record.kind == Kind.BATCH:
+                yield from _parts(record)
+            needed = record.number + 1
+
+
+def _parts(batch: Record) -> Iterator[Any]:
+    for start in range(0, len(batch.payload), _PART_BYTES):
+        request = messages.IngestRequest()
+        request.part.number = batch.number
+        request.part.total_bytes = len(batch.payload)
+        request.part.data = batch.payload[start : start + _PART_BYTES]
+        yield request
+
+
+class Backoff:
+    """How long to wait before trying again. The chance element keeps a job's ranks from all dialling at once."""
+
+    _random = random.SystemRandom()  # The job's seeded generator must not be disturbed.
+
+    def __init__(self) -> None:
+        self.failures = 0
+
+    def next_delay(self) -> float:
+        self.failures += 1
+        return min(5.0, 0.05 * 2.0 ** min(self.failures, 10)) * self._random.uniform(0.5, 1)

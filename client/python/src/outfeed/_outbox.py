@@ -1,0 +1,194 @@
+"""One writer's batches, from the moment they are numbered until they are acknowledged."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from outfeed._api import messages
+from outfeed._launch import Limits
+from outfeed._records import Kind, Record, SegmentReader, SegmentWriter
+from outfeed._spool import Header, SpoolFolder
+from outfeed._warner import Warner
+
+_SEGMENT_BYTES = 4 << 20
+
+
+class Outbox:
+    """A batch waits in memory until `spool` moves it to the disk, and can be read from either.
+
+    Any thread may call any method. The disk is never touched under `changed`, so a disk that hangs holds up only the
+    thread that spools.
+    """
+
+    def __init__(self, folder: SpoolFolder, header: Header, limits: Limits, warner: Warner, *, sending: bool) -> None:
+        self.folder = folder
+        self.header = header
+        self.changed = threading.Condition()
+        self.last_number = 0
+        self.durable_number = 0
+        self.run_id = ""
+        self.stop_reason: str | None = None
+        self.ended = False
+        self.refused = False  # Nothing more will be delivered.
+        self.deleted = False  # Nor is anything worth keeping.
+        self.spool_failed = False
+        self._limits = limits
+        self._warner = warner
+        self._sending = sending
+        self._memory: dict[int, bytes] = {}
+        self._memory_bytes = 0
+        self._left_memory = 0  # Batches up to this number are spooled or acknowledged.
+        self._end: Record | None = None
+
+        self._disk = threading.RLock()  # Guards the rest.
+        self._segments = SegmentWriter(folder.path, min(_SEGMENT_BYTES, limits.spool_bytes // 8))
+        self._created = False
+        self._end_spooled = False
+        self._saved_run_id = ""
+        self._released_number = 0
+
+    def has_room(self, size: int, share: float = 1.0, reserve: int = 0) -> bool:
+        """Whether so many more bytes stay within that share of both limits."""
+        size += self._memory_bytes - reserve
+        return (
+            size <= share * self._limits.memory_bytes and size + self._segments.size <= share * self._limits.spool_bytes
+        )
+
+    def put(self, number: int, batch: bytes) -> None:
+        """Takes the batch numbered `last_number + 1`."""
+        with self.changed:
+            if self._end is None and not self.deleted:
+                self._memory[number] = batch
+                self._memory_bytes += len(batch)
+                self.last_number = number
+                self.changed.notify_all()
+
+    def end(self, end: Any) -> None:
+        with self.changed:
+            self._end = Record(Kind.END, self.last_number + 1, end.SerializeToString())
+            self.changed.notify_all()
+
+    def read(self, number: int, reader: SegmentReader) -> Record | None:
+        with self.changed:
+            if number > self.last_number:
+                return self._end
+            if number in self._memory:
+                return Record(Kind.BATCH, number, self._memory[number])
+            on_disk = self._left_memory
+        record = reader.read(number)
+        return record if record is not None and record.number <= on_disk else Record(Kind.LOST, on_disk)
+
+    def has_record(self, number: int) -> bool:
+        return number <= self.last_number or self._end is not None
+
+    def acknowledge(self, response: Any) -> None:
+        with self.changed:
+            self.run_id = response.run_id or self.run_id
+            self.stop_reason = response.stop.reason if response.HasField("stop") else None
+            self.durable_number = max(self.durable_number, response.durable_number)
+            self.ended |= response.ended
+            self._forget_through(min(self.durable_number, self.last_number))
+
+    def refuse(self, *, deleted: bool) -> None:
+        with self.changed:
+            self.refused, self.deleted = True, deleted
+            self._forget_through(self.last_number if deleted else 0)
+
+    def wait(self, condition: Callable[[], bool], timeout: float | None) -> bool:
+        with self.changed:
+            return self.changed.wait_for(condition, timeout)
+
+    def wake(self) -> None:
+        with self.changed:
+            self.changed.notify_all()
+
+    def batches_in_memory(self) -> int:
+        return len(self._memory)
+
+    def spooled_bytes(self) -> int:
+        return self._segments.size
+
+    def needs_spooling(self) -> bool:
+        if self.deleted:
+            return self._created
+        return (
+            not self._created
+            or bool(self._memory)
+            or (self._end is not None and not self._end_spooled)
+            or (self._sending and self.run_id != self._saved_run_id)
+            or (self._segments.size > 0 and self.durable_number > self._released_number)
+        )
+
+    def spool(self) -> None:
+        """Brings the disk up to date. After a failure, the next call tries again."""
+        with self._disk:
+            try:
+                self._update_disk()
+                self.spool_failed = False
+            except OSError as error:
+                self.spool_failed = True
+                self._warner.once(
+                    "spool",
+                    f"cannot write the spool in {self.folder.path.parent.parent} ({error.strerror}), so what the "
+                    "server has not acknowledged is only in memory; choose another folder with OUTFEED_SPOOL_DIR",
+                )
+
+    def read_progress(self) -> None:
+        """Learns what the server said to the process that delivers for this one."""
+        with self._disk:
+            if not self._created or self.ended or self.refused:
+                return
+            progress = self.folder.read_progress()
+            if self.folder.exists():
+                self.acknowledge(progress)
+            elif self._end_spooled:
+                self.acknowledge(messages.IngestResponse(durable_number=self.last_number, ended=True))
+            else:
+                self._warner.once("deleted", "the run or its spool was deleted, so nothing more is logged to it")
+                self.refuse(deleted=True)
+
+    def close_spool(self) -> None:
+        """Removes the folder if it is no longer needed, and otherwise leaves it for another process to deliver."""
+        with self._disk:
+            if not self.ended:
+                self.spool()
+            self._segments.close()
+            try:
+                if self.ended and self._created:
+                    self.folder.remove()
+            finally:
+                self.folder.unlock()
+
+    def _forget_through(self, number: int) -> None:
+        while self._left_memory < number:
+            self._left_memory += 1
+            self._memory_bytes -= len(self._memory.pop(self._left_memory))
+        self.changed.notify_all()
+
+    def _update_disk(self) -> None:
+        if self.deleted:
+            self._segments.close()
+            if self._created:
+                self.folder.remove()
+            self._created = False
+            return
+        if not self._created or (self.spool_failed and self._sending and not self.folder.exists()):
+            self.folder.create(self.header, sending=self._sending)
+            self._created, self._saved_run_id = True, ""
+        if self._sending and (run_id := self.run_id) != self._saved_run_id:
+            self.folder.write_progress(messages.IngestResponse(run_id=run_id, durable_number=self.durable_number))
+            self._saved_run_id = run_id
+        self._released_number = self.durable_number
+        self._segments.release(self._released_number)
+
+        end = self._end  # Read first: no batch follows it.
+        for number in range(self._left_memory + 1, self.last_number + 1):
+            if (batch := self._memory.get(number)) is not None:
+                self._segments.append(Record(Kind.BATCH, number, batch))
+                with self.changed:
+                    self._forget_through(number)
+        if end is not None and not self._end_spooled:
+            self._segments.append(end)
+            self._end_spooled = True

@@ -1,0 +1,375 @@
+"""`Run`: what a training job logs to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from time import time_ns
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+from outfeed import _launch, _lifecycle
+from outfeed._api import ROLE, WRITER_KIND
+from outfeed._arrays import DeviceArray, estimate_bytes, is_on_host, snapshot, to_array
+from outfeed._batch import check_integer, check_name
+from outfeed._connection import server_address
+from outfeed._decode_requests import Settings as DecodeSettings
+from outfeed._decode_requests import settings_fields
+from outfeed._entries import ConfigEntry, DeviceRow, Entry, Padding, TensorEntry
+from outfeed._evaluations import CtcEntry, PredictionsEntry, take_references
+from outfeed._ingest import host_name
+from outfeed._lifecycle import DEFAULT_TIMEOUT
+from outfeed._values import PLAIN_TYPES, Number, config_json, take_number, take_values, valid_text
+from outfeed._writer import Settings, Writer, new_identity
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+_all_plain = PLAIN_TYPES.issuperset
+
+# Writers that a fork copied. They are never freed, since they may hold tensors on a device that the child cannot use.
+_inherited: list[Writer] = []
+
+
+def _check_run_name(name: str) -> None:
+    project, _, rest = name.partition("/") if isinstance(name, str) else ("", "", "")
+    if not (project and rest):
+        raise ValueError(f'the run is named {name!r}; name it "project/name", such as "speech/baseline"')
+    if name != valid_text(name) or len(name.encode()) > 512 or any(c < " " or "\x7f" <= c <= "\x9f" for c in name):
+        raise ValueError(f"the run is named {name[:100]!r}; use at most 512 bytes of text without control characters")
+
+
+class Run:
+    """Logs one process's part of a run. No method waits for the network or the disk, except `flush` and `close`.
+
+        with outfeed.Run("speech/baseline", config={"lr": 3e-3}) as run:
+            for step, batch in enumerate(loader):
+                run.log({"loss": train(batch)}, step=step, count=len(batch))
+                if run.should_stop:
+                    break
+
+    Only the constructor raises, for a wrong argument. Any other trouble is reported once, to the "outfeed" logger.
+    A run may be used from any thread, and from a child process that inherits it or is given it as an argument.
+
+    Args:
+        name: "project/name". Starting a run again under the same name makes a new attempt of it.
+        server: "host:port"; by default OUTFEED_SERVER, or else 127.0.0.1:7411.
+        config: a dict, dataclass or argparse.Namespace.
+        rank, world_size, attempt_id: by default from the variables of torchrun, MPI or SLURM.
+        resume_step: hides what earlier attempts logged from this step onward.
+        side_job: for an evaluation process, which hides nothing and does not change the run's state.
+        token: by default OUTFEED_TOKEN.
+        spool_dir: where data waits for the server; by default OUTFEED_SPOOL_DIR, or else in the user's state folder.
+        max_memory_bytes, max_spool_bytes: how much may wait; by default 512 MiB and 4 GiB.
+        system_interval: the seconds between samples of CPU, memory and GPU use, or None for no samples.
+    """
+
+    _writer: Writer
+    _stop_seen: str | None
+
+    def __init__(
+        self,
+        name: str,
+        server: str | None = None,
+        config: Any = None,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
+        attempt_id: str | None = None,
+        resume_step: int | None = None,
+        side_job: bool = False,
+        tags: str | Iterable[str] | None = None,
+        token: str | None = None,
+        spool_dir: str | os.PathLike[str] | None = None,
+        max_memory_bytes: int | None = None,
+        max_spool_bytes: int | None = None,
+        system_interval: float | None = 15,
+    ) -> None:
+        _check_run_name(name)
+        found_rank, found_size = _launch.rank_and_world_size()
+        rank = found_rank if rank is None else check_integer(take_number(rank), "rank", lowest=0)
+        if world_size is None:
+            world_size = found_size if rank < found_size else 0
+        elif rank >= (world_size := check_integer(take_number(world_size), "world_size", lowest=0)):
+            raise ValueError(f"rank is {rank}, but must be below world_size, which is {world_size}")
+        if resume_step is not None:
+            resume_step = check_integer(take_number(resume_step), "resume_step")
+        labels = [valid_text(str(tag)) for tag in ([tags] if isinstance(tags, str) else tags or ())]
+
+        launch_id = valid_text(_launch.launch_id() if attempt_id is None else str(attempt_id))
+        identity = new_identity(
+            run=name,
+            kind=WRITER_KIND.numbers["side_job" if side_job else "rank"],
+            rank=rank,
+            world_size=world_size,
+            launch_id=launch_id,
+            restart_count=_launch.restart_count() if launch_id else 0,
+            resume_step=resume_step,
+        )
+        limits = _launch.Limits.choose(max_memory_bytes, max_spool_bytes)
+        settings = Settings(identity, server_address(server), _launch.spool_root(spool_dir), limits, host_name())
+        self._open(settings, token, (resume_step or 0) - 1, None if side_job else system_interval)
+        if labels:
+            self._put(ConfigEntry("", labels, time_ns()))
+        if config is not None:
+            self.update_config(config)
+
+    @property
+    def name(self) -> str:
+        return str(self._writer.identity.run)
+
+    @property
+    def rank(self) -> int:
+        return int(self._writer.identity.rank)
+
+    @property
+    def world_size(self) -> int | None:
+        return int(self._writer.identity.world_size) or None
+
+    @property
+    def should_stop(self) -> bool:
+        """Whether the job is asked to end its training. It is up to the job to do so."""
+        return self.stop_reason is not None
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why, or None if the job is not asked to stop."""
+        if (reason := self._writer.stop_reason()) is not None:
+            self._stop_seen = reason
+        return reason
+
+    def log(self, values: Mapping[str, Any], step: Any = None, *, epoch: Any = None, count: Any = 1) -> None:
+        """Logs numbers, each a mean over `count` samples. Without `step`, it is one past this process's last.
+
+            run.log({"loss": loss, "lr": 1e-3, "val": {"acc": 0.9}}, step=step)  # The last is named "val/acc".
+
+        A number may be a one-element tensor of any framework. If that is on a device, the device is not waited for.
+        """
+        writer = self._writer
+        queue = writer.queue
+        if not (
+            type(values) is dict
+            and (step is None or type(step) is int)
+            and (epoch is None or type(epoch) is int)
+            and type(count) is int
+            and _all_plain(map(type, (row := values.copy()).values()))
+            and not queue.closed
+        ):
+            return self._log_snapshots(values, step, epoch, count)
+        step = writer.step = writer.step + 1 if step is None else step
+        queue.items.append((row, step, epoch, count, time_ns()))
+        queue.credit -= len(row) + 4
+        if queue.credit < 0:
+            queue.attend()
+
+    def log_tensor(
+        self,
+        name: str,
+        tensor: Any,
+        step: Any = None,
+        *,
+        epoch: Any = None,
+        valid_rows: Any = None,
+        mask: Any = None,
+        role: str = "other",
+        microbatch: int = 0,
+        loss_scale: Any = None,
+        step_skipped: Any = False,
+    ) -> None:
+        """Logs the statistics of a tensor as it is now.
+
+            run.log_tensor("fc1/output", x, step=step, valid_rows=29, role="activation")
+
+        Args:
+            valid_rows, mask: the real rows of a padded batch: the first so many, or those flagged.
+            role: "input", "activation", "gradient", "weight" or "other".
+            microbatch: which pass of the step this is, under gradient accumulation.
+            loss_scale, step_skipped: the loss scaler's factor, and whether it skipped this step's update.
+        """
+        writer = self._writer
+        try:
+            padding = Padding.take(valid_rows, mask)
+            # Without room for a copy, a tensor in host memory is summarised before the call returns.
+            in_place = not writer.queue.has_room(estimate_bytes(tensor)) and is_on_host(tensor)
+            entry = TensorEntry(
+                name=check_name(name),
+                array=to_array(tensor) if in_place else snapshot(tensor),
+                padding=padding,
+                step=self._take_step(step),
+                epoch=self._take_optional("epoch", epoch),
+                time_ns=time_ns(),
+                role=ROLE.number(role or "other", "role"),
+                microbatch=check_integer(take_number(microbatch), "microbatch", lowest=0),
+                loss_scale=0 if loss_scale is None else take_number(loss_scale),
+                step_skipped=take_number(step_skipped),
+            )
+            if in_place or (not writer.queue.has_room(entry.nbytes()) and is_on_host(tensor)):
+                entry.summarize()
+            self._put(entry)
+        except Exception as error:
+            writer.warner.skipped(name, error)
+
+    def log_ctc(
+        self,
+        name: str,
+        emissions: Any,
+        references: Any,
+        step: Any = None,
+        *,
+        epoch: Any = None,
+        lengths: Any = None,
+        reference_lengths: Any = None,
+        valid_rows: Any = None,
+        mask: Any = None,
+        time_major: bool = False,
+        **settings: Unpack[DecodeSettings],
+    ) -> None:
+        """Has the server decode a batch of [rows, frames, classes], for the series "<name>/cer" and "<name>/wer".
+
+            run.log_ctc("eval", logits, texts, step=step, kind="logits", blank=0, lengths=lengths, vocabulary=vocab)
+
+        All batches and ranks of a step make one point; without `step`, that is this process's last. `references` has
+        a text or labels for each row, or is an array of labels padded with negative numbers or to `reference_lengths`.
+        The other arguments are those of `Client.decode_batch`.
+        """
+        try:
+            entry = CtcEntry(
+                *self._take_evaluation(name, valid_rows, mask, step, epoch),
+                settings=settings_fields(settings),
+                emissions=snapshot(emissions),
+                time_major=bool(time_major),
+                lengths=None if lengths is None else snapshot(lengths),
+                references=take_references(references),
+                reference_lengths=None if reference_lengths is None else snapshot(reference_lengths),
+            )
+            self._put(entry)
+        except Exception as error:
+            self._writer.warner.skipped(name, error)
+
+    def log_predictions(
+        self,
+        name: str,
+        scores: Any,
+        labels: Any,
+        step: Any = None,
+        *,
+        epoch: Any = None,
+        valid_rows: Any = None,
+        mask: Any = None,
+    ) -> None:
+        """Has the server compute the area under the ROC curve from a binary classifier's scores and 0/1 labels.
+
+        All batches and ranks of a step make one point; without `step`, that is this process's last.
+        """
+        try:
+            common = self._take_evaluation(name, valid_rows, mask, step, epoch)
+            self._put(PredictionsEntry(*common, snapshot(scores), snapshot(labels)))
+        except Exception as error:
+            self._writer.warner.skipped(name, error)
+
+    def update_config(self, config: Any) -> None:
+        """Replaces these top-level keys of the run's config."""
+        try:
+            self._put(ConfigEntry(config_json(config, self._writer.warner), [], time_ns()))
+        except Exception as error:
+            self._writer.warner.once("config", f"the config was not logged: {error}")
+
+    def flush(self, timeout: float | None = DEFAULT_TIMEOUT) -> bool:
+        """True once all that was logged is durable on the server; False if that takes more than `timeout` seconds."""
+        return self._writer.flush(timeout)
+
+    def close(self, timeout: float | None = DEFAULT_TIMEOUT, *, error: BaseException | None = None) -> bool:
+        """Flushes and ends this writer, as failed if `error` is given. What is not delivered waits in the spool.
+
+        Leaving a `with` block does this, and so does the interpreter's exit.
+        """
+        outcome, message = _lifecycle.outcome_of(error)
+        if outcome is None:
+            outcome, message = ("finished", "") if self._stop_seen is None else ("stopped", self._stop_seen)
+        try:
+            return self._writer.close(outcome, message, timeout)
+        finally:
+            _lifecycle.open_runs.pop(self._key, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._exit(error, DEFAULT_TIMEOUT)
+
+    def __repr__(self) -> str:
+        return f"<outfeed.Run {self.name!r}, rank {self.rank}, logging to {self._writer.settings.server}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _join, (self._key, self._writer.settings, self._writer.step, self._writer.queue.closed)
+
+    def _open(self, settings: Settings, token: str | None, step: int, system_interval: float | None) -> None:
+        self._token = token
+        self._stop_seen = None
+        self._writer = Writer(settings, token, step, system_interval)
+        self._key: str = self._writer.identity.parent_id or self._writer.identity.id
+        _lifecycle.register(self._key, self)
+
+    def _become_child(self) -> None:
+        _inherited.append(parent := self._writer)
+        self._writer = Writer(parent.settings.for_child(), self._token, parent.step)
+        self._writer.outbox.stop_reason = parent.outbox.stop_reason
+
+    def _exit(self, error: BaseException | None, timeout: float) -> None:
+        self.close(0 if self._writer.hands_over else timeout, error=error)  # A child's rank delivers for it.
+
+    def _log_snapshots(self, values: Any, step: Any, epoch: Any, count: Any) -> None:
+        writer = self._writer
+        try:
+            if not hasattr(values, "items"):
+                raise TypeError(f'it was given a {type(values).__name__}; give a dict, as in log({{"loss": loss}})')
+            taken = take_values(values, writer.warner)
+            place = (self._take_step(step), self._take_optional("epoch", epoch), self._take_optional("count", count))
+            row = (taken, place[0], place[1], 1 if place[2] is None else place[2], time_ns())
+            if writer.queue.closed or DeviceArray in map(type, (*taken.values(), *place)):
+                self._put(DeviceRow(row, writer.warner))
+            else:
+                writer.queue.put_row(row)
+        except Exception as error:
+            writer.warner.once(("log", type(error)), f"a call was not logged: {error}")
+
+    def _take_step(self, step: Any) -> Number:
+        writer = self._writer
+        try:
+            taken = writer.step + 1 if step is None else take_number(step)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"its step is unusable: {error}") from None
+        if not isinstance(taken, DeviceArray):
+            taken = writer.step = check_integer(taken, "step")
+        return taken
+
+    def _take_evaluation(
+        self, name: str, valid_rows: Any, mask: Any, step: Any, epoch: Any
+    ) -> tuple[str, Padding, Number, Number | None, int]:
+        step = max(self._writer.step, 0) if step is None else self._take_step(step)
+        return check_name(name), Padding.take(valid_rows, mask), step, self._take_optional("epoch", epoch), time_ns()
+
+    def _take_optional(self, argument: str, value: Any) -> Number | None:
+        try:
+            return None if value is None else take_number(value)
+        except (TypeError, ValueError) as error:
+            self._writer.warner.once(argument, f"{argument} was left out: {error}")
+            return None
+
+    def _put(self, entry: Entry) -> None:
+        writer = self._writer
+        if writer.queue.closed:
+            writer.warner.once("closed", "the run is closed, so nothing more is logged to it")
+        else:
+            writer.queue.put(entry)
+
+
+def _join(key: str, settings: Settings, step: int, closed: bool) -> Run:
+    """Unpickles a run: as itself in a process that has it open, and otherwise as a child."""
+    run: Run | None = _lifecycle.open_runs.get(key)
+    if run is None:
+        run = Run.__new__(Run)
+        run._open(settings.for_child(), None, step, None)
+        if closed:
+            run.close(0)
+    return run
