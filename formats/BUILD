@@ -27,3 +27,60 @@ cc_library(
         "@conda//:absl",
     ],
 )
+
+cc_library(
+    name = "csv",
+    srcs = [
+        "csv.cc",
+        "number.cc",
+    ],
+    hdrs = [
+        "csv.h",
+        "number.h",
+    ],
+    deps = [
+        ":input_file",
+        ":text",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "emissions",
+    srcs = [
+        "csv_matrix.cc",
+        "csv_matrix.h",
+        "emissions.cc",
+        "json_array.cc",
+        "json_array.h",
+        "npy.cc",
+        "npy.h",
+    ],
+    hdrs = ["emissions.h"],
+    deps = [
+        ":csv",
+        ":input_file",
+        ":text",
+        "//status:macros",
+        "//tensor:view",
+        "@conda//:absl",
+        "@conda//:json",
+    ],
+)
+
+cc_test(
+    name = "formats_test",
+    size = "small",
+    srcs = ["formats_test.cc"],
+    deps = [
+        ":csv",
+        ":emissions",
+        ":text",
+        "//status:test_macros",
+        "//tensor:convert",
+        "@conda//:absl",
+        "@conda//:gtest_main",
+        "@conda//:zlib",
+    ],
+)

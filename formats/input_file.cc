@@ -44,10 +44,10 @@ absl::StatusOr<std::string_view> InputFile::Peek(size_t size) {
     const int got = gzread(file_.get(), buffer_.data() + had, buffer_.size() - had);
     const int read_errno = errno;
     buffer_.resize(had + std::max(got, 0));
-    if (got > 0) continue;
     int code = Z_OK;
     gzerror(file_.get(), &code);
-    if (code == Z_OK) break;
+    if (code == Z_OK && got == 0) break;
+    if (code == Z_OK) continue;
     if (code == Z_ERRNO) {
       return absl::ErrnoToStatus(read_errno, absl::StrCat(name_, ": cannot read the file"));
     }

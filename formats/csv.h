@@ -1,0 +1,76 @@
+// Records of a CSV file as people really save one. See text.h for encodings and line ends.
+
+#ifndef OUTFEED_FORMATS_CSV_H_
+#define OUTFEED_FORMATS_CSV_H_
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "formats/input_file.h"
+#include "formats/text.h"
+
+namespace outfeed {
+
+struct CsvRecord {
+  // Without quotes, the spaces around them, or the empty fields that end the record.
+  std::vector<std::string> fields;
+  // Where the record begins.
+  int64_t line_number = 0;
+  // False for a last record with no line end, which may have been cut off.
+  bool complete = true;
+};
+
+// Streams the records that have a field, in the order of the file. Fields are quoted as in RFC
+// 4180. Which records are titles, headers or comments is for the caller to say. For one thread.
+class CsvReader {
+ public:
+  // The separator is a comma, a semicolon, a tab, a bar, or ' ' for any run of spaces and tabs. If
+  // neither the caller nor a first line "sep=;" gives it, it is the one that best splits the first
+  // lines into numbers.
+  explicit CsvReader(InputFile file, std::optional<char> separator = std::nullopt);
+
+  // Moves to the next record. False at the end of the file or after an error: see status().
+  bool Next();
+  const absl::Status& status() const { return status_; }
+  const CsvRecord& record() const { return record_; }
+  const std::string& name() const { return lines_.name(); }
+
+  // A field of the current record as a number (see number.h). A file that has both decimal points
+  // and decimal commas is an error, since one of them may well separate thousands.
+  absl::StatusOr<double> Number(size_t column);
+
+  // INVALID_ARGUMENT with the message "NAME:LINE: CAUSE", by default for the current record.
+  absl::Status Error(std::string_view cause) const { return ErrorAt(record_.line_number, cause); }
+  absl::Status ErrorAt(int64_t line_number, std::string_view cause) const {
+    return lines_.ErrorAt(line_number, cause);
+  }
+
+ private:
+  struct Line {
+    std::string text;
+    int64_t number = 0;
+    bool complete = true;
+  };
+
+  void ChooseSeparator();
+  bool ReadAhead();
+  absl::StatusOr<bool> ReadRecord();
+
+  LineReader lines_;
+  std::optional<char> separator_;
+  std::deque<Line> ahead_;
+  absl::Status status_;
+  CsvRecord record_;
+  char decimal_mark_ = 0;
+  int64_t decimal_mark_line_ = 0;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_FORMATS_CSV_H_

@@ -1,0 +1,48 @@
+#include "formats/number.h"
+
+#include <limits>
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/charconv.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+
+namespace outfeed {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+std::optional<double> ParsePlain(std::string_view text) {
+  if (text.find_first_of("xX") <= 2) return std::nullopt;  // abseil would read hexadecimal.
+  double value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = absl::from_chars(text.data(), end, value);
+  if (error == std::errc::invalid_argument || stop != end) return std::nullopt;
+  // abseil gives the largest double for an overflow.
+  if (error == std::errc::result_out_of_range && (value > 1 || value < -1))
+    return value * kInfinity;
+  return value;
+}
+
+}  // namespace
+
+std::optional<double> ParseNumber(std::string_view text) {
+  if (const std::optional<double> value = ParsePlain(text)) return value;
+  const std::string spelled = absl::AsciiStrToLower(
+      absl::StrReplaceAll(text, {{",", "."}, {"\u2212", "-"}, {"\u221e", "inf"}}));
+  std::string_view rest = absl::StripAsciiWhitespace(spelled);
+  const double sign = rest.starts_with('-') ? -1 : 1;
+  if (rest.starts_with('-') || rest.starts_with('+')) rest.remove_prefix(1);
+  if (rest.starts_with('-')) return std::nullopt;
+  if (absl::ConsumePrefix(&rest, "1.#")) {  // Microsoft's C library, which pads with zeros.
+    while (rest.ends_with('0')) rest.remove_suffix(1);
+    if (rest == "inf") return sign * kInfinity;
+    return rest == "ind" || rest == "qnan" || rest == "snan" ? ParsePlain("nan") : std::nullopt;
+  }
+  if (rest == ".inf" || rest == ".nan") rest.remove_prefix(1);  // YAML's.
+  const std::optional<double> magnitude = ParsePlain(rest);
+  return magnitude ? std::optional(sign * *magnitude) : std::nullopt;
+}
+
+}  // namespace outfeed
