@@ -15,6 +15,7 @@ BIN = ROOT / "dist" / "bin"
 PROGRAMS = (
     "//server:outfeed-server",
     "//client/cli:outfeed",
+    "//decoder/validate:ctc_model_validate",
 )
 _TRIPLE = "x86_64-conda-linux-gnu"
 

@@ -1,0 +1,108 @@
+#include "decoder/frame_kernels.h"
+
+#include <algorithm>
+#include <limits>
+
+// clang-format off
+#include "tensor/simd_targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "decoder/frame_kernels.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+#include "hwy/contrib/math/math-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace outfeed::ctc::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename T>
+Extremes FindExtremes(std::span<const T> values) {
+  const hn::ScalableTag<T> d;
+  const size_t lanes = hn::Lanes(d);
+  const auto first = hn::Set(d, values[0]);
+  auto low = first;
+  auto high = first;
+  auto nan = hn::MaskFalse(d);
+  size_t i = 0;
+  for (; i + 2 * lanes <= values.size(); i += 2 * lanes) {
+    const auto a = hn::LoadU(d, &values[i]);
+    const auto b = hn::LoadU(d, &values[i + lanes]);
+    low = hn::Min(low, hn::Min(a, b));
+    high = hn::Max(high, hn::Max(a, b));
+    nan = hn::Or(nan, hn::IsEitherNaN(a, b));
+  }
+  for (; i < values.size(); i += lanes) {
+    const auto a = hn::LoadNOr(first, d, &values[i], values.size() - i);
+    low = hn::Min(low, a);
+    high = hn::Max(high, a);
+    nan = hn::Or(nan, hn::IsNaN(a));
+  }
+  return {hn::ReduceMin(d, low), hn::ReduceMax(d, high), !hn::AllFalse(d, nan)};
+}
+
+template <typename T>
+double SumExp(std::span<const T> values, T max) {
+  // Each block's sum moves to a double before rounding can build up in it.
+  constexpr size_t kBlock = 512;
+  const hn::ScalableTag<T> d;
+  const size_t lanes = hn::Lanes(d);
+  const auto offset = hn::Set(d, max);
+  // A term that small is lost beside the largest, which is 1, and denormals would be slow.
+  const auto negligible = hn::Set(d, -64);
+  const auto zero_probability = hn::Set(d, -std::numeric_limits<T>::infinity());
+  double total = 0;
+  for (size_t i = 0; i < values.size();) {
+    const size_t end = std::min(i + kBlock, values.size());
+    auto sum = hn::Zero(d);
+    for (; i < end; i += lanes) {
+      const auto a = i + lanes <= end ? hn::LoadU(d, &values[i])
+                                      : hn::LoadNOr(zero_probability, d, &values[i], end - i);
+      sum = hn::Add(sum, hn::Exp(d, hn::Max(hn::Sub(a, offset), negligible)));
+    }
+    total += hn::ReduceSum(d, sum);
+  }
+  return total;
+}
+
+template <typename T>
+size_t Select(std::span<const T> values, T floor, size_t limit, int32_t* indexes) {
+  const hn::ScalableTag<T> d;
+  const size_t lanes = hn::Lanes(d);
+  const auto floors = hn::Set(d, floor);
+  size_t count = 0;
+  for (size_t i = 0; i < values.size(); i += lanes) {
+    const size_t left = values.size() - i;
+    auto chosen = left >= lanes ? hn::Ge(hn::LoadU(d, &values[i]), floors)
+                                : hn::And(hn::FirstN(d, left),
+                                          hn::Ge(hn::LoadN(d, &values[i], left), floors));
+    while (!hn::AllFalse(d, chosen)) {
+      indexes[count] = static_cast<int32_t>(i + hn::FindKnownFirstTrue(d, chosen));
+      if (++count == limit) return count;
+      chosen = hn::AndNot(hn::SetOnlyFirst(chosen), chosen);
+    }
+  }
+  return count;
+}
+
+const FrameKernels* Kernels() {
+  static constexpr FrameKernels kKernels = {{FindExtremes<float>, SumExp<float>, Select<float>},
+                                            {FindExtremes<double>, SumExp<double>, Select<double>}};
+  return &kKernels;
+}
+
+}  // namespace
+}  // namespace outfeed::ctc::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace outfeed::ctc {
+
+HWY_EXPORT(Kernels);
+
+const FrameKernels& BestFrameKernels() { return *HWY_DYNAMIC_DISPATCH(Kernels)(); }
+
+}  // namespace outfeed::ctc
+#endif

@@ -1,0 +1,65 @@
+# Between labels and text, and how far one text is from another.
+
+package(default_visibility = ["//:__subpackages__"])
+
+cc_library(
+    name = "utf8",
+    srcs = ["utf8.cc"],
+    hdrs = ["utf8.h"],
+    visibility = ["//decoder:__subpackages__"],
+)
+
+cc_library(
+    name = "words",
+    srcs = ["words.cc"],
+    hdrs = ["words.h"],
+    visibility = ["//decoder:__subpackages__"],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "edit_distance",
+    srcs = ["edit_distance.cc"],
+    hdrs = ["edit_distance.h"],
+    deps = [
+        ":utf8",
+        ":words",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "vocabulary",
+    srcs = ["vocabulary.cc"],
+    hdrs = ["vocabulary.h"],
+    deps = [
+        ":utf8",
+        ":words",
+        "//decoder:path",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "speller",
+    srcs = ["speller.cc"],
+    hdrs = ["speller.h"],
+    deps = [
+        ":utf8",
+        ":vocabulary",
+        "//formats:text",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "vocabulary_file",
+    srcs = ["vocabulary_file.cc"],
+    hdrs = ["vocabulary_file.h"],
+    deps = [
+        "//formats:text",
+        "//status:macros",
+        "@conda//:absl",
+        "@conda//:json",
+    ],
+)
