@@ -24,6 +24,12 @@ def _demo(options: argparse.Namespace) -> int:
     return python(["-m", "examples.demo", *options.rest])
 
 
+def _transcribe(options: argparse.Namespace) -> int:
+    environment.ensure("speech")
+    build.build_programs()
+    return python(["-m", "examples.transcribe", *options.rest], "speech")
+
+
 def _serve(options: argparse.Namespace) -> int:
     build.build_programs()
     server = str(build.BIN / "outfeed-server")
@@ -38,6 +44,7 @@ def _generate(_: argparse.Namespace) -> int:
 # These hand their arguments on, untouched, to another program.
 _FORWARDING = {
     "demo": (_demo, "train a model against a new server and show the results (--exit stops afterwards)"),
+    "transcribe": (_transcribe, "send speech through wav2vec2 and the decoder, and print the words with their times"),
     "serve": (_serve, "start outfeed-server with the arguments that follow"),
     "bazel": (lambda o: build.bazel((o.rest or ["help"])[0], o.rest[1:]), "call Bazel: ./run bazel test //tensor/..."),
     "python": (lambda o: python(o.rest), "call the tests' Python: ./run python -m pytest -k average"),

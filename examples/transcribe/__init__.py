@@ -1,0 +1,1 @@
+"""Real speech through wav2vec2 and Outfeed's decoder."""
