@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace outfeed {
+namespace outfeed::encoding {
 namespace {
 
 constexpr char32_t kReplacement = 0xfffd;
@@ -74,4 +74,4 @@ std::string Windows1252AsUtf8(std::string_view bytes) {
   return out;
 }
 
-}  // namespace outfeed
+}  // namespace outfeed::encoding

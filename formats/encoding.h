@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace outfeed {
+namespace outfeed::encoding {
 
 bool IsUtf8(std::string_view bytes);
 
@@ -18,6 +18,6 @@ size_t AppendUtf16AsUtf8(std::string_view bytes, std::endian order, std::string&
 
 std::string Windows1252AsUtf8(std::string_view bytes);
 
-}  // namespace outfeed
+}  // namespace outfeed::encoding
 
 #endif  // OUTFEED_FORMATS_ENCODING_H_

@@ -75,11 +75,11 @@ absl::Status LineReader::CheckLine() {
   }
   if (line_number_ == 1) absl::ConsumePrefix(&line_, "\xef\xbb\xbf");
   while (line_.ends_with('\r')) line_.remove_suffix(1);
-  if (IsUtf8(line_)) return absl::OkStatus();
+  if (encoding::IsUtf8(line_)) return absl::OkStatus();
   if (!options_.allow_windows_1252) {
     return Error("the line is not UTF-8 text; save the file as UTF-8");
   }
-  converted_line_ = Windows1252AsUtf8(line_);
+  converted_line_ = encoding::Windows1252AsUtf8(line_);
   line_ = converted_line_;
   return absl::OkStatus();
 }
@@ -90,7 +90,7 @@ absl::Status LineReader::Refill() {
   if (!started_) utf16_ = Utf16Order(bytes);
   size_t used = bytes.size();
   if (utf16_) {
-    used = AppendUtf16AsUtf8(bytes, *utf16_, text_);
+    used = encoding::AppendUtf16AsUtf8(bytes, *utf16_, text_);
     if (at_end_ && used != bytes.size()) {
       return file_.Error("the UTF-16 text is cut off within a character; copy the file again");
     }
@@ -130,7 +130,7 @@ std::string QuoteExcerpt(std::string_view text) {
   while (size > 0 && size < text.size() && (text[size] & 0xc0) == 0x80) --size;
   const std::string_view excerpt = text.substr(0, size);
   // In UTF-8 the C1 controls begin with this byte.
-  const bool plain = IsUtf8(excerpt) && excerpt.find('\xc2') == std::string::npos;
+  const bool plain = encoding::IsUtf8(excerpt) && excerpt.find('\xc2') == std::string::npos;
   return absl::StrCat("\"", plain ? absl::Utf8SafeCHexEscape(excerpt) : absl::CHexEscape(excerpt),
                       size < text.size() ? "...\"" : "\"");
 }
