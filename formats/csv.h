@@ -40,6 +40,7 @@ class CsvReader {
   const absl::Status& status() const { return status_; }
   const CsvRecord& record() const { return record_; }
   const std::string& name() const { return lines_.name(); }
+  char separator() const { return separator_.value_or(','); }
 
   // A field of the current record as a number (see number.h). A file that has both decimal points
   // and decimal commas is an error, since one of them may well separate thousands.

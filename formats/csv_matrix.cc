@@ -77,6 +77,7 @@ class MatrixReader {
       if (!IsComment(record) && !repeats_header) OUTFEED_RETURN_IF_ERROR(AddRow(record));
     } while (csv_.Next());
     OUTFEED_RETURN_IF_ERROR(csv_.status());
+    OUTFEED_RETURN_IF_ERROR(CheckHeadedColumnsHaveValues());
     OUTFEED_ASSIGN_OR_RETURN(const size_t first_row, HeaderRowsRead());
     OUTFEED_ASSIGN_OR_RETURN(const size_t first_column, LabelColumnsRead());
     const size_t read = end_column_ - begin_column_, kept = read - first_column;
@@ -118,6 +119,24 @@ class MatrixReader {
       if (like_table && !IsComment(record) && HasMeasurements(record.fields)) {
         return NotANumber(record);
       }
+    }
+    return absl::OkStatus();
+  }
+
+  // Dropping such a column would renumber the classes.
+  absl::Status CheckHeadedColumnsHaveValues() const {
+    // Split at its spaces, any title would look like a header.
+    if (above_.empty() || IsComment(above_.back()) || csv_.separator() == ' ')
+      return absl::OkStatus();
+    const Fields header = above_.back().fields;
+    if (header.size() < end_column_) return absl::OkStatus();
+    for (size_t column = 0; column < header.size(); ++column) {
+      const bool has_values = column >= begin_column_ && column < end_column_;
+      if (has_values || header[column].empty() || NamesRowLabels(header[column])) continue;
+      return csv_.ErrorAt(
+          above_.back().line_number,
+          absl::StrFormat("column %d is headed %s, but has no values; fill it, or delete it",
+                          column + 1, QuoteExcerpt(header[column])));
     }
     return absl::OkStatus();
   }
@@ -174,8 +193,8 @@ class MatrixReader {
 
   absl::StatusOr<size_t> LabelColumnsRead() const {
     if (end_column_ - begin_column_ < 2) return 0;
-    if (!above_.empty()) {
-      const Fields header = above_.back().fields;
+    for (const CsvRecord& record : above_) {  // A row of units may follow the header.
+      const Fields header = record.fields;
       const bool spans_table = header.size() == end_column_;
       if (spans_table && NamesRowLabels(header[begin_column_])) return 1;
       // R leaves out the heading of its row names, and pandas leaves it empty.
