@@ -16,8 +16,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 std::optional<double> ParsePlain(std::string_view text) {
   if (text.find_first_of("xX") <= 2) return std::nullopt;  // abseil would read hexadecimal.
   double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = absl::from_chars(text.data(), end, value);
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  const auto [stop, error] = absl::from_chars(begin, end, value);
   if (error == std::errc::invalid_argument || stop != end) return std::nullopt;
   // abseil gives the largest double for an overflow.
   if (error == std::errc::result_out_of_range && (value > 1 || value < -1))
