@@ -85,7 +85,7 @@ def test_the_training_thread_only_clones_a_device_tensor(caplog):
     # A meta tensor has no value, which shows only when another thread comes to read it.
     warnings = [record for record in caplog.records if "was not logged" in record.getMessage()]
     assert len(warnings) == 6
-    assert {record.threadName for record in warnings} == {"outfeed slow packer"}
+    assert {record.threadName for record in warnings} == {"outfeed packer of device values"}
     assert points_of(spooled_batches()) == [("lr", 1, 0.1)]
 
 

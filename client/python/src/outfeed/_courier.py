@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,10 @@ from outfeed._connection import Connection
 from outfeed._ingest import FINAL_ERRORS, Backoff, ingest
 from outfeed._records import Kind, Record, SegmentReader
 from outfeed._spool import Header, SpoolFolder, UnreadableSpoolError, subfolders
+from outfeed._waiting import Changes, Deadline, Flag
 from outfeed._warner import Warner
 
-ROUND_SECONDS = 0.2
+_ROUND_SECONDS = 0.2
 
 _LOST_END = messages.End(outcome=OUTCOME.numbers["lost"]).SerializeToString()
 # How often the server is asked for news when a living writer has nothing to send.
@@ -91,7 +91,7 @@ class ForeignSpool:
         # A writer that logs faster than it is delivered must not keep the visit from ending.
         return self._reader.read(number, until=self._extent)
 
-    def wait(self, number: int, broken: threading.Event) -> None:
+    def wait(self, number: int, broken: Flag) -> None:
         return None
 
     def acknowledge(self, response: Any) -> None:
@@ -113,51 +113,43 @@ class Courier:
         self._connection = Connection(header.server, token)
         self._children: dict[Path, ForeignSpool] = {}
         self._leftovers: list[ForeignSpool] | None = None
-        self._changed = threading.Condition()
+        self._changes = Changes()
         self._stopping = False
-        self._waiters = 0
         # Rounds are numbered, so that a waiter can tell one that began after it asked.
         self._asked = self._begun = self._children_delivered = self._all_delivered = 0
 
     def ask(self) -> int:
         """Begins a round soon, and returns its number for `settle`."""
-        with self._changed:
-            self._asked = self._begun + 1
-            self._changed.notify_all()
-            return self._asked
+        round_number = self._asked = self._begun + 1
+        self._changes.notify()
+        return round_number
 
     def settle(self, round_number: int, timeout: float | None) -> bool:
         """Waits for that round or a later one to succeed. True if at least the children's part has."""
-        with self._changed:
-            self._waiters += 1
-            try:
-                self._changed.wait_for(lambda: self._all_delivered >= round_number or self._stopping, timeout)
-            finally:
-                self._waiters -= 1
-            return self._children_delivered >= round_number
+        deadline = Deadline(timeout)
+        while deadline.left() and not self._changes.wait_for(
+            lambda: self._all_delivered >= round_number or self._stopping, min(deadline.left(), 0.25)
+        ):
+            self.ask()  # Someone is waiting, so cut the backoff short.
+        return self._children_delivered >= round_number
 
     def stop(self) -> None:
-        with self._changed:
-            self._stopping = True
-            self._changed.notify_all()
+        self._stopping = True
+        self._changes.notify()
         self._connection.close()
 
     def run(self) -> None:
         backoff = Backoff()
         while not self._stopping:
-            with self._changed:
-                self._begun += 1
+            self._begun += 1
             try:
                 self._round()
-                backoff, delay = Backoff(), ROUND_SECONDS
+                backoff, delay = Backoff(), _ROUND_SECONDS
             except Exception as error:
                 if not isinstance(error, _errors.Error) and not self._stopping:  # The sender reports the server's.
                     self._warner.once("courier", f"cannot deliver another process's spool yet: {error}")
                 delay = backoff.next_delay()
-            with self._changed:
-                self._changed.wait_for(
-                    lambda: self._stopping or self._asked > self._begun, min(delay, 0.25) if self._waiters else delay
-                )
+            self._changes.wait_for(lambda: self._stopping or self._asked > self._begun, delay)
         self._connection.close()
 
     def _round(self) -> None:
@@ -175,9 +167,8 @@ class Courier:
         self._leftovers = [
             s for s in self._leftovers if not s.done and (s.header.writer.host, s.header.writer.rank) == place
         ]
-        with self._changed:
-            self._all_delivered = self._begun
-            self._changed.notify_all()
+        self._all_delivered = self._begun
+        self._changes.notify()
 
     def _visit(self, spools: list[ForeignSpool], *, even_if_alive: bool) -> None:
         for spool in spools:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import random
 import socket
-import threading
 import time
 from collections.abc import Iterator
 from typing import Any, Protocol
@@ -13,6 +12,7 @@ from outfeed import _errors
 from outfeed._api import messages
 from outfeed._connection import Connection
 from outfeed._records import Kind, Record
+from outfeed._waiting import Flag
 from outfeed._warner import Warner
 
 # Trying again would only be refused again.
@@ -33,7 +33,7 @@ class Source(Protocol):
     def read(self, number: int) -> Record | None:
         """The first batch with at least this number, or else the End; None if there is neither yet."""
 
-    def wait(self, number: int, broken: threading.Event) -> bool | None:
+    def wait(self, number: int, broken: Flag) -> bool | None:
         """True when `read` may have more, False when a heartbeat is due, None to close the stream."""
 
     def acknowledge(self, response: Any) -> None: ...
@@ -68,8 +68,8 @@ class _Requests:
         self._hello = hello
         self._source = source
         self._durable_number = 0
-        self._answered = threading.Event()
-        self._broken = threading.Event()
+        self._answered = Flag()
+        self._broken = Flag()
 
     def resume_after(self, durable_number: int) -> None:
         self._durable_number = durable_number
@@ -83,7 +83,7 @@ class _Requests:
         if self._hello.writer.host == host_name():
             self._hello.sent_time_us = time.time_ns() // 1000
         yield messages.IngestRequest(hello=self._hello)
-        self._answered.wait()
+        self._answered.wait(None)
         try:
             yield from self._records()
         except OSError as error:

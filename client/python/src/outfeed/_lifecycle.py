@@ -59,10 +59,18 @@ def _close_all() -> None:
         run._exit(error, max(0.0, deadline - time.monotonic()))
 
 
+def _at_exit() -> None:
+    if multiprocessing.active_children():
+        # They may still log. multiprocessing's own handler runs next, and calls this once it has seen them out.
+        multiprocessing.util.Finalize(None, _close_all, exitpriority=-100)
+    else:
+        _close_all()
+
+
 def _after_fork() -> None:
     for run in list(open_runs.values()):
         run._become_child()
 
 
-atexit.register(_close_all)
+atexit.register(_at_exit)
 os.register_at_fork(after_in_child=_after_fork)

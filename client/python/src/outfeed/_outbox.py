@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from typing import Any
 
 from outfeed._api import messages
 from outfeed._launch import Limits
 from outfeed._records import Kind, Record, SegmentReader, SegmentWriter
 from outfeed._spool import Header, SpoolFolder
+from outfeed._waiting import Changes
 from outfeed._warner import Warner
 
 _SEGMENT_BYTES = 4 << 20
@@ -18,14 +18,14 @@ _SEGMENT_BYTES = 4 << 20
 class Outbox:
     """A batch waits in memory until `spool` moves it to the disk, and can be read from either.
 
-    Any thread may call any method. The disk is never touched under `changed`, so a disk that hangs holds up only the
+    Any thread may call any method. The disk is never touched under `_lock`, so a disk that hangs holds up only the
     thread that spools.
     """
 
     def __init__(self, folder: SpoolFolder, header: Header, limits: Limits, warner: Warner, *, sending: bool) -> None:
         self.folder = folder
         self.header = header
-        self.changed = threading.Condition()
+        self.changes = Changes()
         self.last_number = 0
         self.durable_number = 0
         self.run_id = ""
@@ -37,6 +37,8 @@ class Outbox:
         self._limits = limits
         self._warner = warner
         self._sending = sending
+
+        self._lock = threading.RLock()  # Guards the public fields and these.
         self._memory: dict[int, bytes] = {}
         self._memory_bytes = 0
         self._left_memory = 0  # Batches up to this number are spooled or acknowledged.
@@ -49,29 +51,32 @@ class Outbox:
         self._saved_run_id = ""
         self._released_number = 0
 
-    def has_room(self, size: int, share: float = 1.0, reserve: int = 0) -> bool:
-        """Whether so many more bytes stay within that share of both limits."""
-        size += self._memory_bytes - reserve
-        return (
-            size <= share * self._limits.memory_bytes and size + self._segments.size <= share * self._limits.spool_bytes
-        )
+    def has_room(self, size: int) -> bool:
+        return self.deleted or self._fits(size, 1 / 2, 1)  # The other half of the memory is the queue's.
+
+    def has_room_for_raw(self, size: int) -> bool:
+        return self.deleted or self._fits(size, 3 / 8, 1 / 2)
+
+    def has_room_or_never_will(self, size: int) -> bool:
+        """False while spooling can still make room."""
+        return self.has_room(size) or not self._memory or self.spool_failed
 
     def put(self, number: int, batch: bytes) -> None:
         """Takes the batch numbered `last_number + 1`."""
-        with self.changed:
+        with self._lock:
             if self._end is None and not self.deleted:
                 self._memory[number] = batch
                 self._memory_bytes += len(batch)
                 self.last_number = number
-                self.changed.notify_all()
+                self.changes.notify()
 
     def end(self, end: Any) -> None:
-        with self.changed:
+        with self._lock:
             self._end = Record(Kind.END, self.last_number + 1, end.SerializeToString())
-            self.changed.notify_all()
+            self.changes.notify()
 
     def read(self, number: int, reader: SegmentReader) -> Record | None:
-        with self.changed:
+        with self._lock:
             if number > self.last_number:
                 return self._end
             if number in self._memory:
@@ -84,7 +89,7 @@ class Outbox:
         return number <= self.last_number or self._end is not None
 
     def acknowledge(self, response: Any) -> None:
-        with self.changed:
+        with self._lock:
             self.run_id = response.run_id or self.run_id
             self.stop_reason = response.stop.reason if response.HasField("stop") else None
             self.durable_number = max(self.durable_number, response.durable_number)
@@ -92,17 +97,9 @@ class Outbox:
             self._forget_through(min(self.durable_number, self.last_number))
 
     def refuse(self, *, deleted: bool) -> None:
-        with self.changed:
+        with self._lock:
             self.refused, self.deleted = True, deleted
             self._forget_through(self.last_number if deleted else 0)
-
-    def wait(self, condition: Callable[[], bool], timeout: float | None) -> bool:
-        with self.changed:
-            return self.changed.wait_for(condition, timeout)
-
-    def wake(self) -> None:
-        with self.changed:
-            self.changed.notify_all()
 
     def batches_in_memory(self) -> int:
         return len(self._memory)
@@ -161,11 +158,18 @@ class Outbox:
             finally:
                 self.folder.unlock()
 
+    def _fits(self, size: int, memory_share: float, spool_share: float) -> bool:
+        in_memory = self._memory_bytes + size
+        return (
+            in_memory <= memory_share * self._limits.memory_bytes
+            and in_memory + self._segments.size <= spool_share * self._limits.spool_bytes
+        )
+
     def _forget_through(self, number: int) -> None:
         while self._left_memory < number:
             self._left_memory += 1
-            self._memory_bytes -= len(self._memory.pop(self._left_memory))
-        self.changed.notify_all()
+            self._memory_bytes -= len(self._memory.pop(self._left_memory, b""))
+        self.changes.notify()
 
     def _update_disk(self) -> None:
         if self.deleted:
@@ -174,7 +178,8 @@ class Outbox:
                 self.folder.remove()
             self._created = False
             return
-        if not self._created or (self.spool_failed and self._sending and not self.folder.exists()):
+        if not self._created or (self._sending and not self.folder.exists()):  # Temporary folders do get cleaned.
+            self._segments.close()
             self.folder.create(self.header, sending=self._sending)
             self._created, self._saved_run_id = True, ""
         if self._sending and (run_id := self.run_id) != self._saved_run_id:
@@ -187,7 +192,7 @@ class Outbox:
         for number in range(self._left_memory + 1, self.last_number + 1):
             if (batch := self._memory.get(number)) is not None:
                 self._segments.append(Record(Kind.BATCH, number, batch))
-                with self.changed:
+                with self._lock:
                     self._forget_through(number)
         if end is not None and not self._end_spooled:
             self._segments.append(end)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import queue
 import threading
 import time
@@ -14,40 +15,117 @@ from typing import Any, NamedTuple
 from outfeed._batch import Row
 from outfeed._entries import ConfigEntry, Entry
 from outfeed._packer import Packer
+from outfeed._waiting import Changes, Flag
 
-_ITEM_BYTES = 128  # About what a queued number takes.
+_NUMBER_BYTES = 128  # About what a queued number takes.
 _MAX_CREDIT = 1 << 17
+_LARGE_BYTES = 1 << 18
+
+StartThread = Callable[[str, Callable[[], None]], None]
+
+
+class _Lane:
+    """Entries of one class of size, with a thread for those that must wait. It keeps them in order."""
+
+    def __init__(self, name: str, max_bytes: int, pack: Callable[[Entry], None], start_thread: StartThread) -> None:
+        self.max_bytes = max_bytes
+        self.bytes = 0  # Of its entries that are not packed yet, whether or not they are waiting here.
+        self.waiting: deque[_Queued | Callable[[], None]] = deque()
+        self._pack = pack
+        self._start: Callable[[], None] | None = lambda: start_thread(name, self._run)
+        self._changes = Changes()
+        self._stopping = False
+
+    def add(self, item: _Queued | Callable[[], None]) -> None:
+        if self._start is not None:
+            self._start()
+            self._start = None
+        self.waiting.append(item)
+        self._changes.notify()
+
+    def then(self, action: Callable[[], None]) -> None:
+        """Calls it once those that are now waiting have been packed."""
+        if self.waiting:
+            self.add(action)
+        else:
+            action()
+
+    def stop(self) -> list[Entry]:
+        self._stopping = True
+        self._changes.notify()
+        return [item.entry for item in self.waiting.copy() if isinstance(item, _Queued)]
+
+    def _run(self) -> None:
+        while self._changes.wait_for(lambda: self._stopping or bool(self.waiting), None) and not self._stopping:
+            self._take_one()
+
+    def _take_one(self) -> None:
+        item = self.waiting[0]
+        try:
+            if isinstance(item, _Queued):
+                self._pack(item.entry)
+            else:
+                item()
+        finally:
+            self.waiting.popleft()
+            self.bytes -= item.size if isinstance(item, _Queued) else 0
+
+
+class _Queued(NamedTuple):
+    entry: Entry
+    size: int
+    lane: _Lane
 
 
 class LogQueue:
-    """`items`, `credit` and `attend` are public so that `Run.log` can do what `put_row` does without a call.
+    """Putting takes no lock, so it is safe in a signal handler and under Ctrl-C.
 
-    Putting takes no lock, so it is safe in a signal handler and under Ctrl-C. Two threads empty the queue: `run` packs
-    whatever is quick, and passes the rest to `run_slow`, so that neither a busy device nor a large summary delays other
-    points. An `immediate` queue has no `run`; it packs within each call.
+    `run` packs whatever is quick and leaves the rest to two lanes, so that a busy device delays only its own values,
+    and a large tensor only large tensors. Given `hand_over`, there is no `run`: each call packs, then calls that.
+    `items`, `credit` and `attend` are public so that `Run.log` can do what `put_row` does without a call.
     """
 
-    def __init__(self, packer: Packer, max_bytes: int, immediate: Callable[[], None] | None) -> None:
+    def __init__(
+        self, packer: Packer, max_bytes: int, start_thread: StartThread, hand_over: Callable[[], None] | None
+    ) -> None:
         self.items: deque[Any] = deque()
         self.credit = 0
         self.closed = False
         self._packer = packer
-        self._max_bytes = max_bytes
-        self._full_credit = min(_MAX_CREDIT, max_bytes // _ITEM_BYTES)
-        self._immediate = immediate
-        self._entry_bytes = 0
+        self._hand_over = hand_over
+        self._full_credit = min(_MAX_CREDIT, max_bytes // 8 // _NUMBER_BYTES)
+        self._small = _Lane("packer of device values", max_bytes // 8, self._pack_waiting, start_thread)
+        self._large = _Lane("packer of large values", max_bytes * 3 // 4, self._pack_waiting, start_thread)
         self._order = 0
         self._asleep = True
         self._stopping = False
         self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._slow_bell: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._slow: deque[tuple[Entry | threading.Event, int]] = deque()
         self._draining = threading.RLock()
         self._in_drain = False
 
+    def has_room(self, size: int) -> bool:
+        """For a raw tensor. Some is kept back for what cannot be summarised."""
+        lane = self._lane(size)
+        return lane.bytes + size <= lane.max_bytes * 3 // 4
+
+    def put_row(self, row: Row) -> None:
+        self._append(row, len(row[0]) + 4)
+
+    def put(self, entry: Entry) -> None:
+        """The last entry to be admitted may overrun the limit, or else a larger one could never be logged."""
+        size = entry.nbytes()
+        lane = self._lane(size)
+        if lane.bytes > lane.max_bytes and not isinstance(entry, ConfigEntry):
+            self._packer.drop(entry)
+            return
+        lane.bytes += size
+        # Entries cost credit by their size too, so that a burst of them yields to the packer before it meets a limit.
+        self._append(_Queued(entry, size, lane), 8 + 2 * self._full_credit * size // max(1, lane.max_bytes))
+
     def attend(self) -> None:
-        if self._immediate is not None:
-            self._drain_now(self._immediate)
+        """Called when the credit has run out."""
+        if self._hand_over is not None:
+            self._drain_now(self._hand_over)
             return
         self._bell.put(None)
         if self._asleep:
@@ -59,49 +137,22 @@ class LogQueue:
             if self.credit >= 0:
                 return
 
-    def has_room(self, size: int) -> bool:
-        """For a raw tensor. Some is kept back for summaries."""
-        return self._entry_bytes + size <= self._max_bytes * 3 // 4
-
-    def put_row(self, row: Row) -> None:
-        self._append(row, len(row[0]) + 4)
-
-    def put(self, entry: Entry) -> None:
-        """One entry at a time may be larger than the limit, since a tensor on a device cannot be summarised first."""
-        size = entry.nbytes()
-        if self._entry_bytes > self._max_bytes and not isinstance(entry, ConfigEntry):
-            self._packer.drop(entry)
-            return
-        self._entry_bytes += size
-        self._append(_Queued(entry, size), 64)
-
-    def _append(self, item: Any, cost: int) -> None:
-        self.items.append(item)
-        self.credit -= cost
-        if self.credit < 0:
-            self.attend()
-
-    def mark(self) -> threading.Event:
-        """An event that is set once all that is now queued has been packed."""
-        event = threading.Event()
-        self.items.append(event)
-        if self._immediate is not None:
-            self._drain_now(self._immediate)
+    def mark(self) -> Flag:
+        """A flag that is set once all that is now queued has been packed."""
+        flag = Flag()
+        self.items.append(flag)
+        if self._hand_over is not None:
+            self._drain_now(self._hand_over)
         else:
             self._bell.put(None)
-        return event
+        return flag
 
     def stop(self) -> None:
-        """Ends both threads. Entries that are still waiting count as dropped."""
+        """Ends the threads. Entries that are still waiting count as dropped."""
         self._stopping = True
         self._bell.put(None)
-        self._slow_bell.put(None)
-        for entry, _ in self._slow.copy():
-            if isinstance(entry, Entry):
-                self._packer.drop(entry)
-
-    def has_slow_entries(self) -> bool:
-        return bool(self._slow)
+        for entry in (*self._small.stop(), *self._large.stop()):
+            self._packer.drop(entry, "the run was closed before a device or the CPU had finished with it")
 
     def run(self, linger_seconds: Callable[[], float]) -> None:
         while not self._stopping:
@@ -117,30 +168,26 @@ class LogQueue:
                 while True:
                     self._bell.get_nowait()
 
-    def run_slow(self) -> None:
-        while not self._stopping:
-            if not self._slow:
-                self._slow_bell.get()
-                continue
-            item, size = self._slow[0]
-            try:
-                if isinstance(item, Entry):
-                    self._packer.pack([item])
-                    if self._immediate is not None:
-                        self._immediate()
-            finally:
-                self._slow.popleft()
-                self._entry_bytes -= size
-            if isinstance(item, threading.Event):
-                item.set()
-            del item
+    def _lane(self, size: int) -> _Lane:
+        return self._large if size > min(_LARGE_BYTES, self._small.max_bytes // 16) else self._small
+
+    def _append(self, item: Any, cost: int) -> None:
+        self.items.append(item)
+        self.credit -= cost
+        if self.credit < 0:
+            self.attend()
+
+    def _pack_waiting(self, entry: Entry) -> None:
+        for _ in self._packer.pack_patiently(entry):
+            if self._hand_over is not None:
+                self._hand_over()
 
     def _drain_now(self, after: Callable[[], None]) -> None:
         with self._draining:
             if self._in_drain:
                 return  # A signal handler has interrupted the loop below, which will see its item.
-            self._in_drain = True
             try:
+                self._in_drain = True
                 while self.items:
                     self._drain()
                     after()
@@ -150,39 +197,36 @@ class LogQueue:
     def _drain(self) -> None:
         take = self.items.popleft
         quick: list[Any] = []
-        quick_bytes = 0
-        marks = []
+        taken: list[_Queued] = []
+        marks: list[Flag] = []
         for kind, group in groupby([take() for _ in range(len(self.items))], type):
             items = list(group)
             if kind is tuple:
                 quick.append((self._order, items))
-            elif kind is threading.Event:
+            elif kind is Flag:
                 marks += items
             else:
-                for order, (entry, size) in enumerate(items, self._order):
-                    entry.order = order
-                    # Entries keep their order among themselves.
-                    if isinstance(entry, ConfigEntry) or (not self._slow and self._packer.is_quick(entry)):
-                        quick.append(entry)
-                        quick_bytes += size
+                for order, item in enumerate(items, self._order):
+                    item.entry.order = order
+                    if self._is_quick(item):
+                        quick.append(item.entry)
+                        taken.append(item)
                     else:
-                        self._pass_on(entry, size)
+                        item.lane.add(item)
             self._order += len(items)
         try:
             self._packer.pack(quick)
         finally:
-            self._entry_bytes -= quick_bytes
-        for mark in marks:
-            if self._slow:
-                self._pass_on(mark, 0)
-            else:
-                mark.set()
+            for item in taken:
+                item.lane.bytes -= item.size
+            for mark in marks:
+                self._small.then(functools.partial(self._large.then, mark.set))
 
-    def _pass_on(self, item: Entry | threading.Event, size: int) -> None:
-        self._slow.append((item, size))
-        self._slow_bell.put(None)
-
-
-class _Queued(NamedTuple):
-    entry: Entry
-    size: int
+    def _is_quick(self, item: _Queued) -> bool:
+        if isinstance(item.entry, ConfigEntry):
+            return True
+        try:
+            fits = item.lane is self._small or self._packer.may_send_raw(item.lane.bytes)
+            return fits and not item.lane.waiting and item.entry.ready()
+        except Exception:
+            return False  # Packing it will report why.

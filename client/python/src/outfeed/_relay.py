@@ -19,6 +19,7 @@ from outfeed._errors import Error
 from outfeed._ingest import Backoff
 from outfeed._outbox import Outbox
 from outfeed._spool import SpoolFolder
+from outfeed._waiting import Flag
 from outfeed._warner import Warner
 
 _POLL_SECONDS = 0.05
@@ -33,7 +34,7 @@ class Relay:
         self._outbox = outbox
         self._token = token
         self._warner = warner
-        self._stopping = threading.Event()
+        self._stopping = Flag()
 
     def hurry(self, seconds: float) -> None:
         pass  # The helper never waits long.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from typing import Any
 
@@ -11,6 +10,7 @@ from outfeed._connection import Connection
 from outfeed._ingest import FINAL_ERRORS, Backoff, ingest
 from outfeed._outbox import Outbox
 from outfeed._records import Record, SegmentReader
+from outfeed._waiting import Flag
 from outfeed._warner import Warner
 
 _HEARTBEAT_SECONDS = 10
@@ -27,8 +27,10 @@ class _OutboxSource:
     def read(self, number: int) -> Record | None:
         return self._outbox.read(number, self._reader)
 
-    def wait(self, number: int, broken: threading.Event) -> bool:
-        return self._outbox.wait(lambda: self._outbox.has_record(number) or broken.is_set(), _HEARTBEAT_SECONDS)
+    def wait(self, number: int, broken: Flag) -> bool:
+        return self._outbox.changes.wait_for(
+            lambda: self._outbox.has_record(number) or broken.is_set(), _HEARTBEAT_SECONDS
+        )
 
     def acknowledge(self, response: Any) -> None:
         self.answered = True
@@ -43,7 +45,7 @@ class Sender:
         self._connection = Connection(outbox.header.server, token)
         self._warner = warner
         self._source = _OutboxSource(outbox)
-        self._stopping = threading.Event()
+        self._stopping = Flag()
         self._hurry_until = 0.0
 
     @property
@@ -73,7 +75,7 @@ class Sender:
             if self.connected and (outbox.durable_number > durable_before or time.monotonic() - began > 5):
                 backoff = Backoff()
             self._source = _OutboxSource(outbox)
-            outbox.wake()
+            outbox.changes.notify()
             if not (outbox.ended or outbox.refused):
                 self._pause(backoff.next_delay())
         self._connection.close()

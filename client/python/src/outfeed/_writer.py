@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import threading
 import time
@@ -25,6 +24,7 @@ from outfeed._sender import Sender
 from outfeed._spool import Header, SpoolFolder
 from outfeed._system import SystemSampler
 from outfeed._values import valid_text
+from outfeed._waiting import Deadline, Flag
 from outfeed._warner import Warner
 
 # Together these keep a point's way to the spool well under 250 ms.
@@ -71,14 +71,6 @@ class Settings:
         return replace(self, identity=identity)
 
 
-class _Deadline:
-    def __init__(self, timeout: float | None) -> None:
-        self._at = time.monotonic() + (math.inf if timeout is None else timeout)
-
-    def left(self) -> float:
-        return max(0.0, min(self._at - time.monotonic(), 1e8))
-
-
 class Writer:
     """A child on its rank's host only writes the spool, within each call, and starts no thread unless it must."""
 
@@ -92,14 +84,12 @@ class Writer:
 
         header = Header(identity, settings.server)
         folder = SpoolFolder(settings.spool_root / (identity.parent_id or identity.id) / identity.id)
-        # Half the memory is for snapshots that wait to be packed, and the outbox keeps raw tensors within the other.
         self.outbox = Outbox(folder, header, settings.limits, self.warner, sending=sending)
         self.packer = Packer(self.outbox, self.warner)
-        self.queue = LogQueue(
-            self.packer, settings.limits.memory_bytes // 2, self._hand_over if self.hands_over else None
-        )
+        hand_over = self._hand_over if self.hands_over else None
+        self.queue = LogQueue(self.packer, settings.limits.memory_bytes // 2, self._start, hand_over)
 
-        self._stopping = threading.Event()
+        self._stopping = Flag()
         self._closing = threading.RLock()
         self._delivered: bool | None = None
         self._threads: dict[str, threading.Thread] = {}
@@ -112,7 +102,6 @@ class Writer:
         self._start(
             "packer", lambda: self.queue.run(lambda: _LINGER_SECONDS if sender.connected else _OFFLINE_LINGER_SECONDS)
         )
-        self._start("slow packer", self.queue.run_slow)
         self._start("spooler", self._spool_continually)
         self._start("sender", sender.run)
         self._start("syncer", lambda: self._every(_SYNC_SECONDS, self._sync))
@@ -131,7 +120,7 @@ class Writer:
     def flush(self, timeout: float | None) -> bool:
         if self._delivered is not None:
             return self._delivered
-        deadline = _Deadline(timeout)
+        deadline = Deadline(timeout)
         packed = self.queue.mark()
         while not packed.wait(min(deadline.left(), 0.1)):
             if not deadline.left() or self._stopping.is_set():
@@ -143,7 +132,7 @@ class Writer:
         return self._await(lambda: self.outbox.durable_number >= number, deadline)
 
     def close(self, outcome: str, message: str, timeout: float | None) -> bool:
-        deadline, grace = _Deadline(timeout), _Deadline(_GRACE_SECONDS)
+        deadline, grace = Deadline(timeout), Deadline(_GRACE_SECONDS)
         if not self._closing.acquire(timeout=deadline.left()):
             return False
         try:
@@ -156,7 +145,7 @@ class Writer:
         finally:
             self._closing.release()
 
-    def _close(self, end: Any, deadline: _Deadline, grace: _Deadline) -> None:
+    def _close(self, end: Any, deadline: Deadline, grace: Deadline) -> None:
         delivered = False
         try:
             self.queue.mark().wait(max(deadline.left(), grace.left()))
@@ -174,14 +163,14 @@ class Writer:
         if not (delivered or self.hands_over or self.outbox.deleted):
             self._report_undelivered()
 
-    def _await(self, condition: Callable[[], bool], deadline: _Deadline) -> bool:
+    def _await(self, condition: Callable[[], bool], deadline: Deadline) -> bool:
         """Waits for the server to meet the condition, and for the spools of children and earlier starts."""
         outbox = self.outbox
         round_number = self._courier.ask() if self._courier else 0
         while not (condition() or outbox.refused or self._stopping.is_set()):
             if self._sender:
                 self._sender.hurry(1)
-            outbox.wait(
+            outbox.changes.wait_for(
                 lambda: condition() or outbox.refused, min(deadline.left(), 0.5 if self._sender else _POLL_SECONDS)
             )
             if self.hands_over:
@@ -192,17 +181,17 @@ class Writer:
             return False
         return self._courier is None or self._courier.settle(round_number, max(deadline.left(), _POLL_SECONDS))
 
-    def _shut_down(self, grace: _Deadline) -> None:
+    def _shut_down(self, grace: Deadline) -> None:
         self._stopping.set()
-        self.outbox.wake()
+        self.outbox.changes.notify()
         if self.hands_over and self.outbox.last_number:
             with contextlib.suppress(OSError):
                 self.outbox.close_spool()
         for part in (self._sender, self._courier):
             if part is not None:
                 part.stop()
-        soon = _Deadline(0.25)
-        for name, thread in self._threads.items():
+        soon = Deadline(0.25)
+        for name, thread in self._threads.copy().items():
             if thread.is_alive():
                 thread.join(max(soon.left(), grace.left() if name == "spooler" else 0))
 
@@ -220,8 +209,6 @@ class Writer:
         if self.outbox.last_number:
             self._poll(at_most_every=0.1)
             self.outbox.spool()
-        if self.queue.has_slow_entries() and "slow packer" not in self._threads:
-            self._start("slow packer", self.queue.run_slow)
 
     def _poll(self, at_most_every: float = 0) -> None:
         if not at_most_every or time.monotonic() >= self._next_poll:
@@ -233,7 +220,7 @@ class Writer:
         outbox = self.outbox
         while not self._stopping.is_set():
             outbox.spool()
-            outbox.wait(lambda: outbox.needs_spooling() or self._stopping.is_set(), None)
+            outbox.changes.wait_for(lambda: outbox.needs_spooling() or self._stopping.is_set(), None)
             # A batch that is acknowledged meanwhile never touches the disk.
             self._stopping.wait(1 if outbox.spool_failed else _SPOOL_DELAY_SECONDS)
         with contextlib.suppress(OSError):
