@@ -1,7 +1,13 @@
 version: v2
 modules:
   - path: proto
-lint:
-  use: [STANDARD]
-breaking:
-  use: [FILE]
+    lint:
+      use: [STANDARD]
+    breaking:
+      use: [FILE]
+  # The server's private messages lie beside the code that uses them.
+  - path: .
+    includes: [server]
+    lint:
+      use: [BASIC]
+      except: [PACKAGE_DIRECTORY_MATCH, PACKAGE_SAME_DIRECTORY]

@@ -26,3 +26,10 @@ cc_library(
         "@conda//:protobuf",
     ],
 )
+
+cc_library(
+    name = "address",
+    srcs = ["address.cc"],
+    hdrs = ["address.h"],
+    deps = ["@conda//:absl"],
+)

@@ -43,6 +43,7 @@ absl::Status WorkPool::TrySubmit(size_t bytes, absl::AnyInvocable<void() &&> tas
                           options_.name, options_.max_queued_bytes));
     }
     queued_bytes_ += bytes;
+    ++unfinished_;
     queue_.push_back({bytes, std::move(task)});
   }
   wake_.Signal();
@@ -52,6 +53,7 @@ absl::Status WorkPool::TrySubmit(size_t bytes, absl::AnyInvocable<void() &&> tas
 void WorkPool::Submit(absl::AnyInvocable<void() &&> task) {
   {
     absl::MutexLock lock(mutex_);
+    ++unfinished_;
     queue_.push_back({0, std::move(task)});
   }
   wake_.Signal();
@@ -81,6 +83,11 @@ bool WorkPool::has_backlog() {
   return !queue_.empty();
 }
 
+void WorkPool::WaitUntilIdle() {
+  const auto idle = [this] { return unfinished_ == 0; };
+  absl::MutexLock lock(mutex_, absl::Condition(&idle));
+}
+
 void WorkPool::Work() {
   pthread_setname_np(pthread_self(), options_.name.substr(0, 15).c_str());
   if (options_.niceness != 0) {
@@ -97,7 +104,9 @@ void WorkPool::Work() {
       queue_.pop_front();
       queued_bytes_ -= task.bytes;
     }
-    std::move(task.run)();
+    std::exchange(task.run, nullptr)();
+    absl::MutexLock lock(mutex_);
+    --unfinished_;
   }
 }
 

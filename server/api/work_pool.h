@@ -46,6 +46,9 @@ class WorkPool {
   // Whether tasks are waiting for a thread.
   bool has_backlog();
 
+  // Returns once no task is queued or running.
+  void WaitUntilIdle();
+
  private:
   struct Task {
     size_t bytes = 0;
@@ -59,6 +62,8 @@ class WorkPool {
   absl::CondVar wake_;
   std::deque<Task> queue_ ABSL_GUARDED_BY(mutex_);
   size_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Tasks that are queued or running.
+  size_t unfinished_ ABSL_GUARDED_BY(mutex_) = 0;
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> threads_;
 };

@@ -29,6 +29,7 @@ inline constexpr char kPendingTag = 'p';
 
 // A run's own partition.
 inline std::string RunPartition(std::string_view run_id) { return absl::StrCat("run/", run_id); }
+inline constexpr char kClearedTag = 'b';
 inline constexpr char kConfigTag = 'c';
 inline constexpr char kGapTag = 'g';
 inline constexpr char kRunTag = 'm';
@@ -50,10 +51,13 @@ struct ShardId {
   }
 };
 inline constexpr char kChunkTag = 'c';
+inline constexpr char kDerivedTag = 'd';
+inline constexpr char kEmissionsTag = 'e';
 inline constexpr char kIntentTag = 'i';
 inline constexpr char kJournalTag = 'j';
 inline constexpr char kManifestTag = 'm';
 inline constexpr char kSegmentTag = 's';
+inline constexpr char kEvaluationDetailTag = 'x';
 
 }  // namespace outfeed
 

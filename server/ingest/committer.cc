@@ -1,0 +1,69 @@
+#include "server/ingest/committer.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "server/log/log.h"
+
+namespace outfeed {
+namespace {
+
+// What a submission costs besides its entries, so that empty ones fill the queue too.
+constexpr size_t kSubmissionBytes = 256;
+
+}  // namespace
+
+Committer::Committer(Store& store, size_t max_queued_bytes)
+    : store_(store), max_queued_bytes_(max_queued_bytes), thread_([this] { Work(); }) {}
+
+Committer::~Committer() {
+  {
+    absl::MutexLock lock(mutex_);
+    closing_ = true;
+  }
+  wake_.Signal();
+  thread_.join();
+}
+
+bool Committer::Submit(std::shared_ptr<Submitter> submitter, std::vector<Store::Entry> entries) {
+  absl::MutexLock lock(mutex_);
+  if (next_.submissions.empty()) wake_.Signal();
+  ++next_.submissions[std::move(submitter)];
+  next_.bytes += kSubmissionBytes;
+  for (Store::Entry& entry : entries) {
+    next_.bytes += entry.value.size();
+    next_.entries.push_back(std::move(entry));
+  }
+  return next_.bytes < max_queued_bytes_;
+}
+
+void Committer::WaitUntilIdle() {
+  const auto idle = [this] { return next_.submissions.empty() && !committing_; };
+  absl::MutexLock lock(mutex_, absl::Condition(&idle));
+}
+
+void Committer::Work() {
+  pthread_setname_np(pthread_self(), "commit");
+  bool failing = false;
+  while (true) {
+    Group group;
+    {
+      absl::MutexLock lock(mutex_);
+      committing_ = false;
+      while (next_.submissions.empty() && !closing_) wake_.Wait(&mutex_);
+      if (next_.submissions.empty()) return;
+      group = std::exchange(next_, {});
+      committing_ = true;
+    }
+    const absl::Status status = store_.Insert(group.entries);
+    if (!group.entries.empty() && std::exchange(failing, !status.ok()) == status.ok()) {
+      failing ? LogError(absl::StrCat("batches cannot be stored: ", status.message()))
+              : LogInfo("batches are being stored again");
+    }
+    for (const auto& [submitter, count] : group.submissions) submitter->OnCommitted(status, count);
+  }
+}
+
+}  // namespace outfeed

@@ -1,0 +1,112 @@
+#include "server/ingest/unary_ingest.h"
+
+#include <map>
+#include <utility>
+
+#include "absl/hash/hash.h"
+#include "absl/random/random.h"
+#include "absl/strings/str_format.h"
+#include "status/macros.h"
+
+namespace outfeed {
+namespace {
+
+std::string NewLogWriterId() {
+  absl::BitGen random;
+  return absl::StrFormat("log-%016x", absl::Uniform<uint64_t>(random));
+}
+
+template <typename Value>
+std::map<std::string_view, const Value*> ByName(
+    const google::protobuf::Map<std::string, Value>& values) {
+  std::map<std::string_view, const Value*> sorted;
+  for (const auto& [name, value] : values) sorted[name] = &value;
+  return sorted;
+}
+
+v1::Batch BatchOf(const v1::LogRequest& request, absl::Time now) {
+  const int64_t time_ms = request.has_time_ms() ? request.time_ms() : absl::ToUnixMillis(now);
+  v1::Batch batch;
+  v1::ScalarRows& rows = *batch.mutable_scalars();
+  rows.add_steps(request.step());
+  rows.add_times_ms(time_ms);
+  rows.add_sizes(request.values_size());
+  if (request.has_epoch()) rows.add_epochs(request.epoch());
+  if (request.has_count()) rows.add_counts(request.count());
+  for (const auto& [name, value] : ByName(request.values())) {
+    rows.add_name_indexes(batch.names_size());
+    rows.add_values(*value);
+    batch.add_names(name);
+  }
+  for (const auto& [name, tensor] : ByName(request.tensors())) {
+    v1::TensorRecord& record = *batch.add_tensors();
+    record.set_name_index(batch.names_size());
+    record.set_step(request.step());
+    if (request.has_epoch()) record.set_epoch(request.epoch());
+    record.set_time_ms(time_ms);
+    *record.mutable_tensor() = *tensor;
+    *record.mutable_mask() = request.mask();
+    batch.add_names(name);
+  }
+  return batch;
+}
+
+}  // namespace
+
+UnaryIngest::UnaryIngest(const IngestParts& parts)
+    : parts_(parts), log_writer_id_(NewLogWriterId()) {}
+
+absl::Status UnaryIngest::Commit(WriterConnection& connection, v1::Batch batch,
+                                 v1::IngestResponse& state) {
+  OUTFEED_ASSIGN_OR_RETURN(const PreparedBatch prepared, connection.Prepare(std::move(batch)));
+  OUTFEED_RETURN_IF_ERROR(parts_.catalog.store().Insert(prepared.entries));
+  parts_.sealer.NoteBatches(connection.enrolment().shard(), 1, prepared.bytes());
+  state.set_durable_number(prepared.number);
+  if (!prepared.rejection.empty()) {
+    v1::Rejection& rejection = *state.add_rejections();
+    rejection.set_number(prepared.number);
+    rejection.set_reason(prepared.rejection);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UnaryIngest::Write(const v1::WriteRequest& request, v1::WriteResponse& response) {
+  OUTFEED_ASSIGN_OR_RETURN(auto connection,
+                           WriterConnection::Open(parts_, request.hello(), parts_.catalog.Now()));
+  v1::IngestResponse& state = *response.mutable_state() = connection.greeting();
+  for (const v1::Batch& batch : request.batches()) {
+    OUTFEED_RETURN_IF_ERROR(Commit(connection, batch, state));
+  }
+  if (!request.has_end()) return absl::OkStatus();
+  state.set_ended(true);
+  return connection.End(request.end());
+}
+
+absl::Status UnaryIngest::Log(const v1::LogRequest& request, v1::LogResponse& response) {
+  if (request.values().empty() && request.tensors().empty()) {
+    return absl::InvalidArgumentError("there is nothing to log; give `values` or `tensors`");
+  }
+  v1::Batch batch = BatchOf(request, parts_.catalog.Now());
+  const Faults faults = CleanBatch(batch, [](const auto&) { return absl::OkStatus(); });
+  if (!faults.reasons.empty()) return absl::InvalidArgumentError(faults.reasons);
+
+  v1::Hello hello;
+  v1::Writer& writer = *hello.mutable_writer();
+  writer.set_id(log_writer_id_);
+  writer.set_run(request.run());
+  writer.set_kind(v1::WRITER_KIND_SIDE_JOB);
+  writer.set_rank(request.rank());
+  // The lock goes by the run's id, since a run that is being renamed answers to two names.
+  OUTFEED_ASSIGN_OR_RETURN(const Enrolment seat, parts_.catalog.Enrol(hello, parts_.catalog.Now()));
+  hello.set_run_id(seat.run_id);
+  absl::MutexLock lock(
+      log_mutexes_[absl::HashOf(seat.run_id, request.rank()) % log_mutexes_.size()]);
+  OUTFEED_ASSIGN_OR_RETURN(auto connection,
+                           WriterConnection::Open(parts_, hello, parts_.catalog.Now()));
+  v1::IngestResponse state = connection.greeting();
+  if (state.has_stop()) *response.mutable_stop() = state.stop();
+  batch.set_number(state.durable_number() + 1);
+  return Commit(connection, std::move(batch), state);
+}
+
+}  // namespace outfeed

@@ -1,0 +1,84 @@
+#ifndef OUTFEED_SERVER_INGEST_WRITER_CONNECTION_H_
+#define OUTFEED_SERVER_INGEST_WRITER_CONNECTION_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "outfeed/v1/ingest.pb.h"
+#include "server/evaluation/evaluator.h"
+#include "server/ingest/batch_check.h"
+#include "server/runs/catalog.h"
+#include "server/series/sealer.h"
+
+namespace outfeed {
+
+// What ingest works with.
+struct IngestParts {
+  Catalog& catalog;
+  Sealer& sealer;
+  Evaluator& evaluator;
+};
+
+// What remains to be inserted for a batch to be durable.
+struct PreparedBatch {
+  uint64_t number = 0;
+  // Empty for a batch that was taken before.
+  std::vector<Store::Entry> entries;
+  // Empty if all of it was valid.
+  std::string rejection;
+
+  size_t bytes() const;
+};
+
+// One connection of a writer, by stream or by unary call. One thread at a time may call it, and
+// calls block. Several connections of one writer may be open at once, here or on other servers:
+// they store the same values under the same keys.
+class WriterConnection {
+ public:
+  static absl::StatusOr<WriterConnection> Open(const IngestParts& parts, const v1::Hello& hello,
+                                               absl::Time received);
+
+  const Enrolment& enrolment() const { return enrolment_; }
+  // The first response.
+  const v1::IngestResponse& greeting() const { return greeting_; }
+
+  // These three fail if a number is left out or the store fails. Once one has succeeded, its
+  // entries must be inserted before any later one's are acknowledged.
+  //
+  // `encoded` is `batch` as it arrived, or empty.
+  absl::StatusOr<PreparedBatch> Prepare(v1::Batch batch, std::string_view encoded = {});
+  absl::StatusOr<PreparedBatch> PrepareSkip(const v1::Skip& skip);
+  // For a batch of which nothing can be read.
+  absl::StatusOr<PreparedBatch> PrepareRejection(uint64_t number, const std::string& reason);
+
+  // Notes that the writer is alive.
+  absl::Status Touch();
+
+  // Once all its batches are durable.
+  absl::Status End(const v1::End& end);
+
+ private:
+  WriterConnection(const IngestParts& parts, Enrolment enrolment)
+      : parts_(parts), enrolment_(std::move(enrolment)) {}
+
+  Store& store() const { return parts_.catalog.store(); }
+  absl::Status CheckOrder(uint64_t first, uint64_t last) const;
+  absl::Status ApplyConfig(const v1::Batch& batch, Faults& faults);
+  PreparedBatch Journal(uint64_t last, std::string_view batch);
+
+  IngestParts parts_;
+  Enrolment enrolment_;
+  ShardScheduler::Lease lease_;
+  v1::IngestResponse greeting_;
+  // The highest number that is durable or prepared.
+  uint64_t taken_ = 0;
+  absl::Time touched_;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_INGEST_WRITER_CONNECTION_H_

@@ -1,0 +1,60 @@
+#include "server/query/scope.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "server/runs/user_text.h"
+
+namespace outfeed {
+namespace {
+
+constexpr size_t kMaxPatternBytes = 1024;
+
+}  // namespace
+
+absl::StatusOr<Scope> Scope::Open(const QueryParts& parts, const Call& call, std::string_view run,
+                                  const v1::Selection& selection) {
+  OUTFEED_ASSIGN_OR_RETURN(RunView view, parts.catalog.View(run));
+  Scope scope(parts, call, std::move(view));
+  Box& box = scope.box_;
+  if (selection.has_rank()) scope.rank_ = selection.rank();
+  if (selection.has_first_step()) box.step.low = selection.first_step();
+  if (selection.has_last_step()) box.step.high = selection.last_step();
+  if (selection.has_first_time_ms()) box.time_ms.low = selection.first_time_ms();
+  if (selection.has_last_time_ms()) box.time_ms.high = selection.last_time_ms();
+  if (selection.has_epoch()) box.epoch = {selection.epoch(), selection.epoch()};
+  if (selection.attempt_id().empty()) return scope;
+
+  const auto& attempts = scope.run_.attempts;
+  const auto attempt = std::ranges::find(attempts, selection.attempt_id(), &AttemptInfo::id);
+  if (attempt == attempts.end()) {
+    return absl::NotFoundError(absl::StrCat("the run ", Quoted(run), " has no attempt ",
+                                            Quoted(selection.attempt_id()),
+                                            "; `outfeed show` lists its attempts"));
+  }
+  scope.attempt_ = attempt - attempts.begin();
+  scope.hide_superseded_ = false;
+  return scope;
+}
+
+Box Scope::WindowOf(const WriterInfo& writer, std::optional<int64_t> superseded_from) const {
+  if (writer.rank != rank_.value_or(writer.rank)) return {};
+  if (writer.attempt != attempt_.value_or(writer.attempt)) return {};
+  Box window = box_;
+  if (hide_superseded_ && superseded_from.has_value()) {
+    if (*superseded_from == Interval::kMin) return {};
+    window.step.high = std::min(window.step.high, *superseded_from - 1);
+  }
+  if (const auto shard = after_.find(writer.seat.shard); shard != after_.end()) {
+    window.batch.low = static_cast<int64_t>(shard->second[writer.seat.slot]) + 1;
+  }
+  return window;
+}
+
+absl::Status CheckPattern(std::string_view pattern) {
+  if (pattern.size() <= kMaxPatternBytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the pattern has ", pattern.size(),
+                                                 " bytes, past the limit of ", kMaxPatternBytes));
+}
+
+}  // namespace outfeed

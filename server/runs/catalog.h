@@ -1,0 +1,89 @@
+#ifndef OUTFEED_SERVER_RUNS_CATALOG_H_
+#define OUTFEED_SERVER_RUNS_CATALOG_H_
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "outfeed/v1/ingest.pb.h"
+#include "server/runs/clock.h"
+#include "server/runs/records.pb.h"
+#include "server/runs/run_view.h"
+#include "server/store/layout.h"
+#include "server/store/store.h"
+
+namespace outfeed {
+
+// A writer's place in its run.
+struct Enrolment {
+  std::string run_id;
+  Seat seat;
+  // What to add to a time by the writer's clock.
+  absl::Duration clock_offset;
+
+  ShardId shard() const { return {run_id, seat.shard}; }
+};
+
+// The refusal that a deleted run's writers get.
+absl::Status DeletedRunError(std::string_view name);
+
+// Empty if there has never been such a run.
+absl::StatusOr<storage::RunRecord> ReadRunRecord(Store& store, std::string_view run_id);
+
+// The runs and their names. It keeps nothing in memory. Any thread may call it, and calls block.
+class Catalog {
+ public:
+  struct Entry {
+    std::string name;
+    std::string run_id;
+  };
+
+  Catalog(Store& store, Clock clock) : store_(store), clock_(std::move(clock)) {}
+
+  Store& store() const { return store_; }
+  absl::Time Now() const { return clock_(); }
+
+  // Checks a Hello that arrived at `received`, and seats its writer, creating the run if need be.
+  absl::StatusOr<Enrolment> Enrol(const v1::Hello& hello, absl::Time received);
+
+  // Of an enrolled writer, as things stand. Empty for a side job.
+  absl::StatusOr<std::string> AttemptIdOf(const v1::Writer& writer, const Enrolment& enrolment);
+
+  absl::StatusOr<std::string> IdOf(std::string_view name);
+  absl::StatusOr<RunView> View(std::string_view name);
+  absl::StatusOr<RunView> ViewById(std::string_view run_id);
+
+  // Up to `limit` names that begin with `prefix` and follow `after`, in order. After a crash, one
+  // may lead to a run that has since been deleted or renamed.
+  absl::StatusOr<std::vector<Entry>> List(std::string_view prefix, std::string_view after,
+                                          size_t limit);
+
+  // nullopt withdraws the request.
+  absl::Status SetStop(std::string_view run_id, const std::optional<std::string>& reason);
+  absl::Status Rename(std::string_view name, std::string_view new_name);
+
+  // Writes the tombstone and frees the name. The run's data is left for PurgeRun.
+  absl::Status MarkDeleted(std::string_view run_id);
+
+ private:
+  // The run that had `name` at `started`; if none had, the one that has it now or a new one.
+  absl::StatusOr<std::string> FindOrCreate(std::string_view name, absl::Time started);
+  // The run that has `name` now, or an empty id. It frees the name if that run is deleted.
+  absl::StatusOr<std::string> Holder(std::string_view name);
+  absl::Status Release(std::string_view name, std::string_view run_id, absl::Time until);
+
+  Store& store_;
+  const Clock clock_;
+  // The store's compare-and-set is what makes changes safe. These only spare a thousand ranks
+  // that start together from retrying against each other.
+  std::array<absl::Mutex, 64> enrolment_mutexes_;
+  absl::Mutex rename_mutex_;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_RUNS_CATALOG_H_

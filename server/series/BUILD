@@ -1,0 +1,116 @@
+package(default_visibility = ["//server:__subpackages__"])
+
+# Records, their summaries and their compression.
+cc_library(
+    name = "kinds",
+    srcs = [
+        "columns.cc",
+        "scalar_kind.cc",
+        "tensor_kind.cc",
+    ],
+    hdrs = [
+        "columns.h",
+        "extent.h",
+        "grid.h",
+        "scalar_kind.h",
+        "tensor_kind.h",
+    ],
+    deps = [
+        "//server/store",
+        "//tensor",
+        "@conda//:absl",
+        "@conda//:zstd",
+    ],
+)
+
+# What a shard stores.
+cc_library(
+    name = "shard",
+    srcs = [
+        "blobs.cc",
+        "fresh_streams.cc",
+        "journal.cc",
+        "manifest.cc",
+        "piece.cc",
+        "segment.cc",
+    ],
+    hdrs = [
+        "blobs.h",
+        "fresh_streams.h",
+        "journal.h",
+        "manifest.h",
+        "piece.h",
+        "segment.h",
+    ],
+    deps = [
+        ":kinds",
+        "//proto:batch_proto",
+        "//proto:tensor_conversion",
+        "//server/store",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "seal",
+    srcs = [
+        "seal.cc",
+        "spine_builder.h",
+    ],
+    hdrs = ["seal.h"],
+    deps = [
+        ":kinds",
+        ":shard",
+        "//proto:batch_proto",
+        "//server/store",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "snapshot",
+    srcs = ["snapshot.cc"],
+    hdrs = [
+        "snapshot.h",
+        "stream_reader.h",
+    ],
+    deps = [
+        ":kinds",
+        ":shard",
+        "//proto:batch_proto",
+        "//server/api:call",
+        "//server/runs:run_view",
+        "//server/runs:user_text",
+        "//server/store",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "shard_scheduler",
+    srcs = ["shard_scheduler.cc"],
+    hdrs = ["shard_scheduler.h"],
+    deps = [
+        "//server/log",
+        "//server/store",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "sealer",
+    srcs = ["sealer.cc"],
+    hdrs = ["sealer.h"],
+    deps = [
+        ":seal",
+        ":shard",
+        ":shard_scheduler",
+        "//server/runs:catalog",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)

@@ -1,0 +1,237 @@
+#include "server/series/seal.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/random/random.h"
+#include "outfeed/v1/batch.pb.h"
+#include "server/series/fresh_streams.h"
+#include "server/series/journal.h"
+#include "server/series/manifest.h"
+#include "server/series/segment.h"
+#include "server/series/spine_builder.h"
+#include "status/macros.h"
+
+namespace outfeed {
+namespace {
+
+// A stream's part in one segment.
+struct Stretch {
+  StreamHead head;
+  std::string spine;
+};
+
+absl::Status DeleteCommit(Store& store, std::string_view partition, CommitId commit) {
+  OUTFEED_RETURN_IF_ERROR(
+      store.Delete(partition, std::array{KeyRange::WithPrefix(commit.KeyPrefix(kChunkTag)),
+                                         KeyRange::WithPrefix(commit.KeyPrefix(kSegmentTag))}));
+  return store.Delete(partition, std::array{KeyRange::Only(commit.KeyPrefix(kIntentTag))});
+}
+
+// Every sealer does this before it commits. So the only winner whose intent can still exist is the
+// manifest's own, and any other intent up to the manifest's generation is a loser's.
+absl::Status SettleIntents(Store& store, std::string_view partition, const Manifest& manifest) {
+  const KeyRange decided = {Key(kIntentTag), Key(kIntentTag, manifest.commit.generation + 1)};
+  std::vector<CommitId> commits;
+  OUTFEED_RETURN_IF_ERROR(
+      store.Scan(partition, {&decided, 1}, [&](std::string_view key, std::string_view) {
+        ByteReader in(key.substr(1));
+        commits.push_back({in.BigEndian<uint64_t>(), in.BigEndian<uint64_t>()});
+        return true;
+      }));
+  for (const CommitId commit : commits) {
+    OUTFEED_RETURN_IF_ERROR(
+        commit == manifest.commit
+            ? store.Delete(partition, std::array{KeyRange::Only(commit.KeyPrefix(kIntentTag))})
+            : DeleteCommit(store, partition, commit));
+  }
+  return absl::OkStatus();
+}
+
+// Also takes the deleted segments off the manifest's list.
+absl::Status Tidy(Store& store, std::string_view partition, Manifest& manifest,
+                  absl::Time retired_before) {
+  OUTFEED_RETURN_IF_ERROR(SettleIntents(store, partition, manifest));
+  OUTFEED_RETURN_IF_ERROR(DeleteJournal(store, partition, manifest.sealed_before, manifest.sealed));
+  const auto expired = [&](const Manifest::Retired& r) { return r.since <= retired_before; };
+  for (const Manifest::Retired& segment : manifest.retired) {
+    if (!expired(segment)) continue;
+    OUTFEED_RETURN_IF_ERROR(store.Delete(
+        partition, std::array{KeyRange::WithPrefix(segment.commit.KeyPrefix(kSegmentTag))}));
+  }
+  std::erase_if(manifest.retired, expired);
+  return absl::OkStatus();
+}
+
+// Writes the blobs of one commit.
+class Folder {
+ public:
+  Folder(BlobCache& cache, const std::string& partition, CommitId commit,
+         const SealOptions& options)
+      : cache_(cache),
+        partition_(partition),
+        options_(options),
+        blobs_(cache.store(), partition, commit) {}
+
+  // Cuts fresh records into chunks. Their names must outlive this object.
+  template <typename Kind>
+  absl::Status AddFresh(FreshStreams<Kind>& streams) {
+    for (auto& [slot, by_name] : streams) {
+      for (auto& [name, stream] : by_name) {
+        SpineBuilder<Kind> builder(Shape<Kind>(), blobs_);
+        builder.Add(std::move(stream.records));
+        OUTFEED_ASSIGN_OR_RETURN(const std::vector<Piece> spine, std::move(builder).Finish());
+        Stretch& stretch = fresh_.emplace_back(StreamHead{{Kind::kTag, name, slot}, stream.first},
+                                               EncodePieces(spine));
+        for (const Piece& piece : spine) stretch.head.extent.Add(piece.extent);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Makes one segment of the fresh streams and of the manifest's last segments, as many as are not
+  // much larger. So each loose record is rewritten a logarithmic number of times, until its stream
+  // has enough for a chunk; chunks are never rewritten.
+  absl::Status Finish(Manifest& manifest, absl::Time now) {
+    if (fresh_.empty()) return absl::OkStatus();
+    uint64_t bytes = options_.page_bytes;
+    for (const Stretch& s : fresh_) bytes += s.head.key.name.size() + s.spine.size();
+    std::vector<SegmentCursor> merged;
+    while (!manifest.segments.empty() && manifest.segments.back().bytes <= 2 * bytes) {
+      const Segment last = manifest.segments.back();
+      manifest.segments.pop_back();
+      manifest.retired.push_back({last.index.commit, now});
+      bytes += last.bytes;
+      OUTFEED_ASSIGN_OR_RETURN(auto cursor, SegmentCursor::Open(cache_, partition_, last, {}));
+      merged.insert(merged.begin(), std::move(cursor));
+    }
+    OUTFEED_ASSIGN_OR_RETURN(manifest.segments.emplace_back(), WriteSegment(merged));
+    return blobs_.Flush();
+  }
+
+ private:
+  template <typename Kind>
+  TreeShape Shape() const {
+    return {Kind::kTag == ScalarKind::kTag ? options_.max_chunk_points : options_.max_chunk_tensors,
+            options_.fanout};
+  }
+
+  absl::StatusOr<Segment> WriteSegment(std::vector<SegmentCursor>& cursors) {
+    std::ranges::sort(fresh_, {}, [](const Stretch& s) { return s.head.key; });
+    SegmentWriter writer(blobs_, options_.page_bytes);
+    auto fresh = fresh_.begin();
+    while (true) {
+      std::optional<StreamKey> key;
+      if (fresh != fresh_.end()) key = fresh->head.key;
+      for (const SegmentCursor& cursor : cursors) {
+        if (!cursor.done() && (!key.has_value() || cursor.head().key < *key)) {
+          key = cursor.head().key;
+        }
+      }
+      if (!key.has_value()) return std::move(writer).Finish();
+
+      std::vector<Stretch> stretches;
+      std::vector<SegmentCursor*> taken;
+      for (SegmentCursor& cursor : cursors) {
+        if (cursor.done() || cursor.head().key != *key) continue;
+        OUTFEED_ASSIGN_OR_RETURN(std::string spine, ReadSpine(cache_, partition_, cursor.spine()));
+        stretches.push_back({cursor.head(), std::move(spine)});
+        taken.push_back(&cursor);
+      }
+      if (fresh != fresh_.end() && fresh->head.key == *key)
+        stretches.push_back(std::move(*fresh++));
+      if (stretches.size() > 1) {
+        OUTFEED_RETURN_IF_ERROR(key->kind == ScalarKind::kTag ? Join<ScalarKind>(stretches)
+                                                              : Join<TensorKind>(stretches));
+      }
+      OUTFEED_RETURN_IF_ERROR(writer.Add(stretches[0].head, stretches[0].spine));
+      for (SegmentCursor* cursor : taken) OUTFEED_RETURN_IF_ERROR(cursor->Next());
+    }
+  }
+
+  // Makes the first stretch the whole of them.
+  template <typename Kind>
+  absl::Status Join(std::vector<Stretch>& stretches) {
+    std::vector<Piece> pieces;
+    for (const Stretch& s : stretches) OUTFEED_RETURN_IF_ERROR(DecodePieces(s.spine, pieces));
+    SpineBuilder<Kind> builder(Shape<Kind>(), blobs_);
+    Extent extent;
+    for (Piece& piece : pieces) {
+      extent.Add(piece.extent);
+      OUTFEED_RETURN_IF_ERROR(builder.Add(std::move(piece)));
+    }
+    OUTFEED_ASSIGN_OR_RETURN(pieces, std::move(builder).Finish());
+    stretches[0].head.extent = extent;
+    stretches[0].spine = EncodePieces(pieces);
+    return absl::OkStatus();
+  }
+
+  BlobCache& cache_;
+  const std::string partition_;
+  const SealOptions& options_;
+  BlobWriter blobs_;
+  std::vector<Stretch> fresh_;
+};
+
+}  // namespace
+
+absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Time now,
+                                const SealOptions& options) {
+  Store& store = blobs.store();
+  const std::string partition = shard.partition();
+  OUTFEED_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Read(store, partition));
+  OUTFEED_RETURN_IF_ERROR(Tidy(store, partition, manifest, now - options.grace));
+
+  SealResult result;
+  FreshStreams<ScalarKind> scalars;
+  FreshStreams<TensorKind> tensors;
+  v1::Batch batch;
+  const auto add = [&](uint8_t slot, uint64_t number, std::string_view bytes) {
+    result.journal_bytes += bytes.size();
+    if (!batch.ParseFromString(bytes)) return Damaged("a batch of the journal");
+    const auto all = [](std::string_view) { return true; };
+    OUTFEED_RETURN_IF_ERROR(AddBatch<ScalarKind>(batch, slot, number, all, scalars));
+    return AddBatch<TensorKind>(batch, slot, number, all, tensors);
+  };
+  manifest.sealed_before = manifest.sealed;
+  OUTFEED_ASSIGN_OR_RETURN(
+      result.more, ReadJournal(store, partition, manifest.sealed, add, options.max_journal_bytes));
+  if (manifest.sealed == manifest.sealed_before) {
+    // Or it only looked empty, because another sealer has just deleted the start of it.
+    OUTFEED_ASSIGN_OR_RETURN(const Manifest latest, Manifest::Read(store, partition));
+    return SealResult{.more = latest.commit != manifest.commit};
+  }
+
+  absl::BitGen random;
+  manifest.commit = {manifest.commit.generation + 1, absl::Uniform<uint64_t>(random)};
+  Folder folder(blobs, partition, manifest.commit, options);
+  OUTFEED_RETURN_IF_ERROR(folder.AddFresh<ScalarKind>(scalars));
+  OUTFEED_RETURN_IF_ERROR(folder.AddFresh<TensorKind>(tensors));
+  OUTFEED_RETURN_IF_ERROR(folder.Finish(manifest, now));
+
+  // After an error the commit may have won, so only a plain "no" lets its blobs be deleted.
+  OUTFEED_ASSIGN_OR_RETURN(const bool won, store.CompareAndSet(partition, Key(kManifestTag),
+                                                               manifest.stored, manifest.Encode()));
+  if (!won) {
+    OUTFEED_RETURN_IF_ERROR(DeleteCommit(store, partition, manifest.commit));
+    return SealResult{.more = true};
+  }
+  OUTFEED_RETURN_IF_ERROR(DeleteJournal(store, partition, manifest.sealed_before, manifest.sealed));
+  result.committed = true;
+  return result;
+}
+
+absl::StatusOr<bool> CollectGarbage(Store& store, const ShardId& shard, absl::Time retired_before) {
+  const std::string partition = shard.partition();
+  OUTFEED_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Read(store, partition));
+  // From the very start: a stale connection may have stored a batch again after it was sealed.
+  manifest.sealed_before = {};
+  OUTFEED_RETURN_IF_ERROR(Tidy(store, partition, manifest, retired_before));
+  return !manifest.retired.empty();
+}
+
+}  // namespace outfeed

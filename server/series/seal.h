@@ -1,0 +1,46 @@
+// Sealing: folding a shard's journal into chunks. Any number of threads and servers may do it to
+// one shard at once, and any may crash at any point; readers see each point exactly once
+// throughout.
+
+#ifndef OUTFEED_SERVER_SERIES_SEAL_H_
+#define OUTFEED_SERVER_SERIES_SEAL_H_
+
+#include <cstddef>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "server/series/blobs.h"
+#include "server/store/layout.h"
+
+namespace outfeed {
+
+// Tests shrink these, to grow tall trees from few points.
+struct SealOptions {
+  // Of the journal, in one seal. It bounds the memory that a seal takes.
+  size_t max_journal_bytes = 8 << 20;
+  size_t max_chunk_points = 4096;
+  size_t max_chunk_tensors = 32;
+  size_t fanout = 8;
+  size_t page_bytes = 32 << 10;
+  // How long a merged segment is kept for the readers that began before.
+  absl::Duration grace = absl::Seconds(10);
+};
+
+struct SealResult {
+  bool committed = false;
+  size_t journal_bytes = 0;
+  // Some of the journal is left, because there was too much or another sealer came first.
+  bool more = false;
+};
+
+absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Time now,
+                                const SealOptions& options = {});
+
+// Deletes all that no reader needs: what sealers left when they crashed or lost a race, sealed
+// batches, and segments retired before `retired_before`. Seal does the same as it goes, so this is
+// for a shard that has gone quiet. Returns whether segments retired since then remain.
+absl::StatusOr<bool> CollectGarbage(Store& store, const ShardId& shard, absl::Time retired_before);
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_SERIES_SEAL_H_

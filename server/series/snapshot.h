@@ -1,0 +1,86 @@
+#ifndef OUTFEED_SERVER_SERIES_SNAPSHOT_H_
+#define OUTFEED_SERVER_SERIES_SNAPSHOT_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "server/runs/run_view.h"
+#include "server/series/blobs.h"
+#include "server/series/journal.h"
+#include "server/series/segment.h"
+
+namespace outfeed {
+
+// Series under this prefix describe the machine, not the training.
+inline bool IsSystemName(std::string_view name) { return name.starts_with("system/"); }
+
+// What one writer logged under one name.
+template <typename Kind>
+struct RecordStream {
+  const WriterInfo* writer = nullptr;
+  FirstRecord first;
+  Extent extent;
+  // Its records, in logging order: those of the spines, then the fresh ones.
+  absl::InlinedVector<SpineLocation, 1> spines;
+  std::vector<typename Kind::Record> fresh;
+  // A later attempt hides its records from this step onward.
+  std::optional<int64_t> superseded_from;
+};
+
+template <typename Kind>
+struct Series {
+  std::string name;
+  // In the order of RunView::writers.
+  std::vector<RecordStream<Kind>> streams;
+};
+
+// By shard number. A shard that is absent stands at zero.
+using Positions = std::map<uint32_t, Watermarks>;
+
+struct NameFilter {
+  // Null accepts every name.
+  std::function<bool(std::string_view)> accept;
+  // If given, no name outside these bounds is accepted, which spares reading about the others.
+  std::string lowest;
+  std::optional<std::string> highest;
+
+  static NameFilter Only(std::vector<std::string> names);
+  // An empty pattern matches everything.
+  static NameFilter Matching(std::string pattern);
+
+  bool operator()(std::string_view name) const { return accept == nullptr || accept(name); }
+};
+
+// Every batch of a run that was acknowledged before the snapshot began, each exactly once. It
+// points into the RunView that it was read for.
+template <typename Kind>
+struct Snapshot {
+  // In the order in which the names were first logged.
+  std::vector<Series<Kind>> series;
+  // The batches that it holds.
+  Positions reached;
+};
+
+// With `after`, batches up to there may be left out, which makes following a run cheap; the order
+// of series and `superseded_from` are then meaningless.
+template <typename Kind>
+absl::StatusOr<Snapshot<Kind>> ReadSnapshot(BlobCache& blobs, const RunView& run,
+                                            const NameFilter& filter,
+                                            const Positions* after = nullptr);
+
+// The two last steps of ReadSnapshot, for series that come from elsewhere.
+template <typename Kind>
+void MarkSuperseded(const RunView& run, std::vector<Series<Kind>>& series);
+template <typename Kind>
+void SortByFirstLogged(std::vector<Series<Kind>>& series);
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_SERIES_SNAPSHOT_H_

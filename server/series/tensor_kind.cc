@@ -1,0 +1,160 @@
+#include "server/series/tensor_kind.h"
+
+#include "server/series/columns.h"
+
+namespace outfeed {
+namespace {
+
+constexpr uint64_t TensorSummary::* kCounts[] = {
+    &TensorSummary::count, &TensorSummary::nan_count, &TensorSummary::pos_inf_count,
+    &TensorSummary::neg_inf_count, &TensorSummary::zero_count};
+constexpr double TensorSummary::* kMoments[] = {&TensorSummary::mean, &TensorSummary::std,
+                                                &TensorSummary::min, &TensorSummary::max};
+
+// Every element of a list takes a byte or more, which bounds what a damaged size can allocate.
+size_t ReadSize(ByteReader& in) {
+  const uint64_t size = in.Varint();
+  if (size > in.rest().size()) in.Fail();
+  return in.ok() ? size : 0;
+}
+
+void PutMoments(const TensorSummary& summary, std::string& out) {
+  for (const auto count : kCounts) PutVarint(summary.*count, out);
+  for (const auto moment : kMoments) PutFixed(summary.*moment, out);
+}
+
+TensorSummary ReadMoments(ByteReader& in) {
+  TensorSummary summary;
+  for (const auto count : kCounts) summary.*count = in.Varint();
+  for (const auto moment : kMoments) summary.*moment = in.Fixed<double>();
+  return summary;
+}
+
+// The gaps between bins come before the counts, because they are nearly all 1 and compress away.
+void PutHistogram(const Histogram& histogram, std::string& out) {
+  for (const auto* side : {&histogram.negative, &histogram.positive}) {
+    PutVarint(side->size(), out);
+    int32_t previous = 0;
+    for (const HistogramBin& bin : *side) {
+      PutSigned(bin.index - previous, out);
+      previous = bin.index;
+    }
+    for (const HistogramBin& bin : *side) PutVarint(bin.count, out);
+  }
+}
+
+Histogram ReadHistogram(ByteReader& in) {
+  Histogram histogram;
+  for (auto* side : {&histogram.negative, &histogram.positive}) {
+    side->resize(ReadSize(in));
+    int64_t index = 0;
+    for (HistogramBin& bin : *side) {
+      index = WrappingPlus(index, in.Signed());
+      if (index < kLowestBin || index > kHighestBin) in.Fail();
+      bin.index = static_cast<int32_t>(index);
+    }
+    for (HistogramBin& bin : *side) bin.count = in.Varint();
+  }
+  return histogram;
+}
+
+void PutForm(const TensorForm& form, std::string& out) {
+  PutVarint(form.dtype, out);
+  PutVarint(form.role, out);
+  PutVarint(form.shape.size(), out);
+  for (const int64_t size : form.shape) PutVarint(size, out);
+}
+
+TensorForm ReadForm(ByteReader& in) {
+  TensorForm form{.dtype = static_cast<int>(in.Varint()), .role = static_cast<int>(in.Varint())};
+  form.shape.resize(ReadSize(in));
+  for (int64_t& size : form.shape) size = in.Varint();
+  return form;
+}
+
+}  // namespace
+
+void TensorMoments::Add(const TensorEntry& entry) {
+  TensorSummary moments;
+  for (const auto count : kCounts) moments.*count = entry.summary.*count;
+  for (const auto moment : kMoments) moments.*moment = entry.summary.*moment;
+  summary.Merge(moments);
+}
+
+void TensorMoments::Encode(std::string& out) const { PutMoments(summary, out); }
+
+TensorMoments TensorMoments::Decode(ByteReader& in) { return {ReadMoments(in)}; }
+
+void TensorTotal::Add(const TensorSummary& more, int64_t step, const TensorForm& its_form) {
+  summary.Merge(more);
+  if (step < form_step) return;
+  form_step = step;
+  form = its_form;
+}
+
+void TensorTotal::Encode(std::string& out) const {
+  std::string histogram;
+  PutHistogram(summary.histogram, histogram);
+  PutMoments(summary, out);
+  PutBlock(histogram, out);
+  PutSigned(form_step, out);
+  PutForm(form, out);
+}
+
+TensorTotal TensorTotal::Decode(ByteReader& in) {
+  TensorTotal total{.summary = ReadMoments(in)};
+  std::string scratch;
+  ByteReader histogram(ReadBlock(in, scratch));
+  total.summary.histogram = ReadHistogram(histogram);
+  if (!histogram.ok()) in.Fail();
+  total.form_step = in.Signed();
+  total.form = ReadForm(in);
+  return total;
+}
+
+std::string TensorKind::EncodeChunk(std::span<const TensorEntry> entries) {
+  std::string rows;
+  std::string histograms;
+  PutVarint(entries.size(), rows);
+  for (const TensorEntry& entry : entries) {
+    for (const int64_t n : {entry.step, entry.time_ms, entry.epoch, entry.batch})
+      PutSigned(n, rows);
+    PutForm(entry.form, rows);
+    PutVarint(entry.order, rows);
+    PutVarint(entry.microbatch, rows);
+    PutFixed(entry.loss_scale, rows);
+    PutVarint(entry.step_skipped ? 1 : 0, rows);
+    PutMoments(entry.summary, rows);
+    PutHistogram(entry.summary.histogram, histograms);
+  }
+  std::string out;
+  PutBlock(rows, out);
+  PutBlock(histograms, out);
+  return out;
+}
+
+absl::StatusOr<std::vector<TensorEntry>> TensorKind::DecodeChunk(std::string_view bytes,
+                                                                 Detail detail) {
+  ByteReader in(bytes);
+  std::string scratch;
+  ByteReader rows(ReadBlock(in, scratch));
+  std::vector<TensorEntry> entries;
+  for (size_t left = ReadSize(rows); left > 0 && rows.ok(); --left) {
+    TensorEntry& entry = entries.emplace_back();
+    for (int64_t* n : {&entry.step, &entry.time_ms, &entry.epoch, &entry.batch}) *n = rows.Signed();
+    entry.form = ReadForm(rows);
+    entry.order = rows.Varint();
+    entry.microbatch = rows.Varint();
+    entry.loss_scale = rows.Fixed<double>();
+    entry.step_skipped = rows.Varint() != 0;
+    entry.summary = ReadMoments(rows);
+  }
+  ByteReader histograms(detail == Detail::kAll ? ReadBlock(in, scratch) : "");
+  if (detail == Detail::kAll) {
+    for (TensorEntry& entry : entries) entry.summary.histogram = ReadHistogram(histograms);
+  }
+  if (!in.ok() || !rows.ok() || !histograms.ok()) return Damaged("a chunk of tensor summaries");
+  return entries;
+}
+
+}  // namespace outfeed

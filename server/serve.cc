@@ -1,0 +1,110 @@
+#include "server/serve.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "formats/text.h"
+#include "google/protobuf/json/json.h"
+#include "server/config.pb.h"
+#include "server/http/http_face.h"
+#include "server/log/log.h"
+#include "server/rpc/grpc_face.h"
+#include "server/services/core.h"
+#include "server/store/bytes.h"
+#include "server/store/layout.h"
+#include "server/store/rocksdb_store.h"
+#include "status/macros.h"
+
+namespace outfeed {
+namespace {
+
+constexpr size_t kMaxConfigFileBytes = 64 << 20;
+
+absl::StatusOr<config::ServerConfig> ReadServerConfig(const std::string& path) {
+  config::ServerConfig config;
+  if (path.empty()) return config;
+  OUTFEED_ASSIGN_OR_RETURN(const std::string text, ReadText(path, kMaxConfigFileBytes));
+  const absl::Status read = google::protobuf::json::JsonStringToMessage(text, &config);
+  if (!read.ok()) return absl::InvalidArgumentError(absl::StrCat(path, ": ", read.message()));
+  return config;
+}
+
+absl::Status WritePortFile(const std::string& path, const Address& grpc, const Address& http) {
+  const std::string staged = path + ".tmp";
+  std::ofstream file(staged);
+  file << absl::StrFormat("{\"grpc\": \"%s\", \"http\": \"%s\"}\n", grpc.ToString(),
+                          http.ToString());
+  file.close();
+  if (file.good() && std::rename(staged.c_str(), path.c_str()) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, absl::StrCat("writing the port file ", path));
+}
+
+void PrepareProcess() {
+  std::signal(SIGPIPE, SIG_IGN);
+  // Each writer has a connection, and the usual soft limit is 1,024.
+  if (rlimit files; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  // Buffers pass between many threads. With an arena each, every one would keep its own peak.
+  mallopt(M_ARENA_MAX, 4);
+}
+
+}  // namespace
+
+absl::Status Serve(const ServeOptions& options) {
+  // Every thread inherits this, so only the sigwait below sees these signals.
+  sigset_t endings;
+  sigemptyset(&endings);
+  sigaddset(&endings, SIGTERM);
+  sigaddset(&endings, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &endings, nullptr);
+  PrepareProcess();
+
+  OUTFEED_ASSIGN_OR_RETURN(const auto config, ReadServerConfig(options.config_file));
+  OUTFEED_ASSIGN_OR_RETURN(
+      const auto decoder,
+      ctc::DecodeService::Load(std::vector(config.models().begin(), config.models().end()),
+                               std::filesystem::path(options.config_file).parent_path()));
+  OUTFEED_ASSIGN_OR_RETURN(const auto store, OpenRocksDbStore(options.data_folder));
+  OUTFEED_ASSIGN_OR_RETURN(const auto core, Core::Start(*store, decoder, absl::Now));
+
+  std::atomic<bool> draining = false;
+  const auto readiness = [&] {
+    if (draining) return absl::UnavailableError("the server is shutting down");
+    return store->Get(kCatalogPartition, Key(kFormatTag)).status();
+  };
+  OUTFEED_ASSIGN_OR_RETURN(const auto http_face,
+                           HttpFace::Start(options.http, core->methods(), readiness));
+  OUTFEED_ASSIGN_OR_RETURN(const auto grpc_face, GrpcFace::Start(options.grpc, core->methods()));
+  const Address grpc = {options.grpc.host, grpc_face->port()};
+  const Address http = {options.http.host, http_face->port()};
+  if (!options.port_file.empty()) {
+    OUTFEED_RETURN_IF_ERROR(WritePortFile(options.port_file, grpc, http));
+  }
+  LogInfo(absl::StrFormat("serving gRPC on %s and HTTP on %s, with its data in %s", grpc.ToString(),
+                          http.ToString(), options.data_folder));
+  if (!grpc.IsLoopback() || !http.IsLoopback()) {
+    LogWarning("anyone who can reach this server can read, write and delete its runs");
+  }
+
+  int signal = 0;
+  sigwait(&endings, &signal);
+  LogInfo("shutting down");
+  draining = true;
+  core->EndLongCalls();
+  return absl::OkStatus();
+}
+
+}  // namespace outfeed

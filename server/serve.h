@@ -1,0 +1,25 @@
+#ifndef OUTFEED_SERVER_SERVE_H_
+#define OUTFEED_SERVER_SERVE_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "server/api/address.h"
+
+namespace outfeed {
+
+struct ServeOptions {
+  std::string data_folder = "./outfeed-data";
+  Address grpc = {"127.0.0.1", 7411};
+  Address http = {"127.0.0.1", 7412};
+  // Either may be empty.
+  std::string port_file;
+  std::string config_file;
+};
+
+// Runs the server until SIGTERM or SIGINT, then drains it. Call it before starting any thread.
+absl::Status Serve(const ServeOptions& options);
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_SERVE_H_

@@ -1,0 +1,34 @@
+package(default_visibility = ["//server:__subpackages__"])
+
+cc_library(
+    name = "core",
+    srcs = [
+        "core.cc",
+        "ingest_methods.cc",
+        "query_methods.cc",
+        "retry.h",
+        "run_methods.cc",
+        "services.h",
+    ],
+    hdrs = ["core.h"],
+    deps = [
+        "//decoder/service",
+        "//proto:run_proto",
+        "//server/api:method_table",
+        "//server/api:work_pool",
+        "//server/decode",
+        "//server/ingest:ingest_session",
+        "//server/ingest:run_watch",
+        "//server/ingest:unary_ingest",
+        "//server/log",
+        "//server/query",
+        "//server/runs:run_config",
+        "//server/runs:run_view",
+        "//server/runs:user_text",
+        "//server/runs:writer_status",
+        "//server/series:sealer",
+        "//server/store",
+        "@conda//:absl",
+        "@conda//:protobuf",
+    ],
+)

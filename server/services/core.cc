@@ -1,0 +1,98 @@
+#include "server/services/core.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "server/decode/decode_methods.h"
+#include "server/ingest/ingest_session.h"
+#include "server/query/scope.h"
+#include "server/services/services.h"
+
+namespace outfeed {
+namespace {
+
+constexpr size_t kMiB = 1 << 20;
+constexpr absl::Duration kDrainTime = absl::Seconds(3);
+
+int UsableCores() {
+  cpu_set_t usable;
+  return sched_getaffinity(0, sizeof(usable), &usable) == 0 ? CPU_COUNT(&usable) : 1;
+}
+
+class RunningCore : public Core {
+ public:
+  RunningCore(Store& store, const ctc::DecodeService& decoder, Clock clock, int cores)
+      : catalog_(store, std::move(clock)),
+        blobs_(store, 48 * kMiB),
+        sealer_(blobs_, std::max(2, cores / 4)),
+        decode_pool_({"decode", cores, 256 * kMiB, /*niceness=*/10}),
+        evaluator_(store, decoder, decode_pool_),
+        watch_(store),
+        writer_pool_({"writers", 16}),
+        committer_(store, 16 * kMiB),
+        batch_pool_({"batches", cores + 2}),
+        write_pool_({"write", 16, 128 * kMiB}),
+        query_pool_({"query", cores + 2, 64 * kMiB, /*niceness=*/5}),
+        tail_pool_({"tail", 32, 64 * kMiB, /*niceness=*/5}) {
+    const QueryParts query = {catalog_, blobs_, areas_};
+    AddIngestMethods(streams_, write_pool_, methods_);
+    AddRunMethods(query, watch_, sealer_, query_pool_, write_pool_, methods_);
+    AddQueryMethods(query, query_pool_, tail_pool_, closing_, methods_);
+    AddDecodeMethods(decoder, decode_pool_, methods_);
+  }
+
+  // A stream's last message goes from a pool to the committer, and perhaps on to the writer pool.
+  ~RunningCore() override {
+    batch_pool_.WaitUntilIdle();
+    writer_pool_.WaitUntilIdle();
+    committer_.WaitUntilIdle();
+    writer_pool_.WaitUntilIdle();
+    sealer_.Drain(kDrainTime);
+  }
+
+  absl::Status Resume() {
+    OUTFEED_RETURN_IF_ERROR(sealer_.scheduler().Resume());
+    return evaluator_.Resume();
+  }
+
+  const MethodTable& methods() const override { return methods_; }
+
+  void EndLongCalls() override {
+    closing_ = true;
+    watch_.EvictAll();
+  }
+
+ private:
+  std::atomic<bool> closing_ = false;
+  Catalog catalog_;
+  BlobCache blobs_;
+  AucCache areas_;
+  Sealer sealer_;
+  WorkPool decode_pool_;
+  Evaluator evaluator_;
+  RunWatch watch_;
+  WorkPool writer_pool_;
+  Committer committer_;
+  WorkPool batch_pool_;
+  WorkPool write_pool_;
+  WorkPool query_pool_;
+  WorkPool tail_pool_;
+  StreamParts streams_ = {
+      {catalog_, sealer_, evaluator_}, committer_, watch_, batch_pool_, writer_pool_};
+  MethodTable methods_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Core>> Core::Start(Store& store, const ctc::DecodeService& decoder,
+                                                  Clock clock) {
+  OUTFEED_RETURN_IF_ERROR(CheckFormat(store));
+  auto core = std::make_unique<RunningCore>(store, decoder, std::move(clock), UsableCores());
+  OUTFEED_RETURN_IF_ERROR(core->Resume());
+  return core;
+}
+
+}  // namespace outfeed

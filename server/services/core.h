@@ -1,0 +1,34 @@
+#ifndef OUTFEED_SERVER_SERVICES_CORE_H_
+#define OUTFEED_SERVER_SERVICES_CORE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "decoder/service/decode_service.h"
+#include "server/api/method_table.h"
+#include "server/runs/clock.h"
+#include "server/store/store.h"
+
+namespace outfeed {
+
+// All of the server but its sockets: the methods, and the threads and caches behind them.
+class Core {
+ public:
+  // Resumes the work that an earlier server left in `store`, which must outlive the core.
+  static absl::StatusOr<std::unique_ptr<Core>> Start(Store& store,
+                                                     const ctc::DecodeService& decoder,
+                                                     Clock clock);
+
+  // Every call must have ended. It finishes what they left queued, and seals for a moment.
+  virtual ~Core() = default;
+
+  virtual const MethodTable& methods() const = 0;
+
+  // Ends the calls that would otherwise go on: ingest streams, once what they have sent is
+  // acknowledged, and waiting tails.
+  virtual void EndLongCalls() = 0;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_SERVICES_CORE_H_

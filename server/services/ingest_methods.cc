@@ -1,0 +1,25 @@
+#include <memory>
+#include <utility>
+
+#include "server/ingest/ingest_session.h"
+#include "server/ingest/unary_ingest.h"
+#include "server/services/services.h"
+
+namespace outfeed {
+
+void AddIngestMethods(StreamParts& parts, WorkPool& unary_pool, MethodTable& table) {
+  table.AddStream<v1::IngestRequest>("Ingest", [&parts](std::shared_ptr<Stream> stream) {
+    return StartIngestSession(parts, std::move(stream));
+  });
+  const auto unary = std::make_shared<UnaryIngest>(parts.ingest);
+  table.AddUnary<v1::WriteRequest, v1::WriteResponse>(
+      "Write", unary_pool, [unary](const Call&, const auto& request, auto& response) {
+        return unary->Write(request, response);
+      });
+  table.AddUnary<v1::LogRequest, v1::LogResponse>(
+      "Log", unary_pool, [unary](const Call&, const auto& request, auto& response) {
+        return unary->Log(request, response);
+      });
+}
+
+}  // namespace outfeed
