@@ -126,7 +126,10 @@ cc_test(
         "frame_test.cc",
         "search_test.cc",
     ],
-    copts = ["-O0"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
     deps = [
         ":alignment",
         ":frame",

@@ -1,6 +1,9 @@
 #include "decoder/beam.h"
 
 #include <algorithm>
+#include <bit>
+#include <functional>
+#include <utility>
 
 namespace outfeed::ctc {
 
@@ -130,6 +133,42 @@ void Beam::Sweep() {
   if (spans_.NeedsSweep()) spans_.Sweep(spans);
 }
 
+void Beam::KeepUnchanged(int32_t slot) {
+  next_prefixes_.push_back(prefixes_[slot]);
+  if (scorer_ != nullptr) next_texts_.push_back(texts_[slot]);
+}
+
+void Beam::Recombine() {
+  if (scorer_ == nullptr || size() < 2) return;
+  const auto kind = [this](int32_t slot) {
+    return std::pair(last_label(slot), texts_[slot].Future());
+  };
+  // A hash table of slots, which mostly has just a few.
+  const size_t mask = std::bit_ceil(2 * prefixes_.size()) - 1;
+  best_of_kind_.assign(mask + 1, kNone);
+  const auto best_like = [&](int32_t slot) -> int32_t& {
+    for (size_t place =
+             texts_[slot].context * 31U + texts_[slot].known_node * 7U + last_label(slot);
+         ; ++place) {
+      int32_t& best = best_of_kind_[place & mask];
+      if (best == kNone || kind(best) == kind(slot)) return best;
+    }
+  };
+  bool any_alike = false;
+  for (int32_t slot = 0; slot < size(); ++slot) {
+    int32_t& best = best_like(slot);
+    any_alike |= best != kNone;
+    if (best == kNone || score(slot) > score(best)) best = slot;
+  }
+  if (!any_alike) return;
+  next_prefixes_.clear();
+  next_texts_.clear();
+  for (const int32_t slot : best_of_kind_) {
+    if (slot != kNone) KeepUnchanged(slot);
+  }
+  ReplacePrefixes();
+}
+
 void Beam::Settle(int32_t frame) {
   if (prefixes_.empty()) return;
   const Prefix& best = prefixes_[BestSlot()];
@@ -144,9 +183,7 @@ void Beam::Settle(int32_t frame) {
   for (int32_t slot = 0; slot < size(); ++slot) {
     int32_t node = prefixes_[slot].node;
     while (node > settled) node = trie_.parent(node);
-    if (node != settled) continue;
-    next_prefixes_.push_back(prefixes_[slot]);
-    if (scorer_ != nullptr) next_texts_.push_back(texts_[slot]);
+    if (node == settled) KeepUnchanged(slot);
   }
   if (NextCanEnd()) ReplacePrefixes();
 }
@@ -154,7 +191,7 @@ void Beam::Settle(int32_t frame) {
 int32_t Beam::BestSlot() const {
   int32_t best = 0;
   for (int32_t slot = 1; slot < size(); ++slot) {
-    if (log_prob(slot) + text_score(slot) > log_prob(best) + text_score(best)) best = slot;
+    if (score(slot) > score(best)) best = slot;
   }
   return best;
 }
@@ -189,7 +226,7 @@ std::vector<Path> Beam::Finish(int32_t count) const {
 std::vector<Path> Beam::Partial() const {
   if (prefixes_.empty()) return {};
   const int32_t slot = BestSlot();
-  return {ToPath(slot, log_prob(slot) + text_score(slot))};
+  return {ToPath(slot, score(slot))};
 }
 
 int32_t Beam::CountStableLabels() const {

@@ -68,6 +68,9 @@ class Beam {
   // Drops the prefixes that lack the best one's labels up to `frame`.
   void Settle(int32_t frame);
 
+  // Of prefixes with the same last label and the same future for the scorer, keeps the best.
+  void Recombine();
+
   // As Search's.
   std::vector<Path> Finish(int32_t count) const;
   std::vector<Path> Partial() const;
@@ -118,9 +121,11 @@ class Beam {
     int32_t parent_slot = kNone;
   };
 
+  double score(int32_t slot) const { return log_prob(slot) + text_score(slot); }
   Trail ExtendTrail(const Prefix& prefix, int32_t label, double log_prob);
   void KeepCarried(int32_t slot);
   void KeepExtension(int32_t slot, int32_t label, double log_prob);
+  void KeepUnchanged(int32_t slot);
   void KeepOneThatCanEnd();
   bool NextCanEnd() const;
   void ReplacePrefixes();
@@ -141,6 +146,7 @@ class Beam {
   std::vector<TextState> texts_;
   std::vector<TextState> next_texts_;
   std::vector<Carried> carried_;
+  std::vector<int32_t> best_of_kind_;
 };
 
 }  // namespace outfeed::ctc

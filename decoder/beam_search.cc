@@ -8,7 +8,8 @@
 namespace outfeed::ctc {
 namespace {
 
-// Settling walks along every prefix, so it is not done in every frame.
+// In frames. Doing these more often would cost more than it saves.
+constexpr int32_t kRecombineInterval = 4;
 constexpr int32_t kSettleInterval = 8;
 
 // Labels are tried from the most probable down, against a threshold that only rises: the score
@@ -41,6 +42,7 @@ class BeamSearch final : public PrefixSearch {
       }
       beam_.Advance(frame, candidates_);
     }
+    if (pruning_.recombine && beam_.frames() % kRecombineInterval == 0) beam_.Recombine();
     if (beam_.frames() % kSettleInterval == 0 && beam_.frames() > pruning_.settle_frames) {
       beam_.Settle(beam_.frames() - pruning_.settle_frames);
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <numbers>
+#include <type_traits>
 
 // clang-format off
 #include "tensor/simd_targets.h"
@@ -43,6 +45,31 @@ Extremes FindExtremes(std::span<const T> values) {
   return {hn::ReduceMin(d, low), hn::ReduceMax(d, high), !hn::AllFalse(d, nan)};
 }
 
+// For x from -64 to 0. Floats get a shorter way than Highway's, which must serve any x: with many
+// classes, this is most of a decoder's work. The relative error is under 2e-7 near 0 and grows with
+// -x, as the result's share of a sum shrinks.
+template <typename D>
+HWY_INLINE hn::Vec<D> BoundedExp(D d, hn::Vec<D> x) {
+  if constexpr (std::is_same_v<hn::TFromD<D>, double>) {
+    return hn::Exp(d, x);
+  } else {
+    // x / ln 2 = n + f, with |f| <= 1/2. Adding the rounder leaves n in the low bits of the sum.
+    const auto log2e = hn::Set(d, std::numbers::log2e_v<float>);
+    const auto rounder = hn::Set(d, 0x1.8p23F);
+    const auto rounded = hn::MulAdd(x, log2e, rounder);
+    const auto f = hn::MulAdd(x, log2e, hn::Sub(rounder, rounded));
+    // A minimax polynomial for 2^f, exact at 0. Then n is added to its exponent.
+    auto power = hn::Set(d, 0.00132647234F);
+    for (const float coefficient :
+         {0.00967151833F, 0.055507338F, 0.24022242F, 0.693146978F, 1.0F}) {
+      power = hn::MulAdd(power, f, hn::Set(d, coefficient));
+    }
+    const hn::RebindToUnsigned<D> bits;
+    return hn::BitCast(
+        d, hn::Add(hn::BitCast(bits, power), hn::ShiftLeft<23>(hn::BitCast(bits, rounded))));
+  }
+}
+
 template <typename T>
 double SumExp(std::span<const T> values, T max) {
   // Each block's sum moves to a double before rounding can build up in it.
@@ -52,15 +79,20 @@ double SumExp(std::span<const T> values, T max) {
   const auto offset = hn::Set(d, max);
   // A term that small is lost beside the largest, which is 1, and denormals would be slow.
   const auto negligible = hn::Set(d, -64);
-  const auto zero_probability = hn::Set(d, -std::numeric_limits<T>::infinity());
+  const auto term = [&](auto value) HWY_ATTR {
+    return BoundedExp(d, hn::Max(hn::Sub(value, offset), negligible));
+  };
   double total = 0;
   for (size_t i = 0; i < values.size();) {
     const size_t end = std::min(i + kBlock, values.size());
     auto sum = hn::Zero(d);
+    for (; i + 2 * lanes <= end; i += 2 * lanes) {
+      sum = hn::Add(
+          sum, hn::Add(term(hn::LoadU(d, &values[i])), term(hn::LoadU(d, &values[i + lanes]))));
+    }
     for (; i < end; i += lanes) {
-      const auto a = i + lanes <= end ? hn::LoadU(d, &values[i])
-                                      : hn::LoadNOr(zero_probability, d, &values[i], end - i);
-      sum = hn::Add(sum, hn::Exp(d, hn::Max(hn::Sub(a, offset), negligible)));
+      const auto zero_probability = hn::Set(d, -std::numeric_limits<T>::infinity());
+      sum = hn::Add(sum, term(hn::LoadNOr(zero_probability, d, &values[i], end - i)));
     }
     total += hn::ReduceSum(d, sum);
   }

@@ -41,6 +41,9 @@ struct Pruning {
   double beam_threshold = std::numeric_limits<double>::infinity();
   double blank_skip_log_prob = std::numeric_limits<double>::infinity();
   int32_t settle_frames = std::numeric_limits<int32_t>::max();
+  // Of prefixes that a scorer will treat alike from now on, keeps only the best. That suits a
+  // search for one path, since the others could at best come second.
+  bool recombine = false;
 };
 
 // In each of these, `blank` must be one of the frames' classes and `width` at least 1.

@@ -84,3 +84,26 @@ cc_library(
         "//decoder/text:vocabulary",
     ],
 )
+
+cc_test(
+    name = "language_test",
+    size = "small",
+    srcs = ["language_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":arpa_file",
+        ":hotwords",
+        ":language",
+        ":lexicon_file",
+        ":text_scorer",
+        "//decoder:reference",
+        "//decoder:search",
+        "//decoder/text:words",
+        "//status:test_macros",
+        "@conda//:absl",
+        "@conda//:gtest_main",
+    ],
+)

@@ -75,29 +75,31 @@ absl::StatusOr<Language> Language::Create(Sources sources, const Vocabulary& voc
         has_list ? "lexicon" : "language model", QuoteExcerpt(example)));
   }
 
-  std::vector<WordId> ids;
-  ids.reserve(words.size());
-  for (const std::string& word : words) {
-    const auto found = known.find(word);
-    ids.push_back(found == known.end() ? NgramModel::kUnknown : found->second);
-  }
-  language.Index(words, ids);
+  language.Index(words, known);
   if (has_list || sources.lexicon_from_ngrams) language.lexicon_words_ = std::ssize(words);
   return language;
 }
 
-void Language::Index(const std::vector<std::string>& words, const std::vector<WordId>& ids) {
+void Language::Index(const std::vector<std::string>& allowed,
+                     const absl::flat_hash_map<std::string, WordId>& known) {
+  std::vector<std::string> words = allowed;
+  for (const auto& [word, id] : known) words.push_back(word);
   trie_ = ByteTrie(words);
   spellings_.resize(trie_.size());
   for (size_t i = 0; i < words.size(); ++i) {
+    const auto found = known.find(words[i]);
+    const WordId id = found == known.end() ? NgramModel::kUnknown : found->second;
+    const bool is_allowed = i < allowed.size();
     const auto log_prob = static_cast<float>(
-        ids[i] == NgramModel::kUnknown ? listed_log_prob_ : ngrams_->UnigramLogProb(ids[i]));
+        id == NgramModel::kUnknown ? listed_log_prob_ : ngrams_->UnigramLogProb(id));
     int32_t node = ByteTrie::kRoot;
     for (const char byte : words[i]) {
       node = trie_.Child(node, byte);
-      spellings_[node].best_log_prob = std::max(spellings_[node].best_log_prob, log_prob);
+      float& best = spellings_[node].best_log_prob;
+      if (is_allowed) best = std::max(best, log_prob);
     }
-    spellings_[node].word = ids[i];
+    spellings_[node].word = id;
+    spellings_[node].allowed |= is_allowed;
   }
 }
 

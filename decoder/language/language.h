@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "decoder/language/byte_trie.h"
 #include "decoder/language/ngram_model.h"
@@ -28,10 +29,13 @@ class Language {
 
   // What is known of the words that begin with some bytes.
   struct Spelling {
-    // The best 1-gram log-probability among them, which stands in for the word's until it ends.
+    // The best 1-gram log-probability among those allowed, which stands in for the word's until it
+    // ends.
     float best_log_prob = static_cast<float>(kImpossible);
     // kNone unless the bytes are a whole word.
     NgramModel::WordId word = kNone;
+    // The n-gram model's other words are there too, since a hotword can lift the lexicon's ban.
+    bool allowed = false;
   };
 
   // Words take the case that Vocabulary::Normalize gives them. Fails if the vocabulary has the
@@ -53,7 +57,8 @@ class Language {
  private:
   Language() = default;
 
-  void Index(const std::vector<std::string>& words, const std::vector<NgramModel::WordId>& ids);
+  void Index(const std::vector<std::string>& allowed,
+             const absl::flat_hash_map<std::string, NgramModel::WordId>& known);
 
   std::optional<NgramModel> ngrams_;
   int64_t lexicon_words_ = 0;

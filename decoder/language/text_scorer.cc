@@ -44,13 +44,13 @@ TextState TextScorer::Start() const {
           .hotword_node = hotwords_.Next(ByteTrie::kRoot, ' ')};
 }
 
-NgramModel::WordId TextScorer::KnownWord(const TextState& state) const {
-  if (language_ == nullptr || state.known_node == kNone) return kNone;
-  return language_->spelling(state.known_node).word;
+Language::Spelling TextScorer::SpellingOf(const TextState& state) const {
+  if (language_ == nullptr || state.known_node == kNone) return {};
+  return language_->spelling(state.known_node);
 }
 
 bool TextScorer::CanEnd(const TextState& state) const {
-  return !has_lexicon_ || !state.in_word || KnownWord(state) != kNone ||
+  return !has_lexicon_ || !state.in_word || SpellingOf(state).allowed ||
          hotwords_.IsWantedWord(state.wanted_node);
 }
 
@@ -64,7 +64,7 @@ void TextScorer::EndWord(TextState& state) const {
   if (!CanEnd(state)) {
     state.settled = kImpossible;
   } else if (ngrams_ != nullptr) {
-    const NgramModel::WordId word = std::max(KnownWord(state), NgramModel::kUnknown);
+    const NgramModel::WordId word = std::max(SpellingOf(state).word, NgramModel::kUnknown);
     NgramModel::Step step = ngrams_->Next(state.context, word);
     if (word == NgramModel::kUnknown) {
       const bool wanted = hotwords_.IsWantedWord(state.wanted_node);
@@ -84,9 +84,8 @@ void TextScorer::EndWord(TextState& state) const {
 // It never rises as the word grows, which MaxGain relies on.
 double TextScorer::EstimateWord(const TextState& state) const {
   double estimate = unknown_estimate_;
-  if (language_ != nullptr && state.known_node != kNone) {
-    estimate = std::max(estimate,
-                        weights_.lm_weight * language_->spelling(state.known_node).best_log_prob);
+  if (const double best = SpellingOf(state).best_log_prob; best > kImpossible) {
+    estimate = std::max(estimate, weights_.lm_weight * best);
   }
   if (state.wanted_node != kNone) estimate = std::max(estimate, wanted_estimate_);
   return estimate + weights_.word_score;

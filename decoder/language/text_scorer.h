@@ -2,6 +2,7 @@
 #define OUTFEED_DECODER_LANGUAGE_TEXT_SCORER_H_
 
 #include <cstdint>
+#include <tuple>
 
 #include "decoder/language/byte_trie.h"
 #include "decoder/language/hotwords.h"
@@ -32,6 +33,11 @@ struct TextState {
   int32_t wanted_node = ByteTrie::kRoot;
   int32_t hotword_node = ByteTrie::kRoot;
   bool in_word = false;
+
+  // Whatever follows adds the same to the scores of two states in which this is equal.
+  auto Future() const {
+    return std::tuple(context, known_node, wanted_node, hotword_node, in_word);
+  }
 };
 
 // Scores the text of a prefix, a label at a time, by a language and by hotwords. It also bounds
@@ -59,7 +65,7 @@ class TextScorer {
   double MaxGain(int32_t label) const;
 
  private:
-  NgramModel::WordId KnownWord(const TextState& state) const;
+  Language::Spelling SpellingOf(const TextState& state) const;
   void MatchHotwords(TextState& state, char byte) const;
   void EndWord(TextState& state) const;
   double EstimateWord(const TextState& state) const;

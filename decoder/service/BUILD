@@ -127,3 +127,33 @@ cc_library(
         "@conda//:absl",
     ],
 )
+
+cc_test(
+    name = "service_test",
+    size = "small",
+    srcs = ["service_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":decode_session",
+        ":evaluation",
+        ":service",
+        "//decoder:reference",
+        "//status:test_macros",
+        "@conda//:gtest_main",
+        "@conda//:protobuf",
+    ],
+)
+
+# Run by ./run bench decode.
+cc_binary(
+    name = "decode_benchmark",
+    srcs = ["decode_benchmark.cc"],
+    deps = [
+        ":service",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)

@@ -1,6 +1,7 @@
 #include "decoder/service/decode_plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <string_view>
 #include <utility>
 
@@ -73,11 +74,13 @@ absl::Status DecodePlan::PrepareBeamSearch(const v1::DecodeOptions& options) {
   OUTFEED_ASSIGN_OR_RETURN(
       const LanguageWeights weights,
       Override(model == nullptr ? LanguageWeights() : model->weights, options.weights()));
-  if ((language == nullptr || language->ngrams() == nullptr) &&
+  const bool has_ngrams = language != nullptr && language->ngrams() != nullptr;
+  if (!has_ngrams &&
       (options.weights().lm_weight() != 0 || options.weights().unknown_word_score() != 0)) {
     return absl::InvalidArgumentError(
         "lm_weight and unknown_word_score need a language model; name a model that has one");
   }
+  pruning_.recombine = has_ngrams && top_paths_ == 1 && std::isfinite(pruning_.beam_threshold);
   if (language == nullptr && options.hotwords().empty() && weights.word_score == 0) {
     return absl::OkStatus();
   }

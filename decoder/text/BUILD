@@ -63,3 +63,21 @@ cc_library(
         "@conda//:json",
     ],
 )
+
+cc_test(
+    name = "text_test",
+    size = "small",
+    srcs = ["text_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":edit_distance",
+        ":speller",
+        ":vocabulary",
+        ":vocabulary_file",
+        "//status:test_macros",
+        "@conda//:gtest_main",
+    ],
+)

@@ -7,7 +7,10 @@ cc_library(
     name = "flags",
     srcs = ["flags.cc"],
     hdrs = ["flags.h"],
-    copts = ["-O0"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
     deps = [
         "//formats:text",
         "@conda//:absl",
