@@ -61,6 +61,7 @@ cc_library(
     name = "query_commands",
     srcs = [
         "chart_commands.cc",
+        "examples_command.cc",
         "flat_config.h",
         "run_commands.cc",
         "run_parameters.h",
@@ -76,6 +77,47 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "decode_commands",
+    srcs = [
+        "align_commands.cc",
+        "decode_command.cc",
+        "decode_engine.cc",
+        "decode_engine.h",
+        "decode_input.cc",
+        "decode_input.h",
+        "decode_output.cc",
+        "decode_output.h",
+    ],
+    copts = ["-O1"],
+    deps = [
+        ":command",
+        ":output",
+        "//client/cpp:client",
+        "//client/cpp:decode_requests",
+        "//decoder/service",
+        "//decoder/service:decode_session",
+        "//decoder/text:vocabulary_file",
+        "//formats:emissions",
+        "//formats:text",
+        "//proto:decode_proto",
+        "//proto:tensor_conversion",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "sync_command",
+    srcs = ["sync_command.cc"],
+    deps = [
+        ":command",
+        ":output",
+        "//client/cpp:sync",
+        "@conda//:absl",
+    ],
+)
+
 cc_binary(
     name = "outfeed",
     srcs = ["main.cc"],
@@ -83,8 +125,10 @@ cc_binary(
     deps = [
         ":command",
         ":command_line",
+        ":decode_commands",
         ":output",
         ":query_commands",
+        ":sync_command",
         "//client/cpp:client",
         "//status:macros",
     ],

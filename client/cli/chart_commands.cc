@@ -215,7 +215,7 @@ class CompareCommand : public Command {
   absl::Status ReadOutcomes(const Client& client, size_t run) {
     OUTFEED_ASSIGN_OR_RETURN(const auto all, client.Series(runs_[run], {.name_pattern = pattern_}));
     std::vector<std::string> names;
-    AverageOptions last = {.last = 1, .include_system = !pattern_.empty()};
+    AverageOptions last = {.last = 1, .include_system = !pattern_.empty(), .include_cleared = true};
     for (const v1::Series& series : all) {
       if (pattern_.empty() && series.name().starts_with("system/")) continue;
       names.push_back(series.name());

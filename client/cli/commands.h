@@ -16,9 +16,15 @@ std::unique_ptr<Command> MakeStatsCommand();
 std::unique_ptr<Command> MakePlotCommand();
 std::unique_ptr<Command> MakeTailCommand();
 std::unique_ptr<Command> MakeCompareCommand();
+std::unique_ptr<Command> MakeExamplesCommand();
 std::unique_ptr<Command> MakeStopCommand();
 std::unique_ptr<Command> MakeRenameCommand();
 std::unique_ptr<Command> MakeDeleteCommand();
+std::unique_ptr<Command> MakeSyncCommand();
+std::unique_ptr<Command> MakeDecodeCommand();
+std::unique_ptr<Command> MakeAlignCommand();
+std::unique_ptr<Command> MakeScoreCommand();
+std::unique_ptr<Command> MakeModelsCommand();
 
 }  // namespace outfeed::cli
 

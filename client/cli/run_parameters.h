@@ -37,10 +37,11 @@ inline std::vector<Parameter> WithSelection(std::vector<Parameter> parameters,
               .Excludes("--epoch")
               .Excludes("--first-step")
               .Excludes("--last-step"),
-          Option("--since", "TIME",
-                 "Only from this time on: 2026-01-31T14:05 (UTC unless it has a zone), or 15m ago "
-                 "as 15m",
-                 Into(selection.first_time)),
+          Option(
+              "--since", "TIME",
+              "Only from this time on, such as 2026-01-31T14:05 (UTC unless it has a zone) or 15m "
+              "(ago)",
+              Into(selection.first_time)),
           Option("--until", "TIME", "Only up to this time", Into(selection.last_time)),
       });
   return parameters;

@@ -100,15 +100,18 @@ class HistoryCommand : public Command {
 
   absl::Status Execute(const Context& context) override {
     Table table(PointColumns(), context.json);
-    OUTFEED_RETURN_IF_ERROR(
-        context.client.ReadHistory(run_, name_, selection_, [&](const v1::Points& page) {
-          for (int i = 0; i < page.steps_size() && limit_ > 0; ++i, --limit_) {
-            table.Add(PointRow(page, i));
-          }
-          table.Flush();
-          return limit_ > 0 && FlushOutput().ok();
-        }));
+    uint64_t pending = 0;
+    const auto print = [&](const v1::GetHistoryResponse& page) {
+      for (int i = 0; i < page.points().steps_size() && limit_ > 0; ++i, --limit_) {
+        table.Add(PointRow(page.points(), i));
+      }
+      table.Flush();
+      pending = page.pending_evaluations();
+      return limit_ > 0 && FlushOutput().ok();
+    };
+    OUTFEED_RETURN_IF_ERROR(context.client.ReadHistory(run_, name_, selection_, print));
     table.Finish("no points were found");
+    if (pending > 0) PrintNotice(absl::StrCat(pending, " evaluations are still being decoded"));
     return absl::OkStatus();
   }
 
@@ -141,6 +144,9 @@ class AverageCommand : public Command {
                 rule_option("--last-value", "Take this series' last value", v1::AVERAGE_RULE_LAST),
                 rule_option("--skip", "Leave this series out", v1::AVERAGE_RULE_SKIP),
                 Flag("--system", "Include the series under system/", options_.include_system),
+                Flag("--cleared", "Include what came before the last --clear",
+                     options_.include_cleared),
+                Flag("--clear", "Then empty the buffer; no history is deleted", clear_),
             },
             options_.selection),
         .notes =
@@ -161,11 +167,12 @@ class AverageCommand : public Command {
     }
     for (const std::string& name : reply.skipped_names()) table.Add({name, {}, {}, "skip"});
     table.Finish("no points were found");
-    return absl::OkStatus();
+    return clear_ ? context.client.ClearAverage(run_) : absl::OkStatus();
   }
 
   std::string run_;
   AverageOptions options_;
+  bool clear_ = false;
 };
 
 class StatsCommand : public Command {

@@ -39,20 +39,231 @@ cc_library(
 )
 
 cc_library(
+    name = "decode_requests",
+    srcs = ["decode_requests.cc"],
+    hdrs = [
+        "decode_options.h",
+        "decode_requests.h",
+    ],
+    deps = [
+        ":text",
+        "//proto:ctc_proto",
+        "//proto:tensor_conversion",
+        "//status:macros",
+        "//tensor:view",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "client",
-    srcs = ["client.cc"],
+    srcs = [
+        "client.cc",
+        "decode_stream.cc",
+        "decoding.cc",
+    ],
     hdrs = [
         "client.h",
+        "decode_stream.h",
         "query_options.h",
     ],
     visibility = ["//visibility:public"],
     deps = [
         ":connection",
+        ":decode_requests",
         ":text",
+        "//proto:decode_proto",
         "//proto:query_proto",
         "//proto:run_proto",
         "//proto:tensor_conversion",
         "//status:macros",
         "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "process",
+    srcs = ["process.cc"],
+    hdrs = ["process.h"],
+    linkopts = ["-pthread"],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "identity",
+    srcs = ["identity.cc"],
+    hdrs = [
+        "identity.h",
+        "run_options.h",
+        "warner.h",
+    ],
+    deps = [
+        ":connection",
+        ":json",
+        ":text",
+        "//proto:writer_proto",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "spool",
+    srcs = [
+        "spool_folder.cc",
+        "spool_reader.cc",
+        "spool_record.cc",
+        "spool_writer.cc",
+    ],
+    hdrs = [
+        "outgoing.h",
+        "spool_folder.h",
+        "spool_reader.h",
+        "spool_record.h",
+        "spool_writer.h",
+    ],
+    deps = [
+        ":connection",
+        ":process",
+        "//proto:ingest_proto",
+        "//status:macros",
+        "@conda//:absl",
+        "@conda//:zlib",
+    ],
+)
+
+cc_library(
+    name = "delivery",
+    srcs = [
+        "sender.cc",
+        "spool_delivery.cc",
+    ],
+    hdrs = [
+        "sender.h",
+        "spool_delivery.h",
+    ],
+    deps = [
+        ":connection",
+        ":identity",
+        ":spool",
+        "//proto:ingest_proto",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "sync",
+    srcs = ["sync.cc"],
+    hdrs = ["sync.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":connection",
+        ":delivery",
+        ":text",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "batch_queue",
+    srcs = [
+        "batch_builder.cc",
+        "batch_queue.cc",
+    ],
+    hdrs = [
+        "batch_builder.h",
+        "batch_queue.h",
+        "budget.h",
+    ],
+    deps = [
+        ":identity",
+        ":text",
+        "//proto:batch_proto",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "writers",
+    srcs = [
+        "courier.cc",
+        "courier.h",
+        "forked_writer.cc",
+        "forked_writer.h",
+        "open_run.cc",
+        "outbox.cc",
+        "run_writer.cc",
+        "streaming_writer.cc",
+        "streaming_writer.h",
+        "system_monitor.cc",
+        "system_monitor.h",
+    ],
+    hdrs = [
+        "open_run.h",
+        "outbox.h",
+        "run_writer.h",
+    ],
+    linkopts = ["-ldl"],
+    deps = [
+        ":batch_queue",
+        ":connection",
+        ":delivery",
+        ":identity",
+        ":process",
+        ":spool",
+        ":text",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "run",
+    srcs = ["run.cc"],
+    hdrs = ["run.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":decode_requests",
+        ":identity",
+        ":json",
+        ":text",
+        ":writers",
+        "//proto:tensor_conversion",
+        "//status:macros",
+        "//tensor",
+        "@conda//:absl",
+    ],
+)
+
+cc_binary(
+    name = "run_benchmark",
+    srcs = ["run_benchmark.cc"],
+    deps = [
+        ":run",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+# What needs a server is tested in tests/e2e.
+cc_test(
+    name = "unit_test",
+    size = "small",
+    srcs = [
+        "batch_queue_test.cc",
+        "spool_test.cc",
+        "text_test.cc",
+    ],
+    copts = ["-O1"],
+    deps = [
+        ":batch_queue",
+        ":connection",
+        ":json",
+        ":spool",
+        ":text",
+        "//status:test_macros",
+        "@conda//:gtest_main",
     ],
 )

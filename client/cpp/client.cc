@@ -107,8 +107,8 @@ absl::StatusOr<std::vector<v1::Series>> Client::Series(std::string_view run,
 absl::StatusOr<v1::Points> Client::History(std::string_view run, std::string_view name,
                                            const PointSelection& selection) const {
   v1::Points points;
-  OUTFEED_RETURN_IF_ERROR(ReadHistory(run, name, selection, [&](v1::Points& page) {
-    AppendPage(page, points);
+  OUTFEED_RETURN_IF_ERROR(ReadHistory(run, name, selection, [&](v1::GetHistoryResponse& page) {
+    AppendPage(*page.mutable_points(), points);
     return true;
   }));
   return points;
@@ -116,7 +116,7 @@ absl::StatusOr<v1::Points> Client::History(std::string_view run, std::string_vie
 
 absl::Status Client::ReadHistory(std::string_view run, std::string_view name,
                                  const PointSelection& selection,
-                                 absl::FunctionRef<bool(v1::Points&)> take_page) const {
+                                 absl::FunctionRef<bool(v1::GetHistoryResponse&)> take_page) const {
   auto request = RequestFor<v1::GetHistoryRequest>(run);
   request.set_name(name);
   ToProto(selection, *request.mutable_selection());
@@ -124,7 +124,7 @@ absl::Status Client::ReadHistory(std::string_view run, std::string_view name,
   do {
     OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetHistory", request, page));
     request.set_page_token(page.next_page_token());
-  } while (take_page(*page.mutable_points()) && !request.page_token().empty());
+  } while (take_page(page) && !request.page_token().empty());
   return absl::OkStatus();
 }
 
@@ -135,9 +135,16 @@ absl::StatusOr<v1::GetAverageResponse> Client::Average(std::string_view run,
   ToProto(options.selection, *request.mutable_selection());
   request.mutable_rules()->insert(options.rules.begin(), options.rules.end());
   request.set_include_system(options.include_system);
+  request.set_include_cleared(options.include_cleared);
   v1::GetAverageResponse response;
   OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetAverage", request, response));
   return response;
+}
+
+absl::Status Client::ClearAverage(std::string_view run) const {
+  v1::ClearAverageResponse response;
+  return Call("/outfeed.v1.QueryService/ClearAverage", RequestFor<v1::ClearAverageRequest>(run),
+              response);
 }
 
 absl::StatusOr<v1::Chart> Client::Chart(std::string_view run, std::string_view name,
@@ -174,6 +181,30 @@ absl::StatusOr<std::vector<v1::TensorStats>> Client::TensorStats(
   v1::GetTensorStatsResponse response;
   OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetTensorStats", request, response));
   return ToVector(response.mutable_tensors());
+}
+
+absl::StatusOr<std::vector<v1::TensorChart>> Client::TensorCharts(
+    std::string_view run, const TensorChartOptions& options) const {
+  auto request = RequestFor<v1::GetTensorChartsRequest>(run);
+  request.mutable_names()->Add(options.names.begin(), options.names.end());
+  request.set_name_pattern(options.name_pattern);
+  request.set_buckets(options.buckets);
+  ToProto(options.selection, *request.mutable_selection());
+  request.set_include_histograms(options.include_histograms);
+  v1::GetTensorChartsResponse response;
+  OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetTensorCharts", request, response));
+  return ToVector(response.mutable_charts());
+}
+
+absl::StatusOr<v1::GetCtcExamplesResponse> Client::CtcExamples(
+    std::string_view run, std::string_view name, const CtcExampleOptions& options) const {
+  auto request = RequestFor<v1::GetCtcExamplesRequest>(run);
+  request.set_name(name);
+  request.set_limit(options.limit);
+  ToProto(options.selection, *request.mutable_selection());
+  v1::GetCtcExamplesResponse response;
+  OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetCtcExamples", request, response));
+  return response;
 }
 
 absl::StatusOr<v1::TailResponse> Client::Tail(std::string_view run,

@@ -11,6 +11,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/cpp/decode_options.h"
+#include "client/cpp/decode_stream.h"
 #include "client/cpp/query_options.h"
 #include "outfeed/v1/query.pb.h"
 #include "outfeed/v1/run.pb.h"
@@ -58,11 +60,13 @@ class Client {
   // The same a page at a time, in bounded memory, for as long as `take_page` returns true.
   absl::Status ReadHistory(std::string_view run, std::string_view name,
                            const PointSelection& selection,
-                           absl::FunctionRef<bool(v1::Points&)> take_page) const;
+                           absl::FunctionRef<bool(v1::GetHistoryResponse&)> take_page) const;
 
   // The log buffer: count-weighted means of the latest points.
   absl::StatusOr<v1::GetAverageResponse> Average(std::string_view run,
                                                  const AverageOptions& options = {}) const;
+  // Later averages take in only what is logged from now on. No history is deleted.
+  absl::Status ClearAverage(std::string_view run) const;
 
   // Exact summaries of a series in buckets of steps.
   absl::StatusOr<v1::Chart> Chart(std::string_view run, std::string_view name,
@@ -76,6 +80,13 @@ class Client {
   // For each tensor, its summaries merged over the steps and ranks chosen.
   absl::StatusOr<std::vector<v1::TensorStats>> TensorStats(
       std::string_view run, const TensorStatsOptions& options = {}) const;
+  // The same in buckets of steps.
+  absl::StatusOr<std::vector<v1::TensorChart>> TensorCharts(
+      std::string_view run, const TensorChartOptions& options = {}) const;
+
+  // The worst decodings of what Run::LogCtc logged under `name`.
+  absl::StatusOr<v1::GetCtcExamplesResponse> CtcExamples(
+      std::string_view run, std::string_view name, const CtcExampleOptions& options = {}) const;
 
   // Follows a run: pass each reply's cursor to the next call, and no point is missed or repeated.
   absl::StatusOr<v1::TailResponse> Tail(std::string_view run,
@@ -86,6 +97,27 @@ class Client {
   absl::Status ClearStop(std::string_view run) const;
   absl::Status Rename(std::string_view run, std::string_view new_name) const;
   absl::Status Delete(std::string_view run) const;
+
+  // The most probable transcriptions of CTC emissions of shape [frames, classes], best first.
+  // Emissions too large for one message are streamed.
+  absl::StatusOr<std::vector<v1::Hypothesis>> Decode(const TensorView& emissions,
+                                                     const EmissionFormat& format,
+                                                     const DecodeOptions& options = {}) const;
+  // One result for each row, padding included. A row with bad values or a bad length fails alone.
+  absl::StatusOr<std::vector<v1::DecodedRow>> DecodeBatch(const TensorView& batch,
+                                                          const BatchLayout& layout,
+                                                          const EmissionFormat& format,
+                                                          const DecodeOptions& options = {}) const;
+  absl::StatusOr<StreamingDecoder> DecodeStream(const EmissionFormat& format,
+                                                const DecodeOptions& options = {}) const;
+  // log P(transcript), summed over all alignments: minus its CTC loss.
+  absl::StatusOr<double> Score(const TensorView& emissions, const Transcript& transcript,
+                               const EmissionFormat& format) const;
+  // The most probable alignment of a transcript.
+  absl::StatusOr<v1::Hypothesis> Align(const TensorView& emissions, const Transcript& transcript,
+                                       const EmissionFormat& format) const;
+  // The models in the server's config, and the limits of its decoder.
+  absl::StatusOr<v1::ListModelsResponse> Models() const;
 
   // Any unary method of the API, by a name such as "/outfeed.v1.RunService/GetRun".
   absl::Status Call(std::string_view method, const google::protobuf::MessageLite& request,

@@ -52,6 +52,8 @@ struct AverageOptions {
   // Overrides, by name, the rule that "time" means a last value and "image" is skipped.
   std::map<std::string, v1::AverageRule> rules;
   bool include_system = false;
+  // Also what was logged before the last ClearAverage.
+  bool include_cleared = false;
 };
 
 struct ChartOptions {
@@ -67,6 +69,22 @@ struct TensorStatsOptions {
   std::string name_pattern;
   // Quantiles need them.
   bool include_histograms = true;
+};
+
+struct TensorChartOptions {
+  // These tensors; or if there are none, all that match `name_pattern`.
+  std::vector<std::string> names;
+  std::string name_pattern;
+  uint32_t buckets = 100;
+  PointSelection selection;
+  bool include_histograms = false;
+};
+
+struct CtcExampleOptions {
+  // At most 20.
+  uint32_t limit = 20;
+  // The examples are those of the highest step chosen.
+  PointSelection selection;
 };
 
 struct TailOptions {

@@ -1,0 +1,35 @@
+#ifndef OUTFEED_CLIENT_CPP_BUDGET_H_
+#define OUTFEED_CLIENT_CPP_BUDGET_H_
+
+#include <atomic>
+#include <cstddef>
+
+namespace outfeed {
+
+// The bytes that wait for the server, against their limits. Each count is kept by the stage that
+// holds the bytes, and any thread may read it.
+struct Budget {
+  size_t MemoryBytes() const { return queued_bytes + unspooled_bytes + cached_bytes; }
+  // Includes all that will have to be spooled unless the server takes it first.
+  size_t SpoolBytes() const { return queued_bytes + unspooled_bytes + spooled_bytes; }
+
+  // Raw tensors leave half of each limit to summaries and scalars.
+  bool HasRoomForRawTensor(size_t bytes) const {
+    return MemoryBytes() + bytes <= max_memory_bytes / 2 &&
+           SpoolBytes() + bytes <= max_spool_bytes / 2;
+  }
+
+  const size_t max_memory_bytes;
+  const size_t max_spool_bytes;
+  // Batches that are closed but not yet serialised.
+  std::atomic<size_t> queued_bytes = 0;
+  // Serialised batches that are only in memory.
+  std::atomic<size_t> unspooled_bytes = 0;
+  // Copies in memory of spooled batches.
+  std::atomic<size_t> cached_bytes = 0;
+  std::atomic<size_t> spooled_bytes = 0;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_CLIENT_CPP_BUDGET_H_

@@ -1,0 +1,28 @@
+// Who a writer is: its run, its rank and the launch that it belongs to.
+
+#ifndef OUTFEED_CLIENT_CPP_IDENTITY_H_
+#define OUTFEED_CLIENT_CPP_IDENTITY_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "client/cpp/run_options.h"
+#include "client/cpp/warner.h"
+#include "outfeed/v1/writer.pb.h"
+
+namespace outfeed {
+
+// Describes this process, from `options` and from its launcher's variables. A bad option is an
+// error, while a bad variable is warned of and ignored.
+absl::StatusOr<v1::Writer> DescribeWriter(std::string_view run, const RunOptions& options,
+                                          Warner& warner);
+
+// Describes this process as forked from `parent`.
+v1::Writer DescribeChild(const v1::Writer& parent);
+
+std::string HostName();
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_CLIENT_CPP_IDENTITY_H_
