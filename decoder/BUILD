@@ -2,6 +2,9 @@
 
 package(default_visibility = ["//:__subpackages__"])
 
+# Without this, position-independent code calls its own small methods instead of inlining them.
+HOT_COPTS = ["-fno-semantic-interposition"]
+
 cc_library(
     name = "log_add",
     srcs = ["log_add.cc"],
@@ -41,6 +44,7 @@ cc_library(
         "frame.h",
         "frame_kernels.h",
     ],
+    copts = HOT_COPTS,
     deps = [
         ":emissions",
         ":log_add",
@@ -62,6 +66,7 @@ cc_library(
         "beam.h",
         "prefix_trie.h",
     ],
+    copts = HOT_COPTS,
     visibility = ["//visibility:private"],
     deps = [
         ":frame",

@@ -13,14 +13,18 @@ Beam::Beam(int32_t blank, const TextScorer* scorer) : blank_(blank), scorer_(sco
   if (scorer_ != nullptr) texts_.push_back(scorer_->Start());
 }
 
-void Beam::Carry(const Frame& frame) {
-  blank_log_prob_ = frame.LogProb(blank_);
+void Beam::Carry(const Frame& frame, double floor) {
+  const auto floored = [&](int32_t label) {
+    const double log_prob = frame.LogProb(label);
+    return log_prob < floor ? kImpossible : log_prob;
+  };
+  blank_log_prob_ = has_lexicon() ? frame.LogProb(blank_) : floored(blank_);
   carried_.resize(prefixes_.size());
   for (int32_t slot = 0; slot < size(); ++slot) {
     const Prefix& prefix = prefixes_[slot];
     Carried carried = {.mass = {.blank = prefix.mass.total + blank_log_prob_}};
     if (prefix.label != kNone) {
-      carried.label_log_prob = frame.LogProb(prefix.label);
+      carried.label_log_prob = floored(prefix.label);
       carried.parent_slot = trie_.slot(trie_.parent(prefix.node));
       double before = prefix.mass.label;
       if (carried.parent_slot != kNone) {
@@ -72,7 +76,7 @@ inline void Beam::KeepExtension(int32_t slot, int32_t label, double log_prob) {
 }
 
 bool Beam::NextCanEnd() const {
-  return scorer_ == nullptr || !scorer_->has_lexicon() ||
+  return !has_lexicon() ||
          std::ranges::any_of(next_texts_, [&](const auto& text) { return scorer_->CanEnd(text); });
 }
 

@@ -41,7 +41,9 @@ class Beam {
   double text_score(int32_t slot) const { return scorer_ == nullptr ? 0 : texts_[slot].score; }
 
   // Works out what `frame` makes of each prefix, with what it gains from its parent in the beam.
-  void Carry(const Frame& frame);
+  // A class whose log-probability is below `floor` counts as impossible; but with a lexicon, which
+  // may forbid all the others, the blank never does.
+  void Carry(const Frame& frame, double floor = kImpossible);
   double carried_log_prob(int32_t slot) const { return carried_[slot].mass.total; }
   // After Carry: the slot of the prefix without its last label, or kNone.
   int32_t parent_slot(int32_t slot) const { return carried_[slot].parent_slot; }
@@ -122,6 +124,7 @@ class Beam {
   };
 
   double score(int32_t slot) const { return log_prob(slot) + text_score(slot); }
+  bool has_lexicon() const { return scorer_ != nullptr && scorer_->has_lexicon(); }
   Trail ExtendTrail(const Prefix& prefix, int32_t label, double log_prob);
   void KeepCarried(int32_t slot);
   void KeepExtension(int32_t slot, int32_t label, double log_prob);

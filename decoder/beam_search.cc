@@ -22,7 +22,7 @@ class BeamSearch final : public PrefixSearch {
 
   void Step(const Frame& frame) override {
     const double blank_log_prob = frame.LogProb(blank_);
-    if (blank_log_prob >= pruning_.blank_skip_log_prob) {
+    if (IsOnlyBlank(frame, blank_log_prob)) {
       beam_.AdvanceByBlank(blank_log_prob);
     } else {
       OfferCarried(frame);
@@ -56,8 +56,19 @@ class BeamSearch final : public PrefixSearch {
     int32_t slot = 0;
   };
 
+  bool IsOnlyBlank(const Frame& frame, double blank_log_prob) const {
+    if (blank_log_prob >= pruning_.blank_skip_log_prob) return true;
+    if (pruning_.token_min_log_prob == kImpossible || blank_log_prob < frame.best_log_prob())
+      return false;
+    return frame.ClassesAbove(TokenFloor(frame)).size() == 1;
+  }
+
+  double TokenFloor(const Frame& frame) const {
+    return std::min(pruning_.token_min_log_prob, frame.best_log_prob());
+  }
+
   void OfferCarried(const Frame& frame) {
-    beam_.Carry(frame);
+    beam_.Carry(frame, TokenFloor(frame));
     candidates_.resize(beam_.size());
     growers_.resize(beam_.size());
     double best_score = kImpossible;
@@ -81,8 +92,7 @@ class BeamSearch final : public PrefixSearch {
   }
 
   void OfferOtherLabels(const Frame& frame, int32_t leader) {
-    const double floor =
-        std::max(LeastUsefulLogProb(best_reach_, threshold_), pruning_.token_min_log_prob);
+    const double floor = std::max(LeastUsefulLogProb(best_reach_, threshold_), TokenFloor(frame));
     labels_.clear();
     for (const int32_t index : frame.ClassesAbove(floor)) {
       if (index != blank_ && index != leader) labels_.push_back({frame.LogProb(index), index});

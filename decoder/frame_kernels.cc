@@ -106,6 +106,14 @@ size_t Select(std::span<const T> values, T floor, size_t limit, int32_t* indexes
   const auto floors = hn::Set(d, floor);
   size_t count = 0;
   for (size_t i = 0; i < values.size(); i += lanes) {
+    // Mostly very few are chosen, so it pays to pass over several vectors at once.
+    for (; i + 4 * lanes < values.size(); i += 4 * lanes) {
+      const T* block = &values[i];
+      const auto most =
+          hn::Max(hn::Max(hn::LoadU(d, block), hn::LoadU(d, block + lanes)),
+                  hn::Max(hn::LoadU(d, block + 2 * lanes), hn::LoadU(d, block + 3 * lanes)));
+      if (!hn::AllFalse(d, hn::Ge(most, floors))) break;
+    }
     const size_t left = values.size() - i;
     auto chosen = left >= lanes ? hn::Ge(hn::LoadU(d, &values[i]), floors)
                                 : hn::And(hn::FirstN(d, left),

@@ -110,12 +110,24 @@ TEST(SearchTest, MemoryDoesNotGrowWithDeadPrefixes) {
   EXPECT_LT(static_cast<PrefixSearch&>(*search).beam().CountNodes(), 12 * labels);
 }
 
-TEST(PruningTest, UnlikelyLabelsMakeNoPrefix) {
+TEST(PruningTest, UnlikelyClassesCountAsImpossibleButNeverTheBest) {
   const Probs probs = {4, {.05, .5, .35, .1}};
-  EXPECT_EQ(Decode(probs, NewBeamSearch(0, 9, {.token_min_log_prob = std::log(.2)}), 9).size(), 3);
+  EXPECT_EQ(Decode(probs, NewBeamSearch(0, 9, {.token_min_log_prob = std::log(.2)}), 9).size(), 2);
   const std::vector<Path> paths = Decode(probs, NewBeamSearch(0, 9, {.token_min_log_prob = 0}), 9);
-  ASSERT_EQ(paths.size(), 2);
+  ASSERT_EQ(paths.size(), 1);
   EXPECT_THAT(paths[0].labels, ElementsAre(1));
+}
+
+TEST(PruningTest, PruningTokensIsAsIfTheyHadNoProbability) {
+  for (int seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    Probs probs = Probs::Random(random, 40, 5, 3);
+    const Path path = Decode(probs, NewBeamSearch(0, 5, {.token_min_log_prob = std::log(.1)}))[0];
+    std::ranges::replace_if(probs.values, [](double prob) { return prob < .1; }, 0);
+    const Path expected = PlainBeamSearch(probs, 0, 5)[0];
+    EXPECT_EQ(path.labels, expected.labels);
+    EXPECT_NEAR(path.log_prob, expected.log_prob, 1e-8);
+  }
 }
 
 TEST(PruningTest, PrefixesFarBehindTheBestAreDropped) {

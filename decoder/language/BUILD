@@ -2,6 +2,9 @@
 
 package(default_visibility = ["//decoder:__subpackages__"])
 
+# Without this, position-independent code calls its own small methods instead of inlining them.
+HOT_COPTS = ["-fno-semantic-interposition"]
+
 cc_library(
     name = "ngram_model",
     srcs = ["ngram_model.cc"],
@@ -75,6 +78,7 @@ cc_library(
     name = "text_scorer",
     srcs = ["text_scorer.cc"],
     hdrs = ["text_scorer.h"],
+    copts = HOT_COPTS,
     deps = [
         ":byte_trie",
         ":hotwords",

@@ -214,6 +214,9 @@ TEST_P(FusionTest, ANarrowBeamKeepsJustWhatTheTextbookSearchDoes) {
     Feed(probs, *search);
     // With a lexicon the search may keep one prefix more, so that it always has a result.
     ASSERT_FALSE(search->Finish(1).empty());
+    const auto pruned = NewBeamSearch(0, 1, {-0.1, 1, 0, 1, true}, &scorer_);
+    Feed(probs, *pruned);
+    ASSERT_FALSE(pruned->Finish(1).empty());
     if (has_lexicon_) continue;
     const Path expected = PlainBeamSearch(probs, 0, 2 + seed, [&](const Labels& labels) {
       return StateOf(scorer_, labels).score;
