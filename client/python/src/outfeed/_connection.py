@@ -83,6 +83,8 @@ class Connection:
         self.timeout = timeout
         self._metadata = (("authorization", f"Bearer {self.token}"),) if self.token else ()
         self._channel: grpc.Channel | None = None
+        self._calls: list[weakref.ref[Any]] = []
+        self._aborted = False
 
     def call(self, method: str, timeout: float | None = None, /, **fields: Any) -> Any:
         """Makes a unary call whose request has these fields (None leaves one out). Raises `outfeed.Error`."""
@@ -105,16 +107,16 @@ class Connection:
             request_serializer=getattr(messages, descriptor.input_type.name).SerializeToString,
             response_deserializer=getattr(messages, descriptor.output_type.name).FromString,
         )
-        call = stub(requests, timeout=timeout, metadata=self._metadata)
-        _grpc_objects.add(call)
-        return call
+        return self._track(stub(requests, timeout=timeout, metadata=self._metadata))
 
     def dial(self, timeout: float) -> None:
         """Returns once the connection is up, or raises `outfeed.Error`."""
         check: Any = self._open().unary_unary("/grpc.health.v1.Health/Check")
         with self.translating_errors():
             try:
-                check(b"", timeout=timeout, metadata=self._metadata)
+                self._track(check.future(b"", timeout=timeout, metadata=self._metadata)).result()
+            except grpc.FutureCancelledError:
+                raise _errors.UnavailableError(f"gave up dialling {self.address}") from None
             except grpc.RpcError as error:
                 if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                     raise
@@ -127,11 +129,25 @@ class Connection:
         except grpc.RpcError as error:
             raise self._translate(error.code(), error.details() or error.code().name) from None
 
+    def abort(self) -> None:
+        """Cancels dialling and streams, now and from now on. Unlike `close`, it never waits."""
+        self._aborted = True
+        for reference in self._calls:
+            if (call := reference()) is not None:
+                call.cancel()
+
     def close(self) -> None:
-        """Cancels the calls in progress."""
+        """Cancels the calls in progress, and waits until they have ended. A frozen server can make that long."""
         channel, self._channel = self._channel, None
         if channel is not None and grpc_is_usable():
             channel.close()
+
+    def _track(self, call: Any) -> Any:
+        _grpc_objects.add(call)
+        self._calls = [weakref.ref(call), *(reference for reference in self._calls if reference() is not None)]
+        if self._aborted:
+            call.cancel()
+        return call
 
     def _translate(self, code: grpc.StatusCode, details: str) -> _errors.Error:
         if code == grpc.StatusCode.UNAVAILABLE:

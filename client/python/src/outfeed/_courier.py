@@ -136,7 +136,7 @@ class Courier:
     def stop(self) -> None:
         self._stopping = True
         self._changes.notify()
-        self._connection.close()
+        self._connection.abort()
 
     def run(self) -> None:
         backoff = Backoff()

@@ -58,7 +58,7 @@ class Sender:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._connection.close()
+        self._connection.abort()
 
     def run(self) -> None:
         outbox, backoff = self._outbox, Backoff()
