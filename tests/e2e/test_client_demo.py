@@ -1,0 +1,40 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+
+import outfeed
+from examples.demo import train
+from tests.harness import ROOT, Server
+
+
+def test_the_demo_really_learns_and_counts_no_padded_row(tmp_path):
+    command = [sys.executable, "-m", "examples.demo", "--exit", "--data", tmp_path / "data"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    for shown in ("step_time", "conv2/output", "conv1.weight/grad", "truth"):
+        assert shown in result.stdout
+    assert (
+        int(re.search(rf"(\d+) of {train.HELD_OUT_STRINGS} strings", result.stdout)[1]) > 0.7 * train.HELD_OUT_STRINGS
+    )
+
+    assert train.TRAINING_STRINGS % train.BATCH_SIZE
+    with Server(tmp_path) as server:
+        client, last = outfeed.Client(server.address), train.EPOCHS - 1
+        details = client.run(train.RUN)
+        assert (details.state, details.gaps) == ("finished", [])
+
+        loss = client.history(train.RUN, "loss", epoch=last)
+        assert loss.counts.sum() == train.TRAINING_STRINGS
+        average = client.average(train.RUN, epoch=last)["loss"]
+        assert np.isclose(average, np.average(loss.values, weights=loss.counts))
+        assert average < client.average(train.RUN, epoch=0)["loss"] / 10
+
+        stats = client.tensor_stats(train.RUN, epoch=last)["conv1/output"]
+        assert stats.shape[0] == train.BATCH_SIZE
+        assert stats.count == train.TRAINING_STRINGS * stats.shape[1] * stats.shape[2]
+        errors = client.history(train.RUN, "eval/cer").values
+        assert len(errors) == train.EPOCHS
+        assert errors[-1] < 0.08
+        assert client.ctc_examples(train.RUN, "eval").rows == train.HELD_OUT_STRINGS
