@@ -57,8 +57,12 @@ def _parser() -> argparse.ArgumentParser:
     for name, (_, description) in _FORWARDING.items():
         commands.add_parser(name, help=description)
     commands.add_parser("build", help="leave the programs in dist/bin").set_defaults(action=_build)
-    commands.add_parser("test", help="run the tests").set_defaults(action=lambda _: testing.run_tests())
     commands.add_parser("generate", help="update the Python client from the protos").set_defaults(action=_generate)
+
+    command = commands.add_parser("test", help="run the tests")
+    command.add_argument("--frameworks", action="store_true", help="also those that install TensorFlow and JAX")
+    command.add_argument("--soak", action="store_true", help="with outages at full length and more seeds")
+    command.set_defaults(action=lambda o: testing.run_tests(o.frameworks, o.soak))
 
     command = commands.add_parser("lint", help="run the formatters, linters and type checkers")
     command.add_argument("paths", nargs="*", metavar="PATH", help="only files whose path begins so")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
@@ -12,6 +14,12 @@ from xml.etree import ElementTree
 from tools import build
 from tools.python import python
 from tools.shell import say
+
+_ON_OLDEST = (
+    "client/python/tests/test_logging.py",
+    "client/python/tests/test_summary.py",
+    "tests/e2e/test_client_queries.py",
+)
 
 
 def _outcomes(report: Path) -> Counter[str]:
@@ -36,6 +44,7 @@ def _total(reports: list[Path], status: int) -> Counter[str]:
 
 def _cpp_tests(scratch: Path) -> Counter[str]:
     say("Building and running the C++ tests")
+    # This also builds what is not a test, such as the programs that the end-to-end tests drive.
     events = scratch / "events.jsonl"
     status = build.bazel("test", ["//...", "--keep_going", "--test_summary=terse", f"--build_event_json_file={events}"])
     lines = events.read_text(encoding="utf-8").splitlines() if events.exists() else []
@@ -48,15 +57,21 @@ def _cpp_tests(scratch: Path) -> Counter[str]:
     return _total(reports, status)
 
 
-def _python_tests(scratch: Path) -> Counter[str]:
-    say("Running the Python and end-to-end tests")
-    report = scratch / "pytest.xml"
-    return _total([report], python(["-m", "pytest", f"--junitxml={report}"]))
+def _python_tests(scratch: Path, what: str, environment: str, paths: Sequence[str] = ()) -> Counter[str]:
+    say(f"Running {what}")
+    report = scratch / f"pytest-{environment}.xml"
+    return _total([report], python(["-m", "pytest", f"--junitxml={report}", *paths], environment))
 
 
-def run_tests() -> int:
+def run_tests(frameworks: bool, soak: bool) -> int:
     build.build_programs()
-    with tempfile.TemporaryDirectory(prefix="outfeed-test-") as scratch:
-        counts = _cpp_tests(Path(scratch)) + _python_tests(Path(scratch))
+    if soak:
+        os.environ["OUTFEED_SOAK"] = "1"
+    with tempfile.TemporaryDirectory(prefix="outfeed-test-") as folder:
+        scratch = Path(folder)
+        counts = _cpp_tests(scratch) + _python_tests(scratch, "the Python and end-to-end tests", "python")
+        counts += _python_tests(scratch, "the Python client on the oldest libraries it supports", "oldest", _ON_OLDEST)
+        if frameworks:
+            counts += _python_tests(scratch, "the tests of heavy frameworks", "frameworks", ["tests/frameworks"])
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
     return 1 if counts["failed"] else 0

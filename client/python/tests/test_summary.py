@@ -1,4 +1,5 @@
 import collections
+import decimal
 import fractions
 import math
 import statistics
@@ -39,7 +40,9 @@ def test_a_summary_agrees_with_exact_arithmetic(values):
     summary = summarize(to_array(values))
     numbers = [float(value) for value in values.ravel().tolist()]
     finite = [number for number in numbers if math.isfinite(number)]
-    mean, std = statistics.mean(finite), statistics.pstdev(finite)
+    exact = list(map(fractions.Fraction, finite))
+    mean, variance = float(statistics.mean(exact)), statistics.pvariance(exact)
+    std = float((decimal.Decimal(variance.numerator) / variance.denominator).sqrt())
     assert abs(summary.mean - mean) <= 1e-9 * abs(mean) + 1e-9 * std
     assert abs(summary.std - std) <= 1e-7 * std
     assert (summary.count, summary.min, summary.max) == (len(numbers), min(finite), max(finite))

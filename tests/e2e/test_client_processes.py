@@ -1,0 +1,228 @@
+"""Python jobs that fork, spawn, fail and are killed."""
+
+import signal
+import time
+
+import pytest
+
+import outfeed
+from tests.harness import cli, wait_until
+from tests.jobs import Job, no_server, points_of, run_job, spool_folders, spooled_batches
+
+
+@pytest.fixture
+def client(server):
+    return outfeed.Client(server.address)
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "state", "message"),
+    [
+        ("pass", 0, "finished", ""),
+        ("raise KeyError('lr')", 1, "failed", "KeyError: 'lr'"),
+        ("sys.excepthook = lambda *_: None; 1 / 0", 1, "failed", "ZeroDivisionError: division by zero"),
+        ("signal.raise_signal(signal.SIGINT)", -signal.SIGINT, "stopped", "KeyboardInterrupt"),
+        ("with run: sys.exit(0)", 0, "finished", ""),
+        ("with run: sys.exit(3)", 3, "failed", "SystemExit: 3"),
+        ("threading.Timer(0.1, run.log, [{'late': 1}]).start()", 0, "finished", ""),
+    ],
+)
+def test_a_job_that_never_closes_its_run_delivers_it_and_says_how_it_ended(
+    server, client, run_name, ending, status, state, message
+):
+    errors = run_job(f"run = outfeed.Run(NAME)\nrun.log({{'x': 1}})\n{ending}", server.address, run_name, status)
+    assert "outfeed:" not in errors
+    assert client.average(run_name) == ({"x": 1, "late": 1} if "late" in ending else {"x": 1})
+    [attempt] = client.attempts(run_name)
+    assert (attempt.state, attempt.ranks[0].message) == (state, message)
+    assert spool_folders() == []
+
+
+def test_ctrl_c_at_any_moment_loses_no_call_that_had_returned(server, client, run_name):
+    source = """
+        run, returned = outfeed.Run(NAME), 0
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for interruption in range(200):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0001 * (1 + interruption % 23))
+                while True:
+                    run.log({"x": returned}, returned)
+                    returned += 1
+                    run.log_tensor("t", np.ones(3), returned)
+                    if returned % 20 == 0:
+                        run.flush()
+            except KeyboardInterrupt:
+                pass
+        print(returned, run.close(60))
+    """
+    with Job(source, server.address, run_name) as job:
+        returned, closed = job.line().split()
+    assert closed == "True"
+    assert set(client.history(run_name, "x").steps.tolist()) >= set(range(int(returned)))
+
+
+def test_forked_data_loader_workers_log_and_exit_and_nothing_is_doubled(server, client, run_name):
+    source = """
+        import torch.utils.data
+
+        class Items(torch.utils.data.Dataset):
+            def __len__(self):
+                return 40
+
+            def __getitem__(self, index):
+                run.log({"loaded": index}, index)
+                return index
+
+        with outfeed.Run(NAME) as run:
+            for epoch in range(3):
+                run.log({"queued at the fork": epoch})
+                for index in torch.utils.data.DataLoader(Items(), num_workers=4, multiprocessing_context="fork"):
+                    run.log({"loss": index}, 40 * epoch + index)
+    """
+    errors = run_job(source, server.address, run_name, PYTHONWARNINGS="ignore")
+    assert errors == ""
+    assert client.history(run_name, "loss").steps.tolist() == list(range(120))
+    assert client.history(run_name, "loaded").values.tolist() == sorted(list(range(40)) * 3)
+    assert len(client.history(run_name, "queued at the fork")) == 3
+    details = client.run(run_name)
+    assert (details.state, details.attempt_count, details.gaps) == ("finished", 1, [])
+    assert spool_folders() == []
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_pools_workers_log_to_the_run_they_are_given(server, client, run_name, method):
+    source = f"""
+        def work(run, index):
+            run.log({{"x": index}}, index)
+            run.log_tensor("t", np.full(2, index), index)
+
+        if __name__ == "__main__":
+            with outfeed.Run(NAME) as run, multiprocessing.get_context({method!r}).Pool(2) as pool:
+                pool.starmap(work, [(run, index) for index in range(20)], chunksize=1)
+                print(run.flush(60))
+                input()
+    """
+    with Job(source, server.address, run_name) as job:
+        assert job.line() == "True"
+        assert client.history(run_name, "x").values.tolist() == list(range(20))
+        job.resume()
+        job.wait()
+    assert client.tensor_stats(run_name)["t"].count == 40
+    assert (client.run(run_name).state, len(client.attempts(run_name))) == ("finished", 1)
+
+
+def test_a_forked_child_can_flush_see_a_stop_and_exit_without_harming_its_parent(server, client, run_name):
+    source = """
+        with outfeed.Run(NAME) as run:
+            run.log({"parent": 0})
+            run.flush(60)
+            if not (child := os.fork()):
+                run.log({"child": 1})
+                print(run.flush(60))
+                try:
+                    outfeed.Client().runs()
+                except outfeed.Error as error:
+                    print(error)
+                while not run.should_stop:
+                    run.log({"waiting": 1})
+                    time.sleep(0.02)
+                print(run.stop_reason)
+                raise RuntimeError("only the child fails")
+            os.waitpid(child, 0)
+            run.log({"parent": 1})
+    """
+    with Job(source, server.address, run_name) as job:
+        assert job.line() == "True"
+        assert client.average(run_name)["child"] == 1
+        assert "does not survive a fork" in job.line()
+        client.stop(run_name, "enough")
+        assert job.line() == "enough"
+        job.wait()
+    assert client.history(run_name, "parent").values.tolist() == [0, 1]
+    assert client.run(run_name).state == "finished"
+
+
+def test_a_run_opened_in_a_forked_process_is_delivered_without_its_parent(server, client, run_name):
+    source = """
+        def trial():
+            run = outfeed.Run(NAME)
+            run.log({"x": 1})
+            print(run.flush(60))
+            while not run.should_stop:
+                time.sleep(0.01)
+            run.log({"x": 3})
+
+        outfeed.Client().runs()
+        process = multiprocessing.get_context("fork").Process(target=trial)
+        process.start()
+        process.join()
+    """
+    with Job(source, server.address, run_name) as job:
+        assert job.line() == "True"
+        client.stop(run_name)
+        job.wait()
+    assert (client.average(run_name), client.run(run_name).state) == ({"x": 2}, "stopped")
+    wait_until(lambda: not spool_folders(), "the spool to go")
+
+
+LOGS_100_STEPS = """
+    run = outfeed.Run(NAME)
+    for step in range(100):
+        run.log({"x": step})
+        time.sleep(0.001)
+    print("logged")
+    time.sleep(600)
+"""
+
+
+def test_sync_delivers_what_a_killed_job_left_and_leaves_a_living_one_alone(own_server, run_name):
+    own_server.stop()
+    with Job(LOGS_100_STEPS, own_server.address, run_name) as job:
+        job.line()
+        time.sleep(1)
+        job.process.send_signal(signal.SIGSTOP)
+        own_server.start()
+        client = outfeed.Client(own_server.address)
+        cli(None, "sync")
+        assert client.runs() == []
+        job.kill()
+    cli(None, "sync")
+    assert client.history(run_name, "x").values.tolist() == list(range(100))
+    assert client.run(run_name).state == "lost"
+    assert spool_folders() == []
+
+
+def test_the_next_start_delivers_what_a_killed_job_and_its_child_left(own_server, run_name):
+    source = """
+        run = outfeed.Run(NAME)
+        run.log({"x": 1}, 0)
+        while not list(__import__("pathlib").Path(os.environ["OUTFEED_SPOOL_DIR"]).glob("*/*/*.seg")):
+            time.sleep(0.01)
+        if not os.fork():
+            run.log({"child": 2}, 0)
+            os._exit(0)
+        os.wait()
+        if not os.fork():
+            print("an orphan lives on, and must not keep its parent's locks")
+        time.sleep(600)
+    """
+    own_server.stop()
+    with Job(source, own_server.address, run_name) as job, no_server() as elsewhere:
+        job.line()
+        job.kill()
+        for name, address in ((f"{run_name}-other", own_server.address), (run_name, elsewhere)):
+            other = outfeed.Run(name, address)
+            other.log({"other": 1})
+            other.close(0)
+        own_server.start()
+        with outfeed.Run(run_name, own_server.address) as run:
+            run.log({"x": 3}, 1)
+    client = outfeed.Client(own_server.address)
+    assert client.average(run_name) == {"x": 2, "child": 2}
+    assert [attempt.state for attempt in client.attempts(run_name)] == ["lost", "finished"]
+    assert [points_of(spooled_batches(folder)) for folder in spool_folders()] == [[("other", 0, 1)]] * 2
+
+
+def test_importing_the_client_imports_no_framework():
+    source = "assert not {'torch', 'tensorflow', 'jax', 'keras', 'pandas', 'ml_dtypes'} & set(sys.modules)"
+    assert run_job(source, "127.0.0.1:1", "") == ""
