@@ -48,7 +48,8 @@ void MergeInto(Histogram& histogram, Histogram part) {
 }  // namespace
 
 template <typename T>
-void HistogramBuilder<T>::Add(std::span<const T> block, T largest) {
+void HistogramBuilder<T>::Add(std::span<const T> block, T largest,
+                              std::span<const std::byte> upcoming) {
   if (largest == 0) return;
   if (block.size() <= kMaxSortedValues) {
     MergeInto(histogram_, {.negative = SortSide<T>(block, -1), .positive = SortSide<T>(block, 1)});
@@ -57,7 +58,7 @@ void HistogramBuilder<T>::Add(std::span<const T> block, T largest) {
   constexpr T kSmallestNormal = std::numeric_limits<T>::min();
   const T smallest = SmallestMagnitude(block);
   if (largest >= kSmallestNormal) {
-    normals_.Count(block, BinOf(std::max(smallest, kSmallestNormal)), BinOf(largest));
+    normals_.Count(block, BinOf(std::max(smallest, kSmallestNormal)), BinOf(largest), upcoming);
   }
   if (smallest < kSmallestNormal) {
     std::array<T, kBlockElements> scaled;
@@ -65,7 +66,7 @@ void HistogramBuilder<T>::Add(std::span<const T> block, T largest) {
       scaled[i] = std::abs(block[i]) < kSmallestNormal ? block[i] * kDenormalScale : 0;
     }
     scaled_denormals_.Count(std::span(scaled).first(block.size()), BinOf(smallest * kDenormalScale),
-                            BinOf(kSmallestNormal * kDenormalScale));
+                            BinOf(kSmallestNormal * kDenormalScale), upcoming);
   }
   values_since_flush_ += block.size();
   if (values_since_flush_ >= kValuesPerFlush) Flush();
@@ -85,9 +86,10 @@ void HistogramBuilder<T>::Flush() {
 }
 
 template <typename T>
-void HistogramBuilder<T>::Table::Count(std::span<const T> block, int32_t lowest, int32_t highest) {
+void HistogramBuilder<T>::Table::Count(std::span<const T> block, int32_t lowest, int32_t highest,
+                                       std::span<const std::byte> upcoming) {
   Cover(lowest, highest);
-  CountBins(block, first_bin_, last_bin(), counters_.data());
+  CountBins(block, first_bin_, last_bin(), counters_.data(), upcoming);
 }
 
 template <typename T>

@@ -15,8 +15,8 @@ namespace outfeed {
 template <typename T>
 class HistogramBuilder {
  public:
-  // `largest` is the block's largest finite magnitude.
-  void Add(std::span<const T> block, T largest);
+  // `largest` is the block's largest finite magnitude. `upcoming` is memory worth prefetching.
+  void Add(std::span<const T> block, T largest, std::span<const std::byte> upcoming);
 
   Histogram Finish() &&;
 
@@ -25,7 +25,8 @@ class HistogramBuilder {
   class Table {
    public:
     // The bins of all normal values in `block` must lie from `lowest` to `highest`.
-    void Count(std::span<const T> block, int32_t lowest, int32_t highest);
+    void Count(std::span<const T> block, int32_t lowest, int32_t highest,
+               std::span<const std::byte> upcoming);
     // Adds the counts to `histogram`, with `shift` added to each bin, and starts again.
     void MoveTo(Histogram& histogram, int32_t shift);
 

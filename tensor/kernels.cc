@@ -129,7 +129,8 @@ T SmallestMagnitude(std::span<const T> block) {
 }
 
 template <typename T>
-void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table) {
+void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table,
+               std::span<const std::byte> upcoming) {
   // Below the sign, the exponent and the top of the fraction spell the bin, plus a bias.
   constexpr int kExponentBits = 8 * sizeof(T) - std::numeric_limits<T>::digits;
   constexpr int kKeyBits = kExponentBits + std::countr_zero(unsigned{kBinsPerOctave});
@@ -150,7 +151,12 @@ void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, ui
                    hn::IfNegativeThenElse(top, negative, positive));
   };
 
+  // The increments are scalar, and leave the vector units and memory idle. So they trail the
+  // working out of later counters, and the next block is fetched meanwhile.
+  constexpr size_t kLag = 128;
+  const size_t step = 2 * hn::Lanes(d);
   HWY_ALIGN int32_t counters[kBlockElements];
+  size_t counted = 0;
   ForEachVectorPair(block, T{0}, [&](const T* values, size_t index) HWY_ATTR {
     const auto a = hn::BitCast(words, hn::LoadU(d, values));
     const auto b = hn::BitCast(words, hn::LoadU(d, values + hn::Lanes(d)));
@@ -160,10 +166,14 @@ void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, ui
       hn::Store(counter_of(a), words, counters + index);
       hn::Store(counter_of(b), words, counters + index + hn::Lanes(d));
     }
+    if (index * sizeof(T) < upcoming.size()) hwy::Prefetch(&upcoming[index * sizeof(T)]);
+    if (index < kLag) return;
+    HWY_UNROLL(32)
+    for (size_t i = 0; i < step; ++i) ++table[counters[counted + i]];
+    counted += step;
   });
-
-  HWY_UNROLL(16)
-  for (size_t i = 0; i < block.size(); ++i) ++table[counters[i]];
+  HWY_UNROLL(8)
+  for (size_t i = counted; i < block.size(); ++i) ++table[counters[i]];
 }
 
 }  // namespace
@@ -192,9 +202,10 @@ T SmallestMagnitude(std::span<const T> block) {
 }
 
 template <typename T>
-void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table) {
+void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table,
+               std::span<const std::byte> upcoming) {
   HWY_EXPORT_T(Table, CountBins<T>);
-  HWY_DYNAMIC_DISPATCH_T(Table)(block, first_bin, last_bin, table);
+  HWY_DYNAMIC_DISPATCH_T(Table)(block, first_bin, last_bin, table, upcoming);
 }
 
 template BlockSums SumBlock(std::span<const float>);
@@ -203,8 +214,10 @@ template NonFiniteCounts ReplaceNonFinite(std::span<const float>, float, float*)
 template NonFiniteCounts ReplaceNonFinite(std::span<const double>, double, double*);
 template float SmallestMagnitude(std::span<const float>);
 template double SmallestMagnitude(std::span<const double>);
-template void CountBins(std::span<const float>, int32_t, int32_t, uint32_t*);
-template void CountBins(std::span<const double>, int32_t, int32_t, uint32_t*);
+template void CountBins(std::span<const float>, int32_t, int32_t, uint32_t*,
+                        std::span<const std::byte>);
+template void CountBins(std::span<const double>, int32_t, int32_t, uint32_t*,
+                        std::span<const std::byte>);
 
 }  // namespace outfeed
 #endif  // HWY_ONCE

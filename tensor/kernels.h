@@ -50,8 +50,10 @@ inline constexpr size_t kCountersPerBin = 2 * kCountersPerSign;
 
 // Counts each value in the row of its bin, from `first_bin` to `last_bin`; the two end rows also
 // take all that lies beyond them. Bins are read off the bits, so they hold for normal values only.
+// Meanwhile it prefetches `upcoming`.
 template <typename T>
-void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table);
+void CountBins(std::span<const T> block, int32_t first_bin, int32_t last_bin, uint32_t* table,
+               std::span<const std::byte> upcoming);
 
 }  // namespace outfeed
 

@@ -88,11 +88,11 @@ class Summarizer {
     while (!run.empty()) {
       const Bytes block = run.first(std::min(run.size(), block_bytes));
       run = run.subspan(block.size());
-      AddBlock(block);
+      AddBlock(block, run.first(std::min(run.size(), block_bytes)));
     }
   }
 
-  void AddBlock(Bytes bytes) {
+  void AddBlock(Bytes bytes, Bytes upcoming) {
     const std::span<const T> values = ValuesOf(bytes);
     summary_.count += values.size();
     std::span<const T> finite = values;
@@ -116,7 +116,7 @@ class Summarizer {
     max_ = std::max(max_, sums.max);
     moments_.Merge(MomentsOf(bytes, finite, values.size() - replaced, sums));
     if (detail_ == SummaryDetail::kMomentsAndHistogram) {
-      histogram_.Add(values, static_cast<T>(LargestMagnitude(sums)));
+      histogram_.Add(values, static_cast<T>(LargestMagnitude(sums)), upcoming);
     }
   }
 

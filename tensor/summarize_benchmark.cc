@@ -55,7 +55,7 @@ namespace {
 HWY_EXPORT(ReadPass);
 HWY_EXPORT(Target);
 
-constexpr int kRounds = 25;
+constexpr int kRounds = 60;
 
 void TimeAll(const TensorView& view, std::span<const uint64_t> words) {
   const std::array<std::function<uint64_t()>, 3> passes = {
