@@ -25,6 +25,7 @@ class Entry(abc.ABC):
 
     name: str
     order = 0
+    span = 1  # How many places in the writer's order it takes, from `order` on.
     points = 0
     tensors = 0
     evaluations = 0

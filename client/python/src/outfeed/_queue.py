@@ -203,17 +203,18 @@ class LogQueue:
             items = list(group)
             if kind is tuple:
                 quick.append((self._order, items))
+                self._order += len(items)
             elif kind is Flag:
                 marks += items
             else:
-                for order, item in enumerate(items, self._order):
-                    item.entry.order = order
+                for item in items:
+                    item.entry.order = self._order
+                    self._order += item.entry.span
                     if self._is_quick(item):
                         quick.append(item.entry)
                         taken.append(item)
                     else:
                         item.lane.add(item)
-            self._order += len(items)
         try:
             self._packer.pack(quick)
         finally:

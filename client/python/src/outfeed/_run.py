@@ -25,8 +25,6 @@ from outfeed._writer import Settings, Writer, new_identity
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-_all_plain = PLAIN_TYPES.issuperset
-
 # Writers that a fork copied. They are never freed, since they may hold tensors on a device that the child cannot use.
 _inherited: list[Writer] = []
 
@@ -147,16 +145,22 @@ class Run:
         """
         writer = self._writer
         queue = writer.queue
+        # Between training steps the caches are cold, so every further call or kind of operation here costs dearly.
         if not (
             type(values) is dict
-            and (step is None or type(step) is int)
+            and (type(step) is int or step is None)
             and (epoch is None or type(epoch) is int)
             and type(count) is int
-            and _all_plain(map(type, (row := values.copy()).values()))
             and not queue.closed
         ):
             return self._log_snapshots(values, step, epoch, count)
+        row = values.copy()
+        for value in row.values():
+            if type(value) is not float and type(value) not in PLAIN_TYPES:
+                return self._log_snapshots(row, step, epoch, count)
         step = writer.step = writer.step + 1 if step is None else step
+        if writer.followers:
+            self._tell_followers(row, step, epoch)
         queue.items.append((row, step, epoch, count, time_ns()))
         queue.credit -= len(row) + 4
         if queue.credit < 0:
@@ -276,6 +280,7 @@ class Run:
 
     def flush(self, timeout: float | None = DEFAULT_TIMEOUT) -> bool:
         """True once all that was logged is durable on the server; False if that takes more than `timeout` seconds."""
+        self._settle_followers()
         return self._writer.flush(timeout)
 
     def close(self, timeout: float | None = DEFAULT_TIMEOUT, *, error: BaseException | None = None) -> bool:
@@ -287,6 +292,7 @@ class Run:
         if outcome is None:
             outcome, message = ("finished", "") if self._stop_seen is None else ("stopped", self._stop_seen)
         try:
+            self._settle_followers()
             return self._writer.close(outcome, message, timeout)
         finally:
             _lifecycle.open_runs.pop(self._key, None)
@@ -326,12 +332,21 @@ class Run:
             taken = take_values(values, writer.warner)
             place = (self._take_step(step), self._take_optional("epoch", epoch), self._take_optional("count", count))
             row = (taken, place[0], place[1], 1 if place[2] is None else place[2], time_ns())
+            self._tell_followers(taken, place[0], place[1])
             if writer.queue.closed or DeviceArray in map(type, (*taken.values(), *place)):
                 self._put(DeviceRow(row, writer.warner))
             else:
                 writer.queue.put_row(row)
         except Exception as error:
             writer.warner.once(("log", type(error)), f"a call was not logged: {error}")
+
+    def _tell_followers(self, values: Mapping[Any, Any], step: Any, epoch: Any) -> None:
+        for follower in self._writer.followers:
+            follower.on_log(values, step, epoch)
+
+    def _settle_followers(self) -> None:
+        for follower in self._writer.followers:
+            follower.settle()
 
     def _take_step(self, step: Any) -> Number:
         writer = self._writer

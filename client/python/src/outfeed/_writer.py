@@ -6,10 +6,10 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from outfeed._api import OUTCOME, WRITER_KIND, messages
 from outfeed._connection import grpc_is_usable
@@ -28,7 +28,7 @@ from outfeed._waiting import Deadline, Flag
 from outfeed._warner import Warner
 
 # Together these keep a point's way to the spool well under 250 ms.
-_LINGER_SECONDS = 0.02
+_LINGER_SECONDS = 0.04
 _OFFLINE_LINGER_SECONDS = 0.08
 _SPOOL_DELAY_SECONDS = 0.05
 
@@ -71,6 +71,16 @@ class Settings:
         return replace(self, identity=identity)
 
 
+class Follower(Protocol):
+    """Holds records back until it knows their step, as `outfeed.torch.watch` does. Neither method may raise."""
+
+    def on_log(self, values: Mapping[Any, Any], step: Any, epoch: Any) -> None:
+        """Called before a row of numbers is queued."""
+
+    def settle(self) -> None:
+        """Called before a flush or close, to queue what is held back."""
+
+
 class Writer:
     """A child on its rank's host only writes the spool, within each call, and starts no thread unless it must."""
 
@@ -78,6 +88,7 @@ class Writer:
         self.settings = settings
         self.identity = identity = messages.Writer.FromString(settings.identity)
         self.step = step  # The last that was logged.
+        self.followers: tuple[Follower, ...] = ()
         self.warner = Warner(identity.run)
         self.hands_over = bool(identity.parent_id) and identity.host == settings.family_host
         sending = grpc_is_usable() and not self.hands_over
