@@ -66,6 +66,7 @@ absl::StatusOr<Hotwords> Hotwords::Create(std::span<const Hotword> hotwords,
     if (parent != ByteTrie::kRoot) match.fallback = made.Next(made.matches_[parent].fallback, byte);
     match.earned += made.matches_[match.fallback].earned;
     match.advance = std::max(match.advance, made.matches_[match.fallback].advance);
+    made.max_advance_ = std::max(made.max_advance_, match.advance);
     made.max_earned_ = std::max(made.max_earned_, match.earned);
   });
   return made;

@@ -1,6 +1,7 @@
 #ifndef OUTFEED_DECODER_LANGUAGE_HOTWORDS_H_
 #define OUTFEED_DECODER_LANGUAGE_HOTWORDS_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -47,7 +48,8 @@ class Hotwords {
 
   // No text of so many bytes and spaces raises the sum of all earned and the advance by more.
   double MaxGain(size_t bytes, size_t spaces) const {
-    return max_advance_per_byte_ * bytes + max_earned_ * (ends_anywhere_ ? bytes : spaces);
+    return std::min(max_advance_per_byte_ * bytes, max_advance_) +
+           max_earned_ * (ends_anywhere_ ? bytes : spaces);
   }
 
   // The words of the hotwords with a positive weight. A user who lists a word wants it, even if the
@@ -63,6 +65,7 @@ class Hotwords {
   // Each ends in a space.
   ByteTrie wanted_words_;
   double max_advance_per_byte_ = 0;
+  double max_advance_ = 0;
   double max_earned_ = 0;
   bool ends_anywhere_ = false;
 };

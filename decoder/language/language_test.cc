@@ -267,6 +267,15 @@ TEST(TextScorerTest, WithNoSpacesEachTokenIsAWordOfTheModel) {
   EXPECT_NEAR(scorer.End(StateOf(scorer, {1, 2, 1})), kLn10 * Log10(Ngrams(), "a b a"), 1e-9);
 }
 
+TEST(TextScorerTest, ALexiconAllowsASpaceOnlyAfterAWord) {
+  const Vocabulary vocabulary = Vocabulary::Create({"", "a", " "}, 0).value();
+  const Language language = Language::Create({.lexicon = {"a"}}, vocabulary).value();
+  const TextScorer scorer(vocabulary, &language, {}, {});
+  EXPECT_EQ(scorer.End(StateOf(scorer, {1, 2, 1, 2})), 0);
+  EXPECT_EQ(scorer.End(StateOf(scorer, {2, 1})), kImpossible);
+  EXPECT_EQ(scorer.End(StateOf(scorer, {1, 2, 2, 1})), kImpossible);
+}
+
 TEST(TextScorerTest, AModelWithoutUnkStillAdmitsAHotword) {
   const Vocabulary vocabulary = Vocabulary::Create({"", "a", "b", " "}, 0).value();
   const std::string path = Save("\\data\\\nngram 1=2\n\\1-grams:\n-1 a\n-3 b\n\\end\\\n");

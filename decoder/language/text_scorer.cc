@@ -23,6 +23,7 @@ TextScorer::TextScorer(const Vocabulary& vocabulary, const Language* language,
       weights_(weights),
       hotwords_(std::move(hotwords)),
       has_lexicon_(language != nullptr && language->lexicon_words() > 0),
+      forbids_stray_spaces_(has_lexicon_ && vocabulary.style() == VocabularyStyle::kCharacters),
       tokens_are_words_(ngrams_ != nullptr && !has_lexicon_ && vocabulary.max_piece_spaces() == 0) {
   double best_word = weights_.word_score;
   if (ngrams_ != nullptr) {
@@ -92,7 +93,9 @@ double TextScorer::EstimateWord(const TextState& state) const {
 }
 
 TextState TextScorer::Extend(TextState state, int32_t label) const {
-  for (const char byte : vocabulary_.piece(label)) {
+  const std::string_view piece = vocabulary_.piece(label);
+  if (forbids_stray_spaces_ && !state.in_word && piece == " ") state.settled = kImpossible;
+  for (const char byte : piece) {
     if (byte != ' ') {
       MatchHotwords(state, byte);
       if (language_ != nullptr) state.known_node = language_->trie().Child(state.known_node, byte);

@@ -76,6 +76,8 @@ class TextScorer {
   const LanguageWeights weights_;
   const Hotwords hotwords_;
   const bool has_lexicon_;
+  // Where spaces show in the text as they were decoded, a lexicon allows one only to end a word.
+  const bool forbids_stray_spaces_;
   // An n-gram model over a vocabulary with no spaces, as for Chinese, is a model of its tokens.
   const bool tokens_are_words_;
   double unknown_estimate_ = 0;

@@ -80,6 +80,8 @@ TEST(VocabularyFileTest, ReadsEachForm) {
     ASSERT_OK_AND_ASSIGN(const Tokens tokens, ReadAs("tokens", content));
     EXPECT_THAT(tokens, ElementsAre("[PAD]", " ", "b")) << content;
   }
+  EXPECT_THAT(ReadAs("tokens", "a\n \n  \n\n").value(), ElementsAre("a", " "));
+  EXPECT_THAT(ReadAs("v.json", "// Saved by hand.\n[\"a\"]").value(), ElementsAre("a"));
   EXPECT_THAT(ReadAs("tokens", "{\n1\n2\n").value(), ElementsAre("{", "1", "2"));
 }
 

@@ -61,8 +61,9 @@ absl::Status AppendClasses(const Json& object, NumberedTokens& numbered) {
   for (const auto& [token, number] : object.items()) {
     if (!number.is_number_integer()) {
       return absl::InvalidArgumentError(absl::StrFormat(
-          R"(the class of %s is a JSON %s, not a whole number; give one object like {"a": 0, "b": 1})",
-          QuoteExcerpt(token), number.type_name()));
+          R"(the class of %s is %s, not a whole number; give one object like {"a": 0, "b": 1})",
+          QuoteExcerpt(token),
+          number.is_primitive() ? QuoteExcerpt(number.dump()) : number.type_name()));
     }
     numbered.emplace_back(number.get<int64_t>(), token);
   }
@@ -82,6 +83,7 @@ absl::StatusOr<Tokens> ReadJson(const std::string& text, const std::filesystem::
     }
     return tokens;
   }
+  if (!json.is_object()) return absl::InvalidArgumentError("it is not a JSON object or list");
   // A multilingual tokenizer that was saved for one language still nests it: {"eng": {...}}.
   const bool nested = json.size() == 1 && json.front().is_object();
   NumberedTokens numbered;
@@ -103,8 +105,8 @@ absl::StatusOr<Tokens> ReadJson(const std::string& text, const std::filesystem::
 // A token list may well begin with "{" or "[PAD]", but not with a bracket and then a quote.
 bool LooksLikeJson(std::string_view text, const std::filesystem::path& path) {
   text = absl::StripLeadingAsciiWhitespace(text);
-  if (!text.starts_with('{') && !text.starts_with('[')) return false;
-  return path.extension() == ".json" ||
+  if (path.extension() == ".json") return !text.empty();
+  return (text.starts_with('{') || text.starts_with('[')) &&
          absl::StripLeadingAsciiWhitespace(text.substr(1)).starts_with('"');
 }
 
@@ -126,7 +128,11 @@ std::string TokenOf(std::string_view field) {
 
 absl::StatusOr<Tokens> ReadLines(std::string_view text) {
   std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
-  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  // A last line of just one space is a token, but other blank lines at the end are not.
+  while (!lines.empty() && lines.back() != " " &&
+         absl::StripAsciiWhitespace(lines.back()).empty()) {
+    lines.pop_back();
+  }
 
   Tokens plain;
   NumberedTokens numbered;

@@ -37,6 +37,7 @@ CLI::Option* AddList(CLI::App& app, const std::string& name, Target& target,
     std::vector<Number> numbers;
     for (const std::string_view field :
          absl::StrSplit(text, absl::ByAnyChar("{}, \t\r\n"), absl::SkipEmpty())) {
+      if (field == "%%") continue;  // What CLI11 adds after an empty list.
       bool parsed = false;
       if constexpr (std::is_integral_v<Number>) {
         parsed = absl::SimpleAtoi(field, &numbers.emplace_back());
