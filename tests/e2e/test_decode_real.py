@@ -86,8 +86,5 @@ def test_the_language_model_of_ctcdecode(cases, tmp_path):
     (tmp_path / "emissions.json").write_text(json.dumps(case["emissions"]))
     # As upstream decodes it: both weights zero, and only the model's words allowed.
     options = ["--language-model", FOLDER / "parlance/test.arpa", "--lexicon-from-language-model"]
-    options += ["--lm-weight", 0, "--word-score", 0, "--top-paths", 5]
-    texts = decode_locally(case, tmp_path / "emissions.json", tmp_path, *options)
-    # Upstream's lexicon also forbids a space that ends no word.
-    comparable = [text for text in texts if not text.startswith(" ") and "  " not in text]
-    assert comparable[0] == case["upstream_expected"]["with_test_arpa"]
+    found = decode_locally(case, tmp_path / "emissions.json", tmp_path, *options, "--lm-weight", 0, "--word-score", 0)
+    assert found == [case["upstream_expected"]["with_test_arpa"]]
