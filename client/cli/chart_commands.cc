@@ -77,7 +77,7 @@ class PlotCommand : public Command {
                              context.client.Charts({run_}, names_, options_, ranks));
     for (const std::string& name : names_) {
       if (std::ranges::find(charts, name, &v1::Chart::name) != charts.end()) continue;
-      // Either the series is unknown, which this reports, or none of its points was chosen.
+      // Either the series is unknown, which this reports, or no rank has a point that was chosen.
       OUTFEED_RETURN_IF_ERROR(context.client.Chart(run_, name, {.buckets = 1}).status());
       if (!context.json) PrintNotice(absl::StrCat("no points of ", Quoted(name), " were found"));
     }

@@ -16,22 +16,23 @@ namespace {
 
 using Edits = google::protobuf::RepeatedPtrField<v1::Edit>;
 
-// S, D or I, as speech recognition's scoring tools write them, or nothing for a match.
-std::string_view MarkOf(const v1::Edit& edit) {
-  switch (edit.kind()) {
+// As speech recognition's scoring tools write them.
+char MarkOf(v1::EditKind kind) {
+  switch (kind) {
     case v1::EDIT_KIND_SUBSTITUTION:
-      return "S";
+      return 'S';
     case v1::EDIT_KIND_DELETION:
-      return "D";
+      return 'D';
     case v1::EDIT_KIND_INSERTION:
-      return "I";
+      return 'I';
     default:
-      return "";
+      return ' ';
   }
 }
 
-// Prints the reference over the hypothesis, with a mark under each place where they differ.
-void PrintAlignment(const Edits& edits, size_t gap) {
+// Prints the reference over the hypothesis, with marks under the places where they differ. `gap`
+// follows each edit.
+void PrintAlignment(const Edits& edits, std::string_view gap) {
   const std::vector<std::string> headings = {"  reference   ", "  hypothesis  ", "              "};
   std::vector<std::string> lines = headings;
   const auto print = [&] {
@@ -39,16 +40,28 @@ void PrintAlignment(const Edits& edits, size_t gap) {
     lines = headings;
   };
   const auto columns = static_cast<size_t>(TerminalColumns());
-  for (const v1::Edit& edit : edits) {
-    const std::string parts[] = {Printable(edit.reference()), Printable(edit.hypothesis()),
-                                 std::string(MarkOf(edit))};
-    const size_t width =
-        std::max({DisplayWidth(parts[0]), DisplayWidth(parts[1]), parts[2].size()});
+  const auto add = [&](std::string_view reference, std::string_view hypothesis, char mark) {
+    const std::string texts[] = {Printable(reference), Printable(hypothesis)};
+    const size_t width = std::max(DisplayWidth(texts[0]), DisplayWidth(texts[1]));
     if (lines != headings && lines[2].size() + width > columns) print();
-    for (size_t i = 0; i < lines.size(); ++i) {
-      const char filler = i < 2 && parts[i].empty() ? '*' : ' ';
-      lines[i].append(parts[i]).append(width - DisplayWidth(parts[i]), filler).append(gap, ' ');
+    for (const size_t i : {0, 1}) {
+      lines[i].append(texts[i]).append(width - DisplayWidth(texts[i]),
+                                       texts[i].empty() ? '*' : ' ');
     }
+    lines[2].append(width, mark);
+  };
+  for (const v1::Edit& edit : edits) {
+    if (edit.kind() != v1::EDIT_KIND_MATCH) {
+      add(edit.reference(), edit.hypothesis(), MarkOf(edit.kind()));
+    } else {
+      // A word at a time, so that a long match can be wrapped.
+      for (std::string_view rest = edit.reference(); !rest.empty();) {
+        const std::string_view word = rest.substr(0, std::min(rest.find(' '), rest.size()) + 1);
+        add(word, word, ' ');
+        rest.remove_prefix(word.size());
+      }
+    }
+    for (std::string& line : lines) line += gap;
   }
   print();
 }
@@ -133,7 +146,7 @@ class ExamplesCommand : public Command {
                              " in ", example.reference_words(), " words"));
       if (!example.failure().empty()) PrintLine("  not decoded: " + Printable(example.failure()));
       PrintAlignment(words_ ? example.word_alignment() : example.character_alignment(),
-                     words_ ? 1 : 0);
+                     words_ ? " " : "");
     }
   }
 

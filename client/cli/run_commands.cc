@@ -200,11 +200,13 @@ class ShowCommand : public Command {
                  {"last_number", "Last batch"},
                  {"points", "Points"},
                  {"tensors", "Tensors"},
+                 {"evaluations", "Evaluations"},
                  {"reason", "Reason"}},
                 /*json=*/false);
     for (const v1::Gap& gap : details.gaps()) {
       table.Add({gap.attempt_id().empty() ? Cell() : gap.attempt_id(), gap.rank(), gap.writer_id(),
-                 gap.first_number(), gap.last_number(), gap.points(), gap.tensors(), gap.reason()});
+                 gap.first_number(), gap.last_number(), gap.points(), gap.tensors(),
+                 gap.evaluations(), gap.reason()});
     }
     return table;
   }

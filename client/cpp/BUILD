@@ -30,6 +30,10 @@ cc_library(
         "connection.h",
         "endpoint.h",
     ],
+    visibility = [
+        "//client:__subpackages__",
+        "//tests/bench:__pkg__",
+    ],
     deps = [
         ":text",
         "//status:macros",

@@ -115,11 +115,11 @@ void BatchQueue::Add(size_t bytes, Loss loss, absl::FunctionRef<void(bool fits)>
     return refuse();
   }
   const bool was_empty = builder_.empty();
-  bytes += builder_.bytes();
   const bool fits_memory = budget_.MemoryBytes() + bytes <= budget_.max_memory_bytes;
   const bool fits = fits_memory && budget_.SpoolBytes() + bytes <= budget_.max_spool_bytes;
   add(fits);
   if (fits) {
+    budget_.open_bytes.store(builder_.bytes(), std::memory_order_relaxed);
     if (builder_.full()) {
       CutLocked();
     } else if (was_empty) {
@@ -188,6 +188,7 @@ void BatchQueue::CutLocked() {
   item.batch->set_number(++last_number_);
   if (dropped_) *item.batch->mutable_dropped() = *std::exchange(dropped_, std::nullopt);
   budget_.queued_bytes += item.bytes;
+  budget_.open_bytes = 0;
   items_.push_back(std::move(item));
   last_cut_ = absl::Now();
   changed_.Signal();

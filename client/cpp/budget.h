@@ -9,9 +9,9 @@ namespace outfeed {
 // The bytes that wait for the server, against their limits. Each count is kept by the stage that
 // holds the bytes, and any thread may read it.
 struct Budget {
-  size_t MemoryBytes() const { return queued_bytes + unspooled_bytes + cached_bytes; }
+  size_t MemoryBytes() const { return open_bytes + queued_bytes + unspooled_bytes + cached_bytes; }
   // Includes all that will have to be spooled unless the server takes it first.
-  size_t SpoolBytes() const { return queued_bytes + unspooled_bytes + spooled_bytes; }
+  size_t SpoolBytes() const { return open_bytes + queued_bytes + unspooled_bytes + spooled_bytes; }
 
   // Raw tensors leave half of each limit to summaries and scalars.
   bool HasRoomForRawTensor(size_t bytes) const {
@@ -21,6 +21,8 @@ struct Budget {
 
   const size_t max_memory_bytes;
   const size_t max_spool_bytes;
+  // The batch that is being filled.
+  std::atomic<size_t> open_bytes = 0;
   // Batches that are closed but not yet serialised.
   std::atomic<size_t> queued_bytes = 0;
   // Serialised batches that are only in memory.

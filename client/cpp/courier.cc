@@ -56,6 +56,7 @@ void Courier::Cancel() {
 }
 
 uint64_t Courier::RequestRound() {
+  sender_.Hurry();
   if (!HasForked()) return 0;
   const absl::MutexLock lock(mutex_);
   return ++requested_round_;

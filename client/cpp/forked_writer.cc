@@ -16,6 +16,7 @@ std::unique_ptr<ForkedWriter> ForkedWriter::ChildOf(RunWriter& inherited) {
   WriterSettings settings = inherited.settings();
   settings.writer = DescribeChild(settings.writer);
   auto child = std::make_unique<ForkedWriter>(std::move(settings), inherited.queue().last_step());
+  child->shares_parents_run_ = true;
   if (inherited.queue().closed()) child->queue().Close();
   return child;
 }
@@ -53,8 +54,7 @@ absl::Status ForkedWriter::Close(const v1::End& end, absl::Time deadline) {
     if (!number || absl::Now() > patience) return absl::AbortedError("a logging call is under way");
     absl::SleepFor(absl::Milliseconds(1));
   }
-  const bool is_child = !settings().writer.parent_id().empty();
-  if (!outbox().state().end && (*number > 0 || !is_child)) {
+  if (!outbox().state().end && (*number > 0 || !shares_parents_run_)) {
     Commit();
     outbox().End(end);
     SpoolUpTo(absl::InfiniteFuture()).IgnoreError();
@@ -81,9 +81,9 @@ void ForkedWriter::ReadProgress(absl::Duration max_age) {
     progress.set_durable_number(state.last_number);  // It is removed once all is delivered.
   }
   // A child that logs nothing would never hear of a stop through its own spool.
-  v1::Writer rank;
-  rank.set_id(settings().writer.parent_id());
-  if (!rank.id().empty()) {
+  if (shares_parents_run_) {
+    v1::Writer rank;
+    rank.set_id(settings().writer.parent_id());
     const v1::IngestResponse of_rank = SpoolFolder::Of(settings().spool_root, rank).ReadProgress();
     if (!of_rank.run_id().empty()) progress.clear_stop();
     if (of_rank.has_stop()) *progress.mutable_stop() = of_rank.stop();
@@ -93,7 +93,7 @@ void ForkedWriter::ReadProgress(absl::Duration max_age) {
 }
 
 absl::Status ForkedWriter::AwaitDelivery(uint64_t number, absl::Time deadline) {
-  // Only a child has a parent that delivers for it.
+  // With no parent to deliver, there is nothing to wait for.
   if (settings().writer.parent_id().empty()) deadline = absl::InfinitePast();
   while (number > 0) {
     {

@@ -31,6 +31,7 @@ class ForkedWriter final : public RunWriter {
   void ReadProgress(absl::Duration max_age) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status AwaitDelivery(uint64_t number, absl::Time deadline);
 
+  bool shares_parents_run_ = false;
   absl::Mutex mutex_;
   bool has_spool_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Time progress_read_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();

@@ -36,18 +36,34 @@ Registry& TheRegistry() {
   return *registry;
 }
 
-void CloseAll(std::optional<std::string_view> failure) {
-  std::vector<std::weak_ptr<OpenRun>> runs;
-  {
-    const std::scoped_lock lock(TheRegistry().mutex);
-    runs = TheRegistry().runs;
+std::vector<std::shared_ptr<OpenRun>> AllRuns() {
+  std::vector<std::shared_ptr<OpenRun>> runs;
+  const std::scoped_lock lock(TheRegistry().mutex);
+  for (const std::weak_ptr<OpenRun>& entry : TheRegistry().runs) {
+    if (std::shared_ptr<OpenRun> run = entry.lock()) runs.push_back(std::move(run));
   }
+  return runs;
+}
+
+// In a forked process: the id of an ancestor's writer that would deliver for `settings`, or
+// nothing.
+std::string FindCarrier(const WriterSettings& settings) {
+  for (const std::shared_ptr<OpenRun>& run : AllRuns()) {
+    const WriterSettings& other = run->writer().settings();
+    if (!other.writer.parent_id().empty() && !run->writer().queue().closed() &&
+        other.endpoint.server == settings.endpoint.server &&
+        other.spool_root == settings.spool_root) {
+      return other.writer.parent_id();
+    }
+  }
+  return "";
+}
+
+void CloseAll(std::optional<std::string_view> failure) {
   // The runs share their waiting time, or an absent server would cost it once for each.
   const absl::Time start = absl::Now();
-  for (const std::weak_ptr<OpenRun>& entry : runs) {
-    if (const std::shared_ptr<OpenRun> run = entry.lock()) {
-      run->Close(failure, start + run->ImplicitCloseTimeout()).IgnoreError();
-    }
+  for (const std::shared_ptr<OpenRun>& run : AllRuns()) {
+    run->Close(failure, start + run->ImplicitCloseTimeout()).IgnoreError();
   }
 }
 
@@ -93,10 +109,13 @@ absl::StatusOr<std::shared_ptr<OpenRun>> OpenRun::Create(WriterSettings settings
   if (Connection::IsPossible()) {
     OUTFEED_ASSIGN_OR_RETURN(writer, StreamingWriter::Start(std::move(settings)));
   } else {
+    settings.writer.set_parent_id(FindCarrier(settings));
     writer = std::make_shared<ForkedWriter>(std::move(settings), std::nullopt);
-    writer->warner().Once("forked",
-                          "this process was forked from one that had used gRPC, so what it logs "
-                          "waits in the spool for `outfeed sync`; open the Run before forking");
+    if (writer->settings().writer.parent_id().empty()) {
+      writer->warner().Once("forked",
+                            "this process was forked from one that had used gRPC, so what it logs "
+                            "waits in the spool for `outfeed sync`; open the Run before forking");
+    }
   }
   auto run = std::make_shared<OpenRun>(std::move(writer));
   Register(run);

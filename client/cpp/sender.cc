@@ -161,7 +161,17 @@ bool Sender::BackOff() {
   const absl::MutexLock lock(mutex_);
   const absl::Duration pause = std::min(kFirstBackoff * (1 << failures_), kLongestBackoff);
   if (pause < kLongestBackoff) ++failures_;
-  return !mutex_.AwaitWithTimeout(absl::Condition(&cancelled_), pause * share);
+  // The shortest wait is kept even in a hurry, or a job that flushes each step would hammer away.
+  mutex_.AwaitWithTimeout(absl::Condition(&cancelled_), kFirstBackoff * share);
+  const auto interrupted = [this] { return cancelled_ || hurried_; };
+  mutex_.AwaitWithTimeout(absl::Condition(&interrupted), (pause - kFirstBackoff) * share);
+  if (std::exchange(hurried_, false)) failures_ = 0;
+  return !cancelled_;
+}
+
+void Sender::Hurry() {
+  const absl::MutexLock lock(mutex_);
+  hurried_ = true;
 }
 
 void Sender::Wake() {

@@ -45,6 +45,9 @@ class Sender {
   // false if cancelled.
   bool BackOff();
 
+  // Cuts short the next or the present wait, since someone is now waiting for the delivery.
+  void Hurry();
+
   // Says that the source may have more.
   void Wake();
 
@@ -61,6 +64,7 @@ class Sender {
   absl::Mutex mutex_;
   bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
   bool woken_ ABSL_GUARDED_BY(mutex_) = false;
+  bool hurried_ ABSL_GUARDED_BY(mutex_) = false;
   int failures_ ABSL_GUARDED_BY(mutex_) = 0;
   // Of the delivery under way.
   std::shared_ptr<MessageStream> stream_ ABSL_GUARDED_BY(mutex_);

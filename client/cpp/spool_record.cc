@@ -91,6 +91,11 @@ absl::Status RecordFile::SyncToDisk() {
   return fsync(descriptor_) == 0 ? absl::OkStatus() : Failure("sync");
 }
 
+bool RecordFile::IsRemoved() const {
+  struct stat facts;
+  return fstat(descriptor_, &facts) == 0 && facts.st_nlink == 0;
+}
+
 absl::StatusOr<RecordFile::Search> RecordFile::Find(uint64_t offset) {
   // Only bytes below the size seen first are trusted, since an append may be under way.
   struct stat facts;

@@ -47,6 +47,8 @@ class RecordFile {
   // After a failure the file may end in part of the record.
   absl::Status Append(RecordType type, uint64_t number, std::string_view payload);
   absl::Status SyncToDisk();
+  // Whether the file has lost its name since it was opened.
+  bool IsRemoved() const;
 
   struct Search {
     // Absent at the end of the file, and at a torn tail.

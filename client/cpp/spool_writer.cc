@@ -12,7 +12,7 @@ absl::Status SpoolWriter::Open() {
 
 absl::Status SpoolWriter::Append(RecordType type, uint64_t number, std::string_view payload) {
   OUTFEED_RETURN_IF_ERROR(Open());
-  if (file_ == nullptr) {
+  if (file_ == nullptr || file_->IsRemoved()) {
     auto file = RecordFile::Create(folder_.SegmentPath(number));
     if (absl::IsNotFound(file.status())) {
       // Someone has removed the folder.

@@ -114,6 +114,7 @@ void StreamingWriter::LeaveSpool() {
     folder().Remove();
   }
   spool().Close();
+  spool_left_.Notify();
 }
 
 void StreamingWriter::KeepHouse() {
@@ -121,7 +122,7 @@ void StreamingWriter::KeepHouse() {
   absl::Duration until_sample = settings().system_interval, until_sync = kDiskSyncInterval;
   while (true) {
     const absl::Duration pause = std::min(until_sample, until_sync);
-    if (stopping_.WaitForNotificationWithTimeout(pause)) return;
+    if (stopping_.WaitForNotificationWithTimeout(pause)) break;
     if ((until_sync -= pause) <= absl::ZeroDuration()) {
       until_sync = kDiskSyncInterval;
       if (budget().spooled_bytes > 0) folder().SyncToDisk();
@@ -135,12 +136,14 @@ void StreamingWriter::KeepHouse() {
       queue().AddSystemRow(row);
     }
   }
+  if (spool_left_.WaitForNotificationWithTimeout(kSpoolGrace)) folder().SyncToDisk();
 }
 
 absl::Status StreamingWriter::Flush(absl::Time deadline) {
   if (closed_.HasBeenNotified()) return close_status_;
   const uint64_t number = queue().Cut();
   const uint64_t round = courier_.RequestRound();
+  sender_.Hurry();
   outbox().WaitUntilDurable(number, deadline);
   return Settle(number, round, deadline);
 }
@@ -169,6 +172,7 @@ absl::Status StreamingWriter::Finish(const v1::End& end, absl::Time deadline) {
   if (last_number) packing_.JoinBy(absl::Now() + kSpoolGrace);
   outbox().End(end);
   sender_.Wake();
+  sender_.Hurry();
   outbox().WaitUntilSettled(deadline);
   absl::Status status = Settle(last_number.value_or(outbox().state().last_number), round, deadline);
   courier_.WaitForLeftovers(deadline);

@@ -44,6 +44,7 @@ class StreamingWriter final : public RunWriter {
   BackgroundThread packing_, sending_, spooling_, carrying_, housekeeping_;
   std::atomic<bool> closing_ = false;
   absl::Notification stopping_;
+  absl::Notification spool_left_;
   absl::Notification closed_;
   // Set before `closed_`.
   absl::Status close_status_;
