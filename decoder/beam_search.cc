@@ -26,16 +26,7 @@ class BeamSearch final : public PrefixSearch {
       beam_.AdvanceByBlank(blank_log_prob);
     } else {
       OfferCarried(frame);
-      // Where a label leads the frame, its extensions push out the carried prefixes. Trying it
-      // first gives a threshold that spares looking at nearly all the others.
-      int32_t leader = blank_;
-      if (blank_log_prob < frame.best_log_prob()) {
-        leader = frame.BestClass();
-        OfferExtensions({frame.best_log_prob(), leader});
-        Cut();
-      }
-      OfferOtherLabels(frame, leader);
-      Cut();
+      OfferAllExtensions(frame, blank_log_prob);
       const double least = best_score_ - pruning_.beam_threshold;
       if (least > kImpossible) {
         std::erase_if(candidates_, [least](const Candidate& c) { return c.score < least; });
@@ -70,33 +61,69 @@ class BeamSearch final : public PrefixSearch {
   void OfferCarried(const Frame& frame) {
     beam_.Carry(frame, TokenFloor(frame));
     candidates_.resize(beam_.size());
-    growers_.resize(beam_.size());
     double best_score = kImpossible;
-    double best_reach = kImpossible;
     size_t count = 0;
     for (int32_t slot = 0; slot < beam_.size(); ++slot) {
       const double score = beam_.carried_log_prob(slot) + beam_.text_score(slot);
       candidates_[count] = {score, slot};
       count += score > kImpossible ? 1 : 0;
-      const double ceiling = scorer_ == nullptr ? 0 : scorer_->Ceiling(beam_.text(slot));
-      growers_[slot] = {beam_.log_prob(slot) + ceiling, slot};
       best_score = std::max(best_score, score);
-      best_reach = std::max(best_reach, growers_[slot].reach);
     }
     candidates_.resize(count);
     best_score_ = best_score;
-    best_reach_ = best_reach;
     threshold_ = kImpossible;
     cut_size_ = 0;
     Cut();
   }
 
-  void OfferOtherLabels(const Frame& frame, int32_t leader) {
-    const double floor = std::max(LeastUsefulLogProb(best_reach_, threshold_), TokenFloor(frame));
-    labels_.clear();
-    for (const int32_t index : frame.ClassesAbove(floor)) {
-      if (index != blank_ && index != leader) labels_.push_back({frame.LogProb(index), index});
+  void OfferAllExtensions(const Frame& frame, double blank_log_prob) {
+    FindGrowers(&TextScorer::Ceiling);
+    // Where a label leads the frame, its extensions push out the carried prefixes. Trying it
+    // first gives a threshold that spares looking at nearly all the others.
+    int32_t leader = blank_;
+    if (blank_log_prob < frame.best_log_prob()) {
+      leader = frame.BestClass();
+      OfferExtensions({frame.best_log_prob(), leader});
+      Cut();
     }
+    // Hotwords can lift a few labels from far down. Those go by themselves, so that the others keep
+    // a tight bound.
+    const bool has_hotwords = scorer_ != nullptr && !scorer_->hotwords().empty();
+    if (has_hotwords) {
+      const double floor = Floor(frame);
+      for (const int32_t index : scorer_->hotwords().hot_labels()) {
+        const double log_prob = frame.LogProb(index);
+        if (index != leader && log_prob >= floor) labels_.push_back({log_prob, index});
+      }
+      OfferLabels();
+      FindGrowers(&TextScorer::ColdCeiling);
+    }
+    for (const int32_t index : frame.ClassesAbove(Floor(frame))) {
+      if (index == blank_ || index == leader || (has_hotwords && scorer_->hotwords().IsHot(index)))
+        continue;
+      labels_.push_back({frame.LogProb(index), index});
+    }
+    OfferLabels();
+  }
+
+  void FindGrowers(double (TextScorer::*ceiling)(const TextState&) const) {
+    growers_.resize(beam_.size());
+    double best_reach = kImpossible;
+    for (int32_t slot = 0; slot < beam_.size(); ++slot) {
+      const double text = scorer_ == nullptr ? 0 : (scorer_->*ceiling)(beam_.text(slot));
+      growers_[slot] = {beam_.log_prob(slot) + text, slot};
+      best_reach = std::max(best_reach, growers_[slot].reach);
+    }
+    best_reach_ = best_reach;
+  }
+
+  // No less probable label is of use to any grower.
+  double Floor(const Frame& frame) const {
+    return std::max(LeastUsefulLogProb(best_reach_, threshold_), TokenFloor(frame));
+  }
+
+  // Empties `labels_`.
+  void OfferLabels() {
     const auto less_probable = [](const Label& a, const Label& b) {
       return a.log_prob < b.log_prob || (a.log_prob == b.log_prob && a.index > b.index);
     };
@@ -107,6 +134,8 @@ class BeamSearch final : public PrefixSearch {
       std::ranges::pop_heap(labels_, less_probable);
       labels_.pop_back();
     }
+    labels_.clear();
+    Cut();
   }
 
   void OfferExtensions(Label label) {

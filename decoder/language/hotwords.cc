@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -69,7 +70,40 @@ absl::StatusOr<Hotwords> Hotwords::Create(std::span<const Hotword> hotwords,
     made.max_advance_ = std::max(made.max_advance_, match.advance);
     made.max_earned_ = std::max(made.max_earned_, match.earned);
   });
+  for (int32_t node = ByteTrie::kRoot; node < made.patterns_.size(); ++node) {
+    made.matches_[node].due = std::max(made.matches_[made.Next(node, ' ')].earned, 0.0);
+  }
+  made.FindHotLabels(patterns, vocabulary);
   return made;
+}
+
+void Hotwords::FindHotLabels(std::span<const std::string> patterns, const Vocabulary& vocabulary) {
+  constexpr size_t kFragmentBytes = 4;  // Enough for any one character.
+  absl::flat_hash_set<std::string_view> fragments;
+  bool whole_words = true;
+  for (const std::string_view pattern : patterns) {
+    whole_words &= pattern.starts_with(' ') && pattern.ends_with(' ');
+    for (size_t start = 0; start < pattern.size(); ++start) {
+      for (size_t size = 1; size <= kFragmentBytes; ++size)
+        fragments.insert(pattern.substr(start, size));
+    }
+  }
+  const auto is_hot = [&](std::string_view piece) {
+    if (piece.empty() || piece == " " || piece.find(' ', 1) != std::string_view::npos) return true;
+    // A match then begins at a space, and so takes in the whole piece.
+    if (whole_words) return fragments.contains(piece.substr(0, kFragmentBytes));
+    while (!piece.empty()) {
+      const std::string_view character = FirstCharacter(piece);
+      if (character != " " && fragments.contains(character)) return true;
+      piece.remove_prefix(character.size());
+    }
+    return false;
+  };
+  is_hot_.resize(vocabulary.size());
+  for (int32_t label = 0; label < vocabulary.size(); ++label) {
+    is_hot_[label] = label != vocabulary.blank() && is_hot(vocabulary.piece(label));
+    if (is_hot_[label]) hot_labels_.push_back(label);
+  }
 }
 
 void Hotwords::AddPattern(const std::string& pattern, double weight) {

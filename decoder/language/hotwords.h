@@ -29,6 +29,8 @@ class Hotwords {
     // A share of the weight of a hotword that has begun, so that the beam keeps it until it can
     // earn the rest. It is only lent: it lapses at the next byte.
     double advance = 0;
+    // What a space would earn next, if that is above zero.
+    double due = 0;
     // The node of the longest proper suffix that has one.
     int32_t fallback = ByteTrie::kRoot;
   };
@@ -52,6 +54,11 @@ class Hotwords {
            max_earned_ * (ends_anywhere_ ? bytes : spaces);
   }
 
+  // The labels that might be part of a hotword, in order. Any other leaves no advance, and earns at
+  // most what is due. A large vocabulary has few of these.
+  std::span<const int32_t> hot_labels() const { return hot_labels_; }
+  bool IsHot(int32_t label) const { return !empty() && is_hot_[label]; }
+
   // The words of the hotwords with a positive weight. A user who lists a word wants it, even if the
   // lexicon or the language model lacks it.
   const ByteTrie& wanted_words() const { return wanted_words_; }
@@ -59,11 +66,14 @@ class Hotwords {
 
  private:
   void AddPattern(const std::string& pattern, double weight);
+  void FindHotLabels(std::span<const std::string> patterns, const Vocabulary& vocabulary);
 
   ByteTrie patterns_;
   std::vector<Match> matches_ = {Match()};
   // Each ends in a space.
   ByteTrie wanted_words_;
+  std::vector<int32_t> hot_labels_;
+  std::vector<bool> is_hot_;
   double max_advance_per_byte_ = 0;
   double max_advance_ = 0;
   double max_earned_ = 0;

@@ -193,18 +193,23 @@ TEST_P(FusionTest, AWideBeamScoresEveryTextAsDocumented) {
   }
 }
 
-TEST_P(FusionTest, NoLabelPassesTheBounds) {
-  std::mt19937 random(GetParam());
+void CheckBounds(const TextScorer& scorer, int32_t classes, int seed) {
+  std::mt19937 random(seed);
   for (int walk = 0; walk < 300; ++walk) {
-    for (TextState state = scorer_.Start(); state.score > kImpossible && random() % 20 != 0;) {
-      const auto label = static_cast<int32_t>(1 + random() % (vocabulary_.size() - 1));
-      const TextState next = scorer_.Extend(state, label);
-      ASSERT_LE(next.score, scorer_.Ceiling(state));
-      ASSERT_LE(next.score, state.score + scorer_.MaxGain(label));
+    for (TextState state = scorer.Start(); state.score > kImpossible && random() % 20 != 0;) {
+      const auto label = static_cast<int32_t>(1 + random() % (classes - 1));
+      const TextState next = scorer.Extend(state, label);
+      ASSERT_LE(next.score, scorer.Ceiling(state));
+      ASSERT_LE(next.score, state.score + scorer.MaxGain(label));
+      if (!scorer.hotwords().IsHot(label)) {
+        ASSERT_LE(next.score, scorer.ColdCeiling(state));
+      }
       state = next;
     }
   }
 }
+
+TEST_P(FusionTest, NoLabelPassesTheBounds) { CheckBounds(scorer_, vocabulary_.size(), GetParam()); }
 
 TEST_P(FusionTest, ANarrowBeamKeepsJustWhatTheTextbookSearchDoes) {
   for (int seed = 0; seed < 10; ++seed) {
@@ -258,6 +263,30 @@ TEST(HotwordsTest, MatchWholeWordsOnlyWhereWordsAreSpaced) {
   EXPECT_EQ(HotwordScore({"", "a", "b", " "}, {{"ab", 2}}, {1, 1, 2, 3, 1, 2}), 2);
   EXPECT_EQ(HotwordScore({"", "a", "b"}, {{"ab", 2}, {"b", 1}}, {1, 1, 2, 1, 2, 1}), 6);
   EXPECT_EQ(HotwordScore({"", "▁", "北", "京", "在"}, {{"北京", 2}}, {1, 4, 2, 3, 4}), 2);
+}
+
+TEST(HotwordsTest, SettingHotLabelsApartChangesNoResult) {
+  const std::vector<std::pair<Tokens, std::vector<Hotword>>> cases = {
+      {{"", "▁a", "b", "▁c", "c", "bc", "▁ab", "▁x", "x", "bx", "▁bc", "</s>", "▁"},
+       {{"ab", 4}, {"abc c", 6}, {"c", -1}}},
+      {{"", "a", "b", "c", "xa", "bx", "x", "xx"}, {{"ab", 4}, {"bca", 3}}},
+      {{"", "▁a", "北", "京", "▁北", "▁京", "在", "京在", "▁x", "b"},
+       {{"北京", 4}, {"ab", 3}, {"京b", 2}}}};
+  for (const auto& [tokens, hotwords] : cases) {
+    const Vocabulary vocabulary = Vocabulary::Create(tokens, 0).value();
+    const TextScorer scorer(vocabulary, nullptr, {},
+                            Hotwords::Create(hotwords, vocabulary).value());
+    EXPECT_LT(scorer.hotwords().hot_labels().size(), tokens.size() - 2);
+    CheckBounds(scorer, vocabulary.size(), 0);
+    for (int seed = 0; seed < 15; ++seed) {
+      std::mt19937 random(seed);
+      const Probs probs = Probs::Random(random, 20, vocabulary.size(), 3);
+      const std::unique_ptr<Search> search = NewBeamSearch(0, 4, {}, &scorer);
+      Feed(probs, *search);
+      const auto bonus = [&](const Labels& labels) { return StateOf(scorer, labels).score; };
+      ASSERT_NEAR(search->Partial()[0].score, PlainBeamSearch(probs, 0, 4, bonus)[0].score, 1e-7);
+    }
+  }
 }
 
 TEST(TextScorerTest, WithNoSpacesEachTokenIsAWordOfTheModel) {

@@ -36,8 +36,8 @@ TextScorer::TextScorer(const Vocabulary& vocabulary, const Language* language,
   if (has_lexicon_) unknown_estimate_ = kImpossible;
   max_word_gain_ = std::max(best_word, 0.0);
   const int32_t spaces = vocabulary.max_piece_spaces();
-  max_label_gain_ = (spaces + 1) * max_word_gain_ +
-                    hotwords_.MaxGain(vocabulary.max_piece_bytes(), spaces) + kMargin;
+  max_words_gain_ = (spaces + 1) * max_word_gain_ + kMargin;
+  max_hotword_gain_ = hotwords_.MaxGain(vocabulary.max_piece_bytes(), spaces);
 }
 
 TextState TextScorer::Start() const {

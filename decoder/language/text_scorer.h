@@ -57,9 +57,16 @@ class TextScorer {
   // Whether the lexicon, if any, lets the text end here.
   bool CanEnd(const TextState& state) const;
 
+  const Hotwords& hotwords() const { return hotwords_; }
+
   // No label takes `state` to a higher score than this.
   double Ceiling(const TextState& state) const {
-    return state.settled + hotwords_.match(state.hotword_node).advance + max_label_gain_;
+    return state.settled + max_words_gain_ + hotwords_.match(state.hotword_node).advance +
+           max_hotword_gain_;
+  }
+  // The same, but far lower, for the labels that Hotwords does not call hot.
+  double ColdCeiling(const TextState& state) const {
+    return state.settled + max_words_gain_ + hotwords_.match(state.hotword_node).due;
   }
   // `label` raises no score by more than this, which may be infinite.
   double MaxGain(int32_t label) const;
@@ -83,7 +90,9 @@ class TextScorer {
   double unknown_estimate_ = 0;
   double wanted_estimate_ = 0;
   double max_word_gain_ = 0;
-  double max_label_gain_ = 0;
+  // From all the words of one label, and from hotwords.
+  double max_words_gain_ = 0;
+  double max_hotword_gain_ = 0;
 };
 
 }  // namespace outfeed::ctc

@@ -49,7 +49,10 @@ CLI::Option* AddList(CLI::App& app, const std::string& name, Target& target,
     target = numbers;
     return true;
   };
-  return app.add_option(name, parse, help)->expected(1, -1)->type_name("{A,B,...}");
+  return app.add_option(name, parse, help)
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->type_name("{A,B,...}");
 }
 
 }  // namespace
