@@ -211,6 +211,16 @@ def test_threads_lose_and_double_nothing_however_fast_they_log():
         assert [(s, v) for n, s, v in points if n == name] == [(step, step) for step in range(30_000)]
 
 
+def test_wide_rows_logged_flat_out_are_all_kept_in_batches_that_the_server_takes():
+    row = {f"layer{index}": float(index) for index in range(10_000)}
+    with offline_run() as run:
+        for _ in range(300):
+            run.log(row)
+    sizes = [len(batch.scalars.values) for batch in spooled_batches()]
+    assert sum(sizes) == 300 * len(row)
+    assert max(sizes) <= 1 << 21
+
+
 def test_logging_goes_on_while_the_disk_hangs(monkeypatch):
     stuck, freed, append = threading.Event(), threading.Event(), SegmentWriter.append
     monkeypatch.setattr(SegmentWriter, "append", lambda *args: (stuck.set(), freed.wait(60), append(*args)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import struct
 from collections.abc import Sequence
 from itertools import chain
@@ -13,6 +12,9 @@ from outfeed._warner import Warner
 
 # One log call: its values by name, step, epoch, count, and nanoseconds since 1970.
 Row = tuple[dict[Any, Any], Any, Any, Any, int]
+# Many rows are kept as one flat sequence of their fields, since a tuple for each would keep the job's garbage
+# collector busy.
+ROW_FIELDS = 5
 
 _MAX_NAME_BYTES = 1024
 _ROW_BYTES = 24
@@ -40,6 +42,10 @@ def check_integer(value: Any, argument: str, lowest: int = -(2**63)) -> int:
     return int(number)
 
 
+def _is_natural(number: Any) -> bool:
+    return type(number) is int and 0 <= number < 2**63
+
+
 def _varint(number: int) -> bytes:
     encoded = bytearray()
     while number >= 0x80:
@@ -48,11 +54,9 @@ def _varint(number: int) -> bytes:
     return bytes([*encoded, number])
 
 
-def _packed_field(name: str, elements: bytes) -> bytes:
-    """Protobuf takes a packed field from its encoding several times faster than from a list."""
-    return (
-        _varint(messages.ScalarRows.DESCRIPTOR.fields_by_name[name].number << 3 | 2) + _varint(len(elements)) + elements
-    )
+def _prefix(message: Any, field: str, size: int) -> bytes:
+    """What precedes so many bytes of a packed or nested field."""
+    return _varint(message.DESCRIPTOR.fields_by_name[field].number << 3 | 2) + _varint(size)
 
 
 class _Layouts(dict[tuple[Any, ...], bytes]):
@@ -67,7 +71,7 @@ class _Layouts(dict[tuple[Any, ...], bytes]):
 
 
 class BatchBuilder:
-    """`size` is an estimate of the serialised bytes."""
+    """Other records than rows are added to `message` directly. `size` is an estimate of the serialised bytes."""
 
     def __init__(self, warner: Warner) -> None:
         self.message = messages.Batch()
@@ -77,6 +81,10 @@ class BatchBuilder:
         self.evaluations = 0
         self._warner = warner
         self._indexes: dict[Any, int] = {}
+        # Rows stay outside `message`. Encodings that follow each other merge, and copying bytes is far quicker.
+        self._encoded_rows: list[bytes] = []
+        self._epochs: list[Any] = []
+        self._counts: list[Any] = []
 
     def name_index(self, name: Any) -> int:
         if (index := self._indexes.get(name)) is None:
@@ -87,38 +95,36 @@ class BatchBuilder:
                 self.size += len(text) + 3
         return index
 
-    def add_rows(self, rows: Sequence[Row], first_order: int) -> None:
+    def add_rows(self, fields: Sequence[Any], first_order: int) -> None:
         """Leaves out, with a warning, whatever cannot be stored."""
+        columns = [fields[field::ROW_FIELDS] for field in range(ROW_FIELDS)]
         try:
-            self._add_sound_rows(rows, range(first_order, first_order + len(rows)))
+            self._add_sound_rows(columns, range(first_order, first_order + len(columns[0])))
         except (TypeError, ValueError, OverflowError, struct.error):
+            rows = zip(*columns, strict=True)
             kept = {order: sound for order, row in enumerate(rows, first_order) if (sound := self._repair(row))}
             if kept:
-                self._add_sound_rows(list(kept.values()), list(kept))
+                self._add_sound_rows(list(zip(*kept.values(), strict=True)), list(kept))
 
-    def _add_sound_rows(self, rows: Sequence[Row], orders: Sequence[int]) -> None:
+    def _add_sound_rows(self, columns: Sequence[Sequence[Any]], orders: Sequence[int]) -> None:
         """Works a column at a time, with no Python loop over the values. If it raises, no row was added."""
-        dicts, steps, epochs, counts, times = zip(*rows, strict=True)
+        dicts, steps, epochs, counts, times = columns
         sizes = list(map(len, dicts))
         points = sum(sizes)
-        if 0 in sizes or min((epoch for epoch in set(epochs) if epoch is not None), default=0) < 0:
+        if 0 in sizes or not all(_is_natural(number) for number in {*epochs, *counts} - {None}):
             raise ValueError("a row needs repair")
-        values = struct.pack(f"<{points}d", *chain.from_iterable(map(dict.values, dicts)))
-        columns = messages.ScalarRows(
-            steps=steps,
-            times_ms=[time // 1_000_000 for time in times],
-            sizes=sizes,
-            epochs=[-1 if epoch is None else epoch for epoch in epochs],
-            counts=list(map(operator.index, counts)),
-            orders=orders,
-        )
+        values = struct.Struct(f"<{points}d").pack(*chain.from_iterable(map(dict.values, dicts)))
+        times_ms = [time // 1_000_000 for time in times]
+        rows = messages.ScalarRows(steps=steps, times_ms=times_ms, sizes=sizes, orders=orders)
         indexes = b"".join(map(_Layouts(self).__getitem__, map(tuple, dicts)))
-        self.message.scalars.MergeFrom(columns)
-        self.message.scalars.MergeFromString(_packed_field("name_indexes", indexes) + _packed_field("values", values))
+        self._encoded_rows += [rows.SerializeToString(), _prefix(rows, "name_indexes", len(indexes)), indexes]
+        self._encoded_rows += [_prefix(rows, "values", len(values)), values]
+        self._epochs += epochs
+        self._counts += counts
         self.points += points
-        self.size += _ROW_BYTES * len(rows) + _VALUE_BYTES * points
+        self.size += _ROW_BYTES * len(dicts) + _VALUE_BYTES * points
 
-    def _repair(self, row: Row) -> Row | None:
+    def _repair(self, row: Sequence[Any]) -> Row | None:
         values, step, epoch, count, time = row
         sound = {}
         for name, value in values.items():
@@ -147,8 +153,14 @@ class BatchBuilder:
 
     def serialize(self, number: int) -> bytes:
         self.message.number = number
-        scalars = self.message.scalars
-        for column, default in (("epochs", -1), ("counts", 1)):
-            if set(getattr(scalars, column)) == {default}:
-                scalars.ClearField(column)
-        return bytes(self.message.SerializeToString())
+        if not self._encoded_rows:
+            return bytes(self.message.SerializeToString())
+        optional = messages.ScalarRows()
+        if self._epochs.count(None) < len(self._epochs):
+            optional.epochs.extend([-1 if epoch is None else int(epoch) for epoch in self._epochs])
+        if self._counts.count(1) < len(self._counts):
+            optional.counts.extend(list(map(int, self._counts)))
+        rows = [*self._encoded_rows, optional.SerializeToString()]
+        return b"".join(
+            [self.message.SerializeToString(), _prefix(self.message, "scalars", sum(map(len, rows))), *rows]
+        )

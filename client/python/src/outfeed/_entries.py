@@ -71,7 +71,7 @@ class DeviceRow(Entry):
                 read[name] = read_number(value)
             except Exception as error:
                 self._warner.skipped(name, error)
-        batch.add_rows([(read, read_number(step), read_number(epoch), read_number(count), time)], self.order)
+        batch.add_rows((read, read_number(step), read_number(epoch), read_number(count), time), self.order)
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from outfeed._api import messages
-from outfeed._batch import BatchBuilder, Row
+from outfeed._batch import ROW_FIELDS, BatchBuilder
 from outfeed._entries import ConfigEntry, Entry, TensorEntry
 from outfeed._outbox import Outbox
 from outfeed._warner import Warner
 
-_BATCH_BYTES = 1 << 20
-_ROWS_AT_ONCE = 2048
+_BATCH_BYTES = 2 << 20
+_ROWS_AT_ONCE = 1024
 _MAX_RAW_TENSOR_BYTES = 128 << 20
 _MAX_BATCH_BYTES = 255 << 20
 # Configs and counts of dropped data may exceed the limits by this much.
@@ -40,16 +40,16 @@ class Packer:
     def may_send_raw(self, size: int) -> bool:
         return size <= _MAX_RAW_TENSOR_BYTES and self._outbox.has_room_for_raw(size)
 
-    def pack(self, items: Sequence[tuple[int, Sequence[Row]] | Entry]) -> None:
+    def pack(self, items: Sequence[tuple[int, Sequence[Any]] | Entry]) -> None:
         """Takes entries, and runs of rows with the order of their first. It waits for entries that are not ready."""
         batch = BatchBuilder(self._warner)
         for item in items:
             if isinstance(item, Entry):
                 batch = self._add_entry(batch, item)
                 continue
-            first_order, rows = item
-            for start in range(0, len(rows), _ROWS_AT_ONCE):
-                batch.add_rows(rows[start : start + _ROWS_AT_ONCE], first_order + start)
+            first_order, fields = item
+            for row in range(0, len(fields) // ROW_FIELDS, _ROWS_AT_ONCE):
+                batch.add_rows(fields[row * ROW_FIELDS : (row + _ROWS_AT_ONCE) * ROW_FIELDS], first_order + row)
                 batch = self._emit(batch) if batch.size >= _BATCH_BYTES else batch
         self._emit(batch)
         if time.monotonic() >= self._next_drop_report:

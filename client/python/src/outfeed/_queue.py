@@ -12,14 +12,18 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from outfeed._batch import Row
+from outfeed._batch import ROW_FIELDS, Row
 from outfeed._entries import ConfigEntry, Entry
 from outfeed._packer import Packer
 from outfeed._waiting import Changes, Flag
 
-_NUMBER_BYTES = 128  # About what a queued number takes.
-_MAX_CREDIT = 1 << 17
+# A row of up to so many values counts against the queue's capacity only by the fields that it adds.
+NARROW_ROW = 32
+
+_FIELD_BYTES = 400  # At most about this much memory hangs on each.
+_MAX_CAPACITY = 8192 * ROW_FIELDS
 _LARGE_BYTES = 1 << 18
+_PADDING = (None,) * (ROW_FIELDS - 1)
 
 StartThread = Callable[[str, Callable[[], None]], None]
 
@@ -82,18 +86,18 @@ class LogQueue:
 
     `run` packs whatever is quick and leaves the rest to two lanes, so that a busy device delays only its own values,
     and a large tensor only large tensors. Given `hand_over`, there is no `run`: each call packs, then calls that.
-    `items`, `credit` and `attend` are public so that `Run.log` can do what `put_row` does without a call.
+    `items`, `capacity` and `charge_row` are public so that `Run.log` can do what `put_row` does without a call.
     """
 
     def __init__(
         self, packer: Packer, max_bytes: int, start_thread: StartThread, hand_over: Callable[[], None] | None
     ) -> None:
-        self.items: deque[Any] = deque()
-        self.credit = 0
+        self.items: list[Any] = []  # The fields of rows. Anything else is padded to as many.
+        self.capacity = 0  # Past this length of `items`, the job's thread must attend to the packer.
         self.closed = False
         self._packer = packer
         self._hand_over = hand_over
-        self._full_credit = min(_MAX_CREDIT, max_bytes // 8 // _NUMBER_BYTES)
+        self._full_capacity = min(_MAX_CAPACITY, max_bytes // 8 // _FIELD_BYTES)
         self._small = _Lane("packer of device values", max_bytes // 8, self._pack_waiting, start_thread)
         self._large = _Lane("packer of large values", max_bytes * 3 // 4, self._pack_waiting, start_thread)
         self._order = 0
@@ -109,7 +113,11 @@ class LogQueue:
         return lane.bytes + size <= lane.max_bytes * 3 // 4
 
     def put_row(self, row: Row) -> None:
-        self._append(row, len(row[0]) + 4)
+        self.items.extend(row)
+        self.charge_row(len(row[0]))
+
+    def charge_row(self, values: int) -> None:
+        self._charge(values // 4 if values > NARROW_ROW else 0)
 
     def put(self, entry: Entry) -> None:
         """The last entry to be admitted may overrun the limit, or else a larger one could never be logged."""
@@ -119,28 +127,14 @@ class LogQueue:
             self._packer.drop(entry)
             return
         lane.bytes += size
-        # Entries cost credit by their size too, so that a burst of them yields to the packer before it meets a limit.
-        self._append(_Queued(entry, size, lane), 8 + 2 * self._full_credit * size // max(1, lane.max_bytes))
-
-    def attend(self) -> None:
-        """Called when the credit has run out."""
-        if self._hand_over is not None:
-            self._drain_now(self._hand_over)
-            return
-        self._bell.put(None)
-        if self._asleep:
-            self._asleep, self.credit = False, self._full_credit
-            return
-        # The job logs faster than the CPU can pack. Give the packer the interpreter until it has taken the queue.
-        for _ in range(100):
-            time.sleep(0.001)
-            if self.credit >= 0:
-                return
+        self.items.extend((_Queued(entry, size, lane), *_PADDING))
+        # Charged by size, so that a burst of entries yields to the packer before it meets a limit.
+        self._charge(2 * self._full_capacity * size // max(1, lane.max_bytes))
 
     def mark(self) -> Flag:
         """A flag that is set once all that is now queued has been packed."""
         flag = Flag()
-        self.items.append(flag)
+        self.items.extend((flag, *_PADDING))
         if self._hand_over is not None:
             self._drain_now(self._hand_over)
         else:
@@ -157,10 +151,10 @@ class LogQueue:
     def run(self, linger_seconds: Callable[[], float]) -> None:
         while not self._stopping:
             if self.items:
-                self._asleep, self.credit = False, self._full_credit
+                self._asleep, self.capacity = False, self._full_capacity
                 self._drain()
             else:
-                self._asleep, self.credit = True, 0
+                self._asleep, self.capacity = True, 0
                 if self.items:
                     continue
             with contextlib.suppress(queue.Empty):
@@ -171,11 +165,22 @@ class LogQueue:
     def _lane(self, size: int) -> _Lane:
         return self._large if size > min(_LARGE_BYTES, self._small.max_bytes // 16) else self._small
 
-    def _append(self, item: Any, cost: int) -> None:
-        self.items.append(item)
-        self.credit -= cost
-        if self.credit < 0:
-            self.attend()
+    def _charge(self, cost: int) -> None:
+        self.capacity -= cost
+        if len(self.items) <= self.capacity:
+            return
+        if self._hand_over is not None:
+            self._drain_now(self._hand_over)
+            return
+        self._bell.put(None)
+        if self._asleep:
+            self._asleep, self.capacity = False, self._full_capacity
+            return
+        # The job logs faster than the CPU can pack. Give the packer the interpreter until it has taken the queue.
+        for _ in range(100):
+            time.sleep(0.001)
+            if len(self.items) <= self.capacity:
+                return
 
     def _pack_waiting(self, entry: Entry) -> None:
         for _ in self._packer.pack_patiently(entry):
@@ -195,14 +200,16 @@ class LogQueue:
                 self._in_drain = False
 
     def _drain(self) -> None:
-        take = self.items.popleft
+        fields = self.items.copy()
+        del self.items[: len(fields)]
+        start = 0
         quick: list[Any] = []
         taken: list[_Queued] = []
         marks: list[Flag] = []
-        for kind, group in groupby([take() for _ in range(len(self.items))], type):
+        for kind, group in groupby(fields[::ROW_FIELDS], type):
             items = list(group)
-            if kind is tuple:
-                quick.append((self._order, items))
+            if kind is dict:
+                quick.append((self._order, fields[start : start + len(items) * ROW_FIELDS]))
                 self._order += len(items)
             elif kind is Flag:
                 marks += items
@@ -215,6 +222,7 @@ class LogQueue:
                         taken.append(item)
                     else:
                         item.lane.add(item)
+            start += len(items) * ROW_FIELDS
         try:
             self._packer.pack(quick)
         finally:

@@ -19,6 +19,7 @@ from outfeed._entries import ConfigEntry, DeviceRow, Entry, Padding, TensorEntry
 from outfeed._evaluations import CtcEntry, PredictionsEntry, take_references
 from outfeed._ingest import host_name
 from outfeed._lifecycle import DEFAULT_TIMEOUT
+from outfeed._queue import NARROW_ROW
 from outfeed._values import PLAIN_TYPES, Number, config_json, take_number, take_values, valid_text
 from outfeed._writer import Settings, Writer, new_identity
 
@@ -136,7 +137,7 @@ class Run:
             self._stop_seen = reason
         return reason
 
-    def log(self, values: Mapping[str, Any], step: Any = None, *, epoch: Any = None, count: Any = 1) -> None:
+    def log(self, values: Mapping[str, Any], step: Any = None, epoch: Any = None, count: Any = 1) -> None:
         """Logs numbers, each a mean over `count` samples. Without `step`, it is one past this process's last.
 
             run.log({"loss": loss, "lr": 1e-3, "val": {"acc": 0.9}}, step=step)  # The last is named "val/acc".
@@ -145,7 +146,8 @@ class Run:
         """
         writer = self._writer
         queue = writer.queue
-        # Between training steps the caches are cold, so every further call or kind of operation here costs dearly.
+        # Between training steps the caches are cold, so each further call here costs dearly. So would keyword-only
+        # arguments, whose defaults are looked up by name.
         if not (
             type(values) is dict
             and (type(step) is int or step is None)
@@ -161,10 +163,9 @@ class Run:
         step = writer.step = writer.step + 1 if step is None else step
         if writer.followers:
             self._tell_followers(row, step, epoch)
-        queue.items.append((row, step, epoch, count, time_ns()))
-        queue.credit -= len(row) + 4
-        if queue.credit < 0:
-            queue.attend()
+        queue.items.extend((row, step, epoch, count, time_ns()))
+        if len(queue.items) > queue.capacity or len(row) > NARROW_ROW:
+            queue.charge_row(len(row))
 
     def log_tensor(
         self,

@@ -244,8 +244,7 @@ class Writer:
                 self.outbox.folder.sync()
 
     def _log_system(self, sampler: SystemSampler) -> None:
-        self.queue.items.append((sampler.sample(), max(self.step, 0), None, 1, time.time_ns()))
-        self.queue.mark()
+        self.queue.put_row((sampler.sample(), max(self.step, 0), None, 1, time.time_ns()))
 
     def _every(self, seconds: float, action: Callable[[], None]) -> None:
         while not self._stopping.wait(seconds):
