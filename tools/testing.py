@@ -15,9 +15,16 @@ from tools import build
 from tools.python import python
 from tools.shell import say
 
+# By environment. The Keras tests run in two, on the backends that each has.
+_FRAMEWORKS = {
+    "frameworks": ("tests/frameworks", "--ignore=tests/frameworks/trainers", "--ignore=tests/frameworks/mindspore"),
+    "trainers": ("tests/frameworks/trainers", "tests/frameworks/test_keras.py"),
+    "mindspore": ("tests/frameworks/mindspore",),
+}
 _ON_OLDEST = (
     "client/python/tests/test_logging.py",
     "client/python/tests/test_summary.py",
+    "client/python/tests/test_training_loop.py",
     "tests/e2e/test_client_queries.py",
 )
 
@@ -72,6 +79,7 @@ def run_tests(frameworks: bool, soak: bool) -> int:
         counts = _cpp_tests(scratch) + _python_tests(scratch, "the Python and end-to-end tests", "python")
         counts += _python_tests(scratch, "the Python client on the oldest libraries it supports", "oldest", _ON_OLDEST)
         if frameworks:
-            counts += _python_tests(scratch, "the tests of heavy frameworks", "frameworks", ["tests/frameworks"])
+            for environment, paths in _FRAMEWORKS.items():
+                counts += _python_tests(scratch, f"the tests of heavy frameworks ('{environment}')", environment, paths)
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
     return 1 if counts["failed"] else 0

@@ -1,5 +1,6 @@
 """Outfeed: a flight recorder for model training. `Run` logs, and `Client` queries and decodes."""
 
+from outfeed._callbacks import EvalCallback, LossCallback, NonFiniteLossError
 from outfeed._client import Client
 from outfeed._decode_results import Alignment, DecodedRow, Hypothesis, ModelInfo, PartialResult, Token, Word
 from outfeed._decode_stream import StreamingDecoder
@@ -14,6 +15,9 @@ from outfeed._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from outfeed._log_buffer import LogBuffer
+from outfeed._outfeed import OutfeedCallback, OutfeedQueue
+from outfeed._padding import PartialBatchPaddingHandler
 from outfeed._results import (
     Attempt,
     Averages,
@@ -51,14 +55,21 @@ __all__ = [
     "DecodedRow",
     "Edit",
     "Error",
+    "EvalCallback",
     "FailedPreconditionError",
     "Gap",
     "Histogram",
     "History",
     "Hypothesis",
     "InvalidArgumentError",
+    "LogBuffer",
+    "LossCallback",
     "ModelInfo",
+    "NonFiniteLossError",
     "NotFoundError",
+    "OutfeedCallback",
+    "OutfeedQueue",
+    "PartialBatchPaddingHandler",
     "PartialResult",
     "PermissionDeniedError",
     "Point",

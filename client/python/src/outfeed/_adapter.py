@@ -1,0 +1,53 @@
+"""The run behind a framework's callback."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from outfeed._run import Run, _check_run_name
+
+
+class AdapterRun:
+    """A run that the user opened and will close, or a name to open once the trainer knows its rank and step."""
+
+    def __init__(self, run: Run | str, options: Mapping[str, Any]) -> None:
+        if isinstance(run, Run):
+            if options:
+                raise TypeError(f"{', '.join(options)} cannot be set for a run that is open; give them to outfeed.Run")
+        else:
+            _check_run_name(run)
+            inspect.signature(Run).bind(run, **options)  # A misspelt option is refused now, not after the set-up.
+        self.name = run if isinstance(run, str) else run.name
+        self.current = run if isinstance(run, Run) else None
+        self._owned = isinstance(run, str)
+        self._options = dict(options)
+
+    def begin_training(self, resume_step: int, rank: int | None = None, world_size: int = 1) -> Run:
+        """Starts an attempt that hides what earlier ones logged from `resume_step` on."""
+        self.end()
+        return self._open(rank, world_size, resume_step=resume_step)
+
+    def ensure(self, rank: int | None = None, world_size: int = 1) -> Run:
+        """Outside training it opens a side job, so that an evaluation neither hides anything nor changes the state."""
+        return self._open(rank, world_size, side_job=True)
+
+    def end(self, error: BaseException | None = None) -> None:
+        if self._owned and self.current is not None:
+            self.current.close(error=error)
+            self.current = None
+
+    def _open(self, rank: int | None, world_size: int, **found: Any) -> Run:
+        if self.current is None:
+            if world_size > 1:  # A lone trainer may still be one of a launcher's ranks.
+                found.update(rank=rank, world_size=world_size)
+            self.current = Run(self.name, **{**found, **self._options})
+        return self.current
+
+    def add_config(self, config: Mapping[str, Any]) -> None:
+        """Logs what the framework says of the job, on one rank, and then the user's own config over it."""
+        if self.current is not None and self.current.rank == 0:
+            self.current.update_config(config)
+            if self._options.get("config") is not None:
+                self.current.update_config(self._options["config"])

@@ -1,0 +1,185 @@
+"""Outfeed for MindSpore's `Model.train`, `fit` and `eval`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import mindspore
+import numpy as np
+from mindspore import communication
+
+import outfeed
+from outfeed._adapter import AdapterRun
+from outfeed._callbacks import check_count
+from outfeed._nested import leaves, map_leaves, row_count
+
+__all__ = ["EvalCallback", "LossCallback", "RunCallback"]
+
+
+class RunCallback(mindspore.train.Callback):
+    """Logs the losses and the evaluations, and ends the training when the run should stop.
+
+        model.fit(epochs, training, held_out, callbacks=[outfeed.mindspore.RunCallback("ads/baseline")])
+
+    Args:
+        run: an open run, or the name of one to open for each `train`, `fit` or `eval`.
+        names: of the numbers that a step returns. By default the first is "loss", and the others are left out.
+        options: for `outfeed.Run`, with a name.
+    """
+
+    def __init__(self, run: outfeed.Run | str, *, names: str | Sequence[str] = "loss", **options: Any) -> None:
+        super().__init__()
+        self._run = AdapterRun(run, options)
+        self._names = [names] if isinstance(names, str) else list(names)
+        self._step = 0
+        self._epoch: int | None = None
+        self._evaluation_rows = 0
+
+    @property
+    def run(self) -> outfeed.Run | None:
+        """The run, while it is open."""
+        return self._run.current
+
+    def on_train_epoch_begin(self, run_context: Any) -> None:
+        state = run_context.original_args()
+        if self._epoch is None:
+            done = (state.cur_epoch_num - 1) * state.batch_num + state.cur_step_num % state.batch_num
+            self._run.begin_training(done + 1 if done else 0, *_place())
+            parts = {name: state.get(name) for name in ("network", "loss_fn", "optimizer")}
+            config = {name: type(part).__name__ for name, part in parts.items() if part is not None}
+            epochs = state.cur_epoch_num - 1 + state.epoch_num
+            self._run.add_config({**config, "epochs": epochs, "steps_per_epoch": state.batch_num})
+        self._epoch = state.cur_epoch_num
+
+    def on_train_step_end(self, run_context: Any) -> None:
+        state, run = run_context.original_args(), self._run.ensure()
+        self._step = _global_step(state)
+        values = {f"train/{name}": loss for name, loss in zip(self._names, _losses(state), strict=False)}
+        run.log(values, self._step, epoch=self._epoch, count=row_count(state.train_dataset_element) or 1)
+        if _on_any_rank(run.should_stop):
+            run_context.request_stop()
+
+    def on_train_end(self, run_context: Any) -> None:
+        self._epoch = None
+        self._run.end()
+
+    def on_eval_begin(self, run_context: Any) -> None:
+        self._evaluation_rows = 0
+
+    def on_eval_step_end(self, run_context: Any) -> None:
+        self._evaluation_rows += row_count(run_context.original_args().eval_dataset_element) or 1
+
+    def on_eval_end(self, run_context: Any) -> None:
+        state = run_context.original_args()
+        results = _on_host(state.get("eval_results") or state.metrics)
+        values = {f"eval/{name.removeprefix('eval_')}": value for name, value in results.items()}
+        self._run.ensure(*_place()).log(values, self._step, epoch=self._epoch, count=max(1, self._evaluation_rows))
+        if self._epoch is None:
+            self._run.end()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            self._epoch = None
+            self._run.end(error)
+
+
+class LossCallback(mindspore.train.Callback):
+    """`outfeed.LossCallback`, with the signature that it has in MindSpore's Wide & Deep model.
+
+    It appends to `config.loss_file_name`. A NaN or infinite loss on any rank ends the training on all, and so does
+    a `run` that should stop.
+    """
+
+    def __init__(
+        self,
+        config: Any = None,
+        per_print_times: int = 1,
+        *,
+        names: str | Sequence[str] = ("wide_loss", "deep_loss"),
+        verbose: bool = False,
+        run: outfeed.Run | None = None,
+    ) -> None:
+        super().__init__()
+        self.config = config
+        self._per_print_times = check_count(per_print_times, "per_print_times")
+        self._names = [names] if isinstance(names, str) else list(names)
+        self._verbose = verbose
+        self._run = run
+        self._report: tuple[int, outfeed.LossCallback] | None = None
+
+    def on_train_step_end(self, run_context: Any) -> None:
+        state = run_context.original_args()
+        if self._report is None or self._report[0] != state.batch_num:
+            file = getattr(self.config, "loss_file_name", None)
+            options: dict[str, Any] = {"loss_file": file, "verbose": self._verbose, "run": self._run}
+            self._report = state.batch_num, outfeed.LossCallback(state.batch_num, self._per_print_times, **options)
+        losses = dict(zip(self._names, _losses(state), strict=False))
+        stop = self._run is not None and self._run.should_stop
+        try:
+            count = row_count(state.get("train_dataset_element")) or 1
+            self._report[1].on_step_end(_global_step(state), losses, count=count)
+        except outfeed.NonFiniteLossError as error:
+            print(error, flush=True)
+            stop = True
+        if _on_any_rank(stop):
+            run_context.request_stop()
+
+
+class EvalCallback(mindspore.train.Callback):
+    """`outfeed.EvalCallback`, with the signature that it has in MindSpore's Wide & Deep model.
+
+    At the end of each epoch it clears `auc_metric`, calls `model.eval(eval_dataset)`, and appends the results to
+    `config.eval_file_name`. As there, `print_per_step` is checked and has no other effect.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        eval_dataset: Any,
+        auc_metric: Any,
+        config: Any,
+        print_per_step: int = 1,
+        *,
+        run: outfeed.Run | None = None,
+    ) -> None:
+        super().__init__()
+        self.print_per_step = check_count(print_per_step, "print_per_step")
+        file = getattr(config, "eval_file_name", None)
+        self._report = outfeed.EvalCallback(
+            lambda: _on_host(model.eval(eval_dataset)), auc_metric, eval_file=file, run=run
+        )
+
+    def on_train_epoch_end(self, run_context: Any) -> None:
+        state = run_context.original_args()
+        self._report.on_epoch_end(state.cur_epoch_num, step=_global_step(state))
+
+
+def _global_step(state: Any) -> int:
+    """MindSpore's own count starts again at 1 when the training resumes from `initial_epoch`."""
+    return int((state.cur_epoch_num - 1) * state.batch_num + (state.cur_step_num - 1) % state.batch_num + 1)
+
+
+def _on_host(nest: Any) -> Any:
+    def read(_: str, value: Any) -> Any:
+        if not isinstance(value, mindspore.Tensor):
+            return value
+        return (value.float() if value.dtype == mindspore.bfloat16 else value).asnumpy()
+
+    return map_leaves(read, nest)
+
+
+def _losses(state: Any) -> list[Any]:
+    """A loss that was not reduced counts as its mean."""
+    return [np.mean(loss) for _, loss in leaves(_on_host(state.net_outputs)) if loss is not None]
+
+
+def _place() -> tuple[int, int]:
+    return (communication.get_rank(), communication.get_group_size()) if communication.GlobalComm.INITED else (0, 1)
+
+
+def _on_any_rank(asked: bool) -> bool:
+    if _place()[1] == 1:
+        return asked
+    votes = mindspore.Tensor([float(asked)], mindspore.float32)
+    return bool(mindspore.ops.AllReduce()(votes).asnumpy()[0])

@@ -1,0 +1,180 @@
+"""What a watcher queues for a step. These are read on the run's own threads, which may wait for a device."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outfeed._api import DTYPE, ROLE, messages
+from outfeed._arrays import Array, DeviceArray, Snapshot
+from outfeed._batch import BatchBuilder
+from outfeed._entries import Entry
+from outfeed._summary import summarize
+from outfeed._values import Number, read_number
+from outfeed.torch._summaries import Summary
+
+
+class Sighting(NamedTuple):
+    """One tensor at one moment of a step. `place` counts the sightings that are queued together."""
+
+    name: str
+    role: str
+    place: int
+    microbatch: int
+    loss_scale: Number
+
+
+class Probes(NamedTuple):
+    """The minimum and maximum of tensors of one dtype and device, as [sightings, 2]. A NaN makes both NaN."""
+
+    sightings: Sequence[Sighting]
+    extremes: Snapshot
+
+
+class Detail(NamedTuple):
+    """A tensor's summary, or a copy of it."""
+
+    sighting: Sighting
+    dtype: str
+    shape: tuple[int, ...]
+    content: Summary | Array
+
+
+def is_harmful(low: float, high: float, role: str) -> bool:
+    """-Inf alone in the forward pass is what an attention mask holds."""
+    return not (high < math.inf and (low > -math.inf or role in ("input", "activation")))
+
+
+@dataclass(eq=False)
+class StepEntry(Entry):
+    """A step's probes and losses. It adds nothing to a batch unless something has turned non-finite."""
+
+    ring: ProbeRing
+    step: int
+    epoch: int | None
+    time_ns: int
+    skipped: Number
+    probes: Sequence[Probes]
+    losses: Mapping[Any, Number]
+    span: int
+
+    name = "the watcher's probes"
+
+    def parts(self) -> Iterable[Any]:
+        return (*(probes.extremes for probes in self.probes), *self.losses.values(), self.skipped)
+
+    def add_to(self, batch: BatchBuilder, raw: bool) -> None:
+        self.skipped = bool(read_number(self.skipped))
+        self.probes = [Probes(sightings, extremes.fetch()) for sightings, extremes in self.probes]
+        self.losses = {name: read_number(loss) for name, loss in self.losses.items()}
+        for step in self.ring.admit(self):
+            scales = _Scales()
+            for sightings, extremes in step.probes:
+                array = extremes.fetch()
+                for sighting, pair in zip(sightings, array.data, strict=True):
+                    record = step.record(sighting, scales)
+                    Array(array.dtype, pair).write_to(record.tensor)
+                    _append(batch, f"{sighting.name}/probe", record)
+
+    def record(self, sighting: Sighting, scales: _Scales) -> Any:
+        return messages.TensorRecord(
+            step=self.step,
+            epoch=self.epoch,
+            time_ms=self.time_ns // 1_000_000,
+            order=self.order + sighting.place,
+            role=ROLE.numbers[sighting.role],
+            microbatch=sighting.microbatch,
+            loss_scale=scales[sighting.loss_scale],
+            step_skipped=bool(scales[self.skipped]),
+        )
+
+    def harmful_names(self) -> set[str]:
+        names = set()
+        for sightings, extremes in self.probes:
+            pairs: NDArray[np.float64] = extremes.fetch().to_float64()
+            for row in np.flatnonzero(~np.isfinite(pairs).all(axis=1)).tolist():
+                name, role = sightings[row][:2]
+                if is_harmful(pairs[row, 0], pairs[row, 1], role) and not (self.skipped and role == "gradient"):
+                    names.add(name)
+        return names
+
+
+class _Scales(dict[Number, float]):
+    """Reads each number from its device once."""
+
+    def __missing__(self, number: Number) -> float:
+        self[number] = read = float(read_number(number))
+        return read
+
+
+class ProbeRing:
+    """The probes of the latest steps. Any thread may call it."""
+
+    def __init__(self, steps: int) -> None:
+        self._lock = threading.Lock()
+        self._steps: deque[StepEntry] = deque(maxlen=steps)
+        self._bad_tensors: set[str] = set()
+        self._bad_losses: set[Any] = set()
+
+    def admit(self, step: StepEntry) -> list[StepEntry]:
+        """Returns all that it holds if something is bad now that was not before, so a lasting fault is sent once."""
+        tensors = step.harmful_names()
+        losses = {name for name, loss in step.losses.items() if not math.isfinite(read_number(loss))}
+        with self._lock:
+            turned = bool(tensors - self._bad_tensors or losses - self._bad_losses)
+            if self._bad_tensors:
+                self._bad_tensors -= {sighting.name for probes in step.probes for sighting in probes.sightings}
+            self._bad_tensors |= tensors
+            self._bad_losses = self._bad_losses - step.losses.keys() | losses
+            self._steps.append(step)
+            if not turned:
+                return []
+            steps = list(self._steps)
+            self._steps.clear()
+            return steps
+
+
+class DetailsEntry(Entry):
+    """A step's summaries and copies. They may be large, and apart from the probes they cannot hold those up."""
+
+    name = "the watcher's summaries"
+
+    def __init__(self, step: StepEntry, details: Sequence[Detail]) -> None:
+        self.tensors = len(details)
+        self._step = step
+        self._details = details
+
+    def parts(self) -> Iterable[Any]:
+        yield self._step.skipped
+        for detail in self._details:
+            yield from (detail.content,) if isinstance(detail.content, Array) else detail.content.parts()
+            if isinstance(detail.sighting.loss_scale, DeviceArray):
+                yield detail.sighting.loss_scale
+
+    def add_to(self, batch: BatchBuilder, raw: bool) -> None:
+        records, scales = [], _Scales()
+        for sighting, dtype, shape, content in self._details:
+            record = self._step.record(sighting, scales)
+            if isinstance(content, Array) and raw:
+                content.write_to(record.tensor)
+            else:
+                record.tensor.dtype = DTYPE.numbers[dtype]
+                record.tensor.shape.extend(shape)
+                record.summary.CopyFrom(summarize(content) if isinstance(content, Array) else content.read())
+            records.append((sighting.name, record))
+        for name, record in records:
+            _append(batch, name, record)
+
+
+def _append(batch: BatchBuilder, name: str, record: Any) -> None:
+    record.name_index = batch.name_index(name)
+    batch.message.tensors.append(record)
+    batch.size += 8 + int(record.ByteSize())
+    batch.tensors += 1

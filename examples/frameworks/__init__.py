@@ -1,0 +1,1 @@
+"""One short training script for each framework. Each logs to OUTFEED_SERVER, or to the default address."""

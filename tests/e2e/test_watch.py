@@ -1,0 +1,239 @@
+"""What outfeed.torch.watch logs of healthy training, through the real server."""
+
+import copy
+import io
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import outfeed.torch
+from outfeed._api import messages
+from outfeed.torch._summaries import summarize_on_device, take_summary
+from tests.watching import Nested, assert_same_summary, mlp, train
+
+
+@pytest.fixture
+def client(server):
+    with outfeed.Client(server.address) as connected:
+        yield connected
+
+
+@pytest.fixture
+def run(server, run_name, caplog):
+    with outfeed.Run(run_name, server.address, system_interval=None) as opened:
+        yield opened
+    assert [record.getMessage() for record in caplog.get_records("call") if record.name == "outfeed"] == []
+
+
+def stats_of(client, run, **selection):
+    assert run.flush(60)
+    return client.tensor_stats(run, **selection)
+
+
+def hard_tensors():
+    random = torch.Generator().manual_seed(0)
+    normal = torch.randn(300_000, generator=random)
+    bits = torch.randint(-(2**63), 2**63 - 1, [4000], generator=random)
+    floats = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
+    yield from {f"any {dtype}": bits.view(dtype) for dtype in floats}.items()
+    yield from {f"finite {dtype}": bits.view(dtype).nan_to_num(0, 1, -1) for dtype in floats[:4]}.items()
+    yield from {str(dtype): bits.to(dtype) for dtype in (torch.int64, torch.int8, torch.uint8, torch.bool)}.items()
+    yield "relu", normal.relu()
+    yield "offset", normal + 1e6
+    yield "denormal", normal * 1e-40
+    yield "constant", torch.full([1000], 0.1)
+    yield "channels last", normal.view(10, 3, 100, 100).to(memory_format=torch.channels_last)
+    yield "strided", normal.view(600, 500)[::3, 1::2].T
+    yield "specials", torch.tensor([1, 2, math.nan, math.inf, -math.inf, -math.inf, -0.0])
+    yield "all NaN", torch.full([3], math.nan)
+    yield "scalar", torch.tensor(-3.0)
+    yield "empty", torch.zeros(0, 4)
+
+
+@pytest.mark.parametrize("summarize", [take_summary, summarize_on_device])
+def test_summaries_equal_the_servers(client, run, summarize):
+    tensors = dict(hard_tensors())
+    for name, tensor in tensors.items():
+        run.log_tensor(name, tensor)
+    assert run.flush(60)
+    reply = client._connection.call("GetTensorStats", run=run.name, include_histograms=True)
+    assert len(reply.tensors) == len(tensors)
+    for stats in reply.tensors:
+        ours, theirs = summarize(tensors[stats.name]).read(), stats.summary
+        largest = np.nan_to_num(max(abs(theirs.min), abs(theirs.max)))
+        assert ours.mean == pytest.approx(theirs.mean, rel=0, abs=1e-12 * largest, nan_ok=True), stats.name
+        assert ours.std == pytest.approx(theirs.std, rel=1e-9, abs=0, nan_ok=True), stats.name
+        assert np.array_equal([ours.min, ours.max], [theirs.min, theirs.max], equal_nan=True), stats.name
+        exact = [messages.TensorSummary(), messages.TensorSummary()]
+        for target, source in zip(exact, (ours, theirs), strict=True):
+            target.CopyFrom(source)
+            target.mean = target.std = target.min = target.max = 0
+            target.histogram.SetInParent()
+        assert exact[0] == exact[1], stats.name
+
+
+def test_a_step_is_recorded_as_the_server_would_summarise_it(server, client, run):
+    model, x = mlp(), torch.randn(16, 4)
+    twin = copy.deepcopy(model)
+    before = twin[0].weight.detach().clone()
+    hidden = twin[0](x)
+    hidden.retain_grad()
+    twin[2](hidden.relu()).square().mean().backward()
+    gradient_norm = torch.cat([weight.grad.flatten() for weight in twin.parameters()]).norm().item()
+    torch.optim.SGD(twin.parameters(), 0.1).step()
+    expected = {"input": x, "0/output": hidden, "1/output": hidden.relu(), "0/output/grad": hidden.grad}
+    expected |= {"0.weight/grad": twin[0].weight.grad, "0.weight": twin[0].weight}
+
+    outfeed.torch.watch(model, run)
+    train(model, [x], run)
+    for name, tensor in expected.items():
+        run.log_tensor(f"raw/{name}", tensor, 0)
+    stats = stats_of(client, run)
+    for name in expected:
+        assert_same_summary(stats[name], stats[f"raw/{name}"])
+    assert [stats[name].role for name in expected] == ["input", *["activation"] * 2, *["gradient"] * 2, "weight"]
+    averages = client.average(run)
+    assert averages["watch/grad_norm"] == pytest.approx(gradient_norm)
+    ratio = ((twin[0].weight - before).norm() / before.norm()).item()
+    assert averages["watch/update_ratio/0.weight"] == pytest.approx(ratio)
+
+
+@pytest.mark.parametrize("first", [0, 1, 700])
+def test_steps_and_epochs_follow_the_jobs_own(client, run, first):
+    model = mlp()
+    optimizer = torch.optim.Adam(model.parameters())
+    outfeed.torch.watch(model, run, every=3)
+    for index in range(7):
+        run.log({"lr": 1e-3}, first + index, epoch=index // 4)
+        train(model, [torch.randn(8, 4)], optimizer=optimizer)
+        run.log({"loss": 1}, first + index, epoch=index // 4)
+        with torch.no_grad():
+            run.log({"eval/loss": model(torch.randn(100, 4)).mean()}, index // 4)
+    assert stats_of(client, run, epoch=0)["output"].count == 2 * 8 * 2
+    assert client.tensor_stats(run, step=first + 6, epoch=1)["0.weight"].records == 1
+    assert client.history(run, "watch/grad_norm").steps.tolist() == [first, first + 3, first + 6]
+    assert not [name for name in client.tensor_stats(run) if name.endswith("/probe")]
+
+
+def test_one_line_with_a_name_opens_the_run(server, client, run_name, monkeypatch):
+    monkeypatch.setenv("OUTFEED_SERVER", server.address)
+    model = mlp()
+    watcher = outfeed.torch.watch(model, run_name, every=2)
+    train(model, torch.randn(3, 8, 4))
+    assert watcher.run.close()
+    assert client.history(run_name, "watch/update_ratio").steps.tolist() == [0, 2]
+
+
+def test_tuples_dicts_and_patterns(client, run):
+    model = Nested()
+    outfeed.torch.watch(model, run, include=["rnn", "head*"], exclude="head.skipped", gradients=False)
+    train(model, [torch.randn(8, 5, 4)], run)
+    outputs = {"rnn/output.0", "rnn/output.1.0", "rnn/output.1.1", "head/output.logits", "head.kept/output"}
+    weights = {name for name, _ in model.named_parameters() if "skipped" not in name and "embed" not in name}
+    assert set(stats_of(client, run)) == outputs | weights
+    with pytest.raises(ValueError, match="include is 'decoder', which matches no module"):
+        outfeed.torch.watch(model, run, include="decoder")
+    with pytest.raises(ValueError, match="every is 0"):
+        outfeed.torch.watch(model, run, every=0)
+
+
+def test_accumulated_passes_make_one_step(client, run):
+    model, batches = mlp(), torch.randn(6, 8, 4)
+    outfeed.torch.watch(model, run, every=1)
+    train(model, batches, run, accumulate=3)
+    stats = stats_of(client, run, step=1)
+    assert (stats["input"].records, stats["input"].max) == (3, batches[3:].max().item())
+    assert (stats["0.weight/grad"].records, stats["0.weight"].records) == (1, 1)
+
+
+class Checkpointed(nn.Module):
+    def __init__(self, reentrant):
+        super().__init__()
+        self.first, self.rest, self.reentrant = nn.Linear(4, 4), mlp(), reentrant
+
+    def forward(self, x):
+        return checkpoint(self.rest, self.first(x), use_reentrant=self.reentrant)
+
+
+SETUPS = {
+    "plain": (mlp, {}),
+    "autocast": (mlp, {"autocast": torch.bfloat16}),
+    "accumulation": (mlp, {"accumulate": 2}),
+    "dropout and batch norm": (lambda: nn.Sequential(nn.BatchNorm1d(4), nn.Dropout(), mlp()), {}),
+    "checkpointing": (lambda: Checkpointed(False), {}),
+    "reentrant checkpointing": (lambda: Checkpointed(True), {}),
+    "lazy": (lambda: nn.Sequential(nn.LazyLinear(4), mlp()), {}),
+    "compiled": (mlp, {"compiled": True}),
+    "compiled with checkpointing": (lambda: Checkpointed(False), {"compiled": True, "fullgraph": False}),
+}
+
+
+@pytest.mark.parametrize("setup", SETUPS)
+def test_it_changes_no_result_and_sees_each_tensor_once(client, run, setup):
+    (make, options), results = SETUPS[setup], []
+    options = dict(options)
+    compiled, fullgraph = options.pop("compiled", False), options.pop("fullgraph", True)
+    for watched in (False, True):
+        torch.manual_seed(0)
+        torch.compiler.reset()
+        model = torch.compile(make(), backend="aot_eager", fullgraph=fullgraph) if compiled else make()
+        if watched:
+            outfeed.torch.watch(model, run, every=2)
+        train(model, torch.randn(6, 8, 4), run if watched else None, **options)
+        results.append([*model.state_dict().values(), torch.rand(1)])
+    assert all(map(torch.equal, *results))
+    stats, passes = stats_of(client, run, step=2), options.get("accumulate", 1)
+    [linear] = [name for name in stats if name.endswith("2.weight")]
+    stem = linear.removesuffix(".weight")
+    assert [stats[name].records for name in ("input", f"{stem}/output", f"{linear}/grad")] == [passes, passes, 1]
+    assert stats[f"{stem}/output"].dtype == ("bfloat16" if setup == "autocast" else "float32")
+    assert compiled or stats[f"{stem}/output/grad"].records == passes
+    assert stats[f"{stem[:-1]}0/output"].min < 0  # It was read before the ReLU changed it in place.
+
+
+def test_closures_sparse_gradients_and_unfreezing(client, run):
+    model = nn.Sequential(nn.Embedding(10, 4, sparse=True), mlp().requires_grad_(False))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    outfeed.torch.watch(model, run, every=1)
+
+    def closure():
+        optimizer.zero_grad()
+        model(torch.tensor([1, 1, 2])).sum().backward()
+
+    optimizer.step(closure)
+    model.requires_grad_(True)
+    optimizer.step(closure=closure)
+    first, second = stats_of(client, run, step=0), client.tensor_stats(run, step=1)
+    assert (first["0.weight/grad"].count, first["0.weight/grad"].zero_count) == (40, 32)
+    assert ("1.0.weight" in first, "1.0.weight/grad" in first, "1.0.weight/grad" in second) == (True, False, True)
+
+
+def test_updates_without_an_optimizer_end_a_step(client, run):
+    model = mlp()
+    outfeed.torch.watch(model, run, every=2)
+    for _ in range(4):
+        model(torch.randn(8, 4)).sum().backward()
+        with torch.no_grad():
+            for weight in model.parameters():
+                weight -= 0.1 * weight.grad
+                weight.grad.zero_()
+    stats = stats_of(client, run)["0.weight"]
+    assert (stats.records, stats.last_step) == (2, 2)
+
+
+def test_it_can_be_removed_and_does_not_follow_copies(client, run):
+    model = mlp()
+    outfeed.torch.watch(model, run, every=1)
+    with outfeed.torch.watch(model, run, every=1):  # Replaces the first.
+        train(model, torch.randn(2, 8, 4), run)
+        torch.save(model, saved := io.BytesIO())
+        for other in (copy.deepcopy(model), torch.load(io.BytesIO(saved.getvalue()), weights_only=False)):
+            train(other, torch.randn(2, 8, 4))
+    train(model, torch.randn(2, 8, 4))
+    assert {stats.records for stats in stats_of(client, run).values()} == {2}
+    assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
+    assert not any(weight._post_accumulate_grad_hooks for weight in model.parameters())

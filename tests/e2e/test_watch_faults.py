@@ -1,0 +1,161 @@
+"""What outfeed.torch.watch puts on record when a tensor or a loss turns non-finite between sampled steps."""
+
+import math
+import threading
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import outfeed.torch
+from outfeed._api import ROLE
+from tests.jobs import offline_run, spooled_batches, tensors_of, warnings_of
+from tests.watching import mlp, train
+
+
+class Apply(nn.Module):
+    """Applies a function on its call number `when`, counted from 0."""
+
+    def __init__(self, function, when):
+        super().__init__()
+        self.function, self.calls_left = function, when
+
+    def forward(self, x):
+        self.calls_left -= 1
+        return self.function(x) if self.calls_left == -1 else x + 0
+
+
+def records(model, batches, watch=None, **options):
+    """Each (name, TensorRecord) that is sent, in the order of the training."""
+    with offline_run() as run:
+        watcher = outfeed.torch.watch(model, run, **(watch or {}))
+        train(model, batches, run, **options)
+        watcher.remove()
+    return sorted(tensors_of(spooled_batches()), key=lambda item: (item[1].step, item[1].order))
+
+
+def values_of(record):
+    return np.frombuffer(record.tensor.data, {1: "f8", 2: "f4", 3: "f2"}[record.tensor.dtype])
+
+
+def bad_probes(found):
+    return [(name, r) for name, r in found if name.endswith("/probe") and not np.isfinite(values_of(r)).all()]
+
+
+def test_the_first_bad_tensor_is_kept_as_it_was_with_the_probes_before_it():
+    torch.manual_seed(0)
+    poison = Apply(lambda x: x.index_fill(0, torch.tensor([2]), math.nan), 12)
+    model = nn.Sequential(nn.Linear(4, 4), poison, nn.ReLU(inplace=True), mlp())
+    batches = torch.randn(30, 8, 4)
+    found = records(model, batches, {"history": 5})
+    name, first = bad_probes(found)[0]
+    assert (name, first.step, ROLE.name(first.role)) == ("1/output/probe", 12, "activation")
+    [kept] = [record for name, record in found if name == "1/output" and record.step == 12]
+    assert (kept.order, np.isnan(values_of(kept)).sum(), (values_of(kept) < 0).any()) == (first.order, 4, True)
+
+    inputs = [record for name, record in found if name == "input/probe"]
+    assert [record.step for record in inputs] == list(range(8, 15))  # The fault spreads until 14, and then only lasts.
+    assert [values_of(r).tolist() for r in inputs] == [[x.min().item(), x.max().item()] for x in batches[8:15]]
+    probes = [(name, record) for name, record in found if name.endswith("/probe") and record.step == 12]
+    roles = [ROLE.name(record.role) for _, record in probes]
+    assert roles == sorted(roles, key=["input", "activation", "gradient", "weight"].index)
+    assert len({record.order for _, record in probes}) == len(probes)
+
+
+def test_a_nan_of_the_backward_pass_alone():
+    model = nn.Sequential(nn.Linear(4, 4), Apply(lambda x: (x * 0).abs().sqrt(), 3), mlp())
+    name, first = bad_probes(records(model, torch.randn(5, 8, 4)))[0]
+    assert (name, first.step, ROLE.name(first.role)) == ("0/output/grad/probe", 3, "gradient")
+
+
+def test_the_microbatch_is_on_record():
+    batches = torch.randn(9, 8, 4)
+    batches[5, 0, 0] = math.inf
+    name, first = bad_probes(records(mlp(), batches, accumulate=3))[0]
+    assert (name, first.step, first.microbatch) == ("input/probe", 1, 2)
+
+
+def test_a_fault_in_compiled_code_is_found():
+    class Logarithm(nn.Module):
+        def forward(self, x):
+            return x.log()
+
+    torch.compiler.reset()
+    model, batches = nn.Sequential(Logarithm(), mlp()), torch.rand(4, 8, 4) + 1
+    batches[2, 0, 0] = 0
+    found = records(torch.compile(model, backend="aot_eager", fullgraph=True), batches)
+    name, first = bad_probes(found)[0]
+    assert (name, first.step, values_of(first)[0]) == ("0/output/probe", 2, -math.inf)
+    assert [np.isinf(values_of(r)).sum() for name, r in found if (name, r.step) == ("0/output", 2)] == [1]
+
+
+def test_a_bad_loss_alone_sends_the_probes_at_once():
+    model = mlp()
+    with offline_run() as run:
+        outfeed.torch.watch(model, run)
+        train(model, torch.randn(4, 8, 4), run, loss_of=lambda y, step: y.mean() + (math.inf if step == 3 else 0))
+    found = tensors_of(spooled_batches())
+    assert [record.step for name, record in found if name == "output/probe"] == [0, 1, 2, 3]
+    assert bad_probes(found) == []
+
+
+def test_an_attention_mask_sends_no_probes():
+    class Mask(nn.Module):
+        def forward(self, x):
+            return x.masked_fill(torch.eye(8, 4, dtype=torch.bool), -math.inf)
+
+    found = records(nn.Sequential(nn.Linear(4, 4), Mask(), nn.Softmax(-1), mlp()), torch.randn(9, 8, 4))
+    assert {record.step for _, record in found} == {0}
+
+
+@pytest.mark.parametrize("setup", ["given", "not given", "fused"])
+def test_an_overflow_that_the_scaler_skips_is_marked_and_sends_no_probes(setup):
+    torch.manual_seed(0)
+    model, scaler = mlp(), torch.amp.GradScaler("cpu", init_scale=2.0**24)
+    options = {"optimizer": torch.optim.Adam(model.parameters(), fused=setup == "fused"), "scaler": scaler}
+    watch = {"every": 1, "scaler": scaler if setup == "given" else None}
+    found = records(model, torch.randn(12, 8, 4), watch, autocast=torch.float16, **options)
+    skips = 24 - round(math.log2(scaler.get_scale()))
+    gradients = [record for name, record in found if name == "2/output/grad"]
+    assert 0 < skips < 12 and [record.step for record in gradients] == list(range(12))
+    assert sum(record.step_skipped for record in gradients) == skips and gradients[0].step_skipped
+    assert [name for name, _ in found if name.endswith("/probe")] == []
+    assert setup != "given" or [gradients[0].loss_scale, gradients[-1].loss_scale] == [2.0**24, scaler.get_scale()]
+
+
+def test_the_job_never_reads_a_value_from_the_device(caplog):
+    model, batches = mlp().to("meta"), torch.empty(4, 8, 4, device="meta")
+    operators = []
+
+    class Spy(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
+            if any(getattr(argument, "is_meta", False) for argument in arguments):
+                operators.append(operator.overloadpacket.__name__)
+            return operator(*arguments, **(keywords or {}))
+
+    with offline_run() as run, Spy():
+        with outfeed.torch.watch(model, run, every=3):
+            train(model, batches, run)
+        assert run._writer.queue.mark().wait(60)
+    # A step has an input, three outputs with their gradients, and four weights with theirs.
+    assert operators.count("aminmax") == 4 * (1 + 2 * 3 + 2 * 4)
+    assert "frexp" in operators and "_local_scalar_dense" not in operators
+    # Meta tensors have no values, so it is the run's own thread that fails, when it comes to read them.
+    failures = [record for record in caplog.records if "meta" in record.getMessage().lower()]
+    assert failures and threading.get_ident() not in {record.thread for record in failures}
+    assert not [text for text in warnings_of(caplog) if "watch left out" in text]
+
+
+def test_the_server_has_the_fault_after_the_job_raised(server, run_name):
+    model, batches = mlp(), torch.randn(8, 8, 4)
+    batches[6, 1] = math.nan
+    with pytest.raises(FloatingPointError), outfeed.Run(run_name, server.address) as run:
+        outfeed.torch.watch(model, run)
+        train(model, batches[:6], run)
+        if not model(batches[6]).isfinite().all():
+            raise FloatingPointError
+    with outfeed.Client(server.address) as client:
+        stats = client.tensor_stats(run_name, step=6)
+        assert (stats["input"].nan_count, stats["input"].count, stats["output/probe"].nan_count) == (4, 32, 2)
+        assert client.tensor_stats(run_name)["0.weight/probe"].records == 6

@@ -1,0 +1,79 @@
+"""outfeed.transformers, training a tiny BERT against the real server."""
+
+import math
+
+import pytest
+import torch
+import transformers
+
+import outfeed.transformers
+from tests.adapters import ask_to_stop, points, run_example
+
+ROWS = [{"input_ids": [row % 7 + 1] * 4, "labels": row % 2} for row in range(22)]
+
+
+def trainer_of(folder, *callbacks, **options):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=8, **sizes))
+    options = {"num_train_epochs": 2, "logging_steps": 2, "report_to": "none", "disable_tqdm": True, **options}
+    arguments = transformers.TrainingArguments(folder, use_cpu=True, **options)
+    return transformers.Trainer(model, arguments, train_dataset=ROWS, eval_dataset=ROWS[:10], callbacks=list(callbacks))
+
+
+class AtStep(transformers.TrainerCallback):
+    def __init__(self, step, action):
+        self.step, self.action = step, action
+
+    def on_step_begin(self, args, state, control, model=None, **_):
+        if state.global_step + 1 == self.step:
+            self.action(model)
+
+
+def test_train_and_evaluate_log_true_steps_epochs_and_counts(client, run_name, tmp_path):
+    callback = outfeed.transformers.RunCallback(run_name, watch={"every": 4})
+    trainer = trainer_of(tmp_path, callback, eval_strategy="epoch", hub_token="not-to-be-logged")
+    trainer.train()
+    trainer.evaluate(ROWS[:5])
+    predicted = trainer.predict(ROWS[:3])
+    reported = {name: [row[name] for row in trainer.state.log_history if name in row] for name in ("loss", "eval_loss")}
+    assert points(client, run_name, "batch/loss") == ([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1], [8, 8, 6] * 2)
+    assert points(client, run_name, "train/loss") == ([2, 4, 6], [0, 1, 1], [16, 14, 14])
+    assert client.history(run_name, "train/loss").values.tolist() == reported["loss"]
+    assert client.history(run_name, "batch/loss").values.reshape(3, 2).mean(1) == pytest.approx(reported["loss"])
+    assert points(client, run_name, "eval/loss") == ([3, 6, 6], [0, 1, 1], [10, 10, 5])
+    assert client.history(run_name, "eval/loss").values.tolist() == reported["eval_loss"]
+    assert client.average(run_name)["test/loss"] == predicted.metrics["test_loss"]
+    assert points(client, run_name, "watch/grad_norm")[:2] == ([1, 5], [0, 1])
+    assert {"output.logits", "bert.encoder.layer.0.attention.self/output.0"} <= client.tensor_stats(run_name).keys()
+    details = client.run(run_name)
+    assert (details.state, len(details.attempts), details.config["model"]["hidden_size"]) == ("finished", 1, 8)
+    assert details.config["logging_steps"] == 2 and "not-to-be-logged" not in str(details.config)
+
+
+def test_a_nan_that_the_trainer_filters_out_is_logged(client, run_name, tmp_path):
+    poison = AtStep(3, lambda model: torch.nn.init.constant_(model.classifier.bias, math.nan))
+    trainer_of(tmp_path, poison, outfeed.transformers.RunCallback(run_name, watch=True)).train()
+    assert [math.isnan(loss) for loss in client.history(run_name, "batch/loss").values[:3]] == [False, False, True]
+    stats = client.tensor_stats(run_name, step=3)
+    assert (stats["bert.pooler/output/probe"].nan_count, stats["classifier/output"].nan_count) == (0, 12)
+
+
+def test_a_resumed_training_hides_only_what_came_after_its_checkpoint(client, run_name, tmp_path):
+    trainer_of(tmp_path, outfeed.transformers.RunCallback(run_name), save_steps=4, num_train_epochs=3).train()
+    trainer_of(tmp_path, outfeed.transformers.RunCallback(run_name)).train(str(tmp_path / "checkpoint-4"))
+    first, second = (attempt.id for attempt in client.attempts(run_name))
+    history = client.history(run_name, "batch/loss")
+    assert (history.steps.tolist(), history.epochs.tolist()) == ([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1])
+    assert history.attempts.tolist() == [first] * 4 + [second] * 2
+
+
+def test_a_stop_ends_the_training(client, run_name, tmp_path):
+    callback = outfeed.transformers.RunCallback(run_name)
+    trainer = trainer_of(tmp_path, AtStep(2, lambda _: ask_to_stop(callback.run)), callback)
+    trainer.train()
+    assert (trainer.state.global_step, client.run(run_name).state) == (2, "stopped")
+
+
+def test_the_example(server, client, tmp_path):
+    run_example(server, "frameworks.with_transformers", tmp_path)
+    assert client.average("examples/transformers", last=1)["eval/loss"] < 0.3
