@@ -75,3 +75,17 @@ cc_library(
         "@conda//:absl",
     ],
 )
+
+cc_test(
+    name = "runs_test",
+    srcs = ["runs_test.cc"],
+    deps = [
+        ":catalog",
+        ":run_config",
+        ":user_text",
+        ":writer_status",
+        "//server/store:memory_store",
+        "//status:test_macros",
+        "@conda//:gtest_main",
+    ],
+)

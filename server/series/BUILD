@@ -114,3 +114,19 @@ cc_library(
         "@conda//:absl",
     ],
 )
+
+cc_test(
+    name = "series_test",
+    srcs = ["series_test.cc"],
+    deps = [
+        ":kinds",
+        ":seal",
+        ":shard",
+        ":shard_scheduler",
+        ":snapshot",
+        "//proto:batch_proto",
+        "//server/store:memory_store",
+        "//status:test_macros",
+        "@conda//:gtest_main",
+    ],
+)

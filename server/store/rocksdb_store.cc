@@ -26,6 +26,8 @@
 namespace outfeed {
 namespace {
 
+constexpr char kSubfolder[] = "/store";
+
 absl::Status Convert(const rocksdb::Status& status) {
   if (status.ok()) return absl::OkStatus();
   if (status.IsCorruption()) {
@@ -89,7 +91,7 @@ class FolderLock {
  public:
   static absl::StatusOr<std::unique_ptr<FolderLock>> Take(const std::string& folder) {
     std::error_code error;
-    std::filesystem::create_directories(folder, error);
+    std::filesystem::create_directories(folder + kSubfolder, error);
     if (error) {
       return absl::FailedPreconditionError(absl::StrCat(
           "the data folder ", folder, " cannot be made (", error.message(), "); see --data"));
@@ -219,7 +221,8 @@ class RocksDbStore : public Store {
 absl::StatusOr<std::unique_ptr<Store>> OpenRocksDbStore(const std::string& folder) {
   OUTFEED_ASSIGN_OR_RETURN(auto lock, FolderLock::Take(folder));
   std::unique_ptr<rocksdb::DB> db;
-  const absl::Status opened = Convert(rocksdb::DB::Open(DatabaseOptions(), folder + "/store", &db));
+  const absl::Status opened =
+      Convert(rocksdb::DB::Open(DatabaseOptions(), folder + kSubfolder, &db));
   if (!opened.ok()) {
     return absl::Status(opened.code(),
                         absl::StrCat("opening the data folder ", folder, ": ", opened.message()));

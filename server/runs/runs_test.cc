@@ -1,0 +1,235 @@
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "server/runs/catalog.h"
+#include "server/runs/run_config.h"
+#include "server/runs/user_text.h"
+#include "server/runs/writer_status.h"
+#include "server/store/memory_store.h"
+#include "status/test_macros.h"
+
+namespace outfeed {
+namespace {
+
+using absl::Seconds;
+using absl::StatusCode;
+
+struct Who {
+  std::string id;
+  // By the true clock.
+  int start_s = 0;
+  uint32_t rank = 0;
+  uint32_t world_size = 0;
+  std::string launch_id;
+  uint32_t restart_count = 0;
+  // What its own clock adds.
+  int skew_s = 0;
+  std::string run = "p/run";
+};
+
+class RunsTest : public testing::Test {
+ protected:
+  static absl::Time At(int seconds) { return absl::FromUnixSeconds(1'000'000 + seconds); }
+
+  v1::Hello HelloOf(const Who& who) const {
+    v1::Hello hello;
+    v1::Writer& writer = *hello.mutable_writer();
+    writer.set_id(who.id);
+    writer.set_run(who.run);
+    writer.set_rank(who.rank);
+    writer.set_world_size(who.world_size);
+    writer.set_launch_id(who.launch_id);
+    writer.set_restart_count(who.restart_count);
+    writer.set_start_time_us(absl::ToUnixMicros(At(who.start_s + who.skew_s)));
+    hello.set_sent_time_us(absl::ToUnixMicros(now_ + Seconds(who.skew_s)));
+    return hello;
+  }
+
+  absl::StatusOr<Enrolment> Enrol(const Who& who) {
+    now_ += absl::Milliseconds(1);
+    return catalog_.Enrol(HelloOf(who), now_);
+  }
+
+  // "a b | c": the writers of each attempt, oldest attempt first.
+  std::string Grouping(const std::string& name = "p/run") {
+    const RunView run = *catalog_.View(name);
+    std::vector<std::string> attempts(run.attempts.size());
+    for (const WriterInfo& writer : run.writers) {
+      if (writer.attempt == WriterInfo::kNoAttempt) continue;
+      absl::StrAppend(&attempts[writer.attempt], attempts[writer.attempt].empty() ? "" : " ",
+                      writer.id);
+    }
+    return absl::StrJoin(attempts, " | ");
+  }
+
+  void ExpectInAnyArrivalOrder(std::vector<Who> writers, const std::string& expected) {
+    std::ranges::sort(writers, {}, &Who::id);
+    do {
+      const std::string run = absl::StrCat("p/", ++runs_);
+      for (Who who : writers) {
+        who.run = run;
+        ASSERT_OK(Enrol(who));
+      }
+      ASSERT_EQ(Grouping(run), expected);
+    } while (std::ranges::next_permutation(writers, {}, &Who::id).found);
+  }
+
+  void End(const Enrolment& writer, v1::Outcome outcome) {
+    v1::End end;
+    end.set_outcome(outcome);
+    ASSERT_OK(RecordEnd(store_, writer, end, now_));
+  }
+
+  v1::RunState State() { return ReadRunStatus(store_, *catalog_.View("p/run"), now_)->state; }
+
+  MemoryStore store_;
+  absl::Time now_ = At(100);
+  Catalog catalog_{store_, [this] { return now_; }};
+  int runs_ = 0;
+};
+
+TEST_F(RunsTest, TakenRankOrAnotherWorldSizeBeginsAnAttempt) {
+  ExpectInAnyArrivalOrder(
+      {{"a", 1, 0, 2}, {"b", 2, 1, 2}, {"c", 11, 0, 2}, {"d", 10, 1, 2}, {"e", 20, 2, 4}},
+      "a b | c d | e");
+}
+
+TEST_F(RunsTest, RestartCountOutranksStartTime) {
+  ExpectInAnyArrivalOrder({{"a", 50, 0, 2, "job", 0},
+                           {"b", 51, 1, 2, "job", 0},
+                           {"c", 10, 0, 1, "job", 1},
+                           {"d", 60, 0, 1, "other", 0}},
+                          "a b | c | d");
+}
+
+TEST_F(RunsTest, RestartOnAClockThatIsBehindIsStillLater) {
+  ExpectInAnyArrivalOrder({{"a", 10}, {.id = "b", .start_s = 20, .skew_s = -3600}}, "a | b");
+}
+
+TEST_F(RunsTest, AttemptKeepsItsIdWhenAnEarlierRankTurnsUp) {
+  ASSERT_OK(Enrol({"late starter", 5, 1, 2}));
+  const std::string id = catalog_.View("p/run")->attempts[0].id;
+  ASSERT_OK(Enrol({"early starter", 4, 0, 2}));
+  ASSERT_OK(Enrol({"yesterday", -500, 0, 1}));
+  EXPECT_EQ(catalog_.View("p/run")->attempts[1].id, id);
+}
+
+TEST_F(RunsTest, ChildThatArrivesFirstIsInItsParentsAttempt) {
+  ASSERT_OK(Enrol({"later", 30}));
+  v1::Hello child = HelloOf({"child", 40});
+  child.mutable_writer()->set_kind(v1::WRITER_KIND_CHILD);
+  child.mutable_writer()->set_parent_id("parent");
+  child.mutable_writer()->set_parent_start_time_us(absl::ToUnixMicros(At(10)));
+  ASSERT_OK(catalog_.Enrol(child, now_));
+  ASSERT_OK(Enrol({"parent", 10}));
+  EXPECT_EQ(Grouping(), "parent child | later");
+}
+
+TEST_F(RunsTest, WritersSpreadOverShardsAndKeepTheirSeats) {
+  for (int i = 0; i < 300; ++i) ASSERT_OK(Enrol({absl::StrCat("w", i), i}));
+  EXPECT_TRUE(Enrol({"w255", 255})->seat == Seat(0, 255));
+  EXPECT_TRUE(Enrol({"w299", 299})->seat == Seat(1, 43));
+  EXPECT_GT(Enrol({"far", 0, 64})->seat.shard, 1);
+  EXPECT_EQ(catalog_.View("p/run")->writers.size(), 301);
+}
+
+TEST_F(RunsTest, StateIsTheWorstOfTheLatestAttemptsRanks) {
+  End(*Enrol({"old", 0, 0, 1}), v1::OUTCOME_FAILED);
+  const Enrolment a = *Enrol({"a", 10, 0, 3});
+  const Enrolment b = *Enrol({"b", 10, 1, 3});
+  const Enrolment c = *Enrol({"c", 10, 2, 3});
+  End(a, v1::OUTCOME_FINISHED);
+  EXPECT_EQ(State(), v1::RUN_STATE_RUNNING);
+  now_ += Seconds(80);
+  EXPECT_EQ(State(), v1::RUN_STATE_LOST);
+  ASSERT_OK(RecordSighting(store_, b, now_));
+  EXPECT_EQ(State(), v1::RUN_STATE_RUNNING);
+  End(c, v1::OUTCOME_LOST);
+  End(b, v1::OUTCOME_STOPPED);
+  EXPECT_EQ(State(), v1::RUN_STATE_STOPPED);
+  End(c, v1::OUTCOME_FAILED);
+  End(c, v1::OUTCOME_FINISHED);
+  EXPECT_EQ(State(), v1::RUN_STATE_FAILED);
+}
+
+TEST_F(RunsTest, DeletionRefusesOldWritersEvenIfTheyNeverConnected) {
+  const Enrolment first = *Enrol({"a", 10});
+  ASSERT_OK(catalog_.MarkDeleted(first.run_id));
+  EXPECT_THAT(catalog_.View("p/run").status(), FailsWith(StatusCode::kNotFound, "\"p/run\""));
+  now_ = At(200);
+  ASSERT_OK_AND_ASSIGN(const Enrolment fresh, Enrol({.id = "new", .start_s = 101, .skew_s = -900}));
+  EXPECT_NE(fresh.run_id, first.run_id);
+  for (const Who& old : {Who{"a", 10}, Who{"offline", 99}}) {
+    EXPECT_THAT(Enrol(old).status(), FailsWith(StatusCode::kFailedPrecondition, "was deleted"));
+  }
+  EXPECT_EQ(Grouping(), "new");
+}
+
+TEST_F(RunsTest, OldWritersFollowARenamedRunAndNewOnesTakeItsName) {
+  const Enrolment first = *Enrol({"a", 10});
+  ASSERT_OK(Enrol({.id = "x", .run = "p/taken"}));
+  EXPECT_THAT(catalog_.Rename("p/run", "p/taken"), FailsWith(StatusCode::kAlreadyExists, "taken"));
+  ASSERT_OK(catalog_.Rename("p/run", "q/better"));
+  now_ = At(200);
+  EXPECT_EQ(Enrol({"offline", 20})->run_id, first.run_id);
+  EXPECT_NE(Enrol({"new", 150})->run_id, first.run_id);
+  EXPECT_EQ(Grouping("q/better"), "a | offline");
+  EXPECT_EQ(catalog_.List("p/", "p/run", 10)->at(0).name, "p/taken");
+  EXPECT_TRUE(catalog_.List("p/", "z", 10)->empty());
+}
+
+TEST_F(RunsTest, BadHelloIsRefusedByCause) {
+  const std::pair<Who, std::string> cases[] = {
+      {{.id = "a", .run = "bare"}, "project/name"},
+      {{.id = "a", .run = "p/"}, "project/name"},
+      {{.id = "a", .run = "p/a\nb"}, "control character"},
+      {{.id = "a", .run = "p/" + std::string(600, 'x')}, "512"},
+      {{.id = ""}, "the writer's id"},
+      {{.id = "a", .rank = 1 << 20}, "rank 1048576"}};
+  for (const auto& [who, cause] : cases) {
+    EXPECT_THAT(Enrol(who).status(), FailsWith(StatusCode::kInvalidArgument, cause));
+  }
+  EXPECT_TRUE(store_.contents().empty());
+}
+
+TEST_F(RunsTest, LatestConfigUpdateWinsWheneverItArrives) {
+  ASSERT_OK(UpdateConfig(store_, "id", R"({"lr": 0.1, "seed": 9007199254740993})", At(5)));
+  ASSERT_OK(UpdateConfig(store_, "id", R"({"lr": 0.5, "net": {"a.b": {"c": "7"}}})", At(1)));
+  const storage::ConfigRecord config = *ReadConfig(store_, "id");
+  EXPECT_EQ(ConfigJson(config), R"({"lr":0.1,"seed":9007199254740993,"net":{"a.b":{"c":"7"}}})");
+  EXPECT_TRUE(ConfigHas(config, "lr", "1e-1"));
+  EXPECT_TRUE(ConfigHas(config, "net.a.b.c", "7"));
+  EXPECT_FALSE(ConfigHas(config, "lr", "0.5"));
+  EXPECT_FALSE(ConfigHas(config, "lr.x", "0.1"));
+}
+
+TEST_F(RunsTest, BadConfigIsRefusedByCause) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"{", "not JSON"},
+      {"[1]", "not array"},
+      {"{\"a\":" + std::string(100'000, '[') + std::string(100'000, ']') + "}", "64 levels"},
+      {"{\"a\":\"" + std::string(kMaxConfigBytes, 'x') + "\"}", "limit of 1048576"}};
+  for (const auto& [json, cause] : cases) {
+    EXPECT_THAT(UpdateConfig(store_, "id", json, now_),
+                FailsWith(StatusCode::kInvalidArgument, cause));
+  }
+}
+
+TEST(UserTextTest, PatternsMatchWholeCharacters) {
+  EXPECT_TRUE(MatchesPattern("*/lo?s", "train/loss"));
+  EXPECT_TRUE(MatchesPattern("a*b*", "aXbXb"));
+  EXPECT_TRUE(MatchesPattern("?", "é"));
+  EXPECT_FALSE(MatchesPattern("??", "é"));
+  EXPECT_FALSE(MatchesPattern("loss", "loss2"));
+  EXPECT_FALSE(MatchesPattern("*a*a*a*a*a*a*a*a*b", std::string(1000, 'a')));
+}
+
+TEST(UserTextTest, QuotingEscapesAndNeverSplitsACharacter) {
+  EXPECT_EQ(Quoted("é\x1b\"\n"), R"("é\033\"\n")");
+  EXPECT_EQ(Truncated("aé", 2), "a");
+}
+
+}  // namespace
+}  // namespace outfeed
