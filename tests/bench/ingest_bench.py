@@ -90,9 +90,8 @@ def crowd(scratch):
         print(f"{writers:,} writers, 10 values ten times a second for {seconds} s: all {stored:,} points stored")
         print(f"  acknowledgement: median {result['median_ms']:.1f} ms, p99 {result['p99_ms']:.1f} ms")
         for name, taken in times.items():
-            print(
-                f"  {name}: median {np.median(taken):.1f} ms, p99 {np.percentile(taken, 99):.1f} ms ({len(taken)} calls)"
-            )
+            median, p99 = np.percentile(taken, [50, 99])
+            print(f"  {name}: median {median:.1f} ms, p99 {p99:.1f} ms ({len(taken)} calls)")
         print(f"  server's peak memory {peak_mib(server):.0f} MiB")
 
 
