@@ -1,6 +1,7 @@
 #include "client/cpp/batch_builder.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +15,27 @@ constexpr size_t kMaxNameBytes = 1024;
 // each row.
 constexpr size_t kFullContentBytes = 1400 << 10;
 constexpr size_t kFullNameBytes = 16 << 20;
+
+template <typename Word>
+Word Difference(const char* a, const char* b, size_t offset) {
+  Word of_a, of_b;
+  std::memcpy(&of_a, a + offset, sizeof(Word));
+  std::memcpy(&of_b, b + offset, sizeof(Word));
+  return of_a ^ of_b;
+}
+
+// For names of the usual length, the call of memcmp would be half the cost of logging a value.
+bool IsSame(std::string_view known, std::string_view name) {
+  const size_t size = name.size();
+  if (known.size() != size) return false;
+  const char *a = known.data(), *b = name.data();
+  if (size < 4 || size > 32) return std::memcmp(a, b, size) == 0;
+  if (size < 8) return (Difference<uint32_t>(a, b, 0) | Difference<uint32_t>(a, b, size - 4)) == 0;
+  uint64_t difference = Difference<uint64_t>(a, b, 0) | Difference<uint64_t>(a, b, size - 8);
+  if (size > 16)
+    difference |= Difference<uint64_t>(a, b, 8) | Difference<uint64_t>(a, b, size - 16);
+  return difference == 0;
+}
 
 template <typename Column, typename Value>
 void ClearIfAll(Column& column, Value usual) {
@@ -42,11 +64,12 @@ bool BatchBuilder::AddRow(std::span<const Scalar> values, const Row& row) {
   int kept = 0;
   uint32_t previous = previous_index_;
   for (const Scalar& scalar : values) {
-    uint32_t index = names_.empty() ? 0 : names_[previous].successor;
-    if (names_.empty() || names_[index].text != scalar.name) [[unlikely]] {
-      const std::optional<uint32_t> found = Intern(scalar.name);
+    // Trying the next index first lets the processor compare several names at once.
+    uint32_t index = previous + 1;
+    if (index >= names_.size() || !IsSame(names_[index].text, scalar.name)) [[unlikely]] {
+      const std::optional<uint32_t> found = Follow(previous, scalar.name);
       if (!found) continue;
-      index = names_[previous].successor = *found;
+      index = *found;
     }
     indexes[kept] = previous = index;
     numbers[kept++] = scalar.value;
@@ -65,6 +88,14 @@ bool BatchBuilder::AddRow(std::span<const Scalar> values, const Row& row) {
     content_bytes_ += RowBytes(kept);
   }
   return kept == most;
+}
+
+std::optional<uint32_t> BatchBuilder::Follow(uint32_t previous, std::string_view name) {
+  if (names_.empty()) return Intern(name);
+  if (IsSame(names_[names_[previous].successor].text, name)) return names_[previous].successor;
+  const std::optional<uint32_t> index = Intern(name);
+  if (index) names_[previous].successor = *index;
+  return index;
 }
 
 std::optional<uint32_t> BatchBuilder::Intern(std::string_view name) {
@@ -94,12 +125,18 @@ std::unique_ptr<v1::Batch> BatchBuilder::Finish(std::unique_ptr<v1::ScalarRows> 
     ClearIfAll(*batch_->mutable_scalars()->mutable_epochs(), int64_t{-1});
     ClearIfAll(*batch_->mutable_scalars()->mutable_counts(), uint64_t{1});
   }
+  if (spare != nullptr) spare->Clear();
+  if (full()) {
+    // The next will fill too, and growing it by doubling would copy it as much again.
+    if (spare == nullptr) spare = std::make_unique<v1::ScalarRows>();
+    spare->mutable_name_indexes()->Reserve(batch_->scalars().values_size());
+    spare->mutable_values()->Reserve(batch_->scalars().values_size());
+  }
   names_.clear();
   indexes_.clear();
   previous_index_ = 0;
   content_bytes_ = name_bytes_ = 0;
   auto next = std::make_unique<v1::Batch>();
-  if (spare != nullptr) spare->Clear();
   next->set_allocated_scalars(spare.release());
   return std::exchange(batch_, std::move(next));
 }

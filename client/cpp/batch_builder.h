@@ -57,6 +57,9 @@ class BatchBuilder {
     uint32_t successor = 0;
   };
 
+  // As Intern, for the name that comes after the one at `previous`.
+  std::optional<uint32_t> Follow(uint32_t previous, std::string_view name);
+
   std::unique_ptr<v1::Batch> batch_ = std::make_unique<v1::Batch>();
   std::vector<Name> names_;
   absl::flat_hash_map<std::string_view, uint32_t> indexes_;

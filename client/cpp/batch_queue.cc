@@ -20,6 +20,8 @@ constexpr absl::Duration kLongestDropNoticeInterval = absl::Minutes(10);
 // Longer calls are split, to keep a batch within the server's limits.
 constexpr size_t kMaxRowValues = 1 << 16;
 constexpr size_t kRecordBytes = 256;
+// Spare columns take up to 2 MiB each, which is to be a small part of the memory limit.
+constexpr size_t kMemoryBytesPerSpare = 32 << 20;
 
 int64_t NowMs() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
@@ -184,7 +186,9 @@ std::optional<uint64_t> BatchQueue::Close() {
 void BatchQueue::CutLocked() {
   if (builder_.empty() && !dropped_) return;
   Item item = {.bytes = builder_.bytes()};
-  item.batch = builder_.Finish(std::move(spare_columns_));
+  if (spare_columns_.empty()) spare_columns_.emplace_back();
+  item.batch = builder_.Finish(std::move(spare_columns_.back()));
+  spare_columns_.pop_back();
   item.batch->set_number(++last_number_);
   if (dropped_) *item.batch->mutable_dropped() = *std::exchange(dropped_, std::nullopt);
   budget_.queued_bytes += item.bytes;
@@ -244,7 +248,9 @@ void BatchQueue::Recycle(Item item) {
   item.batch.reset();
   budget_.queued_bytes -= item.bytes;
   const absl::MutexLock lock(mutex_);
-  if (columns != nullptr) spare_columns_.swap(columns);
+  const size_t most = std::clamp<size_t>(budget_.max_memory_bytes / kMemoryBytesPerSpare, 1, 8);
+  if (columns != nullptr && spare_columns_.size() < most)
+    spare_columns_.push_back(std::move(columns));
 }
 
 }  // namespace outfeed

@@ -94,7 +94,8 @@ class BatchQueue {
   // Not a Condition, which every logging call would have to evaluate as it unlocks.
   absl::CondVar changed_;
   BatchBuilder builder_ ABSL_GUARDED_BY(mutex_);
-  std::unique_ptr<v1::ScalarRows> spare_columns_ ABSL_GUARDED_BY(mutex_);
+  // Memory that has been touched before costs a logging call no page faults.
+  std::vector<std::unique_ptr<v1::ScalarRows>> spare_columns_ ABSL_GUARDED_BY(mutex_);
   std::optional<v1::Dropped> dropped_ ABSL_GUARDED_BY(mutex_);
   std::deque<Item> items_ ABSL_GUARDED_BY(mutex_);
   uint64_t next_order_ ABSL_GUARDED_BY(mutex_) = 1;

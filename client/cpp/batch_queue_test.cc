@@ -92,6 +92,17 @@ TEST(BatchQueueTest, RowsInAnyOrderOfNamesComeOutAsTheyWentIn) {
   EXPECT_EQ(bench.budget.MemoryBytes(), 0);
 }
 
+TEST(BatchQueueTest, NamesThatDifferInAnyOneByteAreKeptApart) {
+  Bench bench;
+  for (size_t size = 1; size <= 40; ++size) {
+    for (size_t at = 0; at < size; ++at) {
+      const std::string name(size, 'a'), other = std::string(name).replace(at, 1, "b");
+      bench.Log({{name, 0}, {name, 0}, {other, 0}});
+      ASSERT_THAT(bench.TakeAll().front().scalars().name_indexes(), ElementsAre(0, 0, 1)) << other;
+    }
+  }
+}
+
 TEST(BatchQueueTest, StepThatIsLeftOutFollowsTheLast) {
   constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
   Bench bench;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
@@ -149,7 +150,7 @@ class GrpcConnection final : public Connection {
 
   ~GrpcConnection() override {
     // Even destroying a channel would wait for threads that a forked process does not have.
-    if (!IsPossible()) (void)new std::shared_ptr<grpc::Channel>(std::move(channel_));
+    if (!IsPossible()) absl::NoDestructor<std::shared_ptr<grpc::Channel>> kept(std::move(channel_));
   }
 
   const Endpoint& endpoint() const override { return endpoint_; }

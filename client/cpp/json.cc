@@ -52,14 +52,14 @@ Json::Json(float value) : text_(NumberText(value)) {}
 
 Json::Json(std::string_view value) : text_("\"") {
   while (!value.empty()) {
-    const char* begin = value.data();
+    const std::string_view before = value;
     const std::optional<char32_t> character = ConsumeCharacter(value);
     if (!character || IsControl(*character)) {
       absl::StrAppendFormat(&text_, "\\u%04x", static_cast<uint32_t>(character.value_or(0xfffd)));
       continue;
     }
     if (character == U'"' || character == U'\\') text_ += '\\';
-    text_.append(begin, value.data());
+    text_ += before.substr(0, before.size() - value.size());
   }
   text_ += '"';
 }

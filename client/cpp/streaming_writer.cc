@@ -27,7 +27,7 @@ constexpr absl::Duration kThreadGrace = absl::Milliseconds(250);
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<StreamingWriter>> StreamingWriter::Start(WriterSettings settings) {
-  const auto self = std::make_shared<StreamingWriter>(std::move(settings));
+  auto self = std::make_shared<StreamingWriter>(std::move(settings));
   absl::Status status = self->packing_.Start("outfeed-pack", [self] { self->PackBatches(); });
   status.Update(self->spooling_.Start("outfeed-spool", [self] { self->SpoolBatches(); }));
   status.Update(self->sending_.Start("outfeed-send", [self] { self->SendBatches(); }));
@@ -123,11 +123,13 @@ void StreamingWriter::KeepHouse() {
   while (true) {
     const absl::Duration pause = std::min(until_sample, until_sync);
     if (stopping_.WaitForNotificationWithTimeout(pause)) break;
-    if ((until_sync -= pause) <= absl::ZeroDuration()) {
+    until_sync -= pause;
+    until_sample -= pause;
+    if (until_sync <= absl::ZeroDuration()) {
       until_sync = kDiskSyncInterval;
       if (budget().spooled_bytes > 0) folder().SyncToDisk();
     }
-    if ((until_sample -= pause) <= absl::ZeroDuration()) {
+    if (until_sample <= absl::ZeroDuration()) {
       until_sample = settings().system_interval;
       const auto samples = monitor.Sample();
       std::vector<Scalar> row;

@@ -37,7 +37,7 @@ class Synchronizer {
     OUTFEED_ASSIGN_OR_RETURN(const auto delivery,
                              SpoolDelivery::Claim(spool.folder, SpoolDelivery::Writers::kDeadOnly));
     if (delivery == nullptr) return State::kInUse;
-    const absl::Status status = Persist(*delivery, result.server);
+    absl::Status status = Persist(*delivery, result.server);
     result.batches = delivery->acknowledged_batches();
     result.losses = delivery->TakeLosses();
     if (status.ok()) return State::kDelivered;

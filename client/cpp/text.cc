@@ -42,9 +42,9 @@ bool IsControl(char32_t character) {
 std::string ToUtf8(std::string_view text, size_t max_bytes) {
   std::string result;
   while (!text.empty()) {
-    const char* begin = text.data();
+    const std::string_view before = text;
     const std::string_view piece =
-        ConsumeCharacter(text) ? std::string_view(begin, text.data()) : "\ufffd";
+        ConsumeCharacter(text) ? before.substr(0, before.size() - text.size()) : "\ufffd";
     if (piece.size() > max_bytes - result.size()) break;
     result += piece;
   }
@@ -54,10 +54,10 @@ std::string ToUtf8(std::string_view text, size_t max_bytes) {
 std::string Printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    const char* begin = text.data();
+    const std::string_view before = text;
     const std::optional<char32_t> character = ConsumeCharacter(text);
     if (character && !IsControl(*character)) {
-      result.append(begin, text.data());
+      result += before.substr(0, before.size() - text.size());
     } else if (character == U'\n') {
       result += "\\n";
     } else if (character == U'\t') {
@@ -65,7 +65,7 @@ std::string Printable(std::string_view text) {
     } else if (character && *character >= 0x80) {
       absl::StrAppendFormat(&result, "\\u%04x", static_cast<uint32_t>(*character));
     } else {
-      absl::StrAppendFormat(&result, "\\x%02x", static_cast<uint8_t>(*begin));
+      absl::StrAppendFormat(&result, "\\x%02x", static_cast<uint8_t>(before.front()));
     }
   }
   return result;
