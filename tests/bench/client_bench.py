@@ -25,7 +25,8 @@ from tests.jobs import no_server
 ENVIRONMENT = "client-peers"
 
 NAMES = [f"train/metric_{index}" for index in range(10)]
-TURNS = 15
+ROUNDS = 3
+TURNS = 10
 CALLS_A_TURN = 100
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -136,17 +137,17 @@ def trackio_local(folder):
     trackio.finish()
 
 
-# The label, whether it is paced, and how many calls it sustains: enough for a few seconds.
+# The label, whether it is paced, and how many calls it sustains: enough for a second or more.
 TRACKERS = {
     bare_deque: ("a bare deque append with a snapshot", True, 0),
     ours: ("Outfeed", True, 1_000_000),
     ours_without_server: ("Outfeed, server down", True, 0),
-    tensorboard_scalars: ("TensorBoard, add_scalar", True, 3_000),
-    tensorboard_one_event: ("TensorBoard, ten values in one event", True, 20_000),
-    wandb_offline: ("W&B offline", True, 10_000),
+    tensorboard_scalars: ("TensorBoard, add_scalar", True, 2_000),
+    tensorboard_one_event: ("TensorBoard, ten values in one event", True, 15_000),
+    wandb_offline: ("W&B offline", True, 5_000),
     mlflow_async: ("MLflow, SQLite, asynchronous", True, 0),
-    mlflow_batches: ("MLflow, SQLite, batches of 1,000", False, 2_000),
-    trackio_local: ("Trackio", True, 40_000),
+    mlflow_batches: ("MLflow, SQLite, batches of 1,000", False, 500),
+    trackio_local: ("Trackio", True, 30_000),
 }
 PEERS = list(TRACKERS)[3:]
 
@@ -156,8 +157,7 @@ def work(tracker, folder, address, pipe):
     for name in [name for name in os.environ if name.startswith(("TRACKIO", "WANDB", "MLFLOW"))]:
         del os.environ[name]
     os.environ.update(NO_TELEMETRY, HOME=str(folder), TRACKIO_DIR=str(folder), OUTFEED_SERVER=address)
-    for name in ("paced", "sustained"):
-        (folder / name).mkdir(parents=True)
+    (folder / "paced").mkdir(parents=True)
     os.chdir(folder)
     with (folder / "output").open("w") as output:
         os.dup2(output.fileno(), 1)
@@ -176,8 +176,10 @@ def work(tracker, folder, address, pipe):
                 times.append((time.perf_counter_ns() - began) / 1000)
             pipe.send(times)
     pipe.send("stored")
-    if calls := pipe.recv():
-        with tracker(folder / "sustained") as log:
+    for round_number in range(ROUNDS):
+        calls = pipe.recv()
+        (place := folder / f"sustained{round_number}").mkdir()
+        with tracker(place) as log:
             began = time.perf_counter()
             for step in range(calls):
                 log(rows[step % len(rows)], step=step)
@@ -202,15 +204,9 @@ class Worker:
         self._pipe.send(request)
         return self.answer()
 
-    def sustain(self, calls):
-        self._pipe.send(calls)
-        rate = self.answer() if calls else 0
-        self.process.join()
-        return rate
-
 
 def measure(trackers, scratch, server):
-    """Each tracker's call times in µs, and its points a second."""
+    """Each tracker's call times in µs, and the median of its points a second."""
     workers = {tracker: Worker(tracker, scratch, server) for tracker in trackers}
     try:
         times = {tracker: [] for tracker in trackers if TRACKERS[tracker][1]}
@@ -222,10 +218,16 @@ def measure(trackers, scratch, server):
                 time.sleep(0.6 if tracker in (mlflow_async, trackio_local) else 0.1)  # Its background work ends.
         for worker in workers.values():
             worker.ask(None)
-        return times, {tracker: worker.sustain(TRACKERS[tracker][2]) for tracker, worker in workers.items()}
+        rates = {tracker: [] for tracker in trackers if TRACKERS[tracker][2]}
+        for _ in range(ROUNDS):
+            for tracker, found in rates.items():
+                found.append(workers[tracker].ask(TRACKERS[tracker][2]))
+        return times, {tracker: np.median(rates.get(tracker, 0)) for tracker in trackers}
     finally:
         for worker in workers.values():
             worker.process.terminate()
+        for worker in workers.values():
+            worker.process.join()
 
 
 def longest_way_to_the_spool(folder):
@@ -256,7 +258,7 @@ def main():
         times, rates = measure(trackers, Path(scratch), server)
         logging.getLogger("outfeed").setLevel(logging.ERROR)
         to_spool = longest_way_to_the_spool(Path(scratch, "spool"))
-        stored = outfeed.Client(server.address).series("bench/sustained", pattern="train/*")
+        stored = outfeed.Client(server.address).series("bench/sustained0", pattern="train/*")
         assert [series.count for series in stored] == [TRACKERS[ours][2]] * len(NAMES), stored
 
     medians = {tracker: np.median(found) for tracker, found in times.items()}

@@ -19,7 +19,10 @@ import pytest
 
 import outfeed
 from outfeed import _system
+from outfeed._api import messages
+from outfeed._batch import BatchBuilder
 from outfeed._records import SegmentWriter
+from outfeed._warner import Warner
 from tests.harness import wait_until
 from tests.jobs import no_server, offline_run, points_of, spool_folders, spooled_batches, tensors_of, warnings_of
 
@@ -56,6 +59,14 @@ def test_numbers_of_every_kind_are_kept_as_they_were_when_logged():
         "val/acc/top": 0.75,
         "x": 1,
     }
+
+
+@pytest.mark.parametrize("second", [{"b": 4.0, "a": 3.0}, {"a": 3.0, "c": 4.0}, {"a": 3.0}])
+def test_rows_keep_their_own_names_however_alike_they_are(second):
+    batch = BatchBuilder(Warner("tests/rows"))
+    batch.add_rows([{"a": 1.0, "b": 2.0}, 0, None, 1, 0, second, 1, None, 1, 0], 0)
+    points = points_of([messages.Batch.FromString(batch.serialize(1))])
+    assert sorted(points) == sorted([("a", 0, 1), ("b", 0, 2), *((name, 1, value) for name, value in second.items())])
 
 
 def test_a_missing_step_is_one_past_the_last():

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, starmap
+from operator import itemgetter
 from typing import Any
 
 from outfeed._api import messages
@@ -57,6 +58,15 @@ def _varint(number: int) -> bytes:
 def _prefix(message: Any, field: str, size: int) -> bytes:
     """What precedes so many bytes of a packed or nested field."""
     return _varint(message.DESCRIPTOR.fields_by_name[field].number << 3 | 2) + _varint(size)
+
+
+def _pack_alike(dicts: Sequence[dict[Any, Any]]) -> bytes | None:
+    """The values of dicts of one size in the order of the first, or None unless they all have its names."""
+    pack, take = struct.Struct(f"<{len(dicts[0])}d").pack, itemgetter(*dicts[0])
+    try:
+        return b"".join((starmap if len(dicts[0]) > 1 else map)(pack, map(take, dicts)))
+    except KeyError:
+        return None
 
 
 class _Layouts(dict[tuple[Any, ...], bytes]):
@@ -113,10 +123,14 @@ class BatchBuilder:
         points = sum(sizes)
         if 0 in sizes or not all(_is_natural(number) for number in {*epochs, *counts} - {None}):
             raise ValueError("a row needs repair")
-        values = struct.Struct(f"<{points}d").pack(*chain.from_iterable(map(dict.values, dicts)))
+        alike = _pack_alike(dicts) if sizes.count(sizes[0]) == len(sizes) else None
+        values = alike or struct.Struct(f"<{points}d").pack(*chain.from_iterable(map(dict.values, dicts)))
         times_ms = [time // 1_000_000 for time in times]
         rows = messages.ScalarRows(steps=steps, times_ms=times_ms, sizes=sizes, orders=orders)
-        indexes = b"".join(map(_Layouts(self).__getitem__, map(tuple, dicts)))
+        layouts = _Layouts(self)
+        indexes = (
+            layouts[tuple(dicts[0])] * len(dicts) if alike else b"".join(map(layouts.__getitem__, map(tuple, dicts)))
+        )
         self._encoded_rows += [rows.SerializeToString(), _prefix(rows, "name_indexes", len(indexes)), indexes]
         self._encoded_rows += [_prefix(rows, "values", len(values)), values]
         self._epochs += epochs
