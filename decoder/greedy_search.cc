@@ -24,6 +24,7 @@ class GreedySearch final : public Search {
   std::vector<Path> Finish(int32_t /*count*/) const override { return {path_}; }
   std::vector<Path> Partial() const override { return {path_}; }
   int32_t CountStableLabels() const override { return std::ssize(path_.labels); }
+  int64_t CountNodes() const override { return std::ssize(path_.labels); }
 
  private:
   const int32_t blank_;

@@ -16,8 +16,7 @@ class PrefixSearch : public Search {
   std::vector<Path> Finish(int32_t count) const final { return beam_.Finish(count); }
   std::vector<Path> Partial() const final { return beam_.Partial(); }
   int32_t CountStableLabels() const final { return beam_.CountStableLabels(); }
-
-  const Beam& beam() const { return beam_; }
+  int64_t CountNodes() const final { return beam_.CountNodes(); }
 
  protected:
   struct Label {

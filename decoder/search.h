@@ -33,6 +33,10 @@ class Search {
 
   // How many labels at the start of the partial path will begin every later path too.
   virtual int32_t CountStableLabels() const = 0;
+
+  // A measure of the memory held, in entries of about 26 bytes. Prefixes that parted long ago share
+  // none since, so at worst it grows as the beam's width times the labels.
+  virtual int64_t CountNodes() const = 0;
 };
 
 // As outfeed.v1.Pruning. The defaults prune nothing.

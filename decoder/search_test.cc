@@ -5,7 +5,6 @@
 #include <random>
 
 #include "decoder/alignment.h"
-#include "decoder/prefix_search.h"
 #include "decoder/reference.h"
 #include "status/test_macros.h"
 
@@ -107,7 +106,7 @@ TEST(SearchTest, MemoryDoesNotGrowWithDeadPrefixes) {
   const std::unique_ptr<Search> search = NewBeamSearch(0, 64);
   const int64_t labels = std::ssize(Decode(Probs::Random(random, 20000, 8, 2), search)[0].labels);
   // With no sweeps there would be about 64 nodes of each kind for each label.
-  EXPECT_LT(static_cast<PrefixSearch&>(*search).beam().CountNodes(), 12 * labels);
+  EXPECT_LT(search->CountNodes(), 12 * labels);
 }
 
 TEST(PruningTest, UnlikelyClassesCountAsImpossibleButNeverTheBest) {

@@ -111,8 +111,7 @@ std::unique_ptr<Search> DecodePlan::NewSearch() const {
 absl::StatusOr<std::vector<Path>> DecodePlan::Run(const Emissions& emissions,
                                                   const CancelCheck& cancelled) const {
   const std::unique_ptr<Search> search = NewSearch();
-  OUTFEED_RETURN_IF_ERROR(
-      ForEachFrame(emissions, cancelled, [&](const Frame& frame) { search->Step(frame); }));
+  OUTFEED_RETURN_IF_ERROR(FeedFrames(*search, emissions, cancelled));
   std::vector<Path> paths = search->Finish(top_paths_);
   if (rescore_) {
     double labels = 0;
@@ -121,6 +120,18 @@ absl::StatusOr<std::vector<Path>> DecodePlan::Run(const Emissions& emissions,
     OUTFEED_RETURN_IF_ERROR(Rescore(emissions, format_.blank(), paths, cancelled));
   }
   return paths;
+}
+
+absl::Status FeedFrames(Search& search, const Emissions& emissions, const CancelCheck& cancelled,
+                        int64_t first_number) {
+  const CancelCheck must_stop = [&] {
+    return search.CountNodes() > kSearchNodesLimit.most || (cancelled && cancelled());
+  };
+  absl::Status status = ForEachFrame(
+      emissions, must_stop, [&](const Frame& frame) { search.Step(frame); }, first_number);
+  if (absl::IsCancelled(status))
+    OUTFEED_RETURN_IF_ERROR(kSearchNodesLimit.Check(search.CountNodes()));
+  return status;
 }
 
 }  // namespace outfeed::ctc

@@ -51,6 +51,11 @@ class DecodePlan {
   std::unique_ptr<const TextScorer> scorer_;
 };
 
+// Steps `search` through the frames, which errors number from `first_number`. Fails at a bad frame,
+// if cancelled, or if the search comes to hold too much memory.
+absl::Status FeedFrames(Search& search, const Emissions& emissions, const CancelCheck& cancelled,
+                        int64_t first_number = 0);
+
 }  // namespace outfeed::ctc
 
 #endif  // OUTFEED_DECODER_SERVICE_DECODE_PLAN_H_

@@ -51,9 +51,7 @@ absl::Status DecodeSession::Push(const v1::DecodeStreamRequest& request,
   const int64_t total = frames_ + emissions.frames();
   OUTFEED_RETURN_IF_ERROR(kFramesLimit.Check(total));
   OUTFEED_RETURN_IF_ERROR(plan_->CheckSize(emissions.frames(), total));
-  return ForEachFrame(
-      emissions, context.cancelled, [this](const Frame& frame) { search_->Step(frame); },
-      std::exchange(frames_, total));
+  return FeedFrames(*search_, emissions, context.cancelled, std::exchange(frames_, total));
 }
 
 v1::DecodeStreamResponse DecodeSession::Partial() const {

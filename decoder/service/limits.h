@@ -34,6 +34,12 @@ inline constexpr Limit kTranscriptLimit = {kFramesLimit.most, "the length of a t
 inline constexpr Limit kHotwordBytesLimit = {1 << 18, "the size of the hotwords in bytes",
                                              "send fewer, or give the model a lexicon"};
 
+// This one is reached during the search, at about a gigabyte. Most inputs of the same size stay far
+// below it.
+inline constexpr Limit kSearchNodesLimit = {
+    40'000'000, "the number of entries that the beam holds",
+    "set settle_frames, use a narrower beam, or split the input"};
+
 }  // namespace outfeed::ctc
 
 #endif  // OUTFEED_DECODER_SERVICE_LIMITS_H_

@@ -9,7 +9,7 @@ import pytest
 
 import outfeed
 from tests.e2e import decoder_cases
-from tests.e2e.decoding import PROBS, server_with_models
+from tests.e2e.decoding import PROBS, one_hot, server_with_models
 from tests.harness import wait_until
 
 LETTERS = ["<pad>", "|", *"acent"]
@@ -75,3 +75,11 @@ def test_error_rates_are_jiwers(client, address, run_name):
 def test_exact_zeros_lose_no_mass(client, method):
     (best,) = client.decode([[0.4, 0, 0.6], [1, 0, 0]], **PROBS, method=method, top_paths=3)
     assert (best.labels, best.log_prob) == ([0], pytest.approx(0, abs=1e-9))
+
+
+def test_a_beam_that_outgrows_its_memory_fails_and_settling_is_the_way_out(client):
+    # Ten doubtful frames fill the beam with prefixes that never meet again.
+    probs = np.concatenate([np.full((10, 4), 0.25), one_hot([0, 1] * 15_000, 4)])
+    with pytest.raises(outfeed.InvalidArgumentError, match=r"the beam holds.*settle_frames"):
+        client.decode(probs, **PROBS, beam_width=1000)
+    assert len(client.decode(probs, **PROBS, beam_width=1000, settle_frames=100)[0].labels) >= 30_000
