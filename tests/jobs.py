@@ -16,7 +16,12 @@ from outfeed._records import Kind, SegmentReader
 
 SOAK = os.environ.get("OUTFEED_SOAK") == "1"
 
-_PRELUDE = "import multiprocessing, os, signal, sys, threading, time\nimport numpy as np\nimport outfeed\n"
+_PRELUDE = """
+import multiprocessing, os, signal, sys, threading, time
+import numpy as np
+import outfeed
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs inherit it ignored.
+"""
 
 
 @contextlib.contextmanager

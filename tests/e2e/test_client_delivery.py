@@ -186,7 +186,8 @@ def test_what_is_dropped_at_a_limit_shows_on_the_run(own_server, run_name):
         for step in range(10_000):
             run.log({"x": step})
         own_server.start()
-        assert run.flush(60)
+        assert not run.flush(None)
+        assert run.flush(None)
         wait_until(lambda: not list_segments(spool_folders()[0]), "the spool to empty")
         run.log({"afterwards": 1})
     client = outfeed.Client(own_server.address)
@@ -218,6 +219,7 @@ def test_a_spool_that_is_deleted_under_the_job_leaves_a_gap_and_is_made_again(ow
         run.log({"x": 2})
         wait_until(lambda: spool_folders() and spooled_batches(), "the spool to be made again")
         own_server.start()
+        assert not run.close(None)
     assert values(own_server, run_name) == [2]
     assert outfeed.Client(own_server.address).run(run_name).gap_count == 1
 

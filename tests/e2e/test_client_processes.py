@@ -142,6 +142,26 @@ def test_a_forked_child_can_flush_see_a_stop_and_exit_without_harming_its_parent
     assert client.run(run_name).state == "finished"
 
 
+def test_a_child_sees_a_stop_before_it_logs_and_keeps_a_tensor_that_must_be_summarised(server, client, run_name):
+    source = """
+        with outfeed.Run(NAME, max_spool_bytes=1 << 20) as run:
+            run.log({"x": 0})
+            run.flush(60)
+            if not (child := os.fork()):
+                print("forked")
+                while not run.should_stop:
+                    time.sleep(0.01)
+                run.log_tensor("t", np.ones(1 << 20))
+                os._exit(0)
+            os.waitpid(child, 0)
+    """
+    with Job(source, server.address, run_name) as job:
+        job.line()
+        client.stop(run_name)
+        job.wait()
+    assert client.tensor_stats(run_name)["t"].count == 1 << 20
+
+
 def test_a_run_opened_in_a_forked_process_is_delivered_without_its_parent(server, client, run_name):
     source = """
         def trial():

@@ -214,7 +214,8 @@ def test_a_rejected_record_is_reported_once_and_blocks_nothing(client, run, capl
     for step in range(3):
         run.log_ctc("eval", np.zeros((1, 2, 3)), [[1]], step, kind="logits", blank=7 + step)
         run.log({"x": step}, step)
-        assert run.flush()
+        assert not run.flush(None)
+    assert run.flush(None)
     assert client.history(run, "x").values.tolist() == [0, 1, 2]
     [warning] = warnings_of(caplog)
     assert "rejected" in warning

@@ -34,6 +34,7 @@ class Outbox:
         self.refused = False  # Nothing more will be delivered.
         self.deleted = False  # Nor is anything worth keeping.
         self.spool_failed = False
+        self.losses = 0  # Grows whenever something is dropped, rejected or found damaged.
         self._limits = limits
         self._warner = warner
         self._sending = sending
@@ -48,7 +49,7 @@ class Outbox:
         self._segments = SegmentWriter(folder.path, min(_SEGMENT_BYTES, limits.spool_bytes // 8))
         self._created = False
         self._end_spooled = False
-        self._saved_run_id = ""
+        self._saved_news: tuple[str, str | None] = ("", None)
         self._released_number = 0
 
     def has_room(self, size: int) -> bool:
@@ -83,13 +84,20 @@ class Outbox:
                 return Record(Kind.BATCH, number, self._memory[number])
             on_disk = self._left_memory
         record = reader.read(number)
+        if (record is None or record[:2] != (Kind.BATCH, number)) and number > self.durable_number:
+            self.count_loss()
         return record if record is not None and record.number <= on_disk else Record(Kind.LOST, on_disk)
+
+    def count_loss(self) -> None:
+        with self._lock:
+            self.losses += 1
 
     def has_record(self, number: int) -> bool:
         return number <= self.last_number or self._end is not None
 
     def acknowledge(self, response: Any) -> None:
         with self._lock:
+            self.losses += len(response.rejections)
             self.run_id = response.run_id or self.run_id
             self.stop_reason = response.stop.reason if response.HasField("stop") else None
             self.durable_number = max(self.durable_number, response.durable_number)
@@ -114,7 +122,7 @@ class Outbox:
             not self._created
             or bool(self._memory)
             or (self._end is not None and not self._end_spooled)
-            or (self._sending and self.run_id != self._saved_run_id)
+            or (self._sending and (self.run_id, self.stop_reason) != self._saved_news)
             or (self._segments.size > 0 and self.durable_number > self._released_number)
         )
 
@@ -181,10 +189,12 @@ class Outbox:
         if not self._created or (self._sending and not self.folder.exists()):  # Temporary folders do get cleaned.
             self._segments.close()
             self.folder.create(self.header, sending=self._sending)
-            self._created, self._saved_run_id = True, ""
-        if self._sending and (run_id := self.run_id) != self._saved_run_id:
-            self.folder.write_progress(messages.IngestResponse(run_id=run_id, durable_number=self.durable_number))
-            self._saved_run_id = run_id
+            self._created, self._saved_news = True, ("", None)
+        if self._sending and (news := (self.run_id, self.stop_reason)) != self._saved_news:
+            stop = None if news[1] is None else {"reason": news[1]}
+            progress = messages.IngestResponse(run_id=news[0], durable_number=self.durable_number, stop=stop)
+            self.folder.write_progress(progress)
+            self._saved_news = news
         self._released_number = self.durable_number
         self._segments.release(self._released_number)
 

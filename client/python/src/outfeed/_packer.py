@@ -72,6 +72,7 @@ class Packer:
         with self._lock:
             self._dropped.update(points=lost.points, tensors=lost.tensors, evaluations=lost.evaluations)
             self._drop_reason = reason
+        self._outbox.count_loss()
         self._warner.once(reason, f"data is being dropped, and the run will show how much: {reason}")
 
     def report_drops(self, *, last: bool = False) -> None:

@@ -21,7 +21,7 @@ from outfeed._waiting import Changes, Flag
 NARROW_ROW = 32
 
 _FIELD_BYTES = 400  # At most about this much memory hangs on each.
-_MAX_CAPACITY = 8192 * ROW_FIELDS
+_MAX_CAPACITY = 2048 * ROW_FIELDS  # More would spill from the CPU caches, and wake the garbage collector.
 _LARGE_BYTES = 1 << 18
 _PADDING = (None,) * (ROW_FIELDS - 1)
 
@@ -220,6 +220,9 @@ class LogQueue:
                     if self._is_quick(item):
                         quick.append(item.entry)
                         taken.append(item)
+                    elif self._hand_over is not None and _is_ready(item):
+                        item.lane.bytes -= item.size
+                        self._pack_waiting(item.entry)  # The process may end as soon as the call returns.
                     else:
                         item.lane.add(item)
             start += len(items) * ROW_FIELDS
@@ -234,8 +237,11 @@ class LogQueue:
     def _is_quick(self, item: _Queued) -> bool:
         if isinstance(item.entry, ConfigEntry):
             return True
-        try:
-            fits = item.lane is self._small or self._packer.may_send_raw(item.lane.bytes)
-            return fits and not item.lane.waiting and item.entry.ready()
-        except Exception:
-            return False  # Packing it will report why.
+        return (item.lane is self._small or self._packer.may_send_raw(item.lane.bytes)) and _is_ready(item)
+
+
+def _is_ready(item: _Queued) -> bool:
+    try:
+        return not item.lane.waiting and item.entry.ready()
+    except Exception:
+        return False  # Packing it will report why.

@@ -280,7 +280,10 @@ class Run:
             self._writer.warner.once("config", f"the config was not logged: {error}")
 
     def flush(self, timeout: float | None = DEFAULT_TIMEOUT) -> bool:
-        """True once all that was logged is durable on the server; False if that takes more than `timeout` seconds."""
+        """True once all that was logged is durable on the server.
+
+        False if that takes more than `timeout` seconds; and once, after something has been dropped or rejected.
+        """
         self._settle_followers()
         return self._writer.flush(timeout)
 

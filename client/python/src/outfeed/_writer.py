@@ -105,6 +105,7 @@ class Writer:
         self._delivered: bool | None = None
         self._threads: dict[str, threading.Thread] = {}
         self._next_poll = 0.0
+        self._reported_losses = 0
         self._sender: Sender | Relay | None = None
         self._courier: Courier | None = None
         if self.hands_over:
@@ -140,7 +141,7 @@ class Writer:
         if self.hands_over:
             self._hand_over()
         number = self.outbox.last_number
-        return self._await(lambda: self.outbox.durable_number >= number, deadline)
+        return self._await(lambda: self.outbox.durable_number >= number, deadline) and self._nothing_newly_lost()
 
     def close(self, outcome: str, message: str, timeout: float | None) -> bool:
         deadline, grace = Deadline(timeout), Deadline(_GRACE_SECONDS)
@@ -169,7 +170,7 @@ class Writer:
                 self.outbox.spool()
             delivered = self._await(lambda: self.outbox.ended, deadline)
         finally:
-            self._delivered = delivered
+            self._delivered = delivered and self._nothing_newly_lost()
             self._shut_down(grace)
         if not (delivered or self.hands_over or self.outbox.deleted):
             self._report_undelivered()
@@ -191,6 +192,10 @@ class Writer:
         if outbox.refused or not condition():
             return False
         return self._courier is None or self._courier.settle(round_number, max(deadline.left(), _POLL_SECONDS))
+
+    def _nothing_newly_lost(self) -> bool:
+        reported, self._reported_losses = self._reported_losses, self.outbox.losses
+        return reported == self._reported_losses
 
     def _shut_down(self, grace: Deadline) -> None:
         self._stopping.set()
@@ -226,6 +231,10 @@ class Writer:
             self._next_poll = time.monotonic() + at_most_every
             with contextlib.suppress(OSError):
                 self.outbox.read_progress()
+                # The rank hears of a stop first, and even if this child has never logged.
+                rank = SpoolFolder(self.outbox.folder.path.with_name(self.identity.parent_id)).read_progress()
+                if rank.run_id:
+                    self.outbox.stop_reason = rank.stop.reason if rank.HasField("stop") else None
 
     def _spool_continually(self) -> None:
         outbox = self.outbox
