@@ -1,9 +1,9 @@
 """What watching a model costs a ResNet-18 on the CPU, beside wandb.watch and TensorBoard's histograms.
 
 Each variant trains a copy of the same model on the same data, logs its loss at every step, and makes full summaries
-once in 50 steps. The variants take turns step by step, in rotating order, so that drift touches all alike. A step's
+once in 50 steps. The variants take turns step by step, in shuffled order, so that drift touches all alike. A step's
 time is the mean over whole cycles of 50, including the wait at the end for what Outfeed and TensorBoard still hold.
-The peers record weights and their gradients; Outfeed also records activations and theirs, and probes every step.
+The peers record weights and their gradients; Outfeed also records activations, and probes every step.
 """
 
 import argparse
@@ -62,11 +62,17 @@ def unwatched(model, folder):
 @contextlib.contextmanager
 def ours(model, folder):
     with Server(folder / "server") as server, outfeed.Run("bench/watch", server.address, spool_dir=folder) as run:
+
+        def log(loss, step):
+            run.log({"loss": loss}, step)
+            if step % EVERY == 0:
+                run.flush()  # Or its threads and the server would work in another variant's time.
+
         outfeed.torch.watch(model, run)
-        yield lambda loss, step: run.log({"loss": loss}, step), run.flush
+        yield log, run.flush
         with outfeed.Client(server.address) as client:
             stats = client.tensor_stats(run, step=EVERY)
-        assert {"4.0.conv1/output", "4.0.conv1/output/grad", "0.weight/grad", "0.weight"} <= stats.keys()
+        assert {"4.0.conv1/output", "0.weight/grad", "0.weight"} <= stats.keys()
 
 
 @contextlib.contextmanager
@@ -120,7 +126,7 @@ def measure(names, options, folder):
             trainers[name] = model, torch.optim.SGD(model.parameters(), 0.01, momentum=0.9), log
         for step in range(WARM_UP_STEPS + options.cycles * EVERY):
             batch = torch.randn(options.batch, 3, options.size, options.size), torch.randint(1000, [options.batch])
-            for name in np.roll(names, step):
+            for name in np.random.default_rng(step).permutation(names):
                 seconds[name].append(timed(train_step, *trainers[name], step, *batch))
         return {name: (np.array(seconds[name][WARM_UP_STEPS:]), timed(finishers[name])) for name in names}
 

@@ -88,7 +88,7 @@ def test_a_step_is_recorded_as_the_server_would_summarise_it(server, client, run
     expected = {"input": x, "0/output": hidden, "1/output": hidden.relu(), "0/output/grad": hidden.grad}
     expected |= {"0.weight/grad": twin[0].weight.grad, "0.weight": twin[0].weight}
 
-    outfeed.torch.watch(model, run)
+    outfeed.torch.watch(model, run, output_gradients=True)
     train(model, [x], run)
     for name, tensor in expected.items():
         run.log_tensor(f"raw/{name}", tensor, 0)
@@ -168,7 +168,7 @@ SETUPS = {
     "reentrant checkpointing": (lambda: Checkpointed(True), {}),
     "lazy": (lambda: nn.Sequential(nn.LazyLinear(4), mlp()), {}),
     "compiled": (mlp, {"compiled": True}),
-    "compiled with checkpointing": (lambda: Checkpointed(False), {"compiled": True, "fullgraph": False}),
+    "compiled with checkpointing": (lambda: Checkpointed(False), {"compiled": True}),
 }
 
 
@@ -176,13 +176,13 @@ SETUPS = {
 def test_it_changes_no_result_and_sees_each_tensor_once(client, run, setup):
     (make, options), results = SETUPS[setup], []
     options = dict(options)
-    compiled, fullgraph = options.pop("compiled", False), options.pop("fullgraph", True)
+    compiled = options.pop("compiled", False)
     for watched in (False, True):
         torch.manual_seed(0)
         torch.compiler.reset()
-        model = torch.compile(make(), backend="aot_eager", fullgraph=fullgraph) if compiled else make()
+        model = torch.compile(make(), backend="aot_eager", fullgraph=True) if compiled else make()
         if watched:
-            outfeed.torch.watch(model, run, every=2)
+            outfeed.torch.watch(model, run, every=2, output_gradients=True)
         train(model, torch.randn(6, 8, 4), run if watched else None, **options)
         results.append([*model.state_dict().values(), torch.rand(1)])
     assert all(map(torch.equal, *results))
@@ -223,6 +223,23 @@ def test_updates_without_an_optimizer_end_a_step(client, run):
                 weight.grad.zero_()
     stats = stats_of(client, run)["0.weight"]
     assert (stats.records, stats.last_step) == (2, 2)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1.0, 1e30])
+def test_the_gradient_norm_neither_overflows_nor_vanishes(client, run, scale):
+    model = nn.Linear(4, 1, bias=False)
+    outfeed.torch.watch(model, run)
+    train(model, torch.ones(1, 1, 4), run, loss_of=lambda output, _: output.sum() * scale)
+    assert run.flush(60)
+    assert client.average(run)["watch/grad_norm"] == pytest.approx(2 * scale, abs=0, rel=1e-6)
+
+
+def test_function_transforms_pass_unseen(client, run):
+    model = mlp()
+    outfeed.torch.watch(model, run)
+    torch.func.vmap(torch.func.grad(lambda row: model(row).sum()))(torch.randn(8, 4))
+    train(model, torch.randn(1, 8, 4), run)
+    assert stats_of(client, run)["input"].records == 1
 
 
 def test_it_can_be_removed_and_does_not_follow_copies(client, run):

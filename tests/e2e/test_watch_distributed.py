@@ -33,7 +33,7 @@ def train(run, step, batch):
     optimizer.step()
     run.log({"loss": loss}, step, epoch=step // 4, count=len(rows))
 
-with outfeed.Run(NAME, attempt_id="one") as run, outfeed.torch.watch(model, run, every=1):
+with outfeed.Run(NAME, attempt_id="one") as run, outfeed.torch.watch(model, run, every=1, output_gradients=True):
     for step, batch in enumerate(data):
         train(run, step, batch)
 

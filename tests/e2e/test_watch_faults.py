@@ -10,6 +10,7 @@ from torch import nn
 
 import outfeed.torch
 from outfeed._api import ROLE
+from outfeed._arrays import DeviceArray, snapshot
 from tests.jobs import offline_run, spooled_batches, tensors_of, warnings_of
 from tests.watching import mlp, train
 
@@ -63,10 +64,11 @@ def test_the_first_bad_tensor_is_kept_as_it_was_with_the_probes_before_it():
     assert len({record.order for _, record in probes}) == len(probes)
 
 
-def test_a_nan_of_the_backward_pass_alone():
+@pytest.mark.parametrize(("outputs", "origin"), [(True, "0/output/grad"), (False, "0.bias/local_grad")])
+def test_a_nan_of_the_backward_pass_alone(outputs, origin):
     model = nn.Sequential(nn.Linear(4, 4), Apply(lambda x: (x * 0).abs().sqrt(), 3), mlp())
-    name, first = bad_probes(records(model, torch.randn(5, 8, 4)))[0]
-    assert (name, first.step, ROLE.name(first.role)) == ("0/output/grad/probe", 3, "gradient")
+    name, first = bad_probes(records(model, torch.randn(5, 8, 4), {"output_gradients": outputs}))[0]
+    assert (name, first.step, ROLE.name(first.role)) == (f"{origin}/probe", 3, "gradient")
 
 
 def test_the_microbatch_is_on_record():
@@ -114,7 +116,7 @@ def test_an_overflow_that_the_scaler_skips_is_marked_and_sends_no_probes(setup):
     torch.manual_seed(0)
     model, scaler = mlp(), torch.amp.GradScaler("cpu", init_scale=2.0**24)
     options = {"optimizer": torch.optim.Adam(model.parameters(), fused=setup == "fused"), "scaler": scaler}
-    watch = {"every": 1, "scaler": scaler if setup == "given" else None}
+    watch = {"every": 1, "output_gradients": True, "scaler": scaler if setup == "given" else None}
     found = records(model, torch.randn(12, 8, 4), watch, autocast=torch.float16, **options)
     skips = 24 - round(math.log2(scaler.get_scale()))
     gradients = [record for name, record in found if name == "2/output/grad"]
@@ -135,7 +137,7 @@ def test_the_job_never_reads_a_value_from_the_device(caplog):
             return operator(*arguments, **(keywords or {}))
 
     with offline_run() as run, Spy():
-        with outfeed.torch.watch(model, run, every=3):
+        with outfeed.torch.watch(model, run, every=3, output_gradients=True):
             train(model, batches, run)
         assert run._writer.queue.mark().wait(60)
     # A step has an input, three outputs with their gradients, and four weights with theirs.
@@ -159,3 +161,24 @@ def test_the_server_has_the_fault_after_the_job_raised(server, run_name):
         stats = client.tensor_stats(run_name, step=6)
         assert (stats["input"].nan_count, stats["input"].count, stats["output/probe"].nan_count) == (4, 32, 2)
         assert client.tensor_stats(run_name)["0.weight/probe"].records == 6
+
+
+def test_a_busy_device_delays_the_records_but_not_the_job(monkeypatch):
+    """The probes are real, but are handed over as a device's are: not ready until the training is over."""
+    finished, model, batches = threading.Event(), mlp(), torch.randn(6, 8, 4)
+    batches[4, 0, 0] = math.nan
+
+    def late_snapshot(tensor):
+        array = snapshot(tensor)
+        if array.shape[1:] != (2,):
+            return array
+        return DeviceArray(array.shape, array.nbytes, finished.is_set, lambda: finished.wait(60) and array)
+
+    monkeypatch.setattr("outfeed.torch._recorder.snapshot", late_snapshot)
+    with offline_run() as run, outfeed.torch.watch(model, run):
+        train(model, batches, run)
+        finished.set()
+    found = sorted(tensors_of(spooled_batches()), key=lambda item: item[1].order)
+    name, first = bad_probes(found)[0]
+    assert (name, first.step) == ("input/probe", 4)
+    assert [record.step for name, record in found if name == "input/probe"] == [0, 1, 2, 3, 4]

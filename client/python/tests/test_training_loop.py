@@ -1,5 +1,6 @@
 """LogBuffer, the outfeed table, the loss and eval callbacks and padding, with no server and no framework."""
 
+import importlib.util
 import json
 import math
 import re
@@ -150,10 +151,10 @@ def convert(nest, function):
     return {key: convert(value, function) for key, value in nest.items()} if isinstance(nest, dict) else function(nest)
 
 
-@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("library", [name for name in ("numpy", "torch") if importlib.util.find_spec(name)])
 @pytest.mark.parametrize("case", CASES["padding"])
 def test_padding_answers_as_the_original(case, library):
-    tensor = pytest.importorskip(library).asarray
+    tensor = importlib.import_module(library).asarray
     handler = outfeed.PartialBatchPaddingHandler([(None, 2)])
     handler.padded_batch_size = case["padded_batch_size"]
     for batch in case["batches"]:

@@ -50,6 +50,20 @@ def test_train_and_evaluate_log_true_steps_epochs_and_counts(client, run_name, t
     assert details.config["logging_steps"] == 2 and "not-to-be-logged" not in str(details.config)
 
 
+def test_accumulated_batches_of_a_language_model_each_log_their_own_mean(client, run_name, tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=8, **sizes))
+    tokens = torch.arange(5)[None]
+    expected = model(tokens, labels=tokens).loss.item()
+    arguments = transformers.TrainingArguments(
+        tmp_path, use_cpu=True, max_steps=1, gradient_accumulation_steps=3, report_to="none"
+    )
+    rows, callback = [{"input_ids": tokens[0], "labels": tokens[0]}] * 22, outfeed.transformers.RunCallback(run_name)
+    transformers.Trainer(model, arguments, train_dataset=rows, callbacks=[callback]).train()
+    assert points(client, run_name, "batch/loss")[::2] == ([1, 1, 1], [8, 8, 6])
+    assert client.history(run_name, "batch/loss").values == pytest.approx([expected] * 3, rel=1e-5)
+
+
 def test_a_nan_that_the_trainer_filters_out_is_logged(client, run_name, tmp_path):
     poison = AtStep(3, lambda model: torch.nn.init.constant_(model.classifier.bias, math.nan))
     trainer_of(tmp_path, poison, outfeed.transformers.RunCallback(run_name, watch=True)).train()

@@ -15,6 +15,8 @@ from outfeed._nested import row_count
 
 __all__ = ["RunCallback"]
 
+_IGNORED_LABEL = -100
+
 
 class RunCallback(transformers.TrainerCallback):
     """Logs a Trainer's arguments, metrics and evaluations, and ends the training when the run should stop.
@@ -93,12 +95,13 @@ class RunCallback(transformers.TrainerCallback):
         if self._hook is None:
             self._run.end()
 
-    def _on_batch(self, inputs: Any, output: Any) -> None:
-        rows = row_count(inputs) or 1
+    def _on_batch(self, model: Any, arguments: Any, keywords: Mapping[str, Any], output: Any) -> None:
+        rows = row_count((arguments, keywords)) or 1
         self._rows_since_log += rows
         # Given labels, a model returns its loss under that name, or first.
         loss = output.get("loss") if isinstance(output, Mapping) else output[0] if isinstance(output, tuple) else None
         if isinstance(loss, torch.Tensor) and loss.ndim == 0 and self._run.current is not None:
+            loss = _own_mean(loss.detach(), model, keywords)
             self._run.current.log({"batch/loss": loss}, self._step, epoch=self._epoch, count=rows)
 
     def _unhook(self) -> None:
@@ -120,7 +123,21 @@ class _BatchHook:
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __call__(self, module: Any, arguments: Any, keywords: Any, output: Any) -> None:
         if self._callback is not None and module.training and torch.is_grad_enabled():
-            self._callback._on_batch((arguments, keywords), output)
+            self._callback._on_batch(module, arguments, keywords, output)
+
+
+def _own_mean(loss: torch.Tensor, model: Any, keywords: Mapping[str, Any]) -> torch.Tensor:
+    """A causal language model divides by the tokens of the whole step: of all accumulated batches and all ranks."""
+    total, labels = keywords.get("num_items_in_batch"), keywords.get("shift_labels")
+    if total is None or "CausalLM" not in str(getattr(model, "loss_type", "")):
+        return loss
+    if labels is None and keywords.get("labels") is not None:
+        labels = keywords["labels"][..., 1:]
+    if labels is None:
+        return loss
+    own = (labels != _IGNORED_LABEL).sum().clamp(min=1)
+    scaled: torch.Tensor = loss * torch.as_tensor(total).to(loss.device).sum() / own.to(loss.device)
+    return scaled
 
 
 def _series_name(name: str) -> str:

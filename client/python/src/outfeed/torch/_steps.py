@@ -14,6 +14,7 @@ from outfeed._batch import check_integer
 from outfeed._run import Run
 from outfeed._values import Number, take_number
 from outfeed.torch._recorder import Recorder, plain
+from outfeed.torch._summaries import in_memory_order
 
 # So many forward passes with no update in between are taken for a step, or a sampled one might never end.
 _MAX_PASSES = 1024
@@ -28,7 +29,9 @@ class Weight(NamedTuple):
 @dataclass(frozen=True)
 class Options:
     every: int
+    activations: bool
     gradients: bool
+    output_gradients: bool
     weights: bool
     scaler: Any
     step: Callable[[], int] | None
@@ -60,7 +63,11 @@ class _Step:
 
 
 def _norm(tensor: torch.Tensor) -> torch.Tensor:
-    # In float64 where there is one: the squares of exploding and of vanishing gradients do not fit float32.
+    if tensor.is_cpu and tensor.dtype == torch.float32:
+        flat = in_memory_order(tensor).reshape(-1)
+        if 1e-20 < (squares := flat.dot(flat)) < math.inf:
+            return squares.double().sqrt()
+    # The squares of exploding and of vanishing gradients do not fit float32.
     wide = torch.float32 if tensor.is_mps else torch.float64
     return torch.linalg.vector_norm(tensor, dtype=wide)  # type: ignore[no-any-return]
 

@@ -36,6 +36,7 @@ def watch(
     activations: bool = True,
     gradients: bool = True,
     weights: bool = True,
+    output_gradients: bool = False,
     scaler: Any = None,
     step: Callable[[], int] | None = None,
     history: int = 32,
@@ -53,6 +54,7 @@ def watch(
         run: or the name of a run to open.
         include, exclude: patterns such as "encoder.layers.*.attn". One that matches a module matches all inside it.
         activations, gradients, weights: False leaves that kind out.
+        output_gradients: also watches the gradient of each module's output, and not only those of its parameters.
         scaler: the GradScaler, if any, so that records carry its scale and every step that it skips is known.
         step: gives the number of the step that is beginning. By default a step has the number under which the job
             logs during it, or else one more than the last.
@@ -63,9 +65,8 @@ def watch(
         raise TypeError(f'run is a {type(run).__name__}; give an outfeed.Run, or a name such as "speech/baseline"')
     if step is not None and not callable(step):
         raise TypeError(f"step is {step!r}; give a function that returns the current step")
-    options = Options(
-        check_count(every, "every", 1), gradients, weights, scaler, step, check_count(history, "history", 1)
-    )
+    every, history = check_count(every, "every", 1), check_count(history, "history", 1)
+    options = Options(every, activations, gradients, output_gradients, weights, scaler, step, history)
     model = _unwrapped(model)
     names = [_clean(name) for name, _ in model.named_modules()]
     chosen = set(names) if include is None else _matching(names, include)
@@ -74,7 +75,7 @@ def watch(
     if (earlier := _watched.get(model, lambda: None)()) is not None:
         earlier.remove()
     run = Run(run) if isinstance(run, str) else run
-    watcher = Watcher(model, run, options, chosen - _matching(names, exclude), activations)
+    watcher = Watcher(model, run, options, chosen - _matching(names, exclude))
     _watched[model] = weakref.ref(watcher)
     return watcher
 
@@ -104,12 +105,12 @@ class Watcher:
         run: where it logs.
     """
 
-    def __init__(self, model: nn.Module, run: Run, options: Options, chosen: set[str], activations: bool) -> None:
+    def __init__(self, model: nn.Module, run: Run, options: Options, chosen: set[str]) -> None:
         self.run = run
         self._model = weakref.ref(model)
         self._chosen = chosen
-        self._activations = activations
-        self._gradients = options.gradients
+        self._activations = options.activations
+        self._output_gradients = options.output_gradients
         self._tracker = StepTracker(run, options, self._find_weights)
         self._pid = os.getpid()
         self._removed = False
@@ -174,7 +175,7 @@ class Watcher:
                 continue
             named.add(name)
             self._sites.append(site := Site(name, self._on_module, order))
-            if name in self._chosen and (self._activations or self._gradients):
+            if name in self._chosen and (self._activations or self._output_gradients):
                 self._handles.append(module.register_forward_hook(site.output))
             if not name:
                 self._handles.append(module.register_forward_pre_hook(site.enter, with_kwargs=True))
@@ -197,7 +198,8 @@ class Watcher:
     def _on_module(
         self, event: str, module: str, tensors: list[tuple[str, torch.Tensor]], training: bool, compiled: bool
     ) -> None:
-        if self.run._writer.queue.closed:
+        # Inside torch.func's transforms, such as vmap, a tensor stands for values that must not escape.
+        if self.run._writer.queue.closed or torch._C._functorch.maybe_current_level() is not None:
             return
         # Activation checkpointing runs modules again during the backward pass.
         recomputing = torch._C._current_graph_task_id() != -1
@@ -216,7 +218,7 @@ class Watcher:
                 self._guarded(self._tracker.on_activation, name, role, tensor)
             if compiled:
                 self._tracker.recorder.forget_last()
-            elif self._gradients and event == "output" and tensor.grad_fn is not None:
+            elif self._output_gradients and event == "output" and tensor.grad_fn is not None:
                 tensor.register_hook(_GradientHook(self, f"{name}/grad"))  # type: ignore[no-untyped-call]
 
     def _on_accumulated(self, weight: Weight, _: torch.Tensor) -> None:
