@@ -71,7 +71,12 @@ absl::StatusOr<Hotwords> Hotwords::Create(std::span<const Hotword> hotwords,
     made.max_earned_ = std::max(made.max_earned_, match.earned);
   });
   for (int32_t node = ByteTrie::kRoot; node < made.patterns_.size(); ++node) {
-    made.matches_[node].due = std::max(made.matches_[made.Next(node, ' ')].earned, 0.0);
+    // A fallback is shallower, so it has been done; following the chain each time would be
+    // quadratic.
+    Match& match = made.matches_[node];
+    const int32_t child = made.patterns_.Child(node, ' ');
+    match.due = child == kNone ? made.matches_[match.fallback].due
+                               : std::max(made.matches_[child].earned, 0.0);
   }
   made.FindHotLabels(patterns, vocabulary);
   return made;

@@ -97,7 +97,7 @@ absl::Status DecodePlan::PrepareBeamSearch(const v1::DecodeOptions& options) {
 absl::Status DecodePlan::CheckSize(int64_t searched_frames, int64_t result_frames) const {
   OUTFEED_RETURN_IF_ERROR(
       kSearchLimit.Check(static_cast<double>(searched_frames) * format_.classes() * beam_width_));
-  return kResultLimit.Check(static_cast<double>(result_frames) * top_paths_);
+  return kResultLimit.Check(format_.FrameWeight() * result_frames * top_paths_);
 }
 
 std::unique_ptr<Search> DecodePlan::NewSearch() const {

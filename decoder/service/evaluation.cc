@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "decoder/service/batch_plan.h"
 #include "decoder/service/limits.h"
 #include "status/macros.h"
@@ -22,7 +23,7 @@ absl::Status CheckReference(const v1::Transcript& reference, const Format& forma
   OUTFEED_RETURN_IF_ERROR(format.Check(reference));
   const double length = reference.text().size() + reference.labels_size();
   OUTFEED_RETURN_IF_ERROR(kTranscriptLimit.Check(length));
-  return kAlignmentLimit.Check(length * frames);
+  return kAlignmentLimit.Check(length * frames * format.FrameWeight());
 }
 
 absl::StatusOr<BatchPlan> Prepare(const DecodeService& service,
@@ -49,6 +50,13 @@ absl::StatusOr<BatchPlan> Prepare(const DecodeService& service,
   return batch;
 }
 
+// Word by word, so that the spacing stays as it was given.
+std::string InCaseOf(const Vocabulary& vocabulary, std::string_view text) {
+  return absl::StrJoin(
+      absl::StrSplit(text, ' '), " ",
+      [&](std::string* out, std::string_view word) { *out += vocabulary.Normalize(word); });
+}
+
 EvaluatedRow Compare(const v1::Transcript& reference, std::span<const int32_t> labels,
                      const Vocabulary* vocabulary) {
   const std::span<const int32_t> truth(reference.labels().data(), reference.labels_size());
@@ -59,7 +67,8 @@ EvaluatedRow Compare(const v1::Transcript& reference, std::span<const int32_t> l
     row.characters = row.words = {EditDistance(truth, labels), std::ssize(truth)};
   } else {
     row.hypothesis = vocabulary->Text(labels);
-    row.reference = truth.empty() ? reference.text() : vocabulary->Text(truth);
+    row.reference =
+        truth.empty() ? InCaseOf(*vocabulary, reference.text()) : vocabulary->Text(truth);
     row.characters = CountErrors(row.reference, row.hypothesis, TextUnit::kCharacters);
     row.words = CountErrors(row.reference, row.hypothesis, TextUnit::kWords);
   }

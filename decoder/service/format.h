@@ -1,6 +1,7 @@
 #ifndef OUTFEED_DECODER_SERVICE_FORMAT_H_
 #define OUTFEED_DECODER_SERVICE_FORMAT_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -33,6 +34,11 @@ class Format {
   // Either may be null.
   const Model* model() const { return model_; }
   const Vocabulary* vocabulary() const { return vocabulary_.get(); }
+
+  // What one frame counts as in the limits on text: more than 1 only if tokens are very long.
+  double FrameWeight() const {
+    return vocabulary_ == nullptr ? 1 : std::max<size_t>(1, vocabulary_->max_piece_bytes() / 16);
+  }
 
   // Checks a transcript, short of spelling its text.
   absl::Status Check(const v1::Transcript& transcript) const;
