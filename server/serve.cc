@@ -58,7 +58,7 @@ void PrepareProcess() {
     setrlimit(RLIMIT_NOFILE, &files);
   }
   // Buffers pass between many threads. With an arena each, every one would keep its own peak.
-  mallopt(M_ARENA_MAX, 4);
+  mallopt(M_ARENA_MAX, 2);
 }
 
 }  // namespace

@@ -86,7 +86,8 @@ int64_t BatchQueue::AddEvaluation(std::string_view name, std::optional<int64_t> 
                                   v1::EvaluationRecord record) {
   const size_t bytes = kRecordBytes + record.ByteSizeLong();
   Add(bytes, {.evaluations = 1}, [&](bool fits) {
-    step = TakeStep(step);
+    // The batches of one evaluation share a step, so that they make one point.
+    step = step.has_value() ? TakeStep(step) : step_.load(std::memory_order_relaxed);
     if (!fits) return;
     record.set_step(*step);
     record.set_name_index(*builder_.Intern(name));

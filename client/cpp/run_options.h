@@ -64,8 +64,8 @@ struct Scalar {
   double value;
 };
 
-// In all logging calls, a step that is left out is one past this process's last, beginning at
-// `resume_step` or 0, and a time that is left out is now.
+// A step that is left out is one past this process's last, beginning at `resume_step` or 0; for
+// LogCtc and LogPredictions it is that last step itself. A time that is left out is now.
 struct LogOptions {
   std::optional<int64_t> step;
   std::optional<int64_t> epoch;

@@ -55,7 +55,7 @@ class MethodTable {
   }
 
   template <typename Request>
-  void AddStream(std::string_view name, decltype(Method::open_stream) open) {
+  void AddStream(std::string_view name, decltype(Method::open_stream)&& open) {
     methods_.push_back(
         {.descriptor = Find(*Request::descriptor(), name), .open_stream = std::move(open)});
   }

@@ -14,7 +14,7 @@ namespace outfeed {
 // Joins the parts that one stream sends into batches. One thread at a time may call it.
 class BatchAssembler {
  public:
-  static constexpr int64_t kMaxHeldBytes = 512 << 20;
+  static constexpr int64_t kMaxHeldBytes = 256 << 20;
 
   // `held_bytes` is shared by all streams, and counts what they hold of unfinished batches.
   explicit BatchAssembler(std::atomic<int64_t>& held_bytes) : held_bytes_(held_bytes) {}

@@ -6,6 +6,7 @@
 #include "absl/hash/hash.h"
 #include "absl/random/random.h"
 #include "absl/strings/str_format.h"
+#include "absl/synchronization/notification.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -58,6 +59,10 @@ UnaryIngest::UnaryIngest(const IngestParts& parts)
 
 absl::Status UnaryIngest::Commit(WriterConnection& connection, v1::Batch batch,
                                  v1::IngestResponse& state) {
+  absl::Notification caught_up;
+  if (parts_.sealer.PauseIfBehind(connection.enrolment().shard(), [&] { caught_up.Notify(); })) {
+    caught_up.WaitForNotification();
+  }
   OUTFEED_ASSIGN_OR_RETURN(const PreparedBatch prepared, connection.Prepare(std::move(batch)));
   OUTFEED_RETURN_IF_ERROR(parts_.catalog.store().Insert(prepared.entries));
   parts_.sealer.NoteBatches(connection.enrolment().shard(), 1, prepared.bytes());

@@ -110,7 +110,7 @@ absl::StatusOr<Scalars> ReadScalars(const Scope& scope, const NameFilter& filter
                                     DerivedValues values) {
   OUTFEED_ASSIGN_OR_RETURN(auto snapshot,
                            ReadSnapshot<ScalarKind>(scope.parts().blobs, scope.run(), filter));
-  Scalars scalars{std::move(snapshot.series)};
+  Scalars scalars{std::move(snapshot.lease), std::move(snapshot.series)};
   OUTFEED_ASSIGN_OR_RETURN(
       const std::vector<Part> parts,
       ReadParts(scope.store(), scope.run(), snapshot.reached, EvaluationNames(filter)));

@@ -13,6 +13,7 @@ namespace outfeed {
 
 // The scalar series of a run: those that were logged, and those derived from evaluations.
 struct Scalars {
+  ExpansionLease lease;
   // In the order in which the names were first logged.
   std::vector<Series<ScalarKind>> series;
   // The chosen evaluation records behind them that wait to be decoded.

@@ -36,7 +36,7 @@ std::vector<Group> MakeGroups(std::span<const storage::Member* const> members) {
   });
 
   std::vector<Group> groups;
-  absl::flat_hash_map<std::string, size_t> launches;
+  absl::flat_hash_map<std::pair<std::string_view, uint32_t>, size_t> launches;
   for (const size_t index : by_start) {
     const storage::Member& member = *members[index];
     const v1::Writer& writer = member.writer();
@@ -44,7 +44,8 @@ std::vector<Group> MakeGroups(std::span<const storage::Member* const> members) {
 
     size_t chosen = groups.size();
     if (!writer.launch_id().empty()) {
-      chosen = launches.try_emplace(LaunchName(writer), chosen).first->second;
+      chosen =
+          launches.try_emplace({writer.launch_id(), writer.restart_count()}, chosen).first->second;
     } else if (!groups.empty() && !groups.back().ranks.contains(writer.rank()) &&
                groups.back().founder->world_size() == writer.world_size()) {
       chosen = groups.size() - 1;
@@ -104,12 +105,15 @@ AttemptGrouping GroupIntoAttempts(std::span<const storage::Member* const> member
 
   AttemptGrouping grouping{.attempt_of = std::vector(members.size(), WriterInfo::kNoAttempt)};
   absl::flat_hash_map<std::string_view, size_t> attempt_of_rank;
+  absl::flat_hash_set<std::string> ids;
   for (const Group& group : groups) {
     for (const size_t index : group.members) {
       grouping.attempt_of[index] = grouping.attempts.size();
       attempt_of_rank[members[index]->writer().id()] = grouping.attempts.size();
     }
-    grouping.attempts.push_back(Describe(group));
+    AttemptInfo& attempt = grouping.attempts.emplace_back(Describe(group));
+    // Restart 1 of the launch "a" and the launch "a.1" are two attempts.
+    while (!ids.insert(attempt.id).second) attempt.id += '+';
   }
   for (size_t i = 0; i < members.size(); ++i) {
     if (members[i]->writer().kind() != v1::WRITER_KIND_CHILD) continue;

@@ -20,7 +20,7 @@ using Json = nlohmann::ordered_json;
 using storage::ConfigEntry;
 using storage::ConfigRecord;
 
-// Writing JSON recurses, and ordered_json finds a key by walking its object.
+// Writing JSON recurses, and parsing it walks a container for each key or object added to it.
 constexpr int kMaxDepth = 64;
 constexpr int kMaxKeys = 20'000;
 
@@ -29,13 +29,14 @@ absl::StatusOr<Json> Parse(std::string_view text) {
   bool too_deep = false;
   const auto watch = [&](int depth, Json::parse_event_t event, Json&) {
     too_deep |= depth > kMaxDepth;
-    keys += event == Json::parse_event_t::key ? 1 : 0;
+    keys += event == Json::parse_event_t::key || event == Json::parse_event_t::object_start ? 1 : 0;
     return !too_deep && keys <= kMaxKeys;
   };
   Json json = Json::parse(text, watch, /*allow_exceptions=*/false);
   if (too_deep || keys > kMaxKeys) {
     return absl::InvalidArgumentError(absl::StrCat("the config is past the limit of ", kMaxKeys,
-                                                   " keys or of ", kMaxDepth, " levels"));
+                                                   " keys and objects, or of ", kMaxDepth,
+                                                   " levels"));
   }
   if (json.is_discarded()) {
     return absl::InvalidArgumentError(absl::StrCat("the config is not JSON: ", Quoted(text)));

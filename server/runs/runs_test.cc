@@ -104,6 +104,11 @@ TEST_F(RunsTest, RestartCountOutranksStartTime) {
                           "a b | c | d");
 }
 
+TEST_F(RunsTest, LaunchNamedLikeAnothersRestartIsAnAttemptOfItsOwn) {
+  ExpectInAnyArrivalOrder({{"a", 1, 0, 1, "77", 1}, {"b", 2, 0, 1, "77.1", 0}}, "a | b");
+  EXPECT_EQ(catalog_.View("p/1")->attempts[1].id, "77.1+");
+}
+
 TEST_F(RunsTest, RestartOnAClockThatIsBehindIsStillLater) {
   ExpectInAnyArrivalOrder({{"a", 10}, {.id = "b", .start_s = 20, .skew_s = -3600}}, "a | b");
 }
@@ -209,6 +214,8 @@ TEST_F(RunsTest, BadConfigIsRefusedByCause) {
   const std::pair<std::string, std::string> cases[] = {
       {"{", "not JSON"},
       {"[1]", "not array"},
+      {"{\"a\":[" + absl::StrJoin(std::vector<std::string>(30'000, "{}"), ",") + "]}",
+       "20000 keys"},
       {"{\"a\":" + std::string(100'000, '[') + std::string(100'000, ']') + "}", "64 levels"},
       {"{\"a\":\"" + std::string(kMaxConfigBytes, 'x') + "\"}", "limit of 1048576"}};
   for (const auto& [json, cause] : cases) {

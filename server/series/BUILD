@@ -71,8 +71,12 @@ cc_library(
 
 cc_library(
     name = "snapshot",
-    srcs = ["snapshot.cc"],
+    srcs = [
+        "expansion_lease.cc",
+        "snapshot.cc",
+    ],
     hdrs = [
+        "expansion_lease.h",
         "snapshot.h",
         "stream_reader.h",
     ],

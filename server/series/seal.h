@@ -17,7 +17,7 @@ namespace outfeed {
 // Tests shrink these, to grow tall trees from few points.
 struct SealOptions {
   // Of the journal, in one seal. It bounds the memory that a seal takes.
-  size_t max_journal_bytes = 8 << 20;
+  size_t max_journal_bytes = 4 << 20;
   size_t max_chunk_points = 4096;
   size_t max_chunk_tensors = 32;
   size_t fanout = 8;

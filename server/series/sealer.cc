@@ -17,8 +17,8 @@ namespace {
 constexpr absl::Duration kMaxJournalAge = absl::Seconds(10);
 // Reading a batch back costs about as much as reading this many more bytes of one.
 constexpr size_t kBatchWeight = 1 << 10;
-constexpr size_t kWeightToSeal = 4 << 20;
-constexpr size_t kWeightToPause = 24 << 20;
+constexpr size_t kWeightToSeal = 2 << 20;
+constexpr size_t kWeightToPause = 12 << 20;
 constexpr size_t kEverything = std::numeric_limits<size_t>::max();
 
 }  // namespace

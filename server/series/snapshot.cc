@@ -15,6 +15,9 @@
 namespace outfeed {
 namespace {
 
+// A point takes 9 bytes in the journal, and 48 in a vector that may be half empty.
+constexpr size_t kExpansion = 10;
+
 template <typename Kind>
 class SnapshotReader {
  public:
@@ -47,6 +50,9 @@ class SnapshotReader {
         OUTFEED_RETURN_IF_ERROR(AddSegment(shard, partition, segment));
       }
     }
+    size_t journal_bytes = 0;
+    for (const auto& [slot, number, bytes] : journal) journal_bytes += bytes.size();
+    snapshot_.lease.Grow(journal_bytes * kExpansion);
     FreshStreams<Kind> fresh;
     v1::Batch batch;
     for (auto& [slot, number, bytes] : journal) {
@@ -95,6 +101,9 @@ class SnapshotReader {
     const auto [series, new_name] = series_index_.try_emplace(name, snapshot_.series.size());
     if (new_name) snapshot_.series.push_back({std::string(name)});
     auto& streams = snapshot_.series[series->second].streams;
+    // Most series have one writer, and need no entry in the index.
+    if (streams.empty()) streams.push_back({.writer = writer, .first = first});
+    if (streams[0].writer == writer) return streams[0];
     const auto [stream, is_new] =
         stream_index_.try_emplace({series->second, writer}, streams.size());
     if (is_new) streams.push_back({.writer = writer, .first = first});

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "server/runs/run_view.h"
 #include "server/series/blobs.h"
+#include "server/series/expansion_lease.h"
 #include "server/series/journal.h"
 #include "server/series/segment.h"
 
@@ -62,6 +63,8 @@ struct NameFilter {
 // points into the RunView that it was read for.
 template <typename Kind>
 struct Snapshot {
+  // A thread may hold only one snapshot at a time.
+  ExpansionLease lease;
   // In the order in which the names were first logged.
   std::vector<Series<Kind>> series;
   // The batches that it holds.

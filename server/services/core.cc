@@ -26,13 +26,13 @@ class RunningCore : public Core {
  public:
   RunningCore(Store& store, const ctc::DecodeService& decoder, Clock clock, int cores)
       : catalog_(store, std::move(clock)),
-        blobs_(store, 48 * kMiB),
+        blobs_(store, 32 * kMiB),
         sealer_(blobs_, std::max(2, cores / 4)),
         decode_pool_({"decode", cores, 256 * kMiB, /*niceness=*/10}),
         evaluator_(store, decoder, decode_pool_),
         watch_(store),
         writer_pool_({"writers", 16}),
-        committer_(store, 16 * kMiB),
+        committer_(store, 8 * kMiB),
         batch_pool_({"batches", cores + 2}),
         write_pool_({"write", 16, 128 * kMiB}),
         query_pool_({"query", cores + 2, 64 * kMiB, /*niceness=*/5}),

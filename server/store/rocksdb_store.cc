@@ -69,7 +69,7 @@ rocksdb::Options DatabaseOptions() {
   // Preallocation would make a small store take tens of megabytes.
   options.allow_fallocate = false;
   options.max_open_files = 256;
-  options.write_buffer_size = 32 << 20;
+  options.write_buffer_size = 24 << 20;
   options.max_write_buffer_number = 3;
   options.target_file_size_base = 32 << 20;
   // What stays is compressed already, and the journal does not stay.
@@ -153,6 +153,8 @@ class RocksDbStore : public Store {
     rocksdb::Slice bound;
     rocksdb::ReadOptions options;
     options.iterate_upper_bound = &bound;
+    // Most of what is scanned is the journal, which is read once and deleted.
+    options.fill_cache = false;
     std::unique_ptr<rocksdb::Iterator> it;
     for (const KeyRange& range : ranges) {
       end = FullKey(partition, range.end);

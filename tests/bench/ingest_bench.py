@@ -42,17 +42,16 @@ def sustained(scratch):
         command = [ROOT / "bazel-bin/client/cpp/run_benchmark", "bench/sustained", "100", str(POINTS // 100)]
         done = subprocess.run(command, env={**os.environ, "OUTFEED_SERVER": server.address}, stdout=subprocess.PIPE)
         rate = POINTS / json.loads(done.stdout)["seconds"]
-        # The server pauses a writer whose journal is 24 MiB ahead of sealing, so the rate is sealing's too.
+        # The server pauses a writer whose journal is 12 MiB ahead of sealing, so the rate is sealing's too.
         assert sum(series.count for series in client.series("bench/sustained", pattern="train/*")) == POINTS
         memory = peak_mib(server)
         print(f"The floor, 10,000 points a synced value   {floor:13,.0f} points/s")
         print(f"Outfeed, C++ client, 100 series           {rate:13,.0f} points/s, {rate / floor:.0%} of the floor")
         print(f"  server's peak memory {memory:.0f} MiB")
-    for tracker in (client_bench.tensorboard_one_event, client_bench.mlflow_batches):
-        peer = client_bench.measure_apart(tracker, scratch, server)["rate"]
-        print(
-            f"{client_bench.TRACKERS[tracker][0]:41} {peer:13,.0f} points/s; Outfeed is {rate / peer:,.0f} times that"
-        )
+        peers = [client_bench.tensorboard_one_event, client_bench.mlflow_batches]
+        for tracker, peer in client_bench.measure(peers, scratch, server)[1].items():
+            label = client_bench.TRACKERS[tracker][0]
+            print(f"{label:41} {peer:13,.0f} points/s; Outfeed is {rate / peer:,.0f} times that")
 
 
 def tensors(scratch):

@@ -136,6 +136,17 @@ def test_a_raw_tensor_larger_than_a_message_goes_in_parts(server, client, run_na
     assert (stats.count, stats.max) == (elements.size, elements[-1])
 
 
+def test_batches_of_predictions_without_a_step_make_one_point(job, client, run_name):
+    job.log({"loss": 1}, step=5)
+    job.predictions(name="auc", scores=[0.1, 0.4], labels=[0, 0])
+    job.predictions(name="auc", scores=[0.35, 0.8], labels=[1, 1])
+    job.log({"loss": 1})
+    assert job.flush() == "OK"
+    auc = client.history(run_name, "auc")
+    assert (list(auc.steps), list(auc.values)) == ([5], [0.75])
+    assert list(client.history(run_name, "loss").steps) == [5, 6]
+
+
 def test_ctc_evaluations_and_predictions_become_series(job, server, client, run_name, as_file):
     frames = [[1, 0, 2, 1], [1, 1, 0, 2], [2, 2, 2, 2]]  # "ab" by its length of 3, "ab", and padding.
     emissions = np.eye(3, dtype="f4")[frames]
