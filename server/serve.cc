@@ -59,6 +59,10 @@ void PrepareProcess() {
   }
   // Buffers pass between many threads. With an arena each, every one would keep its own peak.
   mallopt(M_ARENA_MAX, 2);
+  // Every batch and query frees megabytes that the next one needs, and faulting them in again is
+  // dear.
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TOP_PAD, 32 << 20);
 }
 
 }  // namespace

@@ -49,9 +49,8 @@ class RunningFace : public HttpFace {
     OUTFEED_RETURN_IF_ERROR(CheckBindable(address, "--http"));
     Configure(address.IsLoopback());
     Route(methods, std::move(readiness));
-    port_ = address.port;
-    if (address.port == 0 ? (port_ = server_.bind_to_any_port(address.host)) < 0
-                          : !server_.bind_to_port(address.host, address.port)) {
+    port_ = address.port == 0 ? server_.bind_to_any_port(address.host) : address.port;
+    if (port_ < 0 || (address.port != 0 && !server_.bind_to_port(address.host, port_))) {
       return absl::UnavailableError(absl::StrCat("HTTP cannot listen on ", address.ToString()));
     }
     thread_ = std::thread([this] { server_.listen_after_bind(); });

@@ -14,7 +14,7 @@ absl::StatusOr<std::optional<std::string>> BatchAssembler::Add(v1::BatchPart& pa
     number_ = part.number();
     missing_ = total_bytes_ = part.total_bytes();
     reserved_ = kept ? total_bytes_ : 0;
-    if ((held_bytes_ += reserved_) > kMaxHeldBytes) {
+    if (held_bytes_.fetch_add(reserved_) + reserved_ > kMaxHeldBytes) {
       return absl::ResourceExhaustedError(absl::StrFormat(
           "the server is taking in its limit of %d bytes of large batches; try again shortly",
           kMaxHeldBytes));

@@ -27,10 +27,11 @@ Committer::~Committer() {
   thread_.join();
 }
 
-bool Committer::Submit(std::shared_ptr<Submitter> submitter, std::vector<Store::Entry> entries) {
+bool Committer::Submit(const std::shared_ptr<Submitter>& submitter,
+                       std::vector<Store::Entry> entries) {
   absl::MutexLock lock(mutex_);
   if (next_.submissions.empty()) wake_.Signal();
-  ++next_.submissions[std::move(submitter)];
+  ++next_.submissions[submitter];
   next_.bytes += kSubmissionBytes;
   for (Store::Entry& entry : entries) {
     next_.bytes += entry.value.size();

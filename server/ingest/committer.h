@@ -31,7 +31,7 @@ class Committer {
 
   // Always takes the entries, which may be none. Returns false if the queue is now full; the
   // submitter must then hold its sender back until it is told of this submission.
-  bool Submit(std::shared_ptr<Submitter> submitter, std::vector<Store::Entry> entries);
+  bool Submit(const std::shared_ptr<Submitter>& submitter, std::vector<Store::Entry> entries);
 
   // Returns once every submitter has been told of all that it submitted.
   void WaitUntilIdle();

@@ -128,7 +128,7 @@ class World {
   // Checks one randomly chosen query.
   void CheckOne() {
     const std::vector<std::string> names = model_.Names(false);
-    const std::string name = names[Between(0, names.size() - 1)];
+    const std::string& name = names[Between(0, names.size() - 1)];
     const std::function<void()> checks[] = {[&] { CheckHistory(name); }, [&] { CheckChart(name); },
                                             [&] { CheckAverage(); },     [&] { CheckListing(); },
                                             [&] { CheckTensors(); },     [&] { CheckTail(); }};
@@ -291,7 +291,9 @@ class World {
 
   template <typename Request, typename Response>
   Response Ask(absl::Status (*query)(const QueryParts&, const Call&, const Request&, Response&),
-               Request request) {
+               const Request& given) {
+    Request request;
+    request.MergeFrom(given);
     if constexpr (requires { request.set_run(kRun); }) request.set_run(kRun);
     Response response;
     EXPECT_OK(query({catalog_, blobs_, areas_}, call_, request, response));

@@ -75,8 +75,8 @@ struct PlainModel {
 
   // In logging order.
   std::vector<const Entry*> Select(const std::string& name, const v1::Selection& s = {}) const {
-    std::vector<std::optional<int64_t>> hides_from;
-    for (size_t i = 0; i < attempts.size(); ++i) hides_from.push_back(HidesFrom(i, name));
+    std::vector<std::optional<int64_t>> hides_from(attempts.size());
+    for (size_t i = 0; i < attempts.size(); ++i) hides_from[i] = HidesFrom(i, name);
     std::vector<const Entry*> chosen;
     for (const Entry& e : entries) {
       const Writer& writer = writers[e.writer];

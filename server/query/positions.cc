@@ -24,7 +24,8 @@ std::optional<Positions> DecodePositions(const RunView& run, std::string_view by
     const uint64_t slots = in.Varint();
     if (!run.shards.contains(shard) || slots > kSlotsPerShard) return std::nullopt;
     for (size_t slot = 0; slot < slots; ++slot) {
-      if ((positions[shard][slot] = in.Varint()) >= kMaxBatchNumber) return std::nullopt;
+      positions[shard][slot] = in.Varint();
+      if (positions[shard][slot] >= kMaxBatchNumber) return std::nullopt;
     }
   }
   if (!in.ok()) return std::nullopt;

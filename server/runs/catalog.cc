@@ -94,7 +94,7 @@ absl::StatusOr<std::string> Catalog::FindOrCreate(std::string_view name, absl::T
     if (!stored.record.run_id().empty()) return stored.record.run_id();
 
     // The run first, so that a name never leads to nothing.
-    const std::string run_id = NewRunId();
+    std::string run_id = NewRunId();
     OUTFEED_RETURN_IF_ERROR(UpdateRun(store_, run_id, [&](RunRecord& run) {
       run.set_name(name);
       run.set_created_us(absl::ToUnixMicros(Now()));

@@ -19,7 +19,9 @@ class Router {
  public:
   Router(const v1::Batch& batch, absl::FunctionRef<bool(std::string_view)> wanted,
          FreshStreams<Kind>::mapped_type& streams)
-      : batch_(batch), wanted_(wanted), streams_(streams), targets_(batch.names_size()) {}
+      : batch_(batch), wanted_(wanted), streams_(streams), targets_(batch.names_size()) {
+    if (streams.empty()) streams.reserve(batch.names_size());
+  }
 
   // Null for a name that is not wanted.
   std::vector<typename Kind::Record>* To(uint32_t name_index, const Stamp& stamp, uint32_t place) {

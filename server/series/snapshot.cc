@@ -96,16 +96,25 @@ class SnapshotReader {
     return absl::OkStatus();
   }
 
+  size_t IndexOf(std::string_view name) {
+    // Segments mostly list the same names in the same order, which spares the hashing.
+    ++last_index_;
+    if (last_index_ < snapshot_.series.size() && snapshot_.series[last_index_].name == name) {
+      return last_index_;
+    }
+    const auto [found, is_new] = series_index_.try_emplace(name, snapshot_.series.size());
+    if (is_new) snapshot_.series.push_back({std::string(name)});
+    return last_index_ = found->second;
+  }
+
   RecordStream<Kind>& StreamOf(std::string_view name, const WriterInfo* writer,
                                const FirstRecord& first) {
-    const auto [series, new_name] = series_index_.try_emplace(name, snapshot_.series.size());
-    if (new_name) snapshot_.series.push_back({std::string(name)});
-    auto& streams = snapshot_.series[series->second].streams;
+    const size_t series = IndexOf(name);
+    auto& streams = snapshot_.series[series].streams;
     // Most series have one writer, and need no entry in the index.
     if (streams.empty()) streams.push_back({.writer = writer, .first = first});
     if (streams[0].writer == writer) return streams[0];
-    const auto [stream, is_new] =
-        stream_index_.try_emplace({series->second, writer}, streams.size());
+    const auto [stream, is_new] = stream_index_.try_emplace({series, writer}, streams.size());
     if (is_new) streams.push_back({.writer = writer, .first = first});
     return streams[stream->second];
   }
@@ -115,6 +124,7 @@ class SnapshotReader {
   const NameFilter& filter_;
   Snapshot<Kind> snapshot_;
   absl::flat_hash_map<std::string, size_t> series_index_;
+  size_t last_index_ = 0;
   absl::flat_hash_map<std::pair<size_t, const WriterInfo*>, size_t> stream_index_;
 };
 

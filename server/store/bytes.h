@@ -102,7 +102,7 @@ class ByteReader {
   T Fixed() {
     T number{};
     const std::string_view bytes = Bytes(sizeof(T));
-    if (ok_) std::memcpy(&number, bytes.data(), sizeof(T));
+    if (bytes.size() == sizeof(T)) std::memcpy(&number, bytes.data(), bytes.size());
     return number;
   }
 

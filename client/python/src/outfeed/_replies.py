@@ -78,7 +78,12 @@ def run_details(reply: Any) -> results.RunDetails:
 
 
 def series(entry: Any) -> results.Series:
-    return results.Series(entry.name, SERIES_KIND.name(entry.kind), entry.count, entry.first_step, entry.last_step)
+    # A run may list tens of thousands, and a frozen class's __init__ would take most of that time.
+    made = object.__new__(results.Series)
+    fields = vars(made)
+    fields["name"], fields["kind"], fields["count"] = entry.name, SERIES_KIND.name(entry.kind), entry.count
+    fields["first_step"], fields["last_step"] = entry.first_step, entry.last_step
+    return made
 
 
 def _array(values: Sequence[Any], dtype: Any) -> NDArray[Any]:
