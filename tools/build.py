@@ -8,7 +8,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 
-from tools import environment
+from tools import environment, web
 from tools.shell import CACHE, ROOT, StepError, call, say
 
 BIN = ROOT / "dist" / "bin"
@@ -29,6 +29,8 @@ def bazel(command: str, arguments: Sequence[str]) -> int:
     for name, tool in (("CC", "gcc"), ("AR", "ar"), ("LD", "ld"), ("NM", "nm"), ("STRIP", "strip")):
         variables[name] = str(toolchain.program(f"{_TRIPLE}-{tool}"))
     options = []
+    if command in ("build", "test", "run", "coverage"):
+        web.bundle()
     if command in ("build", "test", "run"):
         options.append(f"--disk_cache={CACHE / 'bazel'}")
         if not sys.stderr.isatty():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tools import build, clang_tidy, descriptors, environment
+from tools import build, clang_tidy, descriptors, environment, web
 from tools.python import python
 from tools.shell import call, say, source_files
 
@@ -46,6 +46,8 @@ def _checks(paths: Sequence[str], fix: bool, tidy: bool) -> Iterator[tuple[str, 
     yield "ruff format", passes([ruff, "format", "--quiet", *([] if fix else ["--diff"])], scripts)
     sources = [name for name in scripts if not _is_test(name)]
     yield "mypy", not sources or python(["-m", "mypy", *sources]) == 0
+
+    yield from web.checks(files("*.ts", "*.tsx", "server/web/*.css", "server/web/*.html", "server/web/*.js"), fix)
 
     yield "shellcheck", passes([linters.program("shellcheck")], files("*.sh", ".ci/run"))
 

@@ -1,0 +1,2 @@
+// esbuild gathers imported style sheets into app.css.
+declare module "*.css";

@@ -1,0 +1,84 @@
+"""The dashboard's toolchain: installs its npm packages, bundles it for Bazel, and lints it."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from tools import environment
+from tools.shell import CACHE, ROOT, call, quiet_step
+
+FOLDER = ROOT / "server" / "web"
+_GENERATED = FOLDER / "generated"
+_PROGRAMS = FOLDER / "node_modules" / ".bin"
+_MANIFESTS = (FOLDER / "package.json", FOLDER / "package-lock.json")
+
+
+def _digest(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in sorted(files):
+        if file.is_file():
+            digest.update(f"{file.relative_to(ROOT)}\0".encode() + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()[:16]
+
+
+def _install() -> dict[str, str]:
+    """Links node_modules to a copy that all checkouts share, and returns the variables to run its programs with."""
+    node = environment.ensure("web")
+    shared = CACHE / "npm" / _digest(_MANIFESTS)
+    shared.mkdir(parents=True, exist_ok=True)
+    with (shared / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (shared / ".complete").exists():
+            for manifest in _MANIFESTS:
+                shutil.copy(manifest, shared)
+            flags = ["--prefix", str(shared), "--include=dev", "--ignore-scripts", "--no-audit", "--no-update-notifier"]
+            quiet_step(
+                "Installing the dashboard's npm packages (once)", [node.program("npm"), "ci", *flags], node.variables()
+            )
+            (shared / ".complete").touch()
+        link = FOLDER / "node_modules"
+        if link.resolve() != shared / "node_modules":
+            if link.is_symlink():
+                link.unlink()
+            shutil.rmtree(link, ignore_errors=True)  # What `npm install` left.
+            link.symlink_to(shared / "node_modules")
+    return node.variables()
+
+
+def _step(name: str, what: str, inputs: Iterable[Path], command: Sequence[str | Path]) -> None:
+    """Runs the command unless it last ran on these very inputs."""
+    stamp, digest = _GENERATED / f"{name}.stamp", _digest([*_MANIFESTS, *inputs])
+    if not stamp.exists() or stamp.read_text(encoding="utf-8") != digest:
+        stamp.unlink(missing_ok=True)
+        quiet_step(what, command, _install())
+        stamp.write_text(digest, encoding="utf-8")
+
+
+def bundle() -> None:
+    """Brings generated/bundle.cc up to date."""
+    _GENERATED.mkdir(exist_ok=True)
+    template, script = FOLDER / "buf.gen.yaml", FOLDER / "bundle.ts"
+    api = [template, *(ROOT / "proto").rglob("*.proto")]
+    buf = environment.ensure("build").program("buf")
+    with (_GENERATED / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _step("api", "Generating the dashboard's API types", api, [buf, "generate", "--template", template, "proto"])
+        sources = [*api, script, FOLDER / "tsconfig.json", *(FOLDER / "src").rglob("*")]
+        _step("bundle", "Bundling the dashboard", sources, ["node", script])
+
+
+def checks(files: Sequence[str], fix: bool) -> Iterator[tuple[str, bool]]:
+    """Lints these files of the dashboard, and yields the name of each check and whether it passed."""
+    if not files:
+        return
+    bundle()
+    variables = _install()
+    mode = "--write" if fix else "--check"
+    yield "prettier", call([_PROGRAMS / "prettier", mode, "--log-level=warn", *files], variables) == 0
+    if scripts := [name for name in files if name.endswith((".ts", ".tsx"))]:
+        yield "tsc", call([_PROGRAMS / "tsc", "--project", FOLDER], variables) == 0
+        yield "eslint", call([_PROGRAMS / "eslint", *(["--fix"] if fix else []), *scripts], variables) == 0
