@@ -1,16 +1,29 @@
 package(default_visibility = ["//server:__subpackages__"])
 
 cc_library(
+    name = "grant",
+    srcs = ["grant.cc"],
+    hdrs = ["grant.h"],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
     name = "call",
     hdrs = ["call.h"],
-    deps = ["@conda//:absl"],
+    deps = [
+        ":grant",
+        "@conda//:absl",
+    ],
 )
 
 cc_library(
     name = "work_pool",
     srcs = ["work_pool.cc"],
     hdrs = ["work_pool.h"],
-    deps = ["@conda//:absl"],
+    deps = [
+        "//server/metrics",
+        "@conda//:absl",
+    ],
 )
 
 cc_library(
@@ -21,6 +34,7 @@ cc_library(
     ],
     deps = [
         ":call",
+        ":grant",
         ":work_pool",
         "@conda//:absl",
         "@conda//:protobuf",

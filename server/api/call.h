@@ -2,8 +2,11 @@
 #define OUTFEED_SERVER_API_CALL_H_
 
 #include <atomic>
+#include <memory>
+#include <utility>
 
 #include "absl/status/status.h"
+#include "server/api/grant.h"
 
 namespace outfeed {
 
@@ -11,6 +14,12 @@ namespace outfeed {
 // Any thread may use it.
 class Call {
  public:
+  // For the server's own work.
+  Call() = default;
+  explicit Call(std::shared_ptr<const Grant> grant) : grant_(std::move(grant)) {}
+
+  const Grant& grant() const { return grant_ == nullptr ? Grant::Everything() : *grant_; }
+
   // Whether the caller has gone or its deadline has passed. Cheap enough for an inner loop.
   bool cancelled() const { return cancelled_.load(std::memory_order_relaxed); }
   void Cancel() { cancelled_.store(true, std::memory_order_relaxed); }
@@ -20,6 +29,7 @@ class Call {
   }
 
  private:
+  const std::shared_ptr<const Grant> grant_ = nullptr;
   std::atomic<bool> cancelled_ = false;
 };
 

@@ -6,11 +6,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <latch>
 #include <memory>
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "server/metrics/metrics.h"
 
 namespace outfeed {
 namespace {
@@ -20,7 +22,26 @@ constexpr size_t kTaskOverheadBytes = 16 << 10;
 
 }  // namespace
 
-WorkPool::WorkPool(Options options) : options_(std::move(options)) {
+struct WorkPool::Meters {
+  explicit Meters(metrics::Labels pool)
+      : threads("outfeed_pool_threads", "Threads of a pool.", pool),
+        waiting("outfeed_pool_queued_tasks", "Tasks that wait for a thread.", pool),
+        waiting_bytes("outfeed_pool_queued_bytes", "Bytes that count against a queue's limit.",
+                      pool),
+        busy("outfeed_pool_busy_seconds_total", "Time that threads spent on tasks.", pool),
+        refused("outfeed_pool_refused_tasks_total", "Tasks refused by a full queue.", pool) {}
+
+  metrics::Gauge threads;
+  metrics::Gauge waiting;
+  metrics::Gauge waiting_bytes;
+  metrics::Counter busy;
+  metrics::Counter refused;
+};
+
+WorkPool::WorkPool(Options options)
+    : options_(std::move(options)),
+      meters_(std::make_unique<Meters>(metrics::Labels{{"pool", options_.name}})) {
+  meters_->threads.Set(options_.threads);
   for (int i = 0; i < options_.threads; ++i) threads_.emplace_back([this] { Work(); });
 }
 
@@ -38,6 +59,7 @@ absl::Status WorkPool::TrySubmit(size_t bytes, absl::AnyInvocable<void() &&> tas
   {
     absl::MutexLock lock(mutex_);
     if (queued_bytes_ > 0 && queued_bytes_ + bytes > options_.max_queued_bytes) {
+      meters_->refused.Add();
       return absl::ResourceExhaustedError(
           absl::StrFormat("the server's %s queue is full (its limit is %d bytes); try again later",
                           options_.name, options_.max_queued_bytes));
@@ -45,6 +67,8 @@ absl::Status WorkPool::TrySubmit(size_t bytes, absl::AnyInvocable<void() &&> tas
     queued_bytes_ += bytes;
     ++unfinished_;
     queue_.push_back({bytes, std::move(task)});
+    meters_->waiting.Set(queue_.size());
+    meters_->waiting_bytes.Set(queued_bytes_);
   }
   wake_.Signal();
   return absl::OkStatus();
@@ -55,6 +79,7 @@ void WorkPool::Submit(absl::AnyInvocable<void() &&> task) {
     absl::MutexLock lock(mutex_);
     ++unfinished_;
     queue_.push_back({0, std::move(task)});
+    meters_->waiting.Set(queue_.size());
   }
   wake_.Signal();
 }
@@ -103,8 +128,13 @@ void WorkPool::Work() {
       task = std::move(queue_.front());
       queue_.pop_front();
       queued_bytes_ -= task.bytes;
+      meters_->waiting.Set(queue_.size());
+      meters_->waiting_bytes.Set(queued_bytes_);
     }
+    const auto start = std::chrono::steady_clock::now();
     std::exchange(task.run, nullptr)();
+    meters_->busy.Add(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     absl::MutexLock lock(mutex_);
     --unfinished_;
   }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <deque>
 #include <limits>
+#include <memory>
 #include <string>
 #include <thread>
 #include <vector>
@@ -20,7 +21,7 @@ namespace outfeed {
 class WorkPool {
  public:
   struct Options {
-    // For thread names and errors: "decode".
+    // For thread names, metrics and errors: "decode".
     std::string name;
     int threads = 1;
     size_t max_queued_bytes = std::numeric_limits<size_t>::max();
@@ -55,9 +56,12 @@ class WorkPool {
     absl::AnyInvocable<void() &&> run;
   };
 
+  struct Meters;
+
   void Work();
 
   const Options options_;
+  const std::unique_ptr<const Meters> meters_;
   absl::Mutex mutex_;
   absl::CondVar wake_;
   std::deque<Task> queue_ ABSL_GUARDED_BY(mutex_);
