@@ -98,11 +98,13 @@ void AddUnary(std::string_view name,
               absl::Status (ctc::DecodeService::*method)(const Request&, Response&,
                                                          const ctc::WorkContext&) const,
               const ctc::DecodeService& service, WorkPool& pool, MethodTable& table) {
-  table.AddUnary<Request, Response>(
-      name, pool,
-      [service, method, &pool](const Call& call, const Request& request, Response& response) {
-        return (service.*method)(request, response, ContextOf(call, pool));
-      });
+  table
+      .AddUnary<Request, Response>(
+          name, pool,
+          [service, method, &pool](const Call& call, const Request& request, Response& response) {
+            return (service.*method)(request, response, ContextOf(call, pool));
+          })
+      .OnOwnProjects(Role::kRead);
 }
 
 }  // namespace
@@ -112,18 +114,23 @@ void AddDecodeMethods(const ctc::DecodeService& service, WorkPool& pool, MethodT
   AddUnary("DecodeBatch", &ctc::DecodeService::DecodeBatch, service, pool, table);
   AddUnary("Score", &ctc::DecodeService::Score, service, pool, table);
   AddUnary("Align", &ctc::DecodeService::Align, service, pool, table);
-  table.AddUnary<v1::ListModelsRequest, v1::ListModelsResponse>(
-      "ListModels", pool,
-      [service](const Call&, const v1::ListModelsRequest&, v1::ListModelsResponse& response) {
-        service.ListModels(response);
-        return absl::OkStatus();
-      });
-  table.AddStream<v1::DecodeStreamRequest>(
-      "DecodeStream",
-      [service, &pool, open_count = std::make_shared<std::atomic<int>>(0)](
-          std::shared_ptr<Stream> stream) -> std::shared_ptr<StreamHandler> {
-        return std::make_shared<DecodeStreamHandler>(service, pool, std::move(stream), open_count);
-      });
+  table
+      .AddUnary<v1::ListModelsRequest, v1::ListModelsResponse>(
+          "ListModels", pool,
+          [service](const Call&, const v1::ListModelsRequest&, v1::ListModelsResponse& response) {
+            service.ListModels(response);
+            return absl::OkStatus();
+          })
+      .OnOwnProjects(Role::kRead);
+  table
+      .AddStream<v1::DecodeStreamRequest>(
+          "DecodeStream",
+          [service, &pool, open_count = std::make_shared<std::atomic<int>>(0)](
+              std::shared_ptr<Stream> stream) -> std::shared_ptr<StreamHandler> {
+            return std::make_shared<DecodeStreamHandler>(service, pool, std::move(stream),
+                                                         open_count);
+          })
+      .OnOwnProjects(Role::kRead);
 }
 
 }  // namespace outfeed

@@ -8,18 +8,27 @@
 namespace outfeed {
 
 void AddIngestMethods(StreamParts& parts, WorkPool& unary_pool, MethodTable& table) {
-  table.AddStream<v1::IngestRequest>("Ingest", [&parts](std::shared_ptr<Stream> stream) {
-    return StartIngestSession(parts, std::move(stream));
-  });
+  table
+      .AddStream<v1::IngestRequest>("Ingest",
+                                    [&parts](std::shared_ptr<Stream> stream) {
+                                      return StartIngestSession(parts, std::move(stream));
+                                    })
+      .OnOwnProjects(Role::kWrite);
   const auto unary = std::make_shared<UnaryIngest>(parts.ingest);
-  table.AddUnary<v1::WriteRequest, v1::WriteResponse>(
-      "Write", unary_pool, [unary](const Call&, const auto& request, auto& response) {
-        return unary->Write(request, response);
-      });
-  table.AddUnary<v1::LogRequest, v1::LogResponse>(
-      "Log", unary_pool, [unary](const Call&, const auto& request, auto& response) {
-        return unary->Log(request, response);
-      });
+  table
+      .AddUnary<v1::WriteRequest, v1::WriteResponse>(
+          "Write", unary_pool,
+          [unary](const Call&, const auto& request, auto& response) {
+            return unary->Write(request, response);
+          })
+      .OnRuns(Role::kWrite, {"hello.writer.run"});
+  table
+      .AddUnary<v1::LogRequest, v1::LogResponse>(
+          "Log", unary_pool,
+          [unary](const Call&, const auto& request, auto& response) {
+            return unary->Log(request, response);
+          })
+      .OnRuns(Role::kWrite);
 }
 
 }  // namespace outfeed

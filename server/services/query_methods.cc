@@ -14,10 +14,10 @@ constexpr absl::Duration kShortestPause = absl::Milliseconds(10);
 constexpr absl::Duration kLongestPause = absl::Milliseconds(200);
 
 template <typename Request, typename Response>
-void Add(std::string_view name,
-         absl::Status (*query)(const QueryParts&, const Call&, const Request&, Response&),
-         const QueryParts& parts, WorkPool& pool, MethodTable& table) {
-  table.AddUnary<Request, Response>(
+Method& Add(std::string_view name,
+            absl::Status (*query)(const QueryParts&, const Call&, const Request&, Response&),
+            const QueryParts& parts, WorkPool& pool, MethodTable& table) {
+  return table.AddUnary<Request, Response>(
       name, pool, [query, parts](const Call& call, const Request& request, Response& response) {
         return RetryIfAborted(response, [&] { return query(parts, call, request, response); });
       });
@@ -50,20 +50,22 @@ absl::Status WaitingTail(const QueryParts& parts, const Call& call, v1::TailRequ
 
 void AddQueryMethods(const QueryParts& parts, WorkPool& pool, WorkPool& tail_pool,
                      const std::atomic<bool>& closing, MethodTable& table) {
-  Add("ListSeries", ListSeries, parts, pool, table);
-  Add("GetHistory", GetHistory, parts, pool, table);
-  Add("GetAverage", GetAverage, parts, pool, table);
-  Add("ClearAverage", ClearAverage, parts, pool, table);
-  Add("GetCharts", GetCharts, parts, pool, table);
-  Add("GetTensorStats", GetTensorStats, parts, pool, table);
-  Add("GetTensorCharts", GetTensorCharts, parts, pool, table);
-  Add("GetCtcExamples", GetCtcExamples, parts, pool, table);
-  table.AddUnary<v1::TailRequest, v1::TailResponse>(
-      "Tail", tail_pool,
-      [parts, &tail_pool, &closing](const Call& call, const auto& request, auto& response) {
-        return WaitingTail(parts, call, request, response,
-                           [&] { return closing || tail_pool.has_backlog(); });
-      });
+  Add("ListSeries", ListSeries, parts, pool, table).OnRuns(Role::kRead);
+  Add("GetHistory", GetHistory, parts, pool, table).OnRuns(Role::kRead);
+  Add("GetAverage", GetAverage, parts, pool, table).OnRuns(Role::kRead);
+  Add("ClearAverage", ClearAverage, parts, pool, table).OnRuns(Role::kWrite);
+  Add("GetCharts", GetCharts, parts, pool, table).OnRuns(Role::kRead, {"runs"});
+  Add("GetTensorStats", GetTensorStats, parts, pool, table).OnRuns(Role::kRead);
+  Add("GetTensorCharts", GetTensorCharts, parts, pool, table).OnRuns(Role::kRead);
+  Add("GetCtcExamples", GetCtcExamples, parts, pool, table).OnRuns(Role::kRead);
+  table
+      .AddUnary<v1::TailRequest, v1::TailResponse>(
+          "Tail", tail_pool,
+          [parts, &tail_pool, &closing](const Call& call, const auto& request, auto& response) {
+            return WaitingTail(parts, call, request, response,
+                               [&] { return closing || tail_pool.has_backlog(); });
+          })
+      .OnRuns(Role::kRead);
 }
 
 }  // namespace outfeed

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "outfeed/v1/run.pb.h"
@@ -67,14 +69,34 @@ absl::StatusOr<std::optional<v1::Run>> DescribeIfMatching(Catalog& catalog,
   return Describe(*view, status, config);
 }
 
+// It reads only the projects that `grant` covers, so not even a page token tells of another.
+absl::StatusOr<std::vector<Catalog::Entry>> ListCovered(Catalog& catalog, const Grant& grant,
+                                                        const v1::ListRunsRequest& request,
+                                                        size_t limit) {
+  if (!request.project().empty()) {
+    OUTFEED_RETURN_IF_ERROR(grant.CheckCovers(request.project()));
+    return catalog.List(request.project() + "/", request.page_token(), limit);
+  }
+  if (grant.covers_all_projects()) return catalog.List("", request.page_token(), limit);
+  std::set<std::string> prefixes;
+  for (const std::string& project : grant.projects) prefixes.insert(project + "/");
+  std::vector<Catalog::Entry> entries;
+  for (const std::string& prefix : prefixes) {
+    if (entries.size() == limit) break;
+    OUTFEED_ASSIGN_OR_RETURN(const auto more,
+                             catalog.List(prefix, request.page_token(), limit - entries.size()));
+    entries.insert(entries.end(), more.begin(), more.end());
+  }
+  return entries;
+}
+
 absl::Status ListRuns(Catalog& catalog, const Call& call, const v1::ListRunsRequest& request,
                       v1::ListRunsResponse& response) {
   OUTFEED_RETURN_IF_ERROR(CheckPattern(request.name_pattern()));
   const size_t size =
       request.page_size() == 0 ? kMaxPageSize : std::min(request.page_size(), kMaxPageSize);
-  const std::string prefix = request.project().empty() ? "" : request.project() + "/";
   OUTFEED_ASSIGN_OR_RETURN(const auto entries,
-                           catalog.List(prefix, request.page_token(), size + 1));
+                           ListCovered(catalog, call.grant(), request, size + 1));
   size_t bytes = 0;
   for (size_t i = 0; i < entries.size(); ++i) {
     if (i == size || bytes > kPageBytes) {
@@ -133,27 +155,41 @@ absl::Status DeleteRun(Catalog& catalog, RunWatch& watch, Sealer& sealer, const 
 void AddRunMethods(const QueryParts& parts, RunWatch& watch, Sealer& sealer, WorkPool& read_pool,
                    WorkPool& write_pool, MethodTable& table) {
   Catalog& catalog = parts.catalog;
-  table.AddUnary<v1::ListRunsRequest, v1::ListRunsResponse>(
-      "ListRuns", read_pool, [&catalog](const Call& call, const auto& request, auto& response) {
-        return ListRuns(catalog, call, request, response);
-      });
-  table.AddUnary<v1::GetRunRequest, v1::GetRunResponse>(
-      "GetRun", read_pool, [parts](const Call& call, const auto& request, auto& response) {
-        return RetryIfAborted(response, [&] { return GetRun(parts, call, request, response); });
-      });
-  table.AddUnary<v1::StopRunRequest, v1::StopRunResponse>(
-      "StopRun", write_pool, [&catalog, &watch](const Call&, const auto& request, auto&) {
-        return StopRun(catalog, watch, request);
-      });
-  table.AddUnary<v1::RenameRunRequest, v1::RenameRunResponse>(
-      "RenameRun", write_pool, [&catalog](const Call&, const auto& request, auto&) {
-        return catalog.Rename(request.run(), request.new_name());
-      });
-  table.AddUnary<v1::DeleteRunRequest, v1::DeleteRunResponse>(
-      "DeleteRun", write_pool,
-      [&catalog, &watch, &sealer](const Call&, const auto& request, auto&) {
-        return DeleteRun(catalog, watch, sealer, request.run());
-      });
+  table
+      .AddUnary<v1::ListRunsRequest, v1::ListRunsResponse>(
+          "ListRuns", read_pool,
+          [&catalog](const Call& call, const auto& request, auto& response) {
+            return ListRuns(catalog, call, request, response);
+          })
+      .OnOwnProjects(Role::kRead);
+  table
+      .AddUnary<v1::GetRunRequest, v1::GetRunResponse>(
+          "GetRun", read_pool,
+          [parts](const Call& call, const auto& request, auto& response) {
+            return RetryIfAborted(response, [&] { return GetRun(parts, call, request, response); });
+          })
+      .OnRuns(Role::kRead);
+  table
+      .AddUnary<v1::StopRunRequest, v1::StopRunResponse>(
+          "StopRun", write_pool,
+          [&catalog, &watch](const Call&, const auto& request, auto&) {
+            return StopRun(catalog, watch, request);
+          })
+      .OnRuns(Role::kWrite);
+  table
+      .AddUnary<v1::RenameRunRequest, v1::RenameRunResponse>(
+          "RenameRun", write_pool,
+          [&catalog](const Call&, const auto& request, auto&) {
+            return catalog.Rename(request.run(), request.new_name());
+          })
+      .OnRuns(Role::kWrite, {"run", "new_name"});
+  table
+      .AddUnary<v1::DeleteRunRequest, v1::DeleteRunResponse>(
+          "DeleteRun", write_pool,
+          [&catalog, &watch, &sealer](const Call&, const auto& request, auto&) {
+            return DeleteRun(catalog, watch, sealer, request.run());
+          })
+      .OnRuns(Role::kAdmin);
 }
 
 }  // namespace outfeed
