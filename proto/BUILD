@@ -51,6 +51,14 @@ cc_proto(
     ],
 )
 
+cc_proto(
+    name = "watchdog",
+    deps = [
+        ":tensor",
+        ":writer",
+    ],
+)
+
 # Between the messages and the types of //tensor, for the server and the C++ client alike.
 cc_library(
     name = "tensor_conversion",
