@@ -27,6 +27,7 @@ _ON_OLDEST = (
     "client/python/tests/test_training_loop.py",
     "tests/e2e/test_client_queries.py",
 )
+_ON_NEWEST = ("client/python/tests/test_logging.py", "tests/e2e/test_client_processes.py", "-k", "not data_loader")
 
 
 def _outcomes(report: Path) -> Counter[str]:
@@ -78,6 +79,7 @@ def run_tests(frameworks: bool, soak: bool) -> int:
         scratch = Path(folder)
         counts = _cpp_tests(scratch) + _python_tests(scratch, "the Python and end-to-end tests", "python")
         counts += _python_tests(scratch, "the Python client on the oldest libraries it supports", "oldest", _ON_OLDEST)
+        counts += _python_tests(scratch, "the Python client on the newest Python", "newest", _ON_NEWEST)
         if frameworks:
             for environment, paths in _FRAMEWORKS.items():
                 counts += _python_tests(scratch, f"the tests of heavy frameworks ('{environment}')", environment, paths)

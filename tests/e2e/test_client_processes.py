@@ -40,17 +40,21 @@ def test_a_job_that_never_closes_its_run_delivers_it_and_says_how_it_ended(
 
 def test_ctrl_c_at_any_moment_loses_no_call_that_had_returned(server, client, run_name):
     source = """
+        def log_for_ever():
+            global returned
+            while True:
+                run.log({"x": returned}, returned)
+                returned += 1
+                run.log_tensor("t", np.ones(3), returned)
+                if returned % 20 == 0:
+                    run.flush()
+
         run, returned = outfeed.Run(NAME), 0
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         for interruption in range(200):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.0001 * (1 + interruption % 23))
-                while True:
-                    run.log({"x": returned}, returned)
-                    returned += 1
-                    run.log_tensor("t", np.ones(3), returned)
-                    if returned % 20 == 0:
-                        run.flush()
+                log_for_ever()
             except KeyboardInterrupt:
                 pass
         print(returned, run.close(60))
@@ -183,6 +187,50 @@ def test_a_run_opened_in_a_forked_process_is_delivered_without_its_parent(server
         job.wait()
     assert (client.average(run_name), client.run(run_name).state) == ({"x": 2}, "stopped")
     wait_until(lambda: not spool_folders(), "the spool to go")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize(("ending", "state"), [("pass", "finished"), ("1 / 0", "failed"), ("sys.exit(2)", "failed")])
+def test_a_rank_that_multiprocessing_started_says_how_it_ended(server, client, run_name, method, ending, state):
+    source = f"""
+        def train():
+            outfeed.Run(NAME).log({{"x": 1}})
+            {ending}
+
+        if __name__ == "__main__":
+            process = multiprocessing.get_context({method!r}).Process(target=train)
+            process.start()
+            process.join()
+    """
+    run_job(source, server.address, run_name)
+    assert (client.average(run_name), client.run(run_name).state) == ({"x": 1}, state)
+
+
+def test_ctrl_c_in_a_burst_of_rows_loses_and_doubles_none(server, client, run_name):
+    source = """
+        def log_for_ever():
+            global begun
+            while True:
+                begun += 1
+                run.log({"x": 0.5}, begun)
+
+        run, begun = outfeed.Run(NAME), 0
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        interrupted = []
+        for interruption in range(200):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0001 * (1 + interruption % 37))
+                log_for_ever()
+            except KeyboardInterrupt:
+                interrupted.append(begun)
+        print(run.close(60), *interrupted)
+    """
+    with Job(source, server.address, run_name) as job:
+        closed, *interrupted = job.line().split()
+    steps, interrupted = client.history(run_name, "x").steps.tolist(), set(map(int, interrupted))
+    assert closed == "True"
+    assert len(steps) == len(set(steps))
+    assert set(steps) | interrupted == set(range(1, max(interrupted) + 1)) | interrupted
 
 
 LOGS_100_STEPS = """

@@ -7,6 +7,7 @@ import dataclasses
 import decimal
 import enum
 import fractions
+import itertools
 import json
 import math
 import random
@@ -220,6 +221,30 @@ def test_threads_lose_and_double_nothing_however_fast_they_log():
     points = points_of(spooled_batches())
     for name in "abcd":
         assert [(s, v) for n, s, v in points if n == name] == [(step, step) for step in range(30_000)]
+
+
+def test_a_burst_keeps_its_order_and_fields_around_tensors_and_bad_rows(caplog):
+    rng, expected, tensor_orders = random.Random(1), [], []
+    with offline_run(system_interval=None) as run:
+        for order in range(40_000):
+            if order % 9001 == 9000:
+                run.log_tensor("t", np.ones(2), order)
+                tensor_orders.append(order)
+                continue
+            row = {name: rng.random() for name in ("ab" if order < 20_000 else rng.sample("abc", rng.randint(1, 3)))}
+            epoch, count = (order // 7, order % 5) if order > 10_000 else (None, 1)
+            run.log({**row, "": 1.0} if order % 7001 == 0 else row, -order, epoch, count)
+            expected.append((order, -order, -1 if epoch is None else epoch, count, row))
+    found, batches = [], spooled_batches()
+    for batch in batches:
+        rows = batch.scalars
+        values = zip([batch.names[index] for index in rows.name_indexes], rows.values, strict=True)
+        epochs, counts = rows.epochs or [-1] * len(rows.steps), rows.counts or [1] * len(rows.steps)
+        dicts = [dict(itertools.islice(values, size)) for size in rows.sizes]
+        found += zip(rows.orders, rows.steps, epochs, counts, dicts, strict=True)
+    assert found == expected
+    assert [record.order for _, record in tensors_of(batches)] == tensor_orders
+    assert len(warnings_of(caplog)) == 1
 
 
 def test_wide_rows_logged_flat_out_are_all_kept_in_batches_that_the_server_takes():

@@ -16,6 +16,7 @@ Row = tuple[dict[Any, Any], Any, Any, Any, int]
 # Many rows are kept as one flat sequence of their fields, since a tuple for each would keep the job's garbage
 # collector busy.
 ROW_FIELDS = 5
+ROW_FAULTS = (TypeError, ValueError, OverflowError, struct.error)
 
 _MAX_NAME_BYTES = 1024
 _ROW_BYTES = 24
@@ -69,6 +70,30 @@ def _pack_alike(dicts: Sequence[dict[Any, Any]]) -> bytes | None:
         return None
 
 
+class RowBlock:
+    """Rows encoded as columns, which belong to no batch yet. Making one changes nothing else, so any thread may.
+
+    It works a column at a time, with no Python loop over the values. A row that needs repair raises one of ROW_FAULTS.
+    """
+
+    def __init__(self, fields: Sequence[Any]) -> None:
+        dicts, steps, self.epochs, self.counts, times = (fields[field::ROW_FIELDS] for field in range(ROW_FIELDS))
+        sizes = list(map(len, dicts))
+        self.rows = len(dicts)
+        self.points = sum(sizes)
+        self.size = _ROW_BYTES * self.rows + _VALUE_BYTES * self.points
+        if 0 in sizes or not all(_is_natural(number) for number in {*self.epochs, *self.counts} - {None}):
+            raise ValueError("a row needs repair")
+        alike = _pack_alike(dicts) if sizes.count(sizes[0]) == len(sizes) else None
+        values = alike or struct.Struct(f"<{self.points}d").pack(*chain.from_iterable(map(dict.values, dicts)))
+        # The names of each row, or of all of them.
+        self.layouts = [tuple(dicts[0])] if alike else list(map(tuple, dicts))
+        for name in set().union(*set(self.layouts)):
+            check_name(name)
+        rows = messages.ScalarRows(steps=steps, times_ms=[time // 1_000_000 for time in times], sizes=sizes)
+        self.encoded = [rows.SerializeToString(), _prefix(rows, "values", len(values)), values]
+
+
 class _Layouts(dict[tuple[Any, ...], bytes]):
     """The encoded name indexes of each sequence of names. A job logs the same few again and again."""
 
@@ -107,36 +132,23 @@ class BatchBuilder:
 
     def add_rows(self, fields: Sequence[Any], first_order: int) -> None:
         """Leaves out, with a warning, whatever cannot be stored."""
-        columns = [fields[field::ROW_FIELDS] for field in range(ROW_FIELDS)]
         try:
-            self._add_sound_rows(columns, range(first_order, first_order + len(columns[0])))
-        except (TypeError, ValueError, OverflowError, struct.error):
-            rows = zip(*columns, strict=True)
+            self.add_block(RowBlock(fields), range(first_order, first_order + len(fields) // ROW_FIELDS))
+        except ROW_FAULTS:
+            rows = (fields[start : start + ROW_FIELDS] for start in range(0, len(fields), ROW_FIELDS))
             kept = {order: sound for order, row in enumerate(rows, first_order) if (sound := self._repair(row))}
             if kept:
-                self._add_sound_rows(list(zip(*kept.values(), strict=True)), list(kept))
+                self.add_block(RowBlock(list(chain.from_iterable(kept.values()))), list(kept))
 
-    def _add_sound_rows(self, columns: Sequence[Sequence[Any]], orders: Sequence[int]) -> None:
-        """Works a column at a time, with no Python loop over the values. If it raises, no row was added."""
-        dicts, steps, epochs, counts, times = columns
-        sizes = list(map(len, dicts))
-        points = sum(sizes)
-        if 0 in sizes or not all(_is_natural(number) for number in {*epochs, *counts} - {None}):
-            raise ValueError("a row needs repair")
-        alike = _pack_alike(dicts) if sizes.count(sizes[0]) == len(sizes) else None
-        values = alike or struct.Struct(f"<{points}d").pack(*chain.from_iterable(map(dict.values, dicts)))
-        times_ms = [time // 1_000_000 for time in times]
-        rows = messages.ScalarRows(steps=steps, times_ms=times_ms, sizes=sizes, orders=orders)
-        layouts = _Layouts(self)
-        indexes = (
-            layouts[tuple(dicts[0])] * len(dicts) if alike else b"".join(map(layouts.__getitem__, map(tuple, dicts)))
-        )
-        self._encoded_rows += [rows.SerializeToString(), _prefix(rows, "name_indexes", len(indexes)), indexes]
-        self._encoded_rows += [_prefix(rows, "values", len(values)), values]
-        self._epochs += epochs
-        self._counts += counts
-        self.points += points
-        self.size += _ROW_BYTES * len(dicts) + _VALUE_BYTES * points
+    def add_block(self, block: RowBlock, orders: Sequence[int]) -> None:
+        rows = messages.ScalarRows(orders=orders)
+        indexes = b"".join(map(_Layouts(self).__getitem__, block.layouts)) * (block.rows // len(block.layouts))
+        self._encoded_rows += [*block.encoded, rows.SerializeToString()]
+        self._encoded_rows += [_prefix(rows, "name_indexes", len(indexes)), indexes]
+        self._epochs += block.epochs
+        self._counts += block.counts
+        self.points += block.points
+        self.size += block.size
 
     def _repair(self, row: Sequence[Any]) -> Row | None:
         values, step, epoch, count, time = row

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from outfeed._api import messages
-from outfeed._batch import ROW_FIELDS, BatchBuilder
+from outfeed._batch import ROW_FIELDS, BatchBuilder, RowBlock
 from outfeed._entries import ConfigEntry, Entry, TensorEntry
 from outfeed._outbox import Outbox
 from outfeed._warner import Warner
@@ -40,7 +40,7 @@ class Packer:
     def may_send_raw(self, size: int) -> bool:
         return size <= _MAX_RAW_TENSOR_BYTES and self._outbox.has_room_for_raw(size)
 
-    def pack(self, items: Sequence[tuple[int, Sequence[Any]] | Entry]) -> None:
+    def pack(self, items: Sequence[tuple[int, Sequence[Any] | RowBlock] | Entry]) -> None:
         """Takes entries, and runs of rows with the order of their first. It waits for entries that are not ready."""
         batch = BatchBuilder(self._warner)
         for item in items:
@@ -48,6 +48,10 @@ class Packer:
                 batch = self._add_entry(batch, item)
                 continue
             first_order, fields = item
+            if isinstance(fields, RowBlock):
+                batch.add_block(fields, range(first_order, first_order + fields.rows))
+                batch = self._emit(batch) if batch.size >= _BATCH_BYTES else batch
+                continue
             for row in range(0, len(fields) // ROW_FIELDS, _ROWS_AT_ONCE):
                 batch.add_rows(fields[row * ROW_FIELDS : (row + _ROWS_AT_ONCE) * ROW_FIELDS], first_order + row)
                 batch = self._emit(batch) if batch.size >= _BATCH_BYTES else batch

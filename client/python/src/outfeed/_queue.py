@@ -12,7 +12,7 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from outfeed._batch import ROW_FIELDS, Row
+from outfeed._batch import ROW_FAULTS, ROW_FIELDS, Row, RowBlock
 from outfeed._entries import ConfigEntry, Entry
 from outfeed._packer import Packer
 from outfeed._waiting import Changes, Flag
@@ -21,7 +21,8 @@ from outfeed._waiting import Changes, Flag
 NARROW_ROW = 32
 
 _FIELD_BYTES = 400  # At most about this much memory hangs on each.
-_MAX_CAPACITY = 2048 * ROW_FIELDS  # More would spill from the CPU caches, and wake the garbage collector.
+_MAX_CAPACITY = 1024 * ROW_FIELDS  # More would spill from the CPU caches, and wake the garbage collector.
+_MIN_BLOCK_FIELDS = 256 * ROW_FIELDS
 _LARGE_BYTES = 1 << 18
 _PADDING = (None,) * (ROW_FIELDS - 1)
 
@@ -106,6 +107,7 @@ class LogQueue:
         self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._draining = threading.RLock()
         self._in_drain = False
+        self._cutting = threading.RLock()  # Held, for no more than an instant, to take anything out of `items`.
 
     def has_room(self, size: int) -> bool:
         """For a raw tensor. Some is kept back for what cannot be summarised."""
@@ -172,6 +174,8 @@ class LogQueue:
         if self._hand_over is not None:
             self._drain_now(self._hand_over)
             return
+        if not self._asleep and self._condense():
+            return
         self._bell.put(None)
         if self._asleep:
             self._asleep, self.capacity = False, self._full_capacity
@@ -181,6 +185,29 @@ class LogQueue:
             time.sleep(0.001)
             if len(self.items) <= self.capacity:
                 return
+
+    def _condense(self) -> bool:
+        """Replaces a burst of rows with their encoding, which is far smaller, and says whether that made room.
+
+        Doing so on the job's thread, whose caches hold the rows, costs it less than waiting for the packer would. The
+        rows stay queued until one last step, so an interruption loses none.
+        """
+        fields = self.items.copy()
+        kinds = list(map(type, fields[::ROW_FIELDS]))
+        rows = kinds.count(dict)
+        start = (len(kinds) - rows) * ROW_FIELDS
+        if rows * ROW_FIELDS < _MIN_BLOCK_FIELDS or kinds.index(dict) != len(kinds) - rows:
+            return False
+        try:
+            block = RowBlock(fields[start:])
+        except ROW_FAULTS:
+            return False  # The packer repairs them.
+        first, place, condensed = fields[start], slice(start, len(fields)), (block, *_PADDING)
+        with self._cutting:
+            if (head := self.items[start : start + 1]) and head[0] is first:  # Or else another thread has them.
+                self.items[place] = condensed
+                self.capacity -= 2 * block.size // _FIELD_BYTES
+        return len(self.items) <= self.capacity
 
     def _pack_waiting(self, entry: Entry) -> None:
         for _ in self._packer.pack_patiently(entry):
@@ -200,8 +227,9 @@ class LogQueue:
                 self._in_drain = False
 
     def _drain(self) -> None:
-        fields = self.items.copy()
-        del self.items[: len(fields)]
+        with self._cutting:
+            fields = self.items.copy()
+            del self.items[: len(fields)]
         start = 0
         quick: list[Any] = []
         taken: list[_Queued] = []
@@ -211,6 +239,10 @@ class LogQueue:
             if kind is dict:
                 quick.append((self._order, fields[start : start + len(items) * ROW_FIELDS]))
                 self._order += len(items)
+            elif kind is RowBlock:
+                for block in items:
+                    quick.append((self._order, block))
+                    self._order += block.rows
             elif kind is Flag:
                 marks += items
             else:
