@@ -60,9 +60,11 @@ absl::StatusOr<RunRecord> ReadRunRecord(Store& store, std::string_view run_id) {
   return std::move(stored.record);
 }
 
-absl::StatusOr<Enrolment> Catalog::Enrol(const v1::Hello& hello, absl::Time received) {
+absl::StatusOr<Enrolment> Catalog::Enrol(const v1::Hello& hello, absl::Time received,
+                                         const Admission& admit) {
   OUTFEED_ASSIGN_OR_RETURN(const Introduction introduction, ReadHello(hello, received));
   const std::string& name = hello.writer().run();
+  if (admit != nullptr) OUTFEED_RETURN_IF_ERROR(admit(name));
   absl::MutexLock lock(enrolment_mutexes_[absl::HashOf(name) % enrolment_mutexes_.size()]);
 
   Enrolment enrolment{.run_id = hello.run_id(), .clock_offset = introduction.clock_offset};
@@ -75,6 +77,7 @@ absl::StatusOr<Enrolment> Catalog::Enrol(const v1::Hello& hello, absl::Time rece
     OUTFEED_ASSIGN_OR_RETURN(enrolment.run_id, FindOrCreate(name, introduction.started_by));
     OUTFEED_ASSIGN_OR_RETURN(run, ReadRunRecord(store_, enrolment.run_id));
   }
+  if (admit != nullptr) OUTFEED_RETURN_IF_ERROR(admit(run.name()));
   if (run.deleted_us() != 0) return DeletedRunError(name);
   if (introduction.parent.has_value()) {
     OUTFEED_RETURN_IF_ERROR(TakeSeat(store_, enrolment.run_id, *introduction.parent).status());

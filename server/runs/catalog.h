@@ -2,6 +2,7 @@
 #define OUTFEED_SERVER_RUNS_CATALOG_H_
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,8 +48,14 @@ class Catalog {
   Store& store() const { return store_; }
   absl::Time Now() const { return clock_(); }
 
+  // Says whether a writer may log to the run of this name.
+  using Admission = std::function<absl::Status(std::string_view run_name)>;
+
   // Checks a Hello that arrived at `received`, and seats its writer, creating the run if need be.
-  absl::StatusOr<Enrolment> Enrol(const v1::Hello& hello, absl::Time received);
+  // `admit` is asked about the name in the Hello, and about the present name of the run that the
+  // Hello leads to, before anything is written.
+  absl::StatusOr<Enrolment> Enrol(const v1::Hello& hello, absl::Time received,
+                                  const Admission& admit = nullptr);
 
   // Of an enrolled writer, as things stand. Empty for a side job.
   absl::StatusOr<std::string> AttemptIdOf(const v1::Writer& writer, const Enrolment& enrolment);
@@ -74,6 +81,8 @@ class Catalog {
   absl::StatusOr<std::string> FindOrCreate(std::string_view name, absl::Time started);
   // The run that has `name` now, or an empty id. It frees the name if that run is deleted.
   absl::StatusOr<std::string> Holder(std::string_view name);
+  // Points `name` at the run, unless another has it.
+  absl::Status Claim(std::string_view name, std::string_view run_id);
   absl::Status Release(std::string_view name, std::string_view run_id, absl::Time until);
 
   Store& store_;

@@ -23,6 +23,7 @@ absl::Status CheckFormat(Store& store);
 
 // The catalogue.
 inline constexpr std::string_view kCatalogPartition = "catalog";
+inline constexpr char kAccessTag = 'a';
 inline constexpr char kFormatTag = 'f';
 inline constexpr char kNameTag = 'n';
 inline constexpr char kPendingTag = 'p';
@@ -32,9 +33,13 @@ inline std::string RunPartition(std::string_view run_id) { return absl::StrCat("
 inline constexpr char kClearedTag = 'b';
 inline constexpr char kConfigTag = 'c';
 inline constexpr char kGapTag = 'g';
+inline constexpr char kImportTag = 'l';
 inline constexpr char kRunTag = 'm';
+inline constexpr char kSeriesNamesTag = 'n';
 inline constexpr char kRosterTag = 'r';
 inline constexpr char kWriterStatusTag = 's';
+inline constexpr char kRawTensorTag = 't';
+inline constexpr char kWatchdogTag = 'w';
 
 // A shard holds the data of some of a run's writers, each of which has a slot in it.
 inline constexpr uint32_t kSlotsPerShard = 256;

@@ -2,10 +2,12 @@
 #define OUTFEED_SERVER_STORE_STORE_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -30,7 +32,8 @@ struct KeyRange {
 // other servers may be using the same database.
 //
 // An operation that returned success is seen by all that start later, and survives any crash that
-// a later write survives. One that returned an error may have taken effect in part or in whole.
+// a later write survives. One that returned an error may take effect in part or in whole, even
+// after later ones.
 class Store {
  public:
   static constexpr size_t kMaxValueBytes = 4 << 20;
@@ -63,6 +66,26 @@ class Store {
   virtual absl::StatusOr<bool> CompareAndSet(std::string_view partition, std::string_view key,
                                              const std::optional<std::string>& expected,
                                              std::string_view value) = 0;
+
+  // One key of each of many partitions, in fewer round trips than Get would take. It may miss the
+  // latest writes, so it serves to poll for changes.
+  virtual absl::StatusOr<std::vector<std::optional<std::string>>> GetEach(
+      std::span<const std::string> partitions, std::string_view key);
+
+  // About how many bytes the keys and values of `ranges` take. An engine may estimate, but ranges
+  // that hold nothing take 0. By default it adds up a scan.
+  virtual absl::StatusOr<uint64_t> Size(std::string_view partition,
+                                        std::span<const KeyRange> ranges);
+
+  // Says that the next writes serve to free space. An engine whose disk is full gives up its
+  // reserve for them.
+  virtual void PrepareToFreeSpace() {}
+
+  // Whether other servers may be using the database now.
+  virtual bool shared() const { return false; }
+
+  // Why batches cannot be stored now, if they cannot. It does not wait for the database.
+  virtual absl::Status Health() { return absl::OkStatus(); }
 };
 
 }  // namespace outfeed
