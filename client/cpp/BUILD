@@ -25,6 +25,8 @@ cc_library(
     srcs = [
         "connection.cc",
         "endpoint.cc",
+        "tls.cc",
+        "tls.h",
     ],
     hdrs = [
         "connection.h",

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <optional>
@@ -9,10 +11,12 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/base/thread_annotations.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
+#include "client/cpp/tls.h"
 #include "google/protobuf/message_lite.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
@@ -62,6 +66,43 @@ absl::Status FromGrpc(const grpc::Status& status, const Endpoint& endpoint) {
 
 void Authorize(const Endpoint& endpoint, grpc::ClientContext& context) {
   if (!endpoint.token.empty()) context.AddMetadata("authorization", "Bearer " + endpoint.token);
+}
+
+// Why a channel cannot connect. gRPC tells that only to a call, which fails at once.
+std::string FailureOf(const std::shared_ptr<grpc::Channel>& channel) {
+  const grpc::Slice empty;
+  const grpc::ByteBuffer sent(&empty, 1);
+  grpc::ByteBuffer received;
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
+  const std::string method = "/grpc.health.v1.Health/Check";
+  std::string failure;
+  absl::Notification done;
+  grpc::GenericStubCallback(channel).UnaryCall(&context, method, {}, &sent, &received,
+                                               [&](const grpc::Status& result) {
+                                                 failure = result.error_message();
+                                                 done.Notify();
+                                               });
+  done.WaitForNotification();
+  return failure;
+}
+
+// A connection that was made and then broken at once means that the two ends disagree about TLS.
+absl::Status Unreachable(std::string_view server, bool uses_tls, std::string_view failure) {
+  const bool broken = std::ranges::any_of(
+      std::array{"handshake", "ssl", "peer", "socket closed", "end of tcp", "broken pipe"},
+      [&](const char* sign) { return absl::StrContainsIgnoreCase(failure, sign); });
+  if (broken && uses_tls) {
+    return absl::UnavailableError(
+        absl::StrCat("TLS with the server at ", server, " failed (", failure,
+                     "); check that it uses TLS, that OUTFEED_TOKEN or OUTFEED_TLS_CA is for it, "
+                     "and whether it wants OUTFEED_TLS_CERT"));
+  }
+  return absl::UnavailableError(absl::StrCat(
+      "no Outfeed server answers at ", server,
+      "; check that outfeed-server is running and that this is its gRPC address",
+      broken ? "; if it uses TLS, set OUTFEED_TOKEN to one of its tokens, or set OUTFEED_TLS_CA"
+             : ""));
 }
 
 class GrpcStream final : public MessageStream,
@@ -203,23 +244,22 @@ class GrpcConnection final : public Connection {
           "call from the parent, or from a process started with exec");
     }
     grpc_process = getpid();
-    std::shared_ptr<grpc::Channel> channel = Channel();
+    OUTFEED_ASSIGN_OR_RETURN(std::shared_ptr<grpc::Channel> channel, Channel());
     const absl::Time deadline = absl::Now() + connect_timeout_;
     while (true) {
       const grpc_connectivity_state state = channel->GetState(/*try_to_connect=*/true);
       if (state == GRPC_CHANNEL_READY) return channel;
-      if (state == GRPC_CHANNEL_TRANSIENT_FAILURE || absl::Now() >= deadline || give_up()) {
-        return absl::UnavailableError(absl::StrCat(
-            "no Outfeed server answers at ", endpoint_.server,
-            "; check that outfeed-server is running and that this is its gRPC address"));
+      if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+        return Unreachable(endpoint_.server, uses_tls_, FailureOf(channel));
       }
+      if (absl::Now() >= deadline || give_up()) return Unreachable(endpoint_.server, uses_tls_, "");
       channel->WaitForStateChange(state,
                                   std::chrono::system_clock::now() + std::chrono::milliseconds(20));
     }
   }
 
   // A channel that has failed would go on failing until its own backoff ended, so it is replaced.
-  std::shared_ptr<grpc::Channel> Channel() {
+  absl::StatusOr<std::shared_ptr<grpc::Channel>> Channel() {
     const absl::MutexLock lock(mutex_);
     if (channel_ == nullptr || channel_->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
       grpc::ChannelArguments arguments;
@@ -230,14 +270,21 @@ class GrpcConnection final : public Connection {
       arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
       arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
       if (endpoint_.IsLoopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-      channel_ = grpc::CreateCustomChannel("dns:///" + endpoint_.server,
-                                           grpc::InsecureChannelCredentials(), arguments);
+      OUTFEED_ASSIGN_OR_RETURN(const std::optional<ClientTls> tls, ReadClientTls(endpoint_.token));
+      uses_tls_ = tls.has_value();
+      if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
+      channel_ = grpc::CreateCustomChannel(
+          "dns:///" + endpoint_.server,
+          tls ? grpc::SslCredentials({tls->authorities, tls->key, tls->certificate})
+              : grpc::InsecureChannelCredentials(),
+          arguments);
     }
     return channel_;
   }
 
   const Endpoint endpoint_;
   const absl::Duration connect_timeout_;
+  std::atomic<bool> uses_tls_ = false;
   absl::Mutex mutex_;
   std::shared_ptr<grpc::Channel> channel_ ABSL_GUARDED_BY(mutex_);
 };

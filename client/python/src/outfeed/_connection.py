@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import ipaddress
 import os
+import re
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,7 @@ import grpc
 
 from outfeed import _errors
 from outfeed._api import METHODS, messages
+from outfeed._tls import read_tls
 
 DEFAULT_SERVER = "127.0.0.1:7411"
 
@@ -41,6 +43,8 @@ _OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.max_reconnect_backoff_ms", 5_000),
 )
+
+_HANDSHAKE_FAILURE = re.compile("handshake|ssl|peer|socket closed|end of tcp|broken pipe", re.IGNORECASE)
 
 _grpc_objects: weakref.WeakSet[Any] = weakref.WeakSet()
 _grpc_started = False
@@ -83,6 +87,7 @@ class Connection:
         self.timeout = timeout
         self._metadata = (("authorization", f"Bearer {self.token}"),) if self.token else ()
         self._channel: grpc.Channel | None = None
+        self._uses_tls = False
         self._calls: list[weakref.ref[Any]] = []
         self._aborted = False
 
@@ -152,12 +157,30 @@ class Connection:
     def _translate(self, code: grpc.StatusCode, details: str) -> _errors.Error:
         if code == grpc.StatusCode.UNAVAILABLE:
             self._channel = None
-            return _errors.UnavailableError(f"the server at {self.address} is unavailable: {details}")
+            return _errors.UnavailableError(
+                f"the server at {self.address} is unavailable: {details}{self._hint(details)}"
+            )
+        if code == grpc.StatusCode.UNAUTHENTICATED:
+            verdict = "refused the token" if self.token else "wants a token"
+            return _errors.PermissionDeniedError(
+                f"the server at {self.address} {verdict} ({details}); set OUTFEED_TOKEN"
+            )
         if code == grpc.StatusCode.UNIMPLEMENTED:
             return _errors.InvalidArgumentError(
                 f"{self.address} does not know this call; is it an Outfeed server, and as new as this client? {details}"
             )
         return _ERRORS.get(code, _errors.Error)(details)
+
+    def _hint(self, details: str) -> str:
+        """A connection that was made and then broken at once means that the two ends disagree about TLS."""
+        if "failed to connect" not in details or not _HANDSHAKE_FAILURE.search(details):
+            return ""
+        if self._uses_tls:
+            return (
+                "; check that it uses TLS, that OUTFEED_TOKEN or OUTFEED_TLS_CA is for it, "
+                "and whether it wants OUTFEED_TLS_CERT"
+            )
+        return "; if it uses TLS, set OUTFEED_TOKEN to one of its tokens, or set OUTFEED_TLS_CA"
 
     def _open(self) -> grpc.Channel:
         global _grpc_started
@@ -171,10 +194,22 @@ class Connection:
         channel = self._channel
         if channel is None:
             _grpc_started = True
-            proxy = (("grpc.enable_http_proxy", 0),) if _is_loopback(self.address) else ()
-            channel = self._channel = grpc.insecure_channel(self.address, (*_OPTIONS, *proxy))
+            channel = self._channel = self._new_channel()
             _grpc_objects.add(channel)
         return channel
+
+    def _new_channel(self) -> grpc.Channel:
+        options: list[tuple[str, Any]] = [*_OPTIONS]
+        if _is_loopback(self.address):
+            options.append(("grpc.enable_http_proxy", 0))
+        tls = read_tls(self.token)
+        self._uses_tls = tls is not None
+        if tls is None:
+            return grpc.insecure_channel(self.address, options)
+        if tls.server_name:
+            options.append(("grpc.ssl_target_name_override", tls.server_name))
+        credentials = grpc.ssl_channel_credentials(tls.authorities, tls.key, tls.certificate)
+        return grpc.secure_channel(self.address, credentials, options)
 
 
 def _path(method: Any) -> str:
