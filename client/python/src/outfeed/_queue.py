@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import queue
+import sysconfig
 import threading
 import time
 from collections import deque
@@ -24,6 +25,7 @@ _FIELD_BYTES = 400  # At most about this much memory hangs on each.
 _MAX_CAPACITY = 1024 * ROW_FIELDS  # More would spill from the CPU caches, and wake the garbage collector.
 _MIN_BLOCK_FIELDS = 256 * ROW_FIELDS
 _LARGE_BYTES = 1 << 18
+_HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 _PADDING = (None,) * (ROW_FIELDS - 1)
 
 StartThread = Callable[[str, Callable[[], None]], None]
@@ -107,7 +109,8 @@ class LogQueue:
         self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._draining = threading.RLock()
         self._in_drain = False
-        self._cutting = threading.RLock()  # Held, for no more than an instant, to take anything out of `items`.
+        self._taking = False  # The packer is cutting the head off `items`.
+        self._condenser: object = None  # The call of `_condense` whose copy of `items` is still true, if any.
 
     def has_room(self, size: int) -> bool:
         """For a raw tensor. Some is kept back for what cannot be summarised."""
@@ -174,7 +177,7 @@ class LogQueue:
         if self._hand_over is not None:
             self._drain_now(self._hand_over)
             return
-        if not self._asleep and self._condense():
+        if _HAS_GIL and not self._asleep and self._condense():
             return
         self._bell.put(None)
         if self._asleep:
@@ -192,6 +195,7 @@ class LogQueue:
         Doing so on the job's thread, whose caches hold the rows, costs it less than waiting for the packer would. The
         rows stay queued until one last step, so an interruption loses none.
         """
+        self._condenser = this_call = object()
         fields = self.items.copy()
         kinds = list(map(type, fields[::ROW_FIELDS]))
         rows = kinds.count(dict)
@@ -202,11 +206,11 @@ class LogQueue:
             block = RowBlock(fields[start:])
         except ROW_FAULTS:
             return False  # The packer repairs them.
-        first, place, condensed = fields[start], slice(start, len(fields)), (block, *_PADDING)
-        with self._cutting:
-            if (head := self.items[start : start + 1]) and head[0] is first:  # Or else another thread has them.
-                self.items[place] = condensed
-                self.capacity -= 2 * block.size // _FIELD_BYTES
+        place, condensed = slice(start, len(fields)), (block, *_PADDING)
+        # One line without a call, so no thread or signal handler comes between the test and the change. A lock would
+        # not do: Ctrl-C can leave one held. If the queue has moved on, only the copy changes.
+        (self.items if self._condenser is this_call and not self._taking else fields)[place] = condensed
+        self.capacity -= 2 * block.size // _FIELD_BYTES
         return len(self.items) <= self.capacity
 
     def _pack_waiting(self, entry: Entry) -> None:
@@ -227,9 +231,11 @@ class LogQueue:
                 self._in_drain = False
 
     def _drain(self) -> None:
-        with self._cutting:
-            fields = self.items.copy()
-            del self.items[: len(fields)]
+        self._taking = True
+        fields = self.items.copy()
+        del self.items[: len(fields)]
+        self._condenser = None
+        self._taking = False
         start = 0
         quick: list[Any] = []
         taken: list[_Queued] = []
