@@ -4,6 +4,8 @@ load("//third_party:proto.bzl", "cc_proto")
 
 package(default_visibility = ["//visibility:public"])
 
+cc_proto(name = "access")
+
 cc_proto(name = "tensor")
 
 cc_proto(name = "writer")
