@@ -6,6 +6,8 @@ package(default_visibility = ["//visibility:public"])
 
 cc_proto(name = "access")
 
+cc_proto(name = "storage")
+
 cc_proto(name = "tensor")
 
 cc_proto(name = "writer")
