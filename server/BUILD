@@ -12,6 +12,8 @@ cc_library(
     deps = [
         ":config_proto",
         "//formats:text",
+        "//server/access:gate",
+        "//server/access:security",
         "//server/api:address",
         "//server/http:http_face",
         "//server/log",

@@ -18,6 +18,62 @@ void AddAddressOption(CLI::App& app, const std::string& flag, outfeed::Address& 
       ->default_str(address.ToString());
 }
 
+void AddSecurityOptions(CLI::App& app, outfeed::SecurityOptions& options) {
+  const std::string group = "SECURITY";
+  const auto flag = [&](const std::string& name, bool& target, const std::string& description) {
+    return app.add_flag(name, target, description)->group(group);
+  };
+  const auto file = [&](const std::string& name, std::string& target,
+                        const std::string& description) {
+    // An unset shell variable must not switch a protection off.
+    const auto named = [](const std::string& path) {
+      return path.empty() ? "the name is empty" : "";
+    };
+    return app.add_option(name, target, description)->type_name("FILE")->check(named)->group(group);
+  };
+  CLI::Option* secure =
+      flag("--secure", options.secure,
+           "Turn on tokens and TLS, for good; writes a first token to DIR/admin-token");
+  flag("--insecure", options.insecure, "Listen beyond loopback without tokens")->excludes(secure);
+  flag("--reset-admin-token", options.reset_admin_token, "Replace the token named admin")
+      ->needs(secure);
+  CLI::Option* certificate =
+      file("--tls-cert", options.tls_cert, "A certificate to use in place of the server's own");
+  certificate->needs(file("--tls-key", options.tls_key, "Its private key")->needs(certificate));
+  CLI::Option* clients = file("--tls-client-ca", options.tls_client_ca,
+                              "Accept only clients with a certificate from these authorities");
+  CLI::Option* names = app.add_option("--tls-name", options.tls_names,
+                                      "A further name for the server's own certificate")
+                           ->type_name("HOST")
+                           ->allow_extra_args(false)
+                           ->excludes(certificate)
+                           ->group(group);
+  flag("--no-tls", options.no_tls, "Leave TLS to a proxy in front")
+      ->excludes(certificate, clients, names);
+}
+
+struct LogOptions {
+  std::string format = "text";
+  std::string level = "info";
+
+  void Apply() const {
+    using outfeed::LogLevel;
+    outfeed::ConfigureLog(format == "json" ? outfeed::LogFormat::kJson : outfeed::LogFormat::kText,
+                          level == "error"     ? LogLevel::kError
+                          : level == "warning" ? LogLevel::kWarning
+                                               : LogLevel::kInfo);
+  }
+};
+
+void AddLogOptions(CLI::App& app, LogOptions& options) {
+  app.add_option("--log-format", options.format, "Of the log, on standard error")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+  app.add_option("--log-level", options.level, "The least that is logged")
+      ->check(CLI::IsMember({"info", "warning", "error"}))
+      ->capture_default_str();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -28,18 +84,24 @@ int main(int argc, char** argv) {
       ->type_name("DIR")
       ->capture_default_str();
   AddAddressOption(app, "--grpc", options.grpc, "Where clients connect; port 0 picks a free one");
-  AddAddressOption(app, "--http", options.http, "Where the JSON API and the probes are served");
+  AddAddressOption(app, "--http", options.http, "For the dashboard, the JSON API and /metrics");
   app.add_option("--port-file", options.port_file,
                  "Written once ready, with both addresses as JSON")
       ->type_name("FILE");
   app.add_option("--config", options.config_file, "A JSON file of settings")->type_name("FILE");
-  app.footer("Example:\n  outfeed-server --data /var/lib/outfeed --grpc 127.0.0.1:7411");
+  LogOptions log;
+  AddLogOptions(app, log);
+  AddSecurityOptions(app, options.security);
+  app.footer(
+      "Examples:\n  outfeed-server --data /var/lib/outfeed\n"
+      "  outfeed-server --secure --grpc 0.0.0.0:7411 --http 0.0.0.0:7412");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
 
+  log.Apply();
   const absl::Status status = outfeed::Serve(options);
   if (!status.ok()) outfeed::LogError(status.message());
   return status.ok() ? 0 : 1;

@@ -16,12 +16,13 @@
 #include "absl/time/clock.h"
 #include "formats/text.h"
 #include "google/protobuf/json/json.h"
+#include "server/access/dispatch.h"
+#include "server/access/security.h"
 #include "server/config.pb.h"
 #include "server/http/http_face.h"
 #include "server/log/log.h"
 #include "server/rpc/grpc_face.h"
 #include "server/services/core.h"
-#include "server/store/bytes.h"
 #include "server/store/layout.h"
 #include "server/store/rocksdb_store.h"
 #include "status/macros.h"
@@ -38,6 +39,13 @@ absl::StatusOr<config::ServerConfig> ReadServerConfig(const std::string& path) {
   const absl::Status read = google::protobuf::json::JsonStringToMessage(text, &config);
   if (!read.ok()) return absl::InvalidArgumentError(absl::StrCat(path, ": ", read.message()));
   return config;
+}
+
+StreamLimits StreamLimitsOf(const config::Limits& given) {
+  StreamLimits limits;
+  if (given.max_streams() != 0) limits.in_all = given.max_streams();
+  if (given.max_streams_per_token() != 0) limits.per_token = given.max_streams_per_token();
+  return limits;
 }
 
 absl::Status WritePortFile(const std::string& path, const Address& grpc, const Address& http) {
@@ -82,26 +90,33 @@ absl::Status Serve(const ServeOptions& options) {
       ctc::DecodeService::Load(std::vector(config.models().begin(), config.models().end()),
                                std::filesystem::path(options.config_file).parent_path()));
   OUTFEED_ASSIGN_OR_RETURN(const auto store, OpenRocksDbStore(options.data_folder));
+  OUTFEED_RETURN_IF_ERROR(CheckFormat(*store));
+  OUTFEED_ASSIGN_OR_RETURN(const auto security,
+                           Security::Start(options.security, {store.get(),
+                                                              options.data_folder,
+                                                              {options.grpc, options.http},
+                                                              StreamLimitsOf(config.limits())}));
   OUTFEED_ASSIGN_OR_RETURN(const auto core, Core::Start(*store, decoder, absl::Now));
+  MethodTable methods = core->methods();
+  security->AddMethods(methods);
+  OUTFEED_RETURN_IF_ERROR(CheckDeclarations(methods));
 
   std::atomic<bool> draining = false;
   const auto readiness = [&] {
     if (draining) return absl::UnavailableError("the server is shutting down");
-    return store->Get(kCatalogPartition, Key(kFormatTag)).status();
+    return store->Health();
   };
-  OUTFEED_ASSIGN_OR_RETURN(const auto http_face,
-                           HttpFace::Start(options.http, core->methods(), readiness));
-  OUTFEED_ASSIGN_OR_RETURN(const auto grpc_face, GrpcFace::Start(options.grpc, core->methods()));
+  const FaceParts parts = {methods, security->gate(), security->tls(), readiness};
+  OUTFEED_ASSIGN_OR_RETURN(const auto http_face, HttpFace::Start(options.http, parts, nullptr));
+  OUTFEED_ASSIGN_OR_RETURN(const auto grpc_face, GrpcFace::Start(options.grpc, parts));
   const Address grpc = {options.grpc.host, grpc_face->port()};
   const Address http = {options.http.host, http_face->port()};
   if (!options.port_file.empty()) {
     OUTFEED_RETURN_IF_ERROR(WritePortFile(options.port_file, grpc, http));
   }
-  LogInfo(absl::StrFormat("serving gRPC on %s and HTTP on %s, with its data in %s", grpc.ToString(),
-                          http.ToString(), options.data_folder));
-  if (!grpc.IsLoopback() || !http.IsLoopback()) {
-    LogWarning("anyone who can reach this server can read, write and delete its runs");
-  }
+  LogInfo(absl::StrFormat("serving gRPC on %s and the dashboard at %s://%s/, with its data in %s",
+                          grpc.ToString(), parts.tls == nullptr ? "http" : "https", http.ToString(),
+                          options.data_folder));
 
   int signal = 0;
   sigwait(&endings, &signal);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "server/access/security_options.h"
 #include "server/api/address.h"
 
 namespace outfeed {
@@ -15,6 +16,7 @@ struct ServeOptions {
   // Either may be empty.
   std::string port_file;
   std::string config_file;
+  SecurityOptions security;
 };
 
 // Runs the server until SIGTERM or SIGINT, then drains it. Call it before starting any thread.

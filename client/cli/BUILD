@@ -118,6 +118,19 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "token_command",
+    srcs = ["token_command.cc"],
+    copts = ["-O1"],
+    deps = [
+        ":command",
+        ":output",
+        "//client/cpp:client",
+        "//proto:access_proto",
+        "@conda//:absl",
+    ],
+)
+
 cc_binary(
     name = "outfeed",
     srcs = ["main.cc"],
@@ -129,6 +142,7 @@ cc_binary(
         ":output",
         ":query_commands",
         ":sync_command",
+        ":token_command",
         "//client/cpp:client",
         "//status:macros",
     ],

@@ -25,6 +25,7 @@ std::unique_ptr<Command> MakeDecodeCommand();
 std::unique_ptr<Command> MakeAlignCommand();
 std::unique_ptr<Command> MakeScoreCommand();
 std::unique_ptr<Command> MakeModelsCommand();
+std::unique_ptr<Command> MakeTokenCommand();
 
 }  // namespace outfeed::cli
 

@@ -21,7 +21,7 @@ constexpr std::unique_ptr<Command> (*kCommands[])() = {
     MakeRunsCommand,  MakeShowCommand,   MakeSeriesCommand, MakeHistoryCommand, MakeAverageCommand,
     MakeStatsCommand, MakePlotCommand,   MakeTailCommand,   MakeCompareCommand, MakeExamplesCommand,
     MakeStopCommand,  MakeRenameCommand, MakeDeleteCommand, MakeSyncCommand,    MakeDecodeCommand,
-    MakeAlignCommand, MakeScoreCommand,  MakeModelsCommand,
+    MakeAlignCommand, MakeScoreCommand,  MakeModelsCommand, MakeTokenCommand,
 };
 
 absl::Status Main(std::span<char* const> arguments) {
@@ -39,7 +39,7 @@ absl::Status Main(std::span<char* const> arguments) {
               Flag("--json", "Print JSON, for programs", json),
           },
       .notes =
-          "A token is read from OUTFEED_TOKEN.\n"
+          "A token is read from OUTFEED_TOKEN, and TLS files from OUTFEED_TLS_CA, _CERT and _KEY.\n"
           "The exit status is 0 when done, 1 on failure and 2 for wrong usage.",
       .examples = {"outfeed runs", "outfeed plot speech/baseline loss", "outfeed history --help"},
   };

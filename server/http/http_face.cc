@@ -1,5 +1,6 @@
 #include "server/http/http_face.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <atomic>
@@ -9,113 +10,145 @@
 
 #include "absl/strings/str_cat.h"
 #include "httplib.h"
-#include "server/http/json_api.h"
+#include "server/http/router.h"
 #include "status/macros.h"
 
 namespace outfeed {
 namespace {
 
+using httplib::ContentReader;
 using httplib::Request;
 using httplib::Response;
 
-void Send(JsonReply reply, Response& response) {
-  response.status = reply.http_status;
-  response.set_content(std::move(reply.body), "application/json");
-}
+class LibraryRequest : public HttpRequest {
+ public:
+  // `read` is null unless it is a POST.
+  LibraryRequest(const Request& request, const ContentReader* read,
+                 const std::atomic<bool>& closing)
+      : request_(request), read_(read), closing_(closing) {}
 
-// A web page that the operator has open must not be able to use this server: neither directly, nor
-// by pointing a name of its own at the loopback address.
-absl::Status CheckSite(const Request& request, bool loopback) {
-  const std::string host = request.get_header_value("Host");
-  if (loopback && !host.empty()) {
-    std::optional<Address> named = Address::Parse(host);
-    if (!named.has_value()) named = Address::Parse(host + ":80");
-    if (!named.has_value() || !named->IsLoopback()) {
-      return absl::PermissionDeniedError(
-          "this server listens on loopback, and the Host header names another machine");
+  std::string Header(const std::string& name) const override {
+    return request_.get_header_value(name);
+  }
+  std::string Parameter(const std::string& name) const override {
+    return request_.get_param_value(name);
+  }
+  std::string Peer() const override {
+    return Address{request_.remote_addr, request_.remote_port}.ToString();
+  }
+
+  bool CallerGone() const override {
+    if (closing_ || request_.is_connection_closed()) return true;
+    if (request_.ssl == nullptr) return false;
+    // httplib takes the farewell that TLS sends for a sign of life.
+    pollfd socket = {.fd = SSL_get_fd(static_cast<const SSL*>(request_.ssl)), .events = POLLRDHUP};
+    return poll(&socket, 1, 0) > 0;
+  }
+
+  absl::StatusOr<std::string> ReadBody(size_t max_bytes) const override {
+    std::string body;
+    const auto append = [&](const char* data, size_t size) {
+      return body.append(data, size).size() <= max_bytes;
+    };
+    if (read_ != nullptr && !request_.is_multipart_form_data() &&
+        request_.get_header_value_u64("Content-Length") <= max_bytes && (*read_)(append)) {
+      return body;
     }
+    return absl::InvalidArgumentError(
+        absl::StrCat("the body must be JSON, within the limit of ", max_bytes, " bytes"));
   }
-  const std::string origin = request.get_header_value("Origin");
-  if (!origin.empty() && origin != "http://" + host && origin != "https://" + host) {
-    return absl::PermissionDeniedError("requests from pages of other sites are refused");
-  }
-  return absl::OkStatus();
+
+ private:
+  const Request& request_;
+  const ContentReader* const read_;
+  const std::atomic<bool>& closing_;
+};
+
+// Each handshake takes the certificates of the moment. None is resumed, since that would skip the
+// check of the client's certificate against authorities that may have changed.
+std::unique_ptr<httplib::Server> NewServer(const ServerTls* tls) {
+  if (tls == nullptr) return std::make_unique<httplib::Server>();
+  const auto configure = [](SSL* connection, void* argument) -> int {
+    const auto material = static_cast<const ServerTls*>(argument)->material();
+    return ConfigureConnection(*connection, material->pair, material->client_authorities).ok();
+  };
+  return std::make_unique<httplib::SSLServer>([&](httplib::tls::ctx_t handle) {
+    auto* context = static_cast<SSL_CTX*>(handle);
+    SSL_CTX_set_cert_cb(context, configure, const_cast<ServerTls*>(tls));
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
+    return SSL_CTX_set_num_tickets(context, 0) == 1 &&
+           SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20") == 1;
+  });
 }
 
 class RunningFace : public HttpFace {
  public:
-  absl::Status Listen(const Address& address, const MethodTable& methods,
-                      std::function<absl::Status()> readiness) {
+  RunningFace(const Address& address, const FaceParts& parts, metrics::RunExposition runs)
+      : router_(parts, std::move(runs), address.IsLoopback()), server_(NewServer(parts.tls)) {}
+
+  absl::Status Listen(const Address& address) {
     OUTFEED_RETURN_IF_ERROR(CheckBindable(address, "--http"));
-    Configure(address.IsLoopback());
-    Route(methods, std::move(readiness));
-    port_ = address.port == 0 ? server_.bind_to_any_port(address.host) : address.port;
-    if (port_ < 0 || (address.port != 0 && !server_.bind_to_port(address.host, port_))) {
+    Configure();
+    port_ = address.port == 0 ? server_->bind_to_any_port(address.host) : address.port;
+    if (port_ < 0 || (address.port != 0 && !server_->bind_to_port(address.host, port_))) {
       return absl::UnavailableError(absl::StrCat("HTTP cannot listen on ", address.ToString()));
     }
-    thread_ = std::thread([this] { server_.listen_after_bind(); });
-    server_.wait_until_ready();
+    thread_ = std::thread([this] { server_->listen_after_bind(); });
+    server_->wait_until_ready();
     return absl::OkStatus();
   }
 
   ~RunningFace() override {
     closing_ = true;
-    server_.stop();
+    server_->stop();
     if (thread_.joinable()) thread_.join();
   }
 
   int port() const override { return port_; }
 
  private:
-  void Configure(bool loopback) {
+  void Configure() {
     // The default would add SO_REUSEPORT, and let a second server share the port.
-    server_.set_socket_options([](socket_t socket) {
+    server_->set_socket_options([](socket_t socket) {
       const int on = 1;
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
     });
-    server_.new_task_queue = [] { return new httplib::ThreadPool(8, 256); };
-    server_.set_tcp_nodelay(true);
-    server_.set_payload_max_length(kMaxMessageSize);
-    server_.set_default_headers({{"X-Content-Type-Options", "nosniff"}});
-    server_.set_pre_routing_handler([loopback](const Request& request, Response& response) {
-      const absl::Status allowed = CheckSite(request, loopback);
-      if (allowed.ok()) return httplib::Server::HandlerResponse::Unhandled;
-      Send(ErrorReply(allowed), response);
-      // The unread body must not be taken for the connection's next request.
-      response.set_header("Connection", "close");
-      return httplib::Server::HandlerResponse::Handled;
-    });
-  }
+    server_->new_task_queue = [] { return new httplib::ThreadPool(8, 256); };
+    server_->set_tcp_nodelay(true);
+    // ReadBody has the real limits. Up to this much of a refused body is read and dropped, so that
+    // a client which sends all before it reads still gets the refusal.
+    server_->set_payload_max_length(size_t{4} * kMaxMessageSize);
+    server_->set_default_headers({{"X-Content-Type-Options", "nosniff"}});
 
-  void Route(const MethodTable& methods, std::function<absl::Status()> readiness) {
-    server_.Get("/healthz", [](const Request&, Response& response) {
-      response.set_content("ok\n", "text/plain");
-    });
-    server_.Get("/readyz", [readiness = std::move(readiness)](const Request&, Response& response) {
-      const absl::Status ready = readiness();
-      response.status = ready.ok() ? 200 : 503;
-      response.set_content(absl::StrCat(ready.ok() ? "ok" : ready.message(), "\n"), "text/plain");
-    });
-    // Read here, since httplib would refuse a large body that curl has labelled as a form.
-    server_.Post("/api/v1/:method", [this, &methods](const Request& request, Response& response,
-                                                     const httplib::ContentReader& read) {
-      std::string body;
-      const bool whole = !request.is_multipart_form_data() && read([&](const char* data, size_t n) {
-        return body.append(data, n).size() <= kMaxMessageSize;
-      });
-      if (!whole) {
-        response.set_header("Connection", "close");
-        return Send(ErrorReply(absl::InvalidArgumentError(absl::StrCat(
-                        "the body must be JSON of at most ", kMaxMessageSize, " bytes"))),
-                    response);
+    // All but a known POST is answered here, before httplib would read its body into memory.
+    server_->set_pre_routing_handler([this](const Request& request, Response& response) {
+      using Outcome = httplib::Server::HandlerResponse;
+      if (request.method == "POST" && router_.Find("POST", request.path) != nullptr) {
+        return Outcome::Unhandled;
       }
-      Send(CallWithJson(methods, request.path_params.at("method"), body,
-                        [&] { return closing_ || request.is_connection_closed(); }),
-           response);
+      Serve(request, nullptr, response);
+      return Outcome::Handled;
     });
+    for (const Route& route : router_.routes()) {
+      if (route.method != "POST") continue;
+      server_->Post(route.path,
+                    [this](const Request& request, Response& response, const ContentReader& read) {
+                      Serve(request, &read, response);
+                    });
+    }
   }
 
-  httplib::Server server_;
+  void Serve(const Request& request, const ContentReader* read, Response& response) const {
+    HttpReply reply =
+        router_.Serve(request.method, request.path, LibraryRequest(request, read, closing_));
+    response.status = reply.status;
+    for (const auto& [name, value] : reply.headers) response.set_header(name, value);
+    response.set_content(std::move(reply.body), reply.content_type);
+  }
+
+  const Router router_;
+  const std::unique_ptr<httplib::Server> server_;
   std::atomic<bool> closing_ = false;
   int port_ = 0;
   std::thread thread_;
@@ -124,10 +157,10 @@ class RunningFace : public HttpFace {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<HttpFace>> HttpFace::Start(const Address& address,
-                                                          const MethodTable& methods,
-                                                          std::function<absl::Status()> readiness) {
-  auto face = std::make_unique<RunningFace>();
-  OUTFEED_RETURN_IF_ERROR(face->Listen(address, methods, std::move(readiness)));
+                                                          const FaceParts& parts,
+                                                          metrics::RunExposition runs) {
+  auto face = std::make_unique<RunningFace>(address, parts, std::move(runs));
+  OUTFEED_RETURN_IF_ERROR(face->Listen(address));
   return face;
 }
 

@@ -1,22 +1,23 @@
 #ifndef OUTFEED_SERVER_HTTP_HTTP_FACE_H_
 #define OUTFEED_SERVER_HTTP_HTTP_FACE_H_
 
-#include <functional>
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "server/access/face_parts.h"
 #include "server/api/address.h"
-#include "server/api/method_table.h"
+#include "server/metrics/exposition.h"
 
 namespace outfeed {
 
-// Serves the probes, and every unary method as JSON at POST /api/v1/<Method>.
+// Serves the dashboard, the probes, /metrics, and every unary method as JSON at
+// POST /api/v1/<Method>.
 class HttpFace {
  public:
-  // `methods` must outlive it. `readiness` answers /readyz, on any thread.
+  // `runs` may be null.
   static absl::StatusOr<std::unique_ptr<HttpFace>> Start(const Address& address,
-                                                         const MethodTable& methods,
-                                                         std::function<absl::Status()> readiness);
+                                                         const FaceParts& parts,
+                                                         metrics::RunExposition runs);
 
   // Takes no more requests, and cancels those under way.
   virtual ~HttpFace() = default;

@@ -12,3 +12,18 @@ cc_library(
         "@conda//:prometheus",
     ],
 )
+
+cc_library(
+    name = "run_series",
+    srcs = ["run_series.cc"],
+    hdrs = ["run_series.h"],
+    deps = [
+        ":metrics",
+        "//server/log",
+        "//server/query",
+        "//server/runs:user_text",
+        "//server/runs:writer_status",
+        "@conda//:absl",
+        "@conda//:prometheus",
+    ],
+)

@@ -10,6 +10,7 @@ cc_library(
         "history.cc",
         "latest_points.cc",
         "latest_points.h",
+        "latest_values.cc",
         "listing.cc",
         "point_columns.h",
         "positions.cc",
@@ -21,6 +22,7 @@ cc_library(
         "tensors.cc",
     ],
     hdrs = [
+        "latest_values.h",
         "queries.h",
         "scope.h",
     ],

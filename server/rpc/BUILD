@@ -13,6 +13,9 @@ cc_library(
     visibility = ["//server:__pkg__"],
     deps = [
         ":health_proto",
+        "//server/access:face_parts",
+        "//server/access:gate",
+        "//server/access:secret",
         "//server/api:address",
         "//server/api:method_table",
         "//server/runs:user_text",

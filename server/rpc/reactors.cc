@@ -9,6 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
+#include "server/access/dispatch.h"
+#include "server/access/secret.h"
+#include "server/api/address.h"
 #include "server/runs/user_text.h"
 #include "status/macros.h"
 
@@ -44,39 +47,82 @@ grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message) {
   return {&slice, 1};
 }
 
-class UnaryReactor : public grpc::ServerUnaryReactor {
+std::string_view TokenOf(const grpc::CallbackServerContext& context) {
+  const auto header = context.client_metadata().find("authorization");
+  if (header == context.client_metadata().end()) return "";
+  return BearerToken({header->second.data(), header->second.size()});
+}
+
+class RefusingReactor : public BidiReactor {
  public:
-  UnaryReactor(const Method& method, const grpc::ByteBuffer& request, grpc::ByteBuffer& response) {
-    const absl::Status queued = method.pool->TrySubmit(
-        request.Length(), [&, this] { Finish(ToGrpc(Handle(method, request, response))); });
-    if (!queued.ok()) Finish(ToGrpc(queued));
+  RefusingReactor(const CallMeter& meter, const absl::Status& status) {
+    meter.Finish(status);
+    Finish(ToGrpc(status));
+  }
+
+  void OnDone() override { delete this; }
+};
+
+class UnaryReactor : public BidiReactor {
+ public:
+  UnaryReactor(const Method& method, const Gate& gate, Pass pass, CallMeter meter)
+      : method_(method),
+        gate_(gate),
+        pass_(std::move(pass)),
+        meter_(std::move(meter)),
+        call_(pass_.grant) {
+    StartRead(&request_);
+  }
+
+  void OnReadDone(bool ok) override {
+    if (!ok) {
+      return End(absl::InvalidArgumentError(absl::StrCat(
+          "no request arrived, or it was past the limit of ", kMaxMessageSize, " bytes")));
+    }
+    const absl::Status queued =
+        method_.pool->TrySubmit(request_.Length(), [this] { End(Handle()); });
+    if (!queued.ok()) End(queued);
   }
 
   void OnCancel() override { call_.Cancel(); }
   void OnDone() override { delete this; }
 
  private:
-  absl::Status Handle(const Method& method, const grpc::ByteBuffer& in, grpc::ByteBuffer& out) {
+  absl::Status Handle() {
     OUTFEED_RETURN_IF_ERROR(call_.CheckLive());
-    const std::unique_ptr<Method::Message> request(method.request_prototype->New());
-    const std::unique_ptr<Method::Message> response(method.response_prototype->New());
-    if (const auto bytes = ToString(in); !bytes.has_value() || !request->ParseFromString(*bytes)) {
+    const std::unique_ptr<Method::Message> request(method_.request_prototype->New());
+    const std::unique_ptr<Method::Message> response(method_.response_prototype->New());
+    if (const auto bytes = ToString(request_);
+        !bytes.has_value() || !request->ParseFromString(*bytes)) {
       return absl::InvalidArgumentError(absl::StrCat(
           "the message is not a valid ", request->GetTypeName(), "; is all its text UTF-8?"));
     }
-    OUTFEED_RETURN_IF_ERROR(method.handle(call_, *request, *response));
-    out = Serialize(*response);
+    request_.Clear();
+    OUTFEED_RETURN_IF_ERROR(Dispatch(gate_, pass_, method_, call_, *request, *response));
+    response_ = Serialize(*response);
     return absl::OkStatus();
   }
 
+  void End(const absl::Status& status) {
+    meter_.Finish(status);
+    status.ok() ? StartWriteAndFinish(&response_, {}, grpc::Status::OK) : Finish(ToGrpc(status));
+  }
+
+  const Method& method_;
+  const Gate& gate_;
+  const Pass pass_;
+  const CallMeter meter_;
   Call call_;
+  grpc::ByteBuffer request_;
+  grpc::ByteBuffer response_;
 };
 
 // Keeps gRPC's rules: one read and one write in flight, and one Finish, never during a write. It
 // outlives the reactor for as long as a handler holds it, but never touches that after Finish.
 class ReactorStream : public Stream {
  public:
-  explicit ReactorStream(BidiReactor& reactor) : reactor_(&reactor) {}
+  ReactorStream(BidiReactor& reactor, std::shared_ptr<const Grant> grant)
+      : call_(std::move(grant)), reactor_(&reactor) {}
 
   const Call& call() const override { return call_; }
 
@@ -120,9 +166,14 @@ class ReactorStream : public Stream {
     Finish(absl::CancelledError());
   }
 
-  // Returns once no other thread is inside the reactor.
-  void Detach() {
-    Change([this] { reactor_ = nullptr; });
+  // Returns how the call ended, once no other thread is inside the reactor.
+  absl::Status Detach() {
+    absl::Status status;
+    Change([&] {
+      reactor_ = nullptr;
+      status = ending_.value_or(absl::CancelledError());
+    });
+    return status;
   }
 
  private:
@@ -160,8 +211,16 @@ class ReactorStream : public Stream {
 
 class StreamReactor : public BidiReactor {
  public:
-  explicit StreamReactor(const Method& method)
-      : stream_(std::make_shared<ReactorStream>(*this)), handler_(method.open_stream(stream_)) {
+  StreamReactor(const Method& method, Gate& gate, const Pass& pass, CallMeter meter)
+      : meter_(std::move(meter)), stream_(std::make_shared<ReactorStream>(*this, pass.grant)) {
+    auto hold = gate.HoldStream(
+        pass, [stream = stream_](absl::Status why) { stream->Finish(std::move(why)); });
+    if (!hold.ok()) {
+      stream_->Finish(hold.status());
+      return;
+    }
+    hold_ = *std::move(hold);
+    handler_ = method.open_stream(stream_);
     stream_->Read();
   }
 
@@ -174,23 +233,29 @@ class StreamReactor : public BidiReactor {
   void OnCancel() override { stream_->Cancel(); }
 
   void OnDone() override {
-    stream_->Detach();
-    handler_->OnClosed();
+    meter_.Finish(stream_->Detach());
+    if (handler_ != nullptr) handler_->OnClosed();
     delete this;
   }
 
  private:
+  const CallMeter meter_;
   const std::shared_ptr<ReactorStream> stream_;
-  const std::shared_ptr<StreamHandler> handler_;
+  // Both are null for a stream that is past a limit, and which is never read.
+  std::shared_ptr<void> hold_;
+  std::shared_ptr<StreamHandler> handler_;
 };
 
 }  // namespace
 
-grpc::ServerUnaryReactor* ServeUnary(const Method& method, const grpc::ByteBuffer& request,
-                                     grpc::ByteBuffer& response) {
-  return new UnaryReactor(method, request, response);
+BidiReactor* ServeCall(const Method& method, Gate& gate,
+                       const grpc::CallbackServerContext& context) {
+  CallMeter meter(method, context.peer());
+  absl::StatusOr<Pass> pass = gate.Admit(TokenOf(context), method.access);
+  if (!pass.ok()) return new RefusingReactor(meter, pass.status());
+  if (method.open_stream != nullptr)
+    return new StreamReactor(method, gate, *pass, std::move(meter));
+  return new UnaryReactor(method, gate, *std::move(pass), std::move(meter));
 }
-
-BidiReactor* ServeStream(const Method& method) { return new StreamReactor(method); }
 
 }  // namespace outfeed

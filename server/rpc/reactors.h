@@ -1,19 +1,22 @@
-// The two reactors through which every gRPC call goes. They carry bytes, so that messages are
-// parsed on the server's own pools and never in a reaction.
+// The reactors through which every gRPC call goes. They carry bytes, so that messages are parsed on
+// the server's own pools and never in a reaction.
 
 #ifndef OUTFEED_SERVER_RPC_REACTORS_H_
 #define OUTFEED_SERVER_RPC_REACTORS_H_
 
+#include "grpcpp/server_context.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/server_callback.h"
+#include "server/access/gate.h"
 #include "server/api/method_table.h"
 
 namespace outfeed {
 
-// Each deletes itself when its call is done.
-grpc::ServerUnaryReactor* ServeUnary(const Method& method, const grpc::ByteBuffer& request,
-                                     grpc::ByteBuffer& response);
-grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* ServeStream(const Method& method);
+// The reactor deletes itself when its call is done. A unary call is served as a stream of one
+// message each way, which is the same on the wire, so that its request is not even read unless the
+// gate admits the caller.
+grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* ServeCall(
+    const Method& method, Gate& gate, const grpc::CallbackServerContext& context);
 
 }  // namespace outfeed
 

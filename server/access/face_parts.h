@@ -1,0 +1,25 @@
+#ifndef OUTFEED_SERVER_ACCESS_FACE_PARTS_H_
+#define OUTFEED_SERVER_ACCESS_FACE_PARTS_H_
+
+#include <functional>
+
+#include "absl/status/status.h"
+#include "server/access/gate.h"
+#include "server/access/server_tls.h"
+#include "server/api/method_table.h"
+
+namespace outfeed {
+
+// What the gRPC and HTTP faces both serve with. All that it refers to must outlive them.
+struct FaceParts {
+  const MethodTable& methods;
+  Gate& gate;
+  // Null for no TLS.
+  const ServerTls* tls = nullptr;
+  // Why the server should be sent no calls just now. Any thread may call it.
+  std::function<absl::Status()> readiness;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_ACCESS_FACE_PARTS_H_

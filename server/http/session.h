@@ -1,0 +1,23 @@
+// Signing in from a browser. The session is the token itself, in a cookie that scripts cannot read.
+// So every server of the store honours it, and revoking the token ends it.
+
+#ifndef OUTFEED_SERVER_HTTP_SESSION_H_
+#define OUTFEED_SERVER_HTTP_SESSION_H_
+
+#include <string>
+#include <vector>
+
+#include "server/access/gate.h"
+#include "server/http/route.h"
+
+namespace outfeed {
+
+// From the Authorization header, or else from the cookie. Empty if there is none.
+std::string TokenOf(const HttpRequest& request);
+
+// Adds GET, POST and DELETE /api/session. `gate` must outlive the routes.
+void AddSessionRoutes(const Gate& gate, bool tls, std::vector<Route>& routes);
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_HTTP_SESSION_H_

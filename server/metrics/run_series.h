@@ -1,0 +1,33 @@
+#ifndef OUTFEED_SERVER_METRICS_RUN_SERIES_H_
+#define OUTFEED_SERVER_METRICS_RUN_SERIES_H_
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "server/metrics/exposition.h"
+
+namespace outfeed {
+
+struct QueryParts;
+
+namespace metrics {
+
+struct RunSeriesOptions {
+  // Scalar names that match one of these are shown. * stands for any text and ? for one character.
+  std::vector<std::string> patterns = {"*loss"};
+  // Values in one scrape. The runs share them evenly.
+  size_t max_values = 1000;
+};
+
+// Shows the latest values of those runs that are running, among the ids that `connected` gives.
+// What `parts` refers to must outlive the result.
+RunExposition ExposeRuns(const QueryParts& parts,
+                         std::function<std::vector<std::string>()> connected,
+                         RunSeriesOptions options);
+
+}  // namespace metrics
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_METRICS_RUN_SERIES_H_
