@@ -14,6 +14,7 @@ from tools import environment
 from tools.shell import CACHE, ROOT, say
 
 _TRIPLE = "x86_64-conda-linux-gnu"
+_SDK = "client/sdk/include"
 _INCLUDE = re.compile(r'^\s*(?:#\s*include|import)\s+"([^"]+)"', re.MULTILINE)
 
 
@@ -23,7 +24,7 @@ def _direct_includes(name: str) -> tuple[str, ...]:
     found = []
     for included in _INCLUDE.findall((ROOT / name).read_text(encoding="utf-8")):
         source = re.sub(r"(\.grpc)?\.pb\.h$", ".proto", included)
-        found += [path for path in (source, f"proto/{source}") if (ROOT / path).is_file()]
+        found += [path for path in (source, f"proto/{source}", f"{_SDK}/{source}") if (ROOT / path).is_file()]
     return tuple(found)
 
 
@@ -47,18 +48,22 @@ def _compiler_flags() -> list[str]:
         gcc / "include" / "c++",
         gcc / "include" / "c++" / _TRIPLE,
         prefix / "include",
+        prefix / "include" / "libbson-1.0",
+        prefix / "include" / "libmongoc-1.0",
         "bazel-bin",
         "bazel-bin/proto",
     ]
     return [
         "-std=c++20",
         "-DNDEBUG",
+        "-DCPPHTTPLIB_OPENSSL_SUPPORT",
         "-DSPDLOG_COMPILED_LIB",
         "-DSPDLOG_FMT_EXTERNAL",
         f"--target={_TRIPLE}",
         f"--gcc-install-dir={gcc}",
         f"--sysroot={prefix / _TRIPLE / 'sysroot'}",
         "-I.",
+        f"-I{_SDK}",
         *(f"-isystem{folder}" for folder in system),
     ]
 

@@ -54,13 +54,13 @@ def ensure(name: str) -> Environment:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
             shutil.rmtree(environment.prefix, ignore_errors=True)  # What an interrupted attempt left.
-            _install_conda(name, environment.prefix, [line for line in lines if not line.startswith("pip:")])
+            install_conda(name, environment.prefix, [line for line in lines if not line.startswith("pip:")])
             _install_pip(name, environment, [line[4:].strip() for line in lines if line.startswith("pip:")])
             complete.touch()
     return environment
 
 
-def _install_conda(name: str, prefix: Path, packages: list[str]) -> None:
+def install_conda(name: str, prefix: Path, packages: list[str]) -> None:
     what = f"Installing the '{name}' environment in {prefix} (once)"
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer:

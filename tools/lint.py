@@ -10,7 +10,8 @@ from tools.python import python
 from tools.shell import call, say, source_files
 
 # Bazel 7 has these rules built in, and the repository that buildifier would load them from is a download.
-_NATIVE_RULES = "-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite"
+_BUILT_IN = ("binary", "info", "library", "test", "toolchain", "toolchain-suite")
+_NATIVE_RULES = ",".join(f"-native-cc-{rule}" for rule in _BUILT_IN)
 
 
 def _is_test(name: str) -> bool:

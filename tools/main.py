@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from tools import bench, build, descriptors, environment, lint, testing
+from tools.package.archive import package
 from tools.python import python
 from tools.shell import StepError, say
 
@@ -57,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, (_, description) in _FORWARDING.items():
         commands.add_parser(name, help=description)
     commands.add_parser("build", help="leave the programs in dist/bin").set_defaults(action=_build)
+    commands.add_parser("package", help="leave a tarball and a wheel in dist").set_defaults(action=lambda _: package())
     commands.add_parser("generate", help="update the Python client from the protos").set_defaults(action=_generate)
 
     command = commands.add_parser("test", help="run the tests")

@@ -2,9 +2,7 @@ cc_binary(
     name = "fit_line",
     srcs = ["fit_line.cc"],
     deps = [
-        "//client/cpp:client",
-        "//client/cpp:run",
-        "//status:macros",
+        "//client/sdk:outfeed",
         "@conda//:absl",
     ],
 )

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/cpp/client.h"
-#include "client/cpp/run.h"
-#include "status/macros.h"
+#include "absl/status/statusor.h"
+#include "outfeed/client.h"
+#include "outfeed/run.h"
 
 namespace {
 
@@ -19,15 +19,15 @@ constexpr int kBatchSize = 32;
 constexpr float kLearningRate = 0.02F;
 
 absl::Status Train() {
-  OUTFEED_ASSIGN_OR_RETURN(
-      outfeed::Run run,
-      outfeed::Run::Open(kRun, {.config = {{"lr", kLearningRate}, {"batch_size", kBatchSize}}}));
+  absl::StatusOr<outfeed::Run> run =
+      outfeed::Run::Open(kRun, {.config = {{"lr", kLearningRate}, {"batch_size", kBatchSize}}});
+  if (!run.ok()) return run.status();
   std::mt19937 random(std::random_device{}());
   std::normal_distribution<float> normal;
   float slope = 0, intercept = 0;
   std::vector<float> errors(kBatchSize);
 
-  for (int step = 0; step < kSteps && !run.should_stop(); ++step) {
+  for (int step = 0; step < kSteps && !run->should_stop(); ++step) {
     float loss = 0, slope_gradient = 0, intercept_gradient = 0;
     for (float& error : errors) {
       const float x = normal(random), y = 3 * x - 1 + 0.1F * normal(random);
@@ -39,17 +39,19 @@ absl::Status Train() {
     slope -= kLearningRate * slope_gradient;
     intercept -= kLearningRate * intercept_gradient;
 
-    run.Log({{"loss", loss}, {"slope", slope}, {"intercept", intercept}},
-            {.step = step, .epoch = step / 100, .count = kBatchSize});
-    run.LogTensor("errors", errors, {kBatchSize}, {.step = step, .epoch = step / 100});
+    run->Log({{"loss", loss}, {"slope", slope}, {"intercept", intercept}},
+             {.step = step, .epoch = step / 100, .count = kBatchSize});
+    run->LogTensor("errors", errors, {kBatchSize}, {.step = step, .epoch = step / 100});
   }
-  return run.Close();
+  return run->Close();
 }
 
 absl::Status Report() {
-  OUTFEED_ASSIGN_OR_RETURN(const outfeed::Client client, outfeed::Client::Create());
-  OUTFEED_ASSIGN_OR_RETURN(const auto reply, client.Average(kRun, {.last = 50}));
-  for (const outfeed::v1::Average& average : reply.averages()) {
+  const absl::StatusOr<outfeed::Client> client = outfeed::Client::Create();
+  if (!client.ok()) return client.status();
+  const auto reply = client->Average(kRun, {.last = 50});
+  if (!reply.ok()) return reply.status();
+  for (const outfeed::v1::Average& average : reply->averages()) {
     std::cout << average.name() << ": " << average.value() << '\n';
   }
   return absl::OkStatus();

@@ -1,0 +1,39 @@
+# The C++ client as programs see it: three headers, and the shared library that ./run package ships.
+
+load(":objects.bzl", "own_objects")
+
+cc_library(
+    name = "outfeed",
+    hdrs = glob(["include/outfeed/*.h"]),
+    includes = ["include"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//client/cpp:client",
+        "//client/cpp:run",
+        "//client/cpp:sync",
+        "//tensor",
+    ],
+)
+
+own_objects(
+    name = "objects",
+    library = ":outfeed",
+)
+
+cc_binary(
+    name = "liboutfeed.so.0",
+    srcs = [":objects"],
+    linkopts = [
+        "-Wl,-soname,liboutfeed.so.0",
+        "-Wl,--no-undefined",
+        "-ldl",
+        "-pthread",
+    ],
+    linkshared = True,
+    deps = [
+        "@conda//:grpc",
+        "@conda//:highway",
+        "@conda//:openssl",
+        "@conda//:zlib",
+    ],
+)

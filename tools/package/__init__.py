@@ -1,0 +1,1 @@
+"""./run package: the relocatable tarball and the wheel."""
