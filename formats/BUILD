@@ -17,10 +17,12 @@ cc_library(
     name = "text",
     srcs = [
         "encoding.cc",
-        "encoding.h",
         "text.cc",
     ],
-    hdrs = ["text.h"],
+    hdrs = [
+        "encoding.h",
+        "text.h",
+    ],
     deps = [
         ":input_file",
         "//status:macros",
@@ -44,6 +46,13 @@ cc_library(
         "//status:macros",
         "@conda//:absl",
     ],
+)
+
+cc_library(
+    name = "instant",
+    srcs = ["instant.cc"],
+    hdrs = ["instant.h"],
+    deps = ["@conda//:absl"],
 )
 
 cc_library(

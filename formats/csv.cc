@@ -1,13 +1,11 @@
 #include "formats/csv.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "formats/number.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -78,8 +76,19 @@ double Fitness(std::string_view line, char separator) {
 }  // namespace
 
 CsvReader::CsvReader(InputFile file, std::optional<char> separator)
-    : lines_(std::move(file), {.allow_windows_1252 = true}), separator_(separator) {
+    : CsvReader(LineReader(std::move(file), {.allow_windows_1252 = true}), separator) {}
+
+CsvReader::CsvReader(LineReader lines, std::optional<char> separator)
+    : lines_(std::move(lines)), separator_(separator) {
   ChooseSeparator();
+}
+
+CsvReader CsvReader::ForLog(InputFile file, bool growing) {
+  CsvReader reader(LineReader(std::move(file), {.allow_windows_1252 = true, .growing = growing}),
+                   std::nullopt);
+  reader.is_log_ = true;
+  reader.growing_ = growing;
+  return reader;
 }
 
 void CsvReader::ChooseSeparator() {
@@ -116,6 +125,7 @@ bool CsvReader::Next() {
     const absl::StatusOr<bool> found = ReadRecord();
     status_ = found.status();
     if (!found.value_or(false)) return false;
+    record_.width = record_.fields.size();
     while (!record_.fields.empty() && record_.fields.back().empty()) record_.fields.pop_back();
     if (!record_.fields.empty()) return true;
   }
@@ -123,26 +133,33 @@ bool CsvReader::Next() {
 }
 
 absl::StatusOr<bool> CsvReader::ReadRecord() {
-  record_.fields.clear();
-  size_t bytes = 0;
-  for (bool in_quotes = false;; in_quotes = true) {
+  if (quoted_bytes_ == 0) record_.fields.clear();
+  while (true) {
+    const bool in_quotes = quoted_bytes_ > 0;
     if (ahead_.empty() && !ReadAhead()) {
       OUTFEED_RETURN_IF_ERROR(lines_.status());
-      if (!in_quotes) return false;
+      if (!in_quotes || growing_) return false;
+      if (is_log_ && record_.line_number == lines_.line_number() && !record_.complete) {
+        quoted_bytes_ = 0;
+        return true;
+      }
       return Error("a quote opens here and never closes; the file may be cut off");
     }
     const Line line = std::move(ahead_.front());
     ahead_.pop_front();
     if (!in_quotes) record_.line_number = line.number;
     record_.complete = line.complete;
-    const bool closed = SplitLine(line.text, *separator_, in_quotes, record_.fields);
+    const bool closed = SplitLine(line.text, separator(), in_quotes, record_.fields);
     if (record_.fields.size() > kMaxFields) {
       return Error(absl::StrFormat("the row has more than the limit of %d fields", kMaxFields));
     }
-    if (closed) return true;
+    if (closed) {
+      quoted_bytes_ = 0;
+      return true;
+    }
     record_.fields.back() += '\n';
-    bytes += line.text.size() + 1;
-    if (bytes > kMaxQuotedBytes) {
+    quoted_bytes_ += line.text.size() + 1;
+    if (quoted_bytes_ > kMaxQuotedBytes) {
       return Error(absl::StrFormat("a quote opens here and does not close within %d bytes",
                                    kMaxQuotedBytes));
     }
@@ -159,17 +176,9 @@ absl::StatusOr<double> CsvReader::Number(size_t column) {
     return Error(
         absl::StrFormat("column %d is %s, which is not a number", column + 1, QuoteExcerpt(field)));
   }
-  const size_t mark = field.find_first_of(".,");
-  if (mark == std::string::npos || !std::isfinite(*value)) return *value;
-  if (decimal_mark_ == 0) {
-    decimal_mark_ = field[mark];
-    decimal_mark_line_ = record_.line_number;
-  }
-  if (field[mark] != decimal_mark_) {
-    return Error(absl::StrFormat(
-        "column %d is %s, but line %d has \"%c\" as its decimal mark; use one mark throughout, and "
-        "no thousands separator",
-        column + 1, QuoteExcerpt(field), decimal_mark_line_, decimal_mark_));
+  if (const auto conflict = decimal_mark_.Check(field, *value, record_.line_number)) {
+    return Error(
+        absl::StrFormat("column %d is %s, but %s", column + 1, QuoteExcerpt(field), *conflict));
   }
   return *value;
 }

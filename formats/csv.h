@@ -13,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "formats/input_file.h"
+#include "formats/number.h"
 #include "formats/text.h"
 
 namespace outfeed {
@@ -20,6 +21,8 @@ namespace outfeed {
 struct CsvRecord {
   // Without quotes, the spaces around them, or the empty fields that end the record.
   std::vector<std::string> fields;
+  // The number of fields, the empty ones at the end included.
+  size_t width = 0;
   // Where the record begins.
   int64_t line_number = 0;
   // False for a last record with no line end, which may have been cut off.
@@ -34,16 +37,19 @@ class CsvReader {
   // neither the caller nor a first line "sep=;" gives it, it is the one that best splits the first
   // lines into numbers.
   explicit CsvReader(InputFile file, std::optional<char> separator = std::nullopt);
+  // For a log. A last line that is cut off within quotes is given as it stands, with a line feed
+  // ending its last field. With `growing` (see TextOptions), a record waits until it is whole.
+  static CsvReader ForLog(InputFile file, bool growing);
 
   // Moves to the next record. False at the end of the file or after an error: see status().
   bool Next();
   const absl::Status& status() const { return status_; }
   const CsvRecord& record() const { return record_; }
   const std::string& name() const { return lines_.name(); }
+  int64_t stored_bytes_read() const { return lines_.stored_bytes_read(); }
   char separator() const { return separator_.value_or(','); }
 
-  // A field of the current record as a number (see number.h). A file that has both decimal points
-  // and decimal commas is an error, since one of them may well separate thousands.
+  // A field of the current record as a number with the file's one DecimalMark.
   absl::StatusOr<double> Number(size_t column);
 
   // INVALID_ARGUMENT with the message "NAME:LINE: CAUSE", by default for the current record.
@@ -59,6 +65,8 @@ class CsvReader {
     bool complete = true;
   };
 
+  CsvReader(LineReader lines, std::optional<char> separator);
+
   void ChooseSeparator();
   bool ReadAhead();
   absl::StatusOr<bool> ReadRecord();
@@ -68,8 +76,11 @@ class CsvReader {
   std::deque<Line> ahead_;
   absl::Status status_;
   CsvRecord record_;
-  char decimal_mark_ = 0;
-  int64_t decimal_mark_line_ = 0;
+  // The bytes of `record_` so far, while it goes on within quotes.
+  size_t quoted_bytes_ = 0;
+  bool is_log_ = false;
+  bool growing_ = false;
+  DecimalMark decimal_mark_;
 };
 
 }  // namespace outfeed

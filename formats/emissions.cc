@@ -29,6 +29,10 @@ bool LooksLikeJson(std::string_view start) {
 
 absl::StatusOr<Tensor> ReadEmissions(const std::filesystem::path& path, size_t max_bytes) {
   OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+  return ReadEmissions(std::move(file), max_bytes);
+}
+
+absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes) {
   OUTFEED_ASSIGN_OR_RETURN(const std::string_view start, file.Peek(4096));
   if (start.empty()) return file.Error("the file is empty");
   if (start.starts_with(kNpyMagic)) return ReadNpy(file, max_bytes);
@@ -38,7 +42,7 @@ absl::StatusOr<Tensor> ReadEmissions(const std::filesystem::path& path, size_t m
         "CSV");
   }
   if (LooksLikeJson(start)) return ReadJsonArray(std::move(file), max_bytes);
-  if (path.extension() == ".npy") {
+  if (file.name().ends_with(".npy")) {
     return file.Error("this is no .npy file: it does not begin as one; write it with numpy.save");
   }
   return ReadCsvMatrix(std::move(file), max_bytes);

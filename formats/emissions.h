@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "absl/status/statusor.h"
+#include "formats/input_file.h"
 #include "tensor/tensor.h"
 
 namespace outfeed {
@@ -17,6 +18,7 @@ inline constexpr size_t kMaxEmissionsBytes = size_t{2000} << 20;
 // Every error begins with the file's name. docs/emission-files.md has the rules.
 absl::StatusOr<Tensor> ReadEmissions(const std::filesystem::path& path,
                                      size_t max_bytes = kMaxEmissionsBytes);
+absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes = kMaxEmissionsBytes);
 
 }  // namespace outfeed
 

@@ -1,4 +1,4 @@
-// Conversions to UTF-8, for LineReader.
+// Conversions to UTF-8.
 
 #ifndef OUTFEED_FORMATS_ENCODING_H_
 #define OUTFEED_FORMATS_ENCODING_H_

@@ -1,11 +1,14 @@
 #include "formats/input_file.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "status/macros.h"
 
@@ -21,13 +24,35 @@ void InputFile::Closer::operator()(gzFile_s* file) const { gzclose_r(file); }
 InputFile::InputFile(std::string name, gzFile_s* file) : name_(std::move(name)), file_(file) {}
 
 absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path) {
+  return Open(path, path.string());
+}
+
+absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path, std::string name) {
   // zlib passes a file that is not gzipped through as it is.
   gzFile_s* file = gzopen(path.c_str(), "rbe");
   if (file == nullptr) {
-    return absl::ErrnoToStatus(errno, absl::StrCat(path.string(), ": cannot open the file"));
+    return absl::ErrnoToStatus(errno, absl::StrCat(name, ": cannot open the file"));
   }
   gzbuffer(file, 1 << 16);
-  return InputFile(path.string(), file);
+  return InputFile(std::move(name), file);
+}
+
+absl::StatusOr<InputFile> InputFile::FromBytes(std::string name, std::string_view bytes) {
+  const auto failure = [&] {
+    return absl::ErrnoToStatus(errno, absl::StrCat(name, ": cannot hold the file in memory"));
+  };
+  const int descriptor = memfd_create("outfeed-input", MFD_CLOEXEC);
+  if (descriptor < 0) return failure();
+  absl::Cleanup close_it = [descriptor] { close(descriptor); };
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t written = pwrite(descriptor, bytes.data() + done, bytes.size() - done, done);
+    if (written < 0) return failure();
+    done += written;
+  }
+  gzFile_s* file = gzdopen(descriptor, "rb");
+  if (file == nullptr) return failure();
+  std::move(close_it).Cancel();
+  return InputFile(std::move(name), file);
 }
 
 absl::StatusOr<std::string_view> InputFile::Read(size_t size) {
@@ -46,7 +71,10 @@ absl::StatusOr<std::string_view> InputFile::Peek(size_t size) {
     buffer_.resize(had + std::max(got, 0));
     int code = Z_OK;
     gzerror(file_.get(), &code);
-    if (code == Z_OK && got == 0) break;
+    if (code == Z_OK && got == 0) {
+      if (!is_gzipped()) gzclearerr(file_.get());
+      break;
+    }
     if (code == Z_OK) continue;
     if (code == Z_ERRNO) {
       return absl::ErrnoToStatus(read_errno, absl::StrCat(name_, ": cannot read the file"));
@@ -56,6 +84,22 @@ absl::StatusOr<std::string_view> InputFile::Peek(size_t size) {
   }
   return std::string_view(buffer_).substr(0, size);
 }
+
+absl::Status InputFile::Skip(int64_t size) {
+  buffer_.erase(0, std::exchange(consumed_, 0));
+  const int64_t buffered = std::min<int64_t>(size, buffer_.size());
+  buffer_.erase(0, buffered);
+  // Once zlib knows that a file is not gzipped, it seeks in it rather than reading.
+  gzdirect(file_.get());
+  if (size == buffered || gzseek(file_.get(), size - buffered, SEEK_CUR) >= 0) {
+    return absl::OkStatus();
+  }
+  return Error("cannot move on in the file");
+}
+
+bool InputFile::is_gzipped() const { return gzdirect(file_.get()) == 0; }
+
+int64_t InputFile::stored_bytes_read() const { return gzoffset(file_.get()); }
 
 absl::Status InputFile::Error(std::string_view cause) const {
   return absl::InvalidArgumentError(absl::StrCat(name_, ": ", cause));

@@ -2,6 +2,7 @@
 #define OUTFEED_FORMATS_INPUT_FILE_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -15,10 +16,15 @@ struct gzFile_s;
 namespace outfeed {
 
 // The bytes of a file or a pipe, read once from start to end, and decompressed if they are
-// gzipped. Every error begins with the file's name. For one thread.
+// gzipped. If they are not, a read after the end gives what has been appended since. Every error
+// begins with the file's name. For one thread.
 class InputFile {
  public:
   static absl::StatusOr<InputFile> Open(const std::filesystem::path& path);
+  // The same, where messages are to call the file something else.
+  static absl::StatusOr<InputFile> Open(const std::filesystem::path& path, std::string name);
+  // A file that holds a copy of `bytes`.
+  static absl::StatusOr<InputFile> FromBytes(std::string name, std::string_view bytes);
 
   const std::string& name() const { return name_; }
 
@@ -27,6 +33,12 @@ class InputFile {
   absl::StatusOr<std::string_view> Read(size_t size);
   // The same, but they are still to be read.
   absl::StatusOr<std::string_view> Peek(size_t size);
+  // Passes over `size` bytes, of which there may be fewer.
+  absl::Status Skip(int64_t size);
+
+  bool is_gzipped() const;
+  // About how much of the file, as it is stored, has been read.
+  int64_t stored_bytes_read() const;
 
   // INVALID_ARGUMENT with the message "NAME: CAUSE".
   absl::Status Error(std::string_view cause) const;

@@ -1,10 +1,13 @@
 #include "formats/number.h"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <string>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/charconv.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 
@@ -14,7 +17,8 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 std::optional<double> ParsePlain(std::string_view text) {
-  if (text.find_first_of("xX") <= 2) return std::nullopt;  // abseil would read hexadecimal.
+  // abseil would read hexadecimal.
+  if (text.substr(0, 3).find_first_of("xX") != std::string_view::npos) return std::nullopt;
   double value = 0;
   const char* begin = text.data();
   const char* end = begin + text.size();
@@ -44,6 +48,20 @@ std::optional<double> ParseNumber(std::string_view text) {
   if (rest == ".inf" || rest == ".nan") rest.remove_prefix(1);  // YAML's.
   const std::optional<double> magnitude = ParsePlain(rest);
   return magnitude ? std::optional(sign * *magnitude) : std::nullopt;
+}
+
+std::optional<std::string> DecimalMark::Check(std::string_view text, double value,
+                                              int64_t line_number) {
+  const auto mark = std::ranges::find_if(text, [](char c) { return c == '.' || c == ','; });
+  if (mark == text.end() || *mark == mark_ || !std::isfinite(value)) return std::nullopt;
+  if (mark_ == 0) {
+    mark_ = *mark;
+    line_number_ = line_number;
+    return std::nullopt;
+  }
+  return absl::StrFormat(
+      "line %d has \"%c\" as its decimal mark; use one mark throughout, and no thousands separator",
+      line_number_, mark_);
 }
 
 }  // namespace outfeed

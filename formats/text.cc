@@ -57,6 +57,10 @@ absl::StatusOr<bool> LineReader::ReadLine() {
     end = text_.find(line_end_, searched);
   }
   line_is_complete_ = end != std::string::npos;
+  if (!line_is_complete_ && at_end_ && options_.growing) {
+    at_end_ = false;
+    return false;
+  }
   if (!line_is_complete_ && position_ == text_.size()) return false;
   line_ = std::string_view(text_).substr(position_, end - position_);
   position_ += line_.size() + (line_is_complete_ ? 1 : 0);
@@ -91,7 +95,7 @@ absl::Status LineReader::Refill() {
   size_t used = bytes.size();
   if (utf16_) {
     used = encoding::AppendUtf16AsUtf8(bytes, *utf16_, text_);
-    if (at_end_ && used != bytes.size()) {
+    if (at_end_ && !options_.growing && used != bytes.size()) {
       return file_.Error("the UTF-16 text is cut off within a character; copy the file again");
     }
   } else {
@@ -99,7 +103,7 @@ absl::Status LineReader::Refill() {
   }
   if (!std::exchange(started_, true) && text_.find('\n') == std::string::npos) {
     const size_t first = text_.find('\r');
-    const bool lf_may_follow = !at_end_ && first + 2 >= text_.size();
+    const bool lf_may_follow = (!at_end_ || options_.growing) && first + 2 >= text_.size();
     if (first != std::string::npos && !lf_may_follow) line_end_ = '\r';
   }
   return file_.Read(used).status();

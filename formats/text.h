@@ -22,6 +22,9 @@ struct TextOptions {
   size_t max_line_bytes = size_t{64} << 20;
   // Takes a line that is not UTF-8 as Windows-1252, which spreadsheets write, instead of failing.
   bool allow_windows_1252 = false;
+  // The file is still being written: a line is held back until its line end has come, and Next()
+  // may be called again after it has found the end.
+  bool growing = false;
 };
 
 // Holds little more than one line in memory. For one thread.
@@ -48,6 +51,7 @@ class LineReader {
   // False for a last line with no line end, which may have been cut off.
   bool line_is_complete() const { return line_is_complete_; }
   const std::string& name() const { return file_.name(); }
+  int64_t stored_bytes_read() const { return file_.stored_bytes_read(); }
 
   // INVALID_ARGUMENT with the message "NAME:LINE: CAUSE", by default for the current line.
   absl::Status Error(std::string_view cause) const { return ErrorAt(line_number_, cause); }
