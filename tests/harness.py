@@ -27,6 +27,7 @@ class Server:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data = self.folder / "data"
         self.log = self.folder / "server.log"
+        self.program = [BIN / "outfeed-server"]
         self.arguments = [str(argument) for argument in arguments]
         self.address = self.http = "127.0.0.1:0"
         self.process = None
@@ -34,7 +35,7 @@ class Server:
     def start(self):
         port_file = self.folder / "ports.json"
         port_file.unlink(missing_ok=True)
-        command = [BIN / "outfeed-server", "--data", self.data, "--port-file", port_file]
+        command = [*self.program, "--data", self.data, "--port-file", port_file]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 [*command, "--grpc", self.address, "--http", self.http, *self.arguments], stdout=log, stderr=log
