@@ -24,10 +24,10 @@ def _without_prefix(content: bytes, prefix: Path) -> bytes:
     """Libraries look for certificates and settings under the prefix they were installed in. Point them at /etc."""
 
     def moved(match: re.Match[bytes]) -> bytes:
-        path = (b"/etc" if match[1].startswith(b"/ssl") else b"/usr") + match[1]
-        return path.ljust(len(match[0]), b"\0")
+        text = match[0].replace(bytes(prefix / "ssl"), b"/etc/ssl").replace(bytes(prefix), b"/usr")
+        return text.ljust(len(match[0]), b"\0")
 
-    return re.sub(re.escape(bytes(prefix)) + rb"([^\0]*)", moved, content)
+    return re.sub(re.escape(bytes(prefix)) + rb"[^\0]*", moved, content)
 
 
 def install(source: Path, target: Path, library_path: str) -> None:
