@@ -49,13 +49,31 @@ cc_library(
     ],
 )
 
-cc_test(
-    name = "store_test",
-    srcs = ["store_test.cc"],
+cc_library(
+    name = "test_engines",
+    testonly = True,
+    srcs = ["test_engines.cc"],
+    hdrs = [
+        "stepped_store.h",
+        "test_engines.h",
+    ],
     deps = [
         ":memory_store",
         ":rocksdb_store",
         ":store",
+        "//server/store/mongo:mongo_store",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_test(
+    name = "store_test",
+    srcs = ["store_test.cc"],
+    deps = [
+        ":rocksdb_store",
+        ":store",
+        ":test_engines",
         "//status:test_macros",
         "@conda//:gtest_main",
     ],

@@ -10,9 +10,9 @@
 
 #include "server/store/large_value.h"
 #include "server/store/layout.h"
-#include "server/store/memory_store.h"
 #include "server/store/record.h"
 #include "server/store/rocksdb_store.h"
+#include "server/store/test_engines.h"
 #include "status/test_macros.h"
 
 namespace outfeed {
@@ -31,13 +31,7 @@ std::string NewFolder() {
 
 class StoreTest : public testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override {
-    if (GetParam() == "Memory") {
-      store_ = std::make_unique<MemoryStore>();
-    } else {
-      ASSERT_OK_AND_ASSIGN(store_, OpenRocksDbStore(NewFolder()));
-    }
-  }
+  void SetUp() override { ASSERT_OK_AND_ASSIGN(store_, NewTestStore(GetParam())); }
 
   void Insert(const std::string& partition, const std::vector<std::string>& keys) {
     std::vector<Store::Entry> entries;
@@ -64,6 +58,84 @@ TEST_P(StoreTest, InsertingTwiceIsHarmless) {
   Insert("p", {"a"});
   EXPECT_EQ(*store_->Get("p", "a"), "value of a");
   EXPECT_EQ(*store_->Get("p", "b"), std::nullopt);
+}
+
+TEST_P(StoreTest, InsertAddsWhatIsNewAmongWhatExists) {
+  Insert("p", {"b", "d"});
+  Insert("p", {"a", "b", "c", "c", "d", "e"});
+  EXPECT_THAT(Keys("p"), ElementsAre("a", "b", "c", "d", "e"));
+  EXPECT_OK(store_->Insert({}));
+}
+
+TEST_P(StoreTest, EveryByteOfAKeyOrValueIsKept) {
+  std::string bytes;
+  for (int byte = 0; byte < 256; ++byte) bytes += static_cast<char>(byte);
+  const std::vector<Store::Entry> entries = {
+      {"p", "", "of the empty key"},
+      {"p", bytes + std::string(2000, 'k'), bytes},
+      {"$p.\"x\" {y}", "$set", ""},
+      {"p", "largest", std::string(Store::kMaxValueBytes, '\xff')}};
+  ASSERT_OK(store_->Insert(entries));
+  for (const auto& [partition, key, value] : entries) {
+    EXPECT_TRUE(*store_->Get(partition, key) == value) << partition << " " << key.size();
+  }
+  EXPECT_THAT(Keys("p"), ElementsAre("", entries[1].key, "largest"));
+}
+
+TEST_P(StoreTest, ScansAndDeletesOfManyKeysAndRangesMissNone) {
+  std::vector<std::string> keys;
+  std::vector<std::string> inside;
+  std::vector<std::string> outside;
+  std::vector<KeyRange> ranges = {{"a", "a"}};
+  for (uint32_t i = 0; i < 6000; ++i) {
+    keys.push_back(Key('k', i));
+    (i % 20 < 19 ? inside : outside).push_back(keys.back());
+    if (i % 20 == 0) ranges.push_back({Key('k', i), Key('k', i + 19)});
+  }
+  Insert("p", keys);
+  EXPECT_TRUE(Keys("p", ranges) == inside);
+  size_t visited = 0;
+  ASSERT_OK(store_->Scan("p", ranges, [&](auto, auto) { return ++visited < 200; }));
+  EXPECT_EQ(visited, 200);
+  ASSERT_OK(store_->Delete("p", ranges));
+  EXPECT_TRUE(Keys("p") == outside);
+  EXPECT_THAT(Keys("p", {}), IsEmpty());
+}
+
+TEST_P(StoreTest, OneInsertMayHoldMoreThanAnyMessage) {
+  std::vector<Store::Entry> entries;
+  entries.reserve(13);
+  for (uint8_t i = 0; i < 13; ++i) {
+    entries.push_back({"p", Key('k', i), std::string(Store::kMaxValueBytes, 'a' + i)});
+  }
+  ASSERT_OK(store_->Insert({&entries[3], 1}));
+  ASSERT_OK(store_->Insert(entries));
+  size_t next = 0;
+  ASSERT_OK(store_->Scan("p", std::vector{KeyRange::All()}, [&](auto, std::string_view value) {
+    return next < entries.size() && value == entries[next].value && ++next > 0;
+  }));
+  EXPECT_EQ(next, entries.size());
+}
+
+TEST_P(StoreTest, GetEachAnswersInTheOrderAsked) {
+  std::vector<std::string> partitions;
+  std::vector<Store::Entry> entries;
+  std::vector<std::optional<std::string>> expected;
+  for (int i = 40; i > 0; --i) {
+    partitions.push_back(absl::StrCat("run/", i % 30));
+    entries.push_back({partitions.back(), i % 3 == 0 ? "other" : "k", partitions.back()});
+    expected.push_back(i % 3 == 0 ? std::nullopt : std::optional(partitions.back()));
+  }
+  ASSERT_OK(store_->Insert(entries));
+  EXPECT_EQ(*store_->GetEach(partitions, "k"), expected);
+}
+
+TEST_P(StoreTest, SizeIsAboutThatOfItsRanges) {
+  ASSERT_OK(store_->Insert(std::vector<Store::Entry>{{"p", "a", std::string(100'000, 'x')},
+                                                     {"p", "c", std::string(900'000, 'x')},
+                                                     {"q", "a", std::string(900'000, 'x')}}));
+  EXPECT_NEAR(*store_->Size("p", std::vector{KeyRange::All()}), 1'000'000, 500'000);
+  EXPECT_EQ(*store_->Size("p", std::vector{KeyRange::Only("b")}), 0);
 }
 
 TEST_P(StoreTest, KeysSortAsUnsignedBytesWithinTheirPartition) {
@@ -143,7 +215,7 @@ TEST_P(StoreTest, RefusesANewerFormatByName) {
               FailsWith(absl::StatusCode::kFailedPrecondition, "format version 7"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Engines, StoreTest, testing::Values("Memory", "RocksDb"),
+INSTANTIATE_TEST_SUITE_P(Engines, StoreTest, testing::ValuesIn(TestEngines()),
                          [](const auto& info) { return info.param; });
 
 TEST(RocksDbStoreTest, SecondOpenNamesTheLockAndHarmsNothing) {
