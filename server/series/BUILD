@@ -95,8 +95,14 @@ cc_library(
 
 cc_library(
     name = "shard_scheduler",
-    srcs = ["shard_scheduler.cc"],
-    hdrs = ["shard_scheduler.h"],
+    srcs = [
+        "shard_scheduler.cc",
+        "work_claim.cc",
+    ],
+    hdrs = [
+        "shard_scheduler.h",
+        "work_claim.h",
+    ],
     deps = [
         "//server/log",
         "//server/store",
@@ -129,6 +135,17 @@ cc_test(
         ":shard_scheduler",
         ":snapshot",
         "//proto:batch_proto",
+        "//server/store:memory_store",
+        "//status:test_macros",
+        "@conda//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "shard_scheduler_test",
+    srcs = ["shard_scheduler_test.cc"],
+    deps = [
+        ":shard_scheduler",
         "//server/store:memory_store",
         "//status:test_macros",
         "@conda//:gtest_main",

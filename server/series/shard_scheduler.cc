@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 
 #include "absl/random/random.h"
@@ -20,13 +19,25 @@ constexpr absl::Duration kRetryDelay = absl::Seconds(5);
 // A lease may end with no work stored, and then only a visit removes the marker.
 constexpr absl::Duration kDelayAfterLease = absl::Seconds(10);
 
+// So that the survivors share a dead server's work.
+constexpr size_t kMaxTakenAtOnce = 256;
+
+ShardId ShardOf(const Store::Entry& marker) {
+  ByteReader in(marker.value);
+  return {std::string(in.Sized()), static_cast<uint32_t>(in.Varint())};
+}
+
+Store::Entry MarkerOf(const ShardId& shard, const std::string& key) {
+  Store::Entry marker{std::string(kCatalogPartition), key};
+  PutSized(shard.run_id, marker.value);
+  PutVarint(shard.number, marker.value);
+  return marker;
+}
+
 }  // namespace
 
 ShardScheduler::ShardScheduler(Store& store, std::string name, int threads, Visit visit)
-    : store_(store),
-      name_(std::move(name)),
-      marker_prefix_(absl::StrCat(Key(kPendingTag), name_)),
-      visit_(std::move(visit)) {
+    : store_(store), name_(std::move(name)), visit_(std::move(visit)), claim_(store, name_) {
   for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { Work(); });
 }
 
@@ -40,46 +51,93 @@ ShardScheduler::~ShardScheduler() {
 }
 
 absl::Status ShardScheduler::Resume() {
-  return store_.Scan(kCatalogPartition, std::array{KeyRange::WithPrefix(marker_prefix_)},
-                     [&](std::string_view key, std::string_view value) {
-                       ByteReader in(value);
-                       const ShardId shard = {std::string(in.Sized()),
-                                              static_cast<uint32_t>(in.Varint())};
-                       absl::MutexLock lock(mutex_);
-                       states_[shard].markers.push_back(KeyRange::Only(key));
-                       states_[shard].marked = true;
-                       Schedule(shard, absl::Now());
-                       return true;
-                     });
+  if (store_.shared()) {
+    threads_.emplace_back([this] { KeepTakingOver(); });
+    return absl::OkStatus();
+  }
+  // They are kept as they are, so that a server can start on a full disk.
+  OUTFEED_ASSIGN_OR_RETURN(const auto left, claim_.FindUnclaimed(SIZE_MAX));
+  absl::MutexLock lock(mutex_);
+  for (const Store::Entry& marker : left) {
+    State& state = states_[ShardOf(marker)];
+    state.markers.push_back(KeyRange::Only(marker.key));
+    state.marked = true;
+    Schedule(ShardOf(marker), absl::Now());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ShardScheduler::TakeOver() {
+  OUTFEED_RETURN_IF_ERROR(claim_.Renew());
+  OUTFEED_ASSIGN_OR_RETURN(const std::string prefix, claim_.MarkerPrefix());
+  // If this server was taken for gone, its own markers went to others.
+  std::vector<ShardId> shards;
+  {
+    absl::MutexLock lock(mutex_);
+    for (const auto& [shard, state] : states_) {
+      if (state.markers.empty()) continue;
+      if (!state.marked || !state.markers.back().begin.starts_with(prefix)) shards.push_back(shard);
+    }
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const auto unclaimed, claim_.FindUnclaimed(kMaxTakenAtOnce));
+  std::vector<KeyRange> replaced;
+  for (const Store::Entry& marker : unclaimed) {
+    shards.push_back(ShardOf(marker));
+    replaced.push_back(KeyRange::Only(marker.key));
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const auto leases, HoldAll(shards));
+  for (const ShardId& shard : shards) Wake(shard, absl::ZeroDuration());
+  return store_.Delete(kCatalogPartition, replaced);
+}
+
+void ShardScheduler::KeepTakingOver() {
+  pthread_setname_np(pthread_self(), "takeover");
+  while (true) {
+    // The store logs its own trouble, and the next round tries again.
+    TakeOver().IgnoreError();
+    absl::MutexLock lock(mutex_);
+    if (mutex_.AwaitWithTimeout(absl::Condition(&closing_), WorkClaim::kRound)) return;
+  }
 }
 
 absl::StatusOr<ShardScheduler::Lease> ShardScheduler::Hold(const ShardId& shard) {
-  Store::Entry marker{std::string(kCatalogPartition)};
-  {
+  OUTFEED_ASSIGN_OR_RETURN(std::vector<Lease> leases, HoldAll({&shard, 1}));
+  return std::move(leases.front());
+}
+
+absl::StatusOr<std::vector<ShardScheduler::Lease>> ShardScheduler::HoldAll(
+    std::span<const ShardId> shards) {
+  OUTFEED_ASSIGN_OR_RETURN(const std::string prefix, claim_.MarkerPrefix());
+  std::vector<Lease> leases;
+  std::vector<Store::Entry> missing;
+  for (const ShardId& shard : shards) {
     absl::MutexLock lock(mutex_);
     State& state = states_[shard];
     ++state.leases;
-    if (state.markers.empty()) {
+    leases.emplace_back(this, [shard](ShardScheduler* scheduler) {
+      absl::MutexLock lock(scheduler->mutex_);
+      --scheduler->states_[shard].leases;
+      scheduler->Schedule(shard, absl::Now() + kDelayAfterLease);
+    });
+    if (state.markers.empty() ||
+        (store_.shared() && !state.markers.back().begin.starts_with(prefix))) {
       // A key of its own, so that the deletion of an earlier marker cannot take this one.
       absl::BitGen random;
       state.markers.push_back(
-          KeyRange::Only(absl::StrCat(marker_prefix_, Key('/', absl::Uniform<uint64_t>(random)))));
+          KeyRange::Only(absl::StrCat(prefix, Key('/', absl::Uniform<uint64_t>(random)))));
+      state.marked = false;
     }
-    if (!state.marked) marker.key = state.markers.back().begin;
+    if (!state.marked) missing.push_back(MarkerOf(shard, state.markers.back().begin));
   }
-  Lease lease(this, [shard](ShardScheduler* scheduler) {
-    absl::MutexLock lock(scheduler->mutex_);
-    --scheduler->states_[shard].leases;
-    scheduler->Schedule(shard, absl::Now() + kDelayAfterLease);
-  });
-  if (marker.key.empty()) return lease;
+  if (missing.empty()) return leases;
 
-  PutSized(shard.run_id, marker.value);
-  PutVarint(shard.number, marker.value);
-  OUTFEED_RETURN_IF_ERROR(store_.Insert({&marker, 1}));
+  OUTFEED_RETURN_IF_ERROR(store_.Insert(missing));
   absl::MutexLock lock(mutex_);
-  states_[shard].marked = true;
-  return lease;
+  for (const Store::Entry& marker : missing) {
+    State& state = states_[ShardOf(marker)];
+    state.marked |= state.markers.back().begin == marker.key;
+  }
+  return leases;
 }
 
 void ShardScheduler::Wake(const ShardId& shard, absl::Duration delay) {
@@ -127,7 +185,13 @@ void ShardScheduler::Work() {
 
 void ShardScheduler::VisitShard(const ShardId& shard) {
   const absl::StatusOr<absl::Duration> again = visit_(shard);
-  if (!again.ok()) {
+  bool is_news = false;
+  {
+    absl::MutexLock lock(mutex_);
+    is_news = std::exchange(states_[shard].last_outcome, again.status()) != again.status();
+  }
+  // A store that is down says so once, and not for each shard.
+  if (!again.ok() && is_news && store_.Health().ok()) {
     LogError(absl::StrCat(name_, " ", shard.partition(), " failed: ", again.status().message()));
   }
   std::vector<KeyRange> markers;
@@ -141,7 +205,7 @@ void ShardScheduler::VisitShard(const ShardId& shard) {
     markers = std::move(state.markers);
     states_.erase(shard);
   }
-  // A marker that stays costs only a needless visit after the next start.
+  // A marker that stays costs only a needless visit once this server has gone.
   for (const KeyRange& marker : markers)
     store_.Delete(kCatalogPartition, {&marker, 1}).IgnoreError();
 }
