@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "absl/hash/hash.h"
 #include "absl/random/random.h"
@@ -65,7 +66,9 @@ absl::StatusOr<Enrolment> Catalog::Enrol(const v1::Hello& hello, absl::Time rece
   OUTFEED_ASSIGN_OR_RETURN(const Introduction introduction, ReadHello(hello, received));
   const std::string& name = hello.writer().run();
   if (admit != nullptr) OUTFEED_RETURN_IF_ERROR(admit(name));
-  absl::MutexLock lock(enrolment_mutexes_[absl::HashOf(name) % enrolment_mutexes_.size()]);
+  // Only the ranks of one group compete for a roster.
+  const size_t hash = absl::HashOf(name, hello.writer().rank() / kRanksPerGroup);
+  absl::MutexLock lock(enrolment_mutexes_[hash % enrolment_mutexes_.size()]);
 
   Enrolment enrolment{.run_id = hello.run_id(), .clock_offset = introduction.clock_offset};
   RunRecord run;
@@ -122,14 +125,28 @@ absl::StatusOr<std::string> Catalog::Holder(std::string_view name) {
   return "";
 }
 
+absl::Status Catalog::Claim(std::string_view name, std::string_view run_id) {
+  return UpdateRecord<NameRecord>(store_, kCatalogPartition, NameKey(name), [&](NameRecord& held) {
+    if (!held.run_id().empty() && held.run_id() != run_id) {
+      return absl::AlreadyExistsError(
+          absl::StrCat("another run is named ", Quoted(name), "; rename or delete that one first"));
+    }
+    held.set_run_id(run_id);
+    held.set_claims(held.claims() + 1);
+    return absl::OkStatus();
+  });
+}
+
+// It leaves a living run the name that the run itself records.
 absl::Status Catalog::Release(std::string_view name, std::string_view run_id, absl::Time until) {
   return UpdateRecord<NameRecord>(store_, kCatalogPartition, NameKey(name), [&](NameRecord& held) {
-    if (held.run_id() == run_id) {
-      held.clear_run_id();
-      storage::FormerRun& former = *held.add_former_runs();
-      former.set_run_id(run_id);
-      former.set_until_us(absl::ToUnixMicros(until));
-    }
+    if (held.run_id() != run_id) return absl::OkStatus();
+    OUTFEED_ASSIGN_OR_RETURN(const RunRecord run, ReadRunRecord(store_, run_id));
+    if (run.deleted_us() == 0 && run.name() == name) return absl::OkStatus();
+    held.clear_run_id();
+    storage::FormerRun& former = *held.add_former_runs();
+    former.set_run_id(run_id);
+    former.set_until_us(absl::ToUnixMicros(until));
     return absl::OkStatus();
   });
 }
@@ -165,6 +182,10 @@ absl::StatusOr<RunView> Catalog::ViewById(std::string_view run_id) {
                .created = absl::FromUnixMicros(run.created_us())};
   if (run.has_stop()) view.stop_reason = run.stop().reason();
   OUTFEED_RETURN_IF_ERROR(ReadRosters(store_, view));
+  if (!run.has_stop() && run.has_rule_stop() && !view.attempts.empty() &&
+      view.attempts.back().id == run.rule_stop_attempt_id()) {
+    view.stop_reason = run.rule_stop().reason();
+  }
   return view;
 }
 
@@ -190,28 +211,36 @@ absl::StatusOr<std::vector<Catalog::Entry>> Catalog::List(std::string_view prefi
 absl::Status Catalog::SetStop(std::string_view run_id, const std::optional<std::string>& reason) {
   return UpdateRun(store_, run_id, [&](RunRecord& run) {
     run.clear_stop();
-    if (reason.has_value()) run.mutable_stop()->set_reason(*reason);
+    reason.has_value() ? run.mutable_stop()->set_reason(*reason) : run.clear_rule_stop();
   });
 }
 
-// Three writes, each of which leaves the run reachable. After a crash between them it answers to
-// both names, and renaming again finishes the job.
+// Each write leaves the run reachable. After a crash between them it answers to both names, and
+// renaming again finishes the job. Of renames that race on several servers, the last to write the
+// run's own record wins.
 absl::Status Catalog::Rename(std::string_view name, std::string_view new_name) {
   OUTFEED_RETURN_IF_ERROR(CheckRunName(new_name));
   absl::MutexLock lock(rename_mutex_);
   OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, IdOf(name));
   OUTFEED_RETURN_IF_ERROR(Holder(new_name).status());
-  OUTFEED_RETURN_IF_ERROR(
-      UpdateRecord<NameRecord>(store_, kCatalogPartition, NameKey(new_name), [&](NameRecord& held) {
-        if (!held.run_id().empty() && held.run_id() != run_id) {
-          return absl::AlreadyExistsError(absl::StrCat("another run is named ", Quoted(new_name),
-                                                       "; rename or delete that one first"));
-        }
-        held.set_run_id(run_id);
-        return absl::OkStatus();
-      }));
-  OUTFEED_RETURN_IF_ERROR(UpdateRun(store_, run_id, [&](RunRecord& r) { r.set_name(new_name); }));
-  return name == new_name ? absl::OkStatus() : Release(name, run_id, Now());
+  OUTFEED_RETURN_IF_ERROR(Claim(new_name, run_id));
+  std::string replaced;
+  OUTFEED_RETURN_IF_ERROR(UpdateRun(store_, run_id, [&](RunRecord& run) {
+    replaced = std::exchange(*run.mutable_name(), new_name);
+  }));
+  // Again, since a rename away from the new name may have released it meanwhile.
+  if (absl::Status claimed = Claim(new_name, run_id); !claimed.ok()) {
+    if (!absl::IsAlreadyExists(claimed)) return claimed;
+    OUTFEED_RETURN_IF_ERROR(UpdateRun(store_, run_id, [&](RunRecord& run) {
+      if (run.name() == new_name) run.set_name(replaced);
+    }));
+    OUTFEED_RETURN_IF_ERROR(Claim(replaced, run_id));
+    return claimed;
+  }
+  for (const std::string_view held : {name, std::string_view(replaced), new_name}) {
+    OUTFEED_RETURN_IF_ERROR(Release(held, run_id, Now()));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Catalog::MarkDeleted(std::string_view run_id) {
@@ -219,6 +248,8 @@ absl::Status Catalog::MarkDeleted(std::string_view run_id) {
   OUTFEED_RETURN_IF_ERROR(UpdateRun(store_, run_id, [&](RunRecord& run) {
     name = run.name();
     run.clear_stop();
+    run.clear_rule_stop();
+    run.clear_rules();
     run.set_deleted_us(absl::ToUnixMicros(Now()));
   }));
   return Holder(name).status();

@@ -185,6 +185,33 @@ TEST_F(RunsTest, OldWritersFollowARenamedRunAndNewOnesTakeItsName) {
   EXPECT_TRUE(catalog_.List("p/", "z", 10)->empty());
 }
 
+TEST_F(RunsTest, RenamesThatRaceOnTwoServersLeaveTheRunOneName) {
+  const std::pair<std::string, std::string> rivals[] = {{"a", "c"}, {"b", "a"}, {"b", "c"}};
+  int races = 0;
+  for (const auto& [from, to] : rivals) {
+    for (int race_at = 0, steps = 1; race_at < steps; ++race_at) {
+      SCOPED_TRACE(absl::StrCat("a to b, with ", from, " to ", to, " at step ", race_at));
+      const std::string project = absl::StrCat("p", ++races, "/");
+      const Enrolment writer = *Enrol({.id = "w", .run = project + "a"});
+      Catalog other(store_, [this] { return now_; });
+      steps = 0;
+      bool inside = false;
+      store_.before_step = [&] {
+        if (inside || steps++ != race_at) return absl::OkStatus();
+        inside = true;
+        other.Rename(project + from, project + to).IgnoreError();
+        inside = false;
+        return absl::OkStatus();
+      };
+      catalog_.Rename(project + "a", project + "b").IgnoreError();
+      store_.before_step = nullptr;
+      const std::vector<Catalog::Entry> names = *catalog_.List(project, "", 10);
+      ASSERT_EQ(names.size(), 1);
+      EXPECT_EQ(names[0].name, catalog_.ViewById(writer.run_id)->name);
+    }
+  }
+}
+
 TEST_F(RunsTest, BadHelloIsRefusedByCause) {
   const std::pair<Who, std::string> cases[] = {
       {{.id = "a", .run = "bare"}, "project/name"},
