@@ -27,7 +27,10 @@ cc_library(
 cc_library(
     name = "evaluator",
     srcs = ["evaluator.cc"],
-    hdrs = ["evaluator.h"],
+    hdrs = [
+        "evaluator.h",
+        "slot_shares.h",
+    ],
     deps = [
         ":part_store",
         "//decoder/service",
@@ -37,5 +40,18 @@ cc_library(
         "//server/runs:catalog",
         "//server/series:shard_scheduler",
         "@conda//:absl",
+    ],
+)
+
+cc_test(
+    name = "slot_shares_test",
+    srcs = [
+        "slot_shares.h",
+        "slot_shares_test.cc",
+    ],
+    deps = [
+        "//server/store",
+        "@conda//:absl",
+        "@conda//:gtest_main",
     ],
 )

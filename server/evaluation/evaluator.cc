@@ -68,6 +68,7 @@ absl::Status Evaluator::Check(const v1::EvaluationRecord& record) const {
 absl::Status Evaluator::Take(const ShardId& shard, uint8_t slot, const v1::Batch& batch) {
   OUTFEED_ASSIGN_OR_RETURN(const ShardScheduler::Lease lease, scheduler_.Hold(shard));
   OUTFEED_RETURN_IF_ERROR(StoreEvaluations(store_, shard, slot, batch));
+  if (store_.shared()) shares_.NoteTaken(shard, slot);
   scheduler_.Wake(shard, absl::ZeroDuration());
   return absl::OkStatus();
 }
@@ -78,10 +79,17 @@ absl::StatusOr<absl::Duration> Evaluator::Visit(const ShardId& shard) {
       .cancelled = [this] { return closing_.load(); },
       .parallel_for = [this](size_t count, auto body) { pool_.ParallelFor(count, body); }};
   absl::Status undecodable;
+  bool left_to_others = false;
   for (std::optional<PartId> after;;) {
     OUTFEED_ASSIGN_OR_RETURN(const auto waiting, NextWaiting(store_, shard, after));
     if (!waiting.has_value()) break;
-    after = waiting->id;
+    const PartId id = waiting->id;
+    after = id;
+    if (!shares_.IsOurs(shard, id.slot, {id.batch, id.item}, absl::Now())) {
+      after = PartId{id.slot, UINT64_MAX, UINT32_MAX};
+      left_to_others = true;
+      continue;
+    }
 
     absl::StatusOr<std::vector<ctc::EvaluatedRow>> rows;
     absl::Notification decoded;
@@ -97,13 +105,18 @@ absl::StatusOr<absl::Duration> Evaluator::Visit(const ShardId& shard) {
     }
 
     OUTFEED_ASSIGN_OR_RETURN(const auto run, ReadRunRecord(store_, shard.run_id));
-    if (run.deleted_us() != 0) return absl::InfiniteDuration();
+    if (run.deleted_us() != 0) {
+      shares_.Forget(shard);
+      return absl::InfiniteDuration();
+    }
     storage::ErrorCounts counts;
     for (const ctc::EvaluatedRow& row : *rows) Count(row, counts);
     OUTFEED_RETURN_IF_ERROR(StoreResult(store_, shard, *waiting, counts, Worst(*std::move(rows))));
     if (absl::Now() > end_of_turn) return absl::ZeroDuration();
   }
   OUTFEED_RETURN_IF_ERROR(undecodable);
+  if (left_to_others) return SlotShares::kPatience;
+  shares_.Forget(shard);
   return absl::InfiniteDuration();
 }
 

@@ -7,6 +7,7 @@
 #include "decoder/service/decode_service.h"
 #include "outfeed/v1/batch.pb.h"
 #include "server/api/work_pool.h"
+#include "server/evaluation/slot_shares.h"
 #include "server/series/shard_scheduler.h"
 
 namespace outfeed {
@@ -35,6 +36,7 @@ class Evaluator {
   const ctc::DecodeService decoder_;
   WorkPool& pool_;
   std::atomic<bool> closing_ = false;
+  SlotShares shares_;
   ShardScheduler scheduler_;
 };
 
