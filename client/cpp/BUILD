@@ -24,11 +24,14 @@ cc_library(
     name = "connection",
     srcs = [
         "connection.cc",
+        "dialer.cc",
+        "dialer.h",
         "endpoint.cc",
         "tls.cc",
         "tls.h",
     ],
     hdrs = [
+        "address_list.h",
         "connection.h",
         "endpoint.h",
     ],

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "client/cpp/address_list.h"
 
 namespace outfeed {
 namespace {
@@ -79,7 +80,8 @@ bool Courier::DeliverLeftovers() {
   const auto spools = FindSpools(settings_.spool_root).value_or(std::vector<FoundSpool>());
   for (const auto& [folder, header] : spools) {
     if (!header.ok() || header->writer.run() != settings_.writer.run() ||
-        header->server != settings_.endpoint.server || folder.path().parent_path() == family_) {
+        !LeadToOneStore(header->server, settings_.endpoint.server) ||
+        folder.path().parent_path() == family_) {
       continue;
     }
     const auto delivery = SpoolDelivery::Claim(folder, SpoolDelivery::Writers::kDeadOnly);

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "client/cpp/address_list.h"
 #include "client/cpp/text.h"
 
 namespace outfeed {
@@ -42,9 +43,10 @@ absl::StatusOr<Endpoint> Endpoint::Resolve(std::string_view server, std::string_
   const std::string_view origin = server.empty() ? "OUTFEED_SERVER" : "the server's address";
   if (server.empty()) server = absl::StripAsciiWhitespace(EnvironmentVariable("OUTFEED_SERVER"));
   if (server.empty()) server = kDefaultServer;
-  if (!IsHostAndPort(server)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(origin, " is ", Quoted(server), "; give HOST:PORT, such as ", kDefaultServer));
+  if (!std::ranges::all_of(SplitAddresses(server), IsHostAndPort)) {
+    return absl::InvalidArgumentError(absl::StrCat(origin, " is ", Quoted(server),
+                                                   "; give HOST:PORT, such as ", kDefaultServer,
+                                                   ", or several with commas between them"));
   }
   token = absl::StripAsciiWhitespace(token.empty() ? EnvironmentVariable("OUTFEED_TOKEN") : token);
   if (!IsVisibleAscii(token)) {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "client/cpp/address_list.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/sender.h"
 #include "client/cpp/spool_delivery.h"
@@ -30,9 +31,10 @@ class Synchronizer {
     result.run = spool.header->writer.run();
     result.rank = spool.header->writer.rank();
     result.server = spool.header->server;
-    const bool elsewhere = !options_.server.empty() && options_.server != result.server;
+    const bool elsewhere =
+        !options_.server.empty() && !LeadToOneStore(options_.server, result.server);
     if (elsewhere && !options_.redirect) return State::kForAnotherServer;
-    if (elsewhere) result.server = options_.server;
+    if (!options_.server.empty()) result.server = options_.server;
 
     OUTFEED_ASSIGN_OR_RETURN(const auto delivery,
                              SpoolDelivery::Claim(spool.folder, SpoolDelivery::Writers::kDeadOnly));

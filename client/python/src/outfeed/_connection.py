@@ -1,12 +1,14 @@
-"""The gRPC channel to one server. No other module makes one."""
+"""The gRPC channel to a server. No other module makes one."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
-import ipaddress
+import math
 import os
+import random
 import re
+import time
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +19,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 import grpc
 
 from outfeed import _errors
+from outfeed._addresses import is_loopback, is_name, split_addresses
 from outfeed._api import METHODS, messages
 from outfeed._tls import read_tls
 
@@ -42,7 +45,18 @@ _OPTIONS = (
     # A new channel must really dial, and not share the backoff of one that failed.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.max_reconnect_backoff_ms", 5_000),
+    ("grpc.service_config", '{"loadBalancingConfig": [{"pick_first": {"shuffleAddressList": true}}]}'),
 )
+
+# Methods that may be called again if their answer was lost, and how often, where there are other servers to try.
+_REPEATABLE = ("Get", "List", "Read", "Tail", "Decode", "Score", "Align", "Write", "Set", "Stop")
+_MAX_TRIES = 3
+# For a server to answer: the only one, or one of a list.
+_DIAL_SECONDS = 20
+_LIST_DIAL_SECONDS = 5
+# Enough to miss a ready server behind a DNS name very seldom.
+_THOROUGH_DRAWS = 16
+_NOT_SERVING = b"\x08\x02"  # A HealthCheckResponse.
 
 _HANDSHAKE_FAILURE = re.compile("handshake|ssl|peer|socket closed|end of tcp|broken pipe", re.IGNORECASE)
 
@@ -66,26 +80,24 @@ def _abandon_grpc() -> None:
 os.register_at_fork(after_in_child=_abandon_grpc)
 
 
-def _is_loopback(address: str) -> bool:
-    host = address.rpartition(":")[0].strip("[]").lower()
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def server_address(server: str | None) -> str:
     return server or os.environ.get("OUTFEED_SERVER") or DEFAULT_SERVER
 
 
 class Connection:
-    """Calls the API's methods by name, from any thread. It dials when first used, and again after a failure."""
+    """Calls the API's methods by name, from any thread. It dials when first used, and again after a failure.
+
+    Of several servers it begins at a random one, which spreads a job's ranks, and stays there until that fails.
+    """
 
     def __init__(self, server: str | None = None, token: str | None = None, timeout: float | None = None) -> None:
         self.address = server_address(server)
         self.token = (token or os.environ.get("OUTFEED_TOKEN") or "").strip()
         self.timeout = timeout
         self._metadata = (("authorization", f"Bearer {self.token}"),) if self.token else ()
+        self._addresses = split_addresses(self.address)
+        self._has_choice = len(self._addresses) > 1 or is_name(self._addresses[0])
+        self._index = random.SystemRandom().randrange(len(self._addresses))  # The job's seeded one is left alone.
         self._channel: grpc.Channel | None = None
         self._uses_tls = False
         self._calls: list[weakref.ref[Any]] = []
@@ -98,40 +110,48 @@ class Connection:
             request = getattr(messages, descriptor.input_type.name)(**fields).SerializeToString()
         except (TypeError, ValueError) as error:
             raise _errors.InvalidArgumentError(f"an argument of {method} is unusable: {error}") from None
-        stub: Any = self._open().unary_unary(
-            _path(descriptor), response_deserializer=getattr(messages, descriptor.output_type.name).FromString
-        )
-        with self.translating_errors():
-            return stub(request, timeout=self.timeout if timeout is None else timeout, metadata=self._metadata)
+        parse = getattr(messages, descriptor.output_type.name).FromString
+        timeout = self.timeout if timeout is None else timeout
+        deadline = _deadline(timeout)
+        repeatable = method.startswith(_REPEATABLE)
+        tries_left = _MAX_TRIES if repeatable and self._has_choice else 1
+        while True:
+            # What cannot be repeated goes to a server that has just answered.
+            searching = self._has_choice and (self._channel is None or not repeatable)
+            channel = self._search(deadline, _THOROUGH_DRAWS) if searching else self._open()
+            stub: Any = channel.unary_unary(_path(descriptor), response_deserializer=parse)
+            try:
+                with self.translating_errors(channel):
+                    left = None if timeout is None else deadline - time.monotonic()
+                    return stub(request, timeout=left, metadata=self._metadata)
+            except _errors.UnavailableError:
+                tries_left -= 1
+                if tries_left == 0 or time.monotonic() >= deadline:
+                    raise
 
     def stream(self, method: str, requests: Iterator[Any], timeout: float | None = None) -> Any:
-        """Starts a bidirectional call. Iterate over the result within `translating_errors`; it also has `cancel`."""
+        """Starts a bidirectional call once the connection is up, or raises `outfeed.Error`.
+
+        Iterate over the result within `translating_errors`; it also has `cancel`.
+        """
         descriptor = METHODS[method]
-        stub: Any = self._open().stream_stream(
+        # One draw: a writer tries again by itself, and thousands may be doing so.
+        stub: Any = self._search(_deadline(timeout), draws=1).stream_stream(
             _path(descriptor),
             request_serializer=getattr(messages, descriptor.input_type.name).SerializeToString,
             response_deserializer=getattr(messages, descriptor.output_type.name).FromString,
         )
         return self._track(stub(requests, timeout=timeout, metadata=self._metadata))
 
-    def dial(self, timeout: float) -> None:
-        """Returns once the connection is up, or raises `outfeed.Error`."""
-        check: Any = self._open().unary_unary("/grpc.health.v1.Health/Check")
-        with self.translating_errors():
-            try:
-                self._track(check.future(b"", timeout=timeout, metadata=self._metadata)).result()
-            except grpc.FutureCancelledError:
-                raise _errors.UnavailableError(f"gave up dialling {self.address}") from None
-            except grpc.RpcError as error:
-                if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
-                    raise
-
     @contextlib.contextmanager
-    def translating_errors(self) -> Iterator[None]:
-        """Turns gRPC's errors into Outfeed's."""
+    def translating_errors(self, channel: grpc.Channel | None = None) -> Iterator[None]:
+        """Turns gRPC's errors into Outfeed's. They are those of `channel`, or else of the present one."""
+        channel = channel or self._channel
         try:
             yield
         except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.UNAVAILABLE:
+                self._abandon(channel)
             raise self._translate(error.code(), error.details() or error.code().name) from None
 
     def abort(self) -> None:
@@ -147,6 +167,53 @@ class Connection:
         if channel is not None and grpc_is_usable():
             channel.close()
 
+    def _search(self, deadline: float, draws: int) -> grpc.Channel:
+        """Tries each address in turn, for a server that says it is ready or else any that answers.
+
+        A DNS name leads to one of its servers by chance, so it is dialled up to `draws` times.
+        """
+        answering, failure, name_answered = None, None, False
+        for tried in range(len(self._addresses) * draws):
+            if tried == len(self._addresses) and not name_answered:
+                break
+            address, channel = self._addresses[self._index], self._open()
+            try:
+                if self._is_ready(channel, deadline) or not self._has_choice:
+                    return channel
+                # The call then gets the server's own account of what is wrong.
+                answering = channel
+                name_answered |= is_name(address)
+            except (_errors.UnavailableError, _errors.DeadlineExceededError) as error:
+                if self._aborted or time.monotonic() >= deadline:
+                    self._abandon(channel)
+                    raise
+                failure = error
+            self._abandon(channel)
+        if answering is None:
+            raise _errors.UnavailableError(str(failure))
+        return answering
+
+    def _is_ready(self, channel: grpc.Channel, deadline: float) -> bool:
+        check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
+        seconds = min(deadline - time.monotonic(), _LIST_DIAL_SECONDS if len(self._addresses) > 1 else _DIAL_SECONDS)
+        try:
+            reply: bytes = self._track(check.future(b"", timeout=seconds, metadata=self._metadata)).result()
+        except grpc.FutureCancelledError:
+            raise _errors.UnavailableError(f"gave up dialling {self.address}") from None
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.UNAVAILABLE:
+                raise self._translate(error.code(), error.details() or "") from None
+            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+                raise _errors.DeadlineExceededError(f"the server at {self.address} did not answer in time") from None
+            return True  # Whatever it is, it answers.
+        return reply != _NOT_SERVING
+
+    def _abandon(self, channel: grpc.Channel | None) -> None:
+        """Moves on to the next address, unless another call has done so since it got this channel."""
+        if channel is not None and channel is self._channel:
+            self._index = (self._index + 1) % len(self._addresses)
+            self._channel = None
+
     def _track(self, call: Any) -> Any:
         _grpc_objects.add(call)
         self._calls = [weakref.ref(call), *(reference for reference in self._calls if reference() is not None)]
@@ -156,7 +223,6 @@ class Connection:
 
     def _translate(self, code: grpc.StatusCode, details: str) -> _errors.Error:
         if code == grpc.StatusCode.UNAVAILABLE:
-            self._channel = None
             return _errors.UnavailableError(
                 f"the server at {self.address} is unavailable: {details}{self._hint(details)}"
             )
@@ -167,7 +233,8 @@ class Connection:
             )
         if code == grpc.StatusCode.UNIMPLEMENTED:
             return _errors.InvalidArgumentError(
-                f"{self.address} does not know this call; is it an Outfeed server, and as new as this client? {details}"
+                f"{self.address} does not know this call; is it an Outfeed server, as new as this client, "
+                f"and not decode-only? {details}"
             )
         return _ERRORS.get(code, _errors.Error)(details)
 
@@ -200,16 +267,21 @@ class Connection:
 
     def _new_channel(self) -> grpc.Channel:
         options: list[tuple[str, Any]] = [*_OPTIONS]
-        if _is_loopback(self.address):
+        address = self._addresses[self._index]
+        if is_loopback(address):
             options.append(("grpc.enable_http_proxy", 0))
         tls = read_tls(self.token)
         self._uses_tls = tls is not None
         if tls is None:
-            return grpc.insecure_channel(self.address, options)
+            return grpc.insecure_channel(address, options)
         if tls.server_name:
             options.append(("grpc.ssl_target_name_override", tls.server_name))
         credentials = grpc.ssl_channel_credentials(tls.authorities, tls.key, tls.certificate)
-        return grpc.secure_channel(self.address, credentials, options)
+        return grpc.secure_channel(address, credentials, options)
+
+
+def _deadline(timeout: float | None) -> float:
+    return math.inf if timeout is None else time.monotonic() + timeout
 
 
 def _path(method: Any) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from outfeed import _errors
+from outfeed._addresses import lead_to_one_store
 from outfeed._api import OUTCOME, WRITER_KIND, messages
 from outfeed._connection import Connection
 from outfeed._ingest import FINAL_ERRORS, Backoff, ingest
@@ -184,7 +185,8 @@ class Courier:
             for family in families
             for spool in map(self._open, subfolders(family))
             if spool is not None
-            and (spool.header.writer.run, spool.header.server) == (self._header.writer.run, self._header.server)
+            and spool.header.writer.run == self._header.writer.run
+            and lead_to_one_store(spool.header.server, self._header.server)
         ]
         return sorted(found, key=lambda spool: spool.header.writer.start_time_us)
 

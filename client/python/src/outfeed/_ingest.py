@@ -19,7 +19,6 @@ from outfeed._warner import Warner
 FINAL_ERRORS = (_errors.InvalidArgumentError, _errors.FailedPreconditionError, _errors.PermissionDeniedError)
 
 _PART_BYTES = 1 << 20
-_DIAL_SECONDS = 20
 _LOST = "the client's spool was damaged or could not be written"
 
 
@@ -41,7 +40,6 @@ class Source(Protocol):
 
 def ingest(connection: Connection, writer: Any, run_id: str, source: Source, warner: Warner) -> None:
     """Sends what the server lacks until the source has no more. Raises `outfeed.Error`, or OSError from the source."""
-    connection.dial(_DIAL_SECONDS)
     hello = messages.Hello(writer=writer, run_id=run_id)
     requests = _Requests(hello, source)
     call = connection.stream("Ingest", iter(requests))

@@ -1,0 +1,132 @@
+"""Clients that are given several addresses, or a DNS name with several. tests/cluster has real faults under load."""
+
+import contextlib
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+import outfeed
+from tests.cpp_jobs import CppJob
+from tests.harness import Server, cli
+from tests.jobs import spool_folders
+
+# Where a client begins is left to chance, so each case is tried often enough to begin everywhere.
+TRIES = 6
+
+
+@pytest.fixture
+def dead():
+    """Two addresses at which connections are refused."""
+    with socket.socket() as first, socket.socket() as second:
+        for held in (first, second):
+            held.bind(("127.0.0.1", 0))
+        yield [f"127.0.0.1:{held.getsockname()[1]}" for held in (first, second)]
+
+
+@contextlib.contextmanager
+def stand_in(address="127.0.0.1:0", ready=False):
+    """A server that fails every call as one without its database does. Gives its address, and the calls it has had."""
+    calls = []
+
+    class Handler(grpc.GenericRpcHandler):
+        def service(self, details):
+            if details.method.endswith("Health/Check"):
+                return grpc.unary_unary_rpc_method_handler(lambda *_: b"\x08\x01" if ready else b"\x08\x02")
+            calls.append(details.method.rpartition("/")[2])
+            return grpc.stream_stream_rpc_method_handler(
+                lambda _, context: context.abort(grpc.StatusCode.UNAVAILABLE, "its database is away")
+            )
+
+    server = grpc.server(ThreadPoolExecutor(2), [Handler()])
+    port = server.add_insecure_port(address)
+    server.start()
+    try:
+        yield f"127.0.0.1:{port}", calls
+    finally:
+        server.stop(0).wait()
+
+
+def exercise(servers, run_name):
+    """Logs and queries through each client."""
+
+    for step in range(TRIES):
+        run = outfeed.Run(f"{run_name}-{step}", server=servers)
+        run.log({"python": step})
+        with CppJob(servers, run.name, preexec_fn=None, side_job=True) as job:
+            job.log({"cpp": step})
+            assert job.close(ms=60_000) == "OK"
+        assert run.close(timeout=60)
+        with outfeed.Client(servers) as client:
+            assert client.history(run.name, "cpp").values.tolist() == [step]
+        assert len(json.loads(cli(None, "--server", servers, "history", run.name, "python", "--json").stdout)) == 1
+
+
+def test_dead_and_unready_servers_of_a_list_are_passed_over(server, dead, run_name):
+    with stand_in() as (unready, calls):
+        exercise(f"{dead[0]}, {unready},{server.address}", run_name)
+    assert calls == []
+
+
+def test_a_server_that_fails_though_it_says_it_is_ready_is_left(server, run_name):
+    with stand_in(ready=True) as (failing, calls):
+        exercise(f"{failing},{server.address}", run_name)
+    assert calls
+
+
+def test_a_call_that_may_have_taken_effect_is_not_repeated():
+    with stand_in(ready=True) as (first, calls), stand_in(ready=True) as (second, more_calls):
+        with outfeed.Client(f"{first},{second}") as client, pytest.raises(outfeed.UnavailableError, match="is away"):
+            client.rename("a/b", "a/c")
+        assert "is away" in cli(None, "--server", f"{first},{second}", "rename", "a/b", "a/c", status=1).stderr
+    assert calls + more_calls == ["RenameRun"] * 2
+
+
+def test_with_no_server_ready_the_error_says_why(dead):
+    with stand_in() as (unready, _):
+        for servers, cause in ((f"{dead[0]},{unready}", "its database is away"), (",".join(dead), ",".join(dead))):
+            with outfeed.Client(servers) as client, pytest.raises(outfeed.UnavailableError, match=cause):
+                client.runs()
+            assert cause in cli(None, "--server", servers, "runs", status=1).stderr
+
+
+def test_a_name_with_two_addresses_leads_to_the_ready_server(tmp_path, run_name):
+    """gRPC resolves localhost to both ::1 and 127.0.0.1."""
+    with socket.socket(socket.AF_INET6) as probe:
+        try:
+            probe.bind(("::1", 0))
+        except OSError:
+            pytest.skip("there is no IPv6 loopback")
+    with Server(tmp_path) as server:
+        port = server.address.split(":")[1]
+        name = f"localhost:{port}"
+        with stand_in(f"[::1]:{port}") as (_, calls):
+            exercise(name, run_name)
+            server.kill()
+            with outfeed.Client(name) as client, pytest.raises(outfeed.UnavailableError, match="is away"):
+                client.runs()
+            assert "is away" in cli(None, "--server", name, "runs", status=1).stderr
+        assert "GetHistory" not in calls
+
+
+@pytest.mark.parametrize("courier", ["python", "cpp", "sync"])
+def test_a_spool_belongs_to_any_list_that_shares_an_address_with_its_own(server, dead, run_name, courier):
+    for value, servers in enumerate([",".join(dead), dead[1]]):
+        run = outfeed.Run(run_name, server=servers, side_job=True)
+        run.log({"x": value})
+        assert not run.close(timeout=0.2)
+    assert len(spool_folders()) == 2
+    changed = f"{server.address},{dead[0]}"
+    if courier == "python":
+        with outfeed.Run(run_name, server=changed) as run:
+            assert run.flush(timeout=60)
+    elif courier == "cpp":
+        with CppJob(changed, run_name, preexec_fn=None) as job:
+            assert job.close(ms=60_000) == "OK"
+    else:
+        cli(None, "--server", changed, "sync")
+    with outfeed.Client(server.address) as client:
+        assert client.history(run_name, "x").values.tolist() == [0]
+    assert len(spool_folders()) == 1
