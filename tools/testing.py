@@ -27,7 +27,7 @@ _ON_OLDEST = (
     "client/python/tests/test_training_loop.py",
     "tests/e2e/test_client_queries.py",
 )
-_ON_NEWEST = ("client/python/tests/test_logging.py", "tests/e2e/test_client_processes.py", "-k", "not data_loader")
+_ON_NEWEST = ("client/python/tests/test_logging.py", "tests/e2e/test_client_processes.py", "-k", "not torch")
 
 
 def _outcomes(report: Path) -> Counter[str]:

@@ -1,6 +1,7 @@
 """Python jobs that fork, spawn, fail and are killed."""
 
 import signal
+import sys
 import time
 
 import pytest
@@ -65,7 +66,7 @@ def test_ctrl_c_at_any_moment_loses_no_call_that_had_returned(server, client, ru
     assert set(client.history(run_name, "x").steps.tolist()) >= set(range(int(returned)))
 
 
-def test_forked_data_loader_workers_log_and_exit_and_nothing_is_doubled(server, client, run_name):
+def test_forked_torch_loader_workers_log_and_exit_and_nothing_is_doubled(server, client, run_name):
     source = """
         import torch.utils.data
 
@@ -190,8 +191,17 @@ def test_a_run_opened_in_a_forked_process_is_delivered_without_its_parent(server
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-@pytest.mark.parametrize(("ending", "state"), [("pass", "finished"), ("1 / 0", "failed"), ("sys.exit(2)", "failed")])
-def test_a_rank_that_multiprocessing_started_says_how_it_ended(server, client, run_name, method, ending, state):
+@pytest.mark.parametrize(
+    ("ending", "state", "message"),
+    [
+        ("pass", "finished", ""),
+        ("raise KeyError('lr')", "failed", "SystemExit: 1" if sys.version_info >= (3, 13) else "KeyError: 'lr'"),
+        ("sys.exit(2)", "failed", "SystemExit: 2"),
+    ],
+)
+def test_a_rank_that_multiprocessing_started_says_how_it_ended(
+    server, client, run_name, method, ending, state, message
+):
     source = f"""
         def train():
             outfeed.Run(NAME).log({{"x": 1}})
@@ -203,7 +213,57 @@ def test_a_rank_that_multiprocessing_started_says_how_it_ended(server, client, r
             process.join()
     """
     run_job(source, server.address, run_name)
-    assert (client.average(run_name), client.run(run_name).state) == ({"x": 1}, state)
+    [attempt] = client.attempts(run_name)
+    assert (client.average(run_name), attempt.state) == ({"x": 1}, state)
+    assert attempt.ranks[0].message == message
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_worker_that_runs_the_script_again_is_no_restart(server, client, run_name, method):
+    source = f"""
+        run = outfeed.Run(NAME, resume_step=0)
+
+        def load():
+            run.log({{"loaded": 1}})
+            run.flush(60)
+
+        if __name__ == "__main__":
+            run.log({{"loss": 2}})
+            worker = multiprocessing.get_context({method!r}).Process(target=load)
+            worker.start()
+            worker.join()
+            run.log({{"loss": 4}})
+    """
+    run_job(source, server.address, run_name)
+    assert client.average(run_name) == {"loss": 3, "loaded": 1}
+    assert [attempt.state for attempt in client.attempts(run_name)] == ["finished"]
+
+
+def test_a_run_that_outlives_its_process_in_a_pickle_delivers_for_itself(server, client, run_name, tmp_path):
+    file = f"open({str(tmp_path / 'checkpoint')!r}, %r)"
+    run_job(
+        f"import pickle; pickle.dump(outfeed.Run(NAME), file := {file % 'wb'}); file.close()", server.address, run_name
+    )
+    source = f"import pickle; run = pickle.load({file % 'rb'}); run.log({{'x': 1}}); assert run.close(60)"
+    assert run_job(source, server.address, run_name) == ""
+    assert client.average(run_name) == {"x": 1}
+
+
+def test_ranks_that_torch_spawned_without_variables_share_an_attempt(server, client, run_name, tmp_path):
+    source = f"""
+        import torch
+
+        def train(rank):
+            torch.distributed.init_process_group("gloo", "file://{tmp_path}/meeting", rank=rank, world_size=2)
+            outfeed.Run(NAME).log({{"x": 2 + 2 * rank}}, count=1 + 2 * rank)
+            torch.distributed.destroy_process_group()
+
+        if __name__ == "__main__":
+            torch.multiprocessing.start_processes(train, nprocs=2, start_method="fork")
+    """
+    run_job(source, server.address, run_name, GLOO_SOCKET_IFNAME="lo")
+    assert client.average(run_name) == {"x": 3.5}
+    assert [attempt.world_size for attempt in client.attempts(run_name)] == [2]
 
 
 def test_ctrl_c_in_a_burst_of_rows_loses_and_doubles_none(server, client, run_name):

@@ -13,6 +13,7 @@ import math
 import random
 import threading
 import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,9 @@ import pytest
 import outfeed
 from outfeed import _system
 from outfeed._api import messages
-from outfeed._batch import BatchBuilder
+from outfeed._batch import BatchBuilder, RowBlock
+from outfeed._evaluations import PredictionsEntry
+from outfeed._queue import LogQueue
 from outfeed._records import SegmentWriter
 from outfeed._warner import Warner
 from tests.harness import wait_until
@@ -245,6 +248,49 @@ def test_a_burst_keeps_its_order_and_fields_around_tensors_and_bad_rows(caplog):
     assert found == expected
     assert [record.order for _, record in tensors_of(batches)] == tensor_orders
     assert len(warnings_of(caplog)) == 1
+
+
+@pytest.mark.parametrize("packer", ["idle", "takes them meanwhile", "is about to cut them off"])
+def test_condensing_a_burst_never_races_with_the_packer(monkeypatch, packer):
+    class Items(list):
+        def __delitem__(self, place):
+            if packer == "is about to cut them off":
+                queue._condense()
+                self.extend(row(300))
+            super().__delitem__(place)
+
+    def row(step):
+        return {"x": 1.0}, step, None, 1, 0
+
+    def encode_late(block, fields):
+        encode(block, fields)
+        queue._drain()
+        queue.items.extend(row(300))
+
+    packed, encode = [], RowBlock.__init__
+    queue = LogQueue(types.SimpleNamespace(pack=packed.extend), 1 << 28, None, None)
+    queue.items = Items(field for step in range(300) for field in row(step))
+    if packer == "takes them meanwhile":
+        monkeypatch.setattr(RowBlock, "__init__", encode_late)
+    if packer == "is about to cut them off":
+        queue._drain()
+        assert queue.items == list(row(300))
+    else:
+        queue._condense()
+        assert [type(item) for item in queue.items[::5]] == [RowBlock if packer == "idle" else dict]
+    assert [len(fields) // 5 for _, fields in packed] == ([] if packer == "idle" else [300])
+
+
+def test_evaluations_that_outrun_the_cpu_slow_the_job_and_are_all_kept(monkeypatch):
+    def slowly(entry):
+        time.sleep(0.01)
+        return messages.Predictions(scores=[0.5], labels=[True])
+
+    monkeypatch.setattr(PredictionsEntry, "_input", lambda entry: {"predictions": slowly(entry)})
+    with offline_run(max_memory_bytes=16 << 20) as run:
+        for _ in range(40):
+            run.log_predictions("auc", np.zeros(1 << 16), np.zeros(1 << 16))
+    assert sum(len(batch.evaluations) for batch in spooled_batches()) == 40
 
 
 def test_wide_rows_logged_flat_out_are_all_kept_in_batches_that_the_server_takes():

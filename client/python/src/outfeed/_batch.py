@@ -61,6 +61,11 @@ def _prefix(message: Any, field: str, size: int) -> bytes:
     return _varint(message.DESCRIPTOR.fields_by_name[field].number << 3 | 2) + _varint(size)
 
 
+def from_packed(kind: Any, **fields: bytes) -> Any:
+    """A message whose packed fields have these encodings. It is far quicker to make than from lists of numbers."""
+    return kind.FromString(b"".join(_prefix(kind, name, len(packed)) + packed for name, packed in fields.items()))
+
+
 def _pack_alike(dicts: Sequence[dict[Any, Any]]) -> bytes | None:
     """The values of dicts of one size in the order of the first, or None unless they all have its names."""
     pack, take = struct.Struct(f"<{len(dicts[0])}d").pack, itemgetter(*dicts[0])

@@ -11,7 +11,7 @@ import numpy as np
 
 from outfeed._api import messages
 from outfeed._arrays import Array, Snapshot, snapshot
-from outfeed._batch import BatchBuilder, check_integer
+from outfeed._batch import BatchBuilder, check_integer, from_packed
 from outfeed._decode_requests import transcript_message, whole_numbers
 from outfeed._entries import Entry, Padding, row_mask
 from outfeed._values import Number, read_number
@@ -77,9 +77,8 @@ class PredictionsEntry(_Evaluation):
             scores, labels = scores[real], labels[real]
         if (wrong := labels[(labels != 0) & (labels != 1)]).size:
             raise ValueError(f"labels holds {wrong[0]:g}, but each must be 0 or 1")
-        return {
-            "predictions": messages.Predictions(scores=scores.ravel().tolist(), labels=(labels == 1).ravel().tolist())
-        }
+        packed = {"scores": scores.astype("<f8").tobytes(), "labels": (labels == 1).tobytes()}
+        return {"predictions": from_packed(messages.Predictions, **packed)}
 
 
 @dataclass

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,11 +28,28 @@ def _number(*variables: str, below: int = 2**32) -> int | None:
 
 def rank_and_world_size() -> tuple[int, int]:
     """The world size is 0 if unknown."""
+    # torch.multiprocessing.spawn sets no variable, and its ranks all inherit those of one SLURM task.
+    distributed = sys.modules.get("torch.distributed")
+    if _number("RANK") is None and distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
     for rank_variable, *size_variables in _RANK_VARIABLES:
         if (rank := _number(rank_variable)) is not None:
             size = _number(*size_variables) or 0
             return rank, size if size > rank else 0
     return 0, 0
+
+
+def is_reimporting() -> bool:
+    """Whether this is a spawned worker, running its parent's script again only to find its functions."""
+    return bool(getattr(multiprocessing.current_process(), "_inheriting", False))
+
+
+def is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
 
 
 def launch_id() -> str:

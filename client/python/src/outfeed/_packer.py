@@ -36,6 +36,7 @@ class Packer:
         self._dropped: Counter[str] = Counter()
         self._drop_reason = ""
         self._next_drop_report = 0.0
+        self.awaiting_room: set[int] = set()  # The threads that wait for the spool.
 
     def may_send_raw(self, size: int) -> bool:
         return size <= _MAX_RAW_TENSOR_BYTES and self._outbox.has_room_for_raw(size)
@@ -66,7 +67,10 @@ class Packer:
             for piece in entry.pieces():
                 if not isinstance(piece, TensorEntry):  # It has no summary to fall back on, so let the spool catch up.
                     room = functools.partial(outbox.has_room_or_never_will, piece.nbytes())
-                    outbox.changes.wait_for(room, _PATIENCE_SECONDS)
+                    if not room():
+                        self.awaiting_room.add(threading.get_ident())
+                        outbox.changes.wait_for(room, _PATIENCE_SECONDS)
+                        self.awaiting_room.discard(threading.get_ident())
                 self.pack([piece])
                 yield
         except Exception as error:

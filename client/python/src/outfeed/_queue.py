@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from outfeed._batch import ROW_FAULTS, ROW_FIELDS, Row, RowBlock
 from outfeed._entries import ConfigEntry, Entry
 from outfeed._packer import Packer
-from outfeed._waiting import Changes, Flag
+from outfeed._waiting import Changes, Deadline, Flag
 
 # A row of up to so many values counts against the queue's capacity only by the fields that it adds.
 NARROW_ROW = 32
@@ -25,6 +25,7 @@ _FIELD_BYTES = 400  # At most about this much memory hangs on each.
 _MAX_CAPACITY = 1024 * ROW_FIELDS  # More would spill from the CPU caches, and wake the garbage collector.
 _MIN_BLOCK_FIELDS = 256 * ROW_FIELDS
 _LARGE_BYTES = 1 << 18
+_PACKING_SECONDS = 5
 _HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 _PADDING = (None,) * (ROW_FIELDS - 1)
 
@@ -56,6 +57,10 @@ class _Lane:
             self.add(action)
         else:
             action()
+
+    def awaits_device(self) -> bool:
+        head = next(iter(self.waiting.copy()), None)
+        return isinstance(head, _Queued) and not _has_arrived(head.entry)
 
     def stop(self) -> list[Entry]:
         self._stopping = True
@@ -128,7 +133,7 @@ class LogQueue:
         """The last entry to be admitted may overrun the limit, or else a larger one could never be logged."""
         size = entry.nbytes()
         lane = self._lane(size)
-        if lane.bytes > lane.max_bytes and not isinstance(entry, ConfigEntry):
+        if lane.bytes > lane.max_bytes and not isinstance(entry, ConfigEntry) and not self._await_packing(lane):
             self._packer.drop(entry)
             return
         lane.bytes += size
@@ -188,6 +193,16 @@ class LogQueue:
             time.sleep(0.001)
             if len(self.items) <= self.capacity:
                 return
+
+    def _await_packing(self, lane: _Lane) -> bool:
+        """Waits while only the CPU keeps the lane full, but not for a device or the disk. True if it has room now."""
+        deadline = Deadline(_PACKING_SECONDS)
+        while lane.bytes > lane.max_bytes:
+            if self._packer.awaiting_room or lane.awaits_device() or self._stopping or not deadline.left():
+                return False
+            self._bell.put(None)
+            time.sleep(0.001)
+        return True
 
     def _condense(self) -> bool:
         """Replaces a burst of rows with their encoding, which is far smaller, and says whether that made room.
@@ -279,7 +294,11 @@ class LogQueue:
 
 
 def _is_ready(item: _Queued) -> bool:
+    return not item.lane.waiting and _has_arrived(item.entry)
+
+
+def _has_arrived(entry: Entry) -> bool:
     try:
-        return not item.lane.waiting and item.entry.ready()
+        return entry.ready()
     except Exception:
         return False  # Packing it will report why.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from time import time_ns
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -48,13 +49,14 @@ class Run:
                     break
 
     Only the constructor raises, for a wrong argument. Any other trouble is reported once, to the "outfeed" logger.
-    A run may be used from any thread, and from a child process that inherits it or is given it as an argument.
+    A run may be used from any thread, and from a child process that inherits it or is given it as an argument. Such a
+    child may end without notice, so its calls do write the spool.
 
     Args:
         name: "project/name". Starting a run again under the same name makes a new attempt of it.
         server: "host:port"; by default OUTFEED_SERVER, or else 127.0.0.1:7411.
         config: a dict, dataclass or argparse.Namespace.
-        rank, world_size, attempt_id: by default from the variables of torchrun, MPI or SLURM.
+        rank, world_size, attempt_id: by default from torchrun, torch.distributed, MPI or SLURM.
         resume_step: hides what earlier attempts logged from this step onward.
         side_job: for an evaluation process, which hides nothing and does not change the run's state.
         token: by default OUTFEED_TOKEN.
@@ -85,6 +87,7 @@ class Run:
         system_interval: float | None = 15,
     ) -> None:
         _check_run_name(name)
+        side_job = side_job or _launch.is_reimporting()  # Or else each worker would count as a restart of the job.
         found_rank, found_size = _launch.rank_and_world_size()
         rank = found_rank if rank is None else check_integer(take_number(rank), "rank", lowest=0)
         if world_size is None:
@@ -106,7 +109,9 @@ class Run:
             resume_step=resume_step,
         )
         limits = _launch.Limits.choose(max_memory_bytes, max_spool_bytes)
-        settings = Settings(identity, server_address(server), _launch.spool_root(spool_dir), limits, host_name())
+        settings = Settings(
+            identity, server_address(server), _launch.spool_root(spool_dir), limits, host_name(), os.getpid()
+        )
         self._open(settings, token, (resume_step or 0) - 1, None if side_job else system_interval)
         if labels:
             self._put(ConfigEntry("", labels, time_ns()))
@@ -387,6 +392,8 @@ def _join(key: str, settings: Settings, step: int, closed: bool) -> Run:
     """Unpickles a run: as itself in a process that has it open, and otherwise as a child."""
     run: Run | None = _lifecycle.open_runs.get(key)
     if run is None:
+        if settings.family_pid == os.getpid() or not _launch.is_running(settings.family_pid):
+            settings = replace(settings, family_host="")  # From a checkpoint, say. No rank is left to deliver for it.
         run = Run.__new__(Run)
         run._open(settings.for_child(), None, step, None)
         if closed:

@@ -52,7 +52,9 @@ class Settings:
     server: str
     spool_root: Path
     limits: Limits
+    # Where the rank runs that delivers its children's spools.
     family_host: str
+    family_pid: int
 
     def for_child(self) -> Settings:
         parent = messages.Writer.FromString(self.identity)
@@ -158,7 +160,7 @@ class Writer:
             self._closing.release()
 
     def _close(self, end: Any, deadline: Deadline, grace: Deadline) -> None:
-        delivered = False
+        delivered, left_to_rank = False, self.hands_over and not deadline.left()
         try:
             self.queue.mark().wait(max(deadline.left(), grace.left()))
             self.queue.stop()
@@ -172,7 +174,7 @@ class Writer:
         finally:
             self._delivered = delivered and self._nothing_newly_lost()
             self._shut_down(grace)
-        if not (delivered or self.hands_over or self.outbox.deleted):
+        if not (delivered or left_to_rank or self.outbox.deleted):
             self._report_undelivered()
 
     def _await(self, condition: Callable[[], bool], deadline: Deadline) -> bool:
