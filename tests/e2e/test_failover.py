@@ -1,8 +1,11 @@
 """Clients that are given several addresses, or a DNS name with several. tests/cluster has real faults under load."""
 
 import contextlib
+import gc
 import json
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -10,8 +13,8 @@ import pytest
 
 import outfeed
 from tests.cpp_jobs import CppJob
-from tests.harness import Server, cli
-from tests.jobs import spool_folders
+from tests.harness import Server, cli, wait_until
+from tests.jobs import SOAK, spool_folders
 
 # Where a client begins is left to chance, so each case is tried often enough to begin everywhere.
 TRIES = 6
@@ -130,3 +133,38 @@ def test_a_spool_belongs_to_any_list_that_shares_an_address_with_its_own(server,
     with outfeed.Client(server.address) as client:
         assert client.history(run_name, "x").values.tolist() == [0]
     assert len(spool_folders()) == 1
+
+
+def test_failed_calls_leave_nothing_for_the_collector_to_finalise_on_the_jobs_thread(dead, run_name):
+    with stand_in(ready=True) as (failing, calls):
+        gc.collect()
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        try:
+            run = outfeed.Run(run_name, server=f"{dead[0]},{failing}")
+            wait_until(lambda: len(calls) >= 3, "a few failures")
+            gc.collect()
+            finalised = [type(item) for item in gc.garbage if hasattr(type(item), "__del__")]
+        finally:
+            gc.set_debug(0)
+            gc.garbage.clear()
+        run.close(timeout=0)
+    assert [kind for kind in finalised if kind.__module__ == "grpc._channel"] == []
+
+
+FORKING_JOB = """
+import os, sys, time, outfeed, outfeed._ingest
+outfeed._ingest.Backoff.next_delay = lambda _: 0.002
+run = outfeed.Run("tests/forking", server=sys.argv[1])
+run.log({"x": 1})
+for _ in range(1500):
+    if (child := os.fork()) == 0:
+        time.sleep(0.003)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+run.close(timeout=0)
+"""
+
+
+@pytest.mark.skipif(not SOAK, reason="forks 1,500 times; set OUTFEED_SOAK=1")
+def test_children_forked_while_the_job_dials_do_not_crash(dead):
+    subprocess.run([sys.executable, "-c", FORKING_JOB, ",".join(dead)], check=True, timeout=280)

@@ -15,6 +15,9 @@ from typing import Any
 
 # At its default verbosity gRPC prints a line for every fork, so for every data-loader worker.
 os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+# The handler with which gRPC readies a forked child for itself can crash that child, if the parent was dialling. Our
+# children never use gRPC.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 import grpc
 
@@ -150,6 +153,7 @@ class Connection:
         try:
             yield
         except grpc.RpcError as error:
+            _untangle(error)
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 self._abandon(channel)
             raise self._translate(error.code(), error.details() or error.code().name) from None
@@ -172,7 +176,7 @@ class Connection:
 
         A DNS name leads to one of its servers by chance, so it is dialled up to `draws` times.
         """
-        answering, failure, name_answered = None, None, False
+        answering, failure, name_answered = None, "", False
         for tried in range(len(self._addresses) * draws):
             if tried == len(self._addresses) and not name_answered:
                 break
@@ -187,10 +191,10 @@ class Connection:
                 if self._aborted or time.monotonic() >= deadline:
                     self._abandon(channel)
                     raise
-                failure = error
+                failure = str(error)
             self._abandon(channel)
         if answering is None:
-            raise _errors.UnavailableError(str(failure))
+            raise _errors.UnavailableError(failure)
         return answering
 
     def _is_ready(self, channel: grpc.Channel, deadline: float) -> bool:
@@ -201,6 +205,7 @@ class Connection:
         except grpc.FutureCancelledError:
             raise _errors.UnavailableError(f"gave up dialling {self.address}") from None
         except grpc.RpcError as error:
+            _untangle(error)
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 raise self._translate(error.code(), error.details() or "") from None
             if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
@@ -278,6 +283,14 @@ class Connection:
             options.append(("grpc.ssl_target_name_override", tls.server_name))
         credentials = grpc.ssl_channel_credentials(tls.authorities, tls.key, tls.certificate)
         return grpc.secure_channel(address, credentials, options)
+
+
+def _untangle(error: grpc.RpcError) -> None:
+    """A failed call raises itself, which ties it and its channel into a cycle.
+
+    The collector would run their finalisers on any thread, and on the job's own they would swallow a Ctrl-C.
+    """
+    error.__traceback__ = None
 
 
 def _deadline(timeout: float | None) -> float:
