@@ -58,7 +58,7 @@ absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id,
     // The first with room, not the last: a scan may have read one just before it filled up.
     uint32_t shard = first;
     while (rosters[shard].record.members_size() == kSlotsPerShard) ++shard;
-    if (shard == end) return absl::FailedPreconditionError("the run has too many writers");
+    if (shard == end) return absl::ResourceExhaustedError("the run has too many writers");
 
     Stored<storage::Roster>& roster = rosters[shard];
     const Seat seat{shard, static_cast<uint8_t>(roster.record.members_size())};
