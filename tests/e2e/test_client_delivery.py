@@ -12,7 +12,7 @@ import grpc
 import pytest
 
 import outfeed
-from outfeed._records import list_segments
+from outfeed._records import SegmentReader, list_segments
 from tests.harness import cli, wait_until
 from tests.jobs import SOAK, Job, points_of, spool_folders, spooled_batches, warnings_of
 from tests.proxy import CuttingProxy
@@ -151,7 +151,7 @@ def test_damage_becomes_a_gap_and_a_torn_tail_does_not(own_server, run_name, del
     folder = leave_a_spool(own_server, run_name, batches=5)
     [(_, segment)] = list_segments(folder)
     data = bytearray(segment.read_bytes())
-    payloads = [data.index(batch.SerializeToString()) for batch in spooled_batches()]
+    payloads = [data.index(SegmentReader(folder).read(number).payload) for number in range(1, 6)]
     data[payloads[1] + 3] ^= 1
     segment.write_bytes(data[: payloads[4] + 3])
     deliver(own_server, run_name)
