@@ -75,6 +75,7 @@ cc_library(
     deps = [
         ":secret",
         ":token_book",
+        "//server/api:address",
         "//server/api:method_table",
         "//server/log",
         "//server/metrics",
@@ -118,5 +119,23 @@ cc_library(
         ":server_tls",
         "//server/api:method_table",
         "@conda//:absl",
+    ],
+)
+
+cc_test(
+    name = "access_test",
+    srcs = ["access_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":gate",
+        ":secret",
+        ":server_tls",
+        ":token_book",
+        "//server/store:memory_store",
+        "//status:test_macros",
+        "@conda//:gtest_main",
     ],
 )

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "server/api/address.h"
 #include "server/log/log.h"
 #include "server/metrics/metrics.h"
 #include "server/runs/user_text.h"
@@ -14,6 +15,8 @@ namespace {
 
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
+
+constexpr size_t kMaxQueryBytes = 4 << 20;
 
 const metrics::Counter kRefusals("outfeed_access_refusals_total",
                                  "Requests refused for their token, or for lack of one.");
@@ -73,6 +76,13 @@ absl::Status CheckDeclarations(const MethodTable& table) {
                                             " must name string fields of a unary request"));
   }
   return absl::OkStatus();
+}
+
+size_t MaxRequestBytes(const Method& method) {
+  const bool query =
+      method.access.role == Role::kRead && (method.access.scope == Access::Scope::kRuns ||
+                                            method.descriptor->name().starts_with("List"));
+  return query ? kMaxQueryBytes : kMaxMessageSize;
 }
 
 absl::Status Dispatch(const Gate& gate, const Pass& pass, const Method& method, const Call& call,

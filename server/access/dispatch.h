@@ -4,6 +4,7 @@
 #define OUTFEED_SERVER_ACCESS_DISPATCH_H_
 
 #include <chrono>
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,6 +17,10 @@ namespace outfeed {
 
 // Fails if a method's access names a field that its request lacks.
 absl::Status CheckDeclarations(const MethodTable& table);
+
+// Of one request. Queries get less than the methods that carry data, since what a request lists
+// takes many times its size once it is parsed.
+size_t MaxRequestBytes(const Method& method);
 
 // Checks that `pass` covers the runs which the request names, and calls the handler. It blocks.
 absl::Status Dispatch(const Gate& gate, const Pass& pass, const Method& method, const Call& call,

@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "server/access/dispatch.h"
-#include "server/api/address.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -25,7 +24,7 @@ absl::StatusOr<HttpReply> Handle(const Gate& gate, const Pass& pass, const Metho
 
 absl::StatusOr<HttpReply> CallOnPool(const Gate& gate, const Pass& pass, const Method& method,
                                      const HttpRequest& request) {
-  OUTFEED_ASSIGN_OR_RETURN(const std::string body, request.ReadBody(kMaxMessageSize));
+  OUTFEED_ASSIGN_OR_RETURN(const std::string body, request.ReadBody(MaxRequestBytes(method)));
   Call call(pass.grant);
   absl::StatusOr<HttpReply> reply;
   absl::Notification done;

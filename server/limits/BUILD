@@ -12,3 +12,18 @@ cc_library(
         "@conda//:absl",
     ],
 )
+
+cc_test(
+    name = "series_limit_test",
+    srcs = ["series_limit_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":series_limit",
+        "//server/store:memory_store",
+        "//status:test_macros",
+        "@conda//:gtest_main",
+    ],
+)

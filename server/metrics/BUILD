@@ -2,7 +2,11 @@ package(default_visibility = ["//server:__subpackages__"])
 
 cc_library(
     name = "metrics",
-    srcs = ["metrics.cc"],
+    srcs = [
+        "metrics.cc",
+        "process.cc",
+        "process.h",
+    ],
     hdrs = [
         "exposition.h",
         "metrics.h",

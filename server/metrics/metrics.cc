@@ -12,6 +12,7 @@
 #include "prometheus/registry.h"
 #include "prometheus/text_serializer.h"
 #include "server/metrics/exposition.h"
+#include "server/metrics/process.h"
 
 namespace outfeed::metrics {
 namespace {
@@ -75,6 +76,7 @@ std::string Exposition() {
   Process& process = ThisProcess();
   {
     absl::MutexLock lock(process.mutex);
+    MeasureProcess();
     for (const auto& [probe, update] : process.probes) update();
   }
   return prometheus::TextSerializer().Serialize(process.registry.Collect());

@@ -11,7 +11,6 @@
 #include "absl/synchronization/mutex.h"
 #include "server/access/dispatch.h"
 #include "server/access/secret.h"
-#include "server/api/address.h"
 #include "server/runs/user_text.h"
 #include "status/macros.h"
 
@@ -75,9 +74,11 @@ class UnaryReactor : public BidiReactor {
   }
 
   void OnReadDone(bool ok) override {
-    if (!ok) {
-      return End(absl::InvalidArgumentError(absl::StrCat(
-          "no request arrived, or it was past the limit of ", kMaxMessageSize, " bytes")));
+    // gRPC itself tells the caller of a message past kMaxMessageSize.
+    if (!ok) return End(absl::InvalidArgumentError("no request arrived"));
+    if (const size_t limit = MaxRequestBytes(method_); request_.Length() > limit) {
+      return End(absl::InvalidArgumentError(absl::StrCat("the request has ", request_.Length(),
+                                                         " bytes, past the limit of ", limit)));
     }
     const absl::Status queued =
         method_.pool->TrySubmit(request_.Length(), [this] { End(Handle()); });
