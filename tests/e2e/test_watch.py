@@ -2,18 +2,15 @@
 
 import copy
 import io
-import math
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import outfeed.torch
-from outfeed._api import messages
 from outfeed.torch._summaries import summarize_on_device, take_summary
-from tests.watching import Nested, assert_same_summary, mlp, train
+from tests.watching import Nested, assert_same_summary, assert_summaries_equal_the_servers, hard_tensors, mlp, train
 
 
 @pytest.fixture
@@ -34,46 +31,9 @@ def stats_of(client, run, **selection):
     return client.tensor_stats(run, **selection)
 
 
-def hard_tensors():
-    random = torch.Generator().manual_seed(0)
-    normal = torch.randn(300_000, generator=random)
-    bits = torch.randint(-(2**63), 2**63 - 1, [4000], generator=random)
-    floats = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
-    yield from {f"any {dtype}": bits.view(dtype) for dtype in floats}.items()
-    yield from {f"finite {dtype}": bits.view(dtype).nan_to_num(0, 1, -1) for dtype in floats[:4]}.items()
-    yield from {str(dtype): bits.to(dtype) for dtype in (torch.int64, torch.int8, torch.uint8, torch.bool)}.items()
-    yield "relu", normal.relu()
-    yield "offset", normal + 1e6
-    yield "denormal", normal * 1e-40
-    yield "constant", torch.full([1000], 0.1)
-    yield "channels last", normal.view(10, 3, 100, 100).to(memory_format=torch.channels_last)
-    yield "strided", normal.view(600, 500)[::3, 1::2].T
-    yield "specials", torch.tensor([1, 2, math.nan, math.inf, -math.inf, -math.inf, -0.0])
-    yield "all NaN", torch.full([3], math.nan)
-    yield "scalar", torch.tensor(-3.0)
-    yield "empty", torch.zeros(0, 4)
-
-
 @pytest.mark.parametrize("summarize", [take_summary, summarize_on_device])
 def test_summaries_equal_the_servers(client, run, summarize):
-    tensors = dict(hard_tensors())
-    for name, tensor in tensors.items():
-        run.log_tensor(name, tensor)
-    assert run.flush(60)
-    reply = client._connection.call("GetTensorStats", run=run.name, include_histograms=True)
-    assert len(reply.tensors) == len(tensors)
-    for stats in reply.tensors:
-        ours, theirs = summarize(tensors[stats.name]).read(), stats.summary
-        largest = np.nan_to_num(max(abs(theirs.min), abs(theirs.max)))
-        assert ours.mean == pytest.approx(theirs.mean, rel=0, abs=1e-12 * largest, nan_ok=True), stats.name
-        assert ours.std == pytest.approx(theirs.std, rel=1e-9, abs=0, nan_ok=True), stats.name
-        assert np.array_equal([ours.min, ours.max], [theirs.min, theirs.max], equal_nan=True), stats.name
-        exact = [messages.TensorSummary(), messages.TensorSummary()]
-        for target, source in zip(exact, (ours, theirs), strict=True):
-            target.CopyFrom(source)
-            target.mean = target.std = target.min = target.max = 0
-            target.histogram.SetInParent()
-        assert exact[0] == exact[1], stats.name
+    assert_summaries_equal_the_servers(client, run, dict(hard_tensors()), summarize)
 
 
 def test_a_step_is_recorded_as_the_server_would_summarise_it(server, client, run):

@@ -1,5 +1,6 @@
 """What outfeed.torch.watch puts on record when a tensor or a loss turns non-finite between sampled steps."""
 
+import gc
 import math
 import threading
 
@@ -113,6 +114,7 @@ def test_an_attention_mask_sends_no_probes():
 
 @pytest.mark.parametrize("setup", ["given", "not given", "fused"])
 def test_an_overflow_that_the_scaler_skips_is_marked_and_sends_no_probes(setup):
+    gc.collect()  # The scalers of earlier tests would leave it open which is this one's.
     torch.manual_seed(0)
     model, scaler = mlp(), torch.amp.GradScaler("cpu", init_scale=2.0**24)
     options = {"optimizer": torch.optim.Adam(model.parameters(), fused=setup == "fused"), "scaler": scaler}
@@ -123,7 +125,7 @@ def test_an_overflow_that_the_scaler_skips_is_marked_and_sends_no_probes(setup):
     assert 0 < skips < 12 and [record.step for record in gradients] == list(range(12))
     assert sum(record.step_skipped for record in gradients) == skips and gradients[0].step_skipped
     assert [name for name, _ in found if name.endswith("/probe")] == []
-    assert setup != "given" or [gradients[0].loss_scale, gradients[-1].loss_scale] == [2.0**24, scaler.get_scale()]
+    assert [gradients[0].loss_scale, gradients[-1].loss_scale] == [2.0**24, scaler.get_scale()]
 
 
 def test_the_job_never_reads_a_value_from_the_device(caplog):
@@ -142,7 +144,7 @@ def test_the_job_never_reads_a_value_from_the_device(caplog):
         assert run._writer.queue.mark().wait(60)
     # A step has an input, three outputs with their gradients, and four weights with theirs.
     assert operators.count("aminmax") == 4 * (1 + 2 * 3 + 2 * 4)
-    assert "frexp" in operators and "_local_scalar_dense" not in operators
+    assert "index_add_" in operators and "_local_scalar_dense" not in operators
     # Meta tensors have no values, so it is the run's own thread that fails, when it comes to read them.
     failures = [record for record in caplog.records if "meta" in record.getMessage().lower()]
     assert failures and threading.get_ident() not in {record.thread for record in failures}
@@ -174,7 +176,7 @@ def test_a_busy_device_delays_the_records_but_not_the_job(monkeypatch):
             return array
         return DeviceArray(array.shape, array.nbytes, finished.is_set, lambda: finished.wait(60) and array)
 
-    monkeypatch.setattr("outfeed.torch._recorder.snapshot", late_snapshot)
+    monkeypatch.setattr("outfeed.torch._probes.snapshot", late_snapshot)
     with offline_run() as run, outfeed.torch.watch(model, run):
         train(model, batches, run)
         finished.set()

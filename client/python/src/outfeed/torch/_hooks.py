@@ -19,6 +19,17 @@ _site_numbers = itertools.count()
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
 # CUDA graphs would replay the operator's kernels without running its Python.
 _TAGS: dict[str, Any] = {"tags": [torch.Tag.cudagraph_unsafe]} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+_frame_callback = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: True)
+
+
+def uncompiled(hook: Callable[[torch.Tensor], None]) -> Callable[[torch.Tensor], None]:
+    """Like `torch.compiler.disable`, but next to free while nothing is being compiled."""
+    hidden = torch.compiler.disable(hook)  # type: ignore[no-untyped-call]
+
+    def call(tensor: torch.Tensor) -> None:
+        (hidden if torch.compiler.is_dynamo_compiling() or _frame_callback() is not None else hook)(tensor)
+
+    return call
 
 
 # A hook that Dynamo cannot trace would break the graph at every module, so compiled code calls this operator instead.
@@ -59,7 +70,16 @@ class Site:
         self._report("enter", leaves(arguments[0]) if lone else leaves(arguments) + leaves(keywords))
 
     def output(self, module: Any, arguments: Any, output: Any) -> None:
-        self._report("output", leaves(output))
+        # Unless a compiler or a tracer is looking on, the usual case can spare itself the cost of hiding from them.
+        if (
+            type(output) is not torch.Tensor
+            or torch.compiler.is_compiling()
+            or _frame_callback() is not None
+            or torch._C._is_tracing()
+        ):
+            self._report("output", leaves(output))
+        elif self._listener is not None:
+            self._listener("output", self._name, [("", output)], torch.is_grad_enabled(), False)
 
     def leave(self, module: Any, arguments: Any, output: Any) -> None:
         self._report("leave", [])

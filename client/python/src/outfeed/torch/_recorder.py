@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 import time
 import weakref
-from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -16,23 +15,15 @@ from outfeed._batch import check_name
 from outfeed._entries import DeviceRow
 from outfeed._run import Run
 from outfeed._values import Number, take_values
-from outfeed.torch._records import Detail, DetailsEntry, ProbeRing, Probes, Sighting, StepEntry, is_harmful
-from outfeed.torch._summaries import Summary, dtype_name, in_memory_order, take_summary
+from outfeed.torch._probes import ProbeTable
+from outfeed.torch._records import Detail, DetailsEntry, ProbeRing, Sighting, StepEntry, is_harmful
+from outfeed.torch._summaries import Summary, dtype_name, take_summary
 
 _MAX_COPY_BYTES = 16 << 20
 _MAX_HELD_BYTES = 64 << 20
 _MAX_HELD_SIGHTINGS = 10_000
-
-Extremes = tuple[torch.Tensor, torch.Tensor]
-
-
-class _Measured(NamedTuple):
-    """The last tensor measured. A container's output is often its last child's, and is not read twice."""
-
-    tensor: weakref.ref[torch.Tensor]
-    version: int
-    extremes: Extremes | None
-    summary: Summary | None
+_USUAL_TYPES = frozenset({torch.Tensor, torch.nn.Parameter})
+_USUAL_DTYPES = frozenset({torch.float32, torch.bfloat16, torch.float16, torch.float64})
 
 
 def plain(tensor: torch.Tensor, *, dense: bool = False) -> torch.Tensor:
@@ -49,21 +40,21 @@ def plain(tensor: torch.Tensor, *, dense: bool = False) -> torch.Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
-def _probe(tensor: torch.Tensor) -> Extremes | None:
-    if not (tensor.is_floating_point() and tensor.numel()):
-        return None
-    low, high = torch.aminmax(in_memory_order(tensor if tensor.element_size() > 1 else tensor.float()))
-    return low, high
-
-
 class Recorder:
-    """Nothing here reads a value that is not in host memory."""
+    """Nothing here reads a value that is not in host memory, unless `capture` asks for that.
 
-    def __init__(self, run: Run, ring_steps: int) -> None:
+    `see` runs hundreds of times a step, each time on caches that the model has just filled, so it does little.
+    """
+
+    def __init__(self, run: Run, ring_steps: int, capture: bool) -> None:
+        self.is_full = False
         self._run = run
         self._ring = ProbeRing(ring_steps)
-        self._last: _Measured | None = None
-        self._probes: list[tuple[Sighting, Extremes]] = []
+        self._capture = capture
+        self._tables: dict[tuple[torch.device, torch.dtype], ProbeTable] = {}
+        # The last tensor probed, its version, its table and its summary. A container's output is often its last
+        # child's, and is not read twice.
+        self._last: tuple[weakref.ref[torch.Tensor], int, ProbeTable, Summary | None] | None = None
         self._details: list[Detail] = []
         self._places = 0
         self._held_bytes = 0
@@ -71,10 +62,6 @@ class Recorder:
         self._were_harmful: set[str] = set()
         self._were_masks: set[str] = set()
         self._step_has_harm = False
-
-    @property
-    def is_full(self) -> bool:
-        return self._held_bytes > _MAX_HELD_BYTES or self._places > _MAX_HELD_SIGHTINGS
 
     def begin_step(self, sampled: bool) -> None:
         self._step_has_harm, self._last = False, None
@@ -99,41 +86,62 @@ class Recorder:
         if name not in self._checked_names:
             check_name(f"{name}/probe")
             self._checked_names.add(name)
-        version, last = -1 if tensor.is_inference() else tensor._version, self._last
-        same = last is not None and last.tensor() is tensor and last.version == version >= 0
-        extremes, summary = (last.extremes, last.summary) if last and same else (None, None)
-        sighting = Sighting(name, role, self._places, microbatch, loss_scale)
+        sighting = tuple.__new__(Sighting, (name, role, self._places, microbatch, loss_scale))
         self._places += 1
+        if self._places > _MAX_HELD_SIGHTINGS:
+            self.is_full = True
+        dtype = tensor.dtype
+        if type(tensor) in _USUAL_TYPES and dtype in _USUAL_DTYPES and tensor.layout is torch.strided:
+            values = probed = plain(tensor) if tensor.is_nested else tensor.data
+        else:
+            values = plain(tensor, dense=summarize)
+            probe = probe and values.is_floating_point()
+            probed = values.float() if probe and values.element_size() == 1 else values
+        if not (probe and values.numel()):
+            if summarize:
+                self._keep(sighting, values, None, offends=False)
+            return
 
-        values, offends = plain(tensor, dense=summarize), False
-        if probe and (extremes := extremes or _probe(values)):
-            self._probes.append((sighting, extremes))
-            offends = values.is_cpu and self._offends(name, role, float(extremes[0]), float(extremes[1]))
+        version, last = -1 if tensor.is_inference() else tensor._version, self._last
+        if last is not None and last[0]() is tensor and last[1] == version >= 0:
+            table, summary = last[2:]
+            pair = table.repeat(sighting)
+        else:
+            key = probed.device, probed.dtype
+            table, summary = self._tables.get(key) or self._tables.setdefault(key, ProbeTable(*key)), None
+            pair = table.take(sighting, probed)
+        offends = False
+        if self._capture or pair.is_cpu:
+            low, high = pair.tolist()
+            if self._were_harmful or not -math.inf < low <= high < math.inf:
+                offends = self._offends(name, role, low, high)
         if offends or summarize:
-            content: Summary | Array
-            if offends and values.nbytes <= _MAX_COPY_BYTES:
-                content = snapshot(values).fetch()
-                self._held_bytes += content.nbytes
-            else:
-                content = summary = summary or take_summary(values)
-                self._held_bytes += sum(part.nbytes for part in summary.parts())
-            self._details.append(Detail(sighting, dtype_name(values), tuple(values.shape), content))
-        self._last = _Measured(weakref.ref(tensor), version, extremes, summary)
+            summary = self._keep(sighting, values, summary, offends=offends)
+        self._last = weakref.ref(tensor), version, table, summary
+
+    def _keep(
+        self, sighting: Sighting, values: torch.Tensor, summary: Summary | None, *, offends: bool
+    ) -> Summary | None:
+        """Holds a copy or a summary. Takes and returns the summary, if there is one."""
+        content: Summary | Array
+        if offends and values.nbytes <= _MAX_COPY_BYTES:
+            content = snapshot(values).fetch()
+            self._held_bytes += content.nbytes
+        else:
+            content = summary = summary or take_summary(values)
+            self._held_bytes += sum(part.nbytes for part in summary.parts())
+        self._details.append(Detail(sighting, dtype_name(values), tuple(values.shape), content))
+        self.is_full |= self._held_bytes > _MAX_HELD_BYTES
+        return summary
 
     def send(self, step: int, epoch: int | None, skipped: Number, losses: Mapping[Any, Number]) -> None:
         """Queues all that has been seen since the last call."""
-        probes, details, places = self._probes, self._details, self._places
-        self._probes, self._details, self._places, self._held_bytes = [], [], 0, 0
+        details, places = self._details, self._places
+        self._details, self._places, self._held_bytes, self._last, self.is_full = [], 0, 0, None, False
+        probes = [table.drain() for table in self._tables.values() if table.sightings]
         if not (probes or details or losses) or self._run._writer.queue.closed:
             return
-        groups: defaultdict[Any, list[tuple[Sighting, Extremes]]] = defaultdict(list)
-        for sighting, extremes in probes:
-            groups[extremes[0].device, extremes[0].dtype].append((sighting, extremes))
-        stacked = [
-            Probes([s for s, _ in group], snapshot(torch.stack([x for _, pair in group for x in pair]).view(-1, 2)))
-            for group in groups.values()
-        ]
-        entry = StepEntry(self._ring, step, epoch, time.time_ns(), skipped, stacked, losses, span=places + 1)
+        entry = StepEntry(self._ring, step, epoch, time.time_ns(), skipped, probes, losses, span=places + 1)
         self._run._put(entry)
         if details:
             self._run._put(DetailsEntry(entry, details))

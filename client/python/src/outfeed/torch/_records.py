@@ -32,9 +32,10 @@ class Sighting(NamedTuple):
 
 
 class Probes(NamedTuple):
-    """The minimum and maximum of tensors of one dtype and device, as [sightings, 2]. A NaN makes both NaN."""
+    """The minimum and maximum of tensors of one dtype and device, as [rows, 2]. A NaN makes both NaN."""
 
     sightings: Sequence[Sighting]
+    rows: Sequence[int]  # For each sighting.
     extremes: Snapshot
 
 
@@ -72,15 +73,15 @@ class StepEntry(Entry):
 
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
         self.skipped = bool(read_number(self.skipped))
-        self.probes = [Probes(sightings, extremes.fetch()) for sightings, extremes in self.probes]
+        self.probes = [Probes(sightings, rows, extremes.fetch()) for sightings, rows, extremes in self.probes]
         self.losses = {name: read_number(loss) for name, loss in self.losses.items()}
         for step in self.ring.admit(self):
             scales = _Scales()
-            for sightings, extremes in step.probes:
+            for sightings, rows, extremes in step.probes:
                 array = extremes.fetch()
-                for sighting, pair in zip(sightings, array.data, strict=True):
+                for sighting, row in zip(sightings, rows, strict=True):
                     record = step.record(sighting, scales)
-                    Array(array.dtype, pair).write_to(record.tensor)
+                    Array(array.dtype, array.data[row]).write_to(record.tensor)
                     _append(batch, f"{sighting.name}/probe", record)
 
     def record(self, sighting: Sighting, scales: _Scales) -> Any:
@@ -97,10 +98,11 @@ class StepEntry(Entry):
 
     def harmful_names(self) -> set[str]:
         names = set()
-        for sightings, extremes in self.probes:
+        for sightings, rows, extremes in self.probes:
             pairs: NDArray[np.float64] = extremes.fetch().to_float64()
-            for row in np.flatnonzero(~np.isfinite(pairs).all(axis=1)).tolist():
-                name, role = sightings[row][:2]
+            if np.isfinite(pairs).all():
+                continue
+            for (name, role, *_), row in zip(sightings, rows, strict=True):
                 if is_harmful(pairs[row, 0], pairs[row, 1], role) and not (self.skipped and role == "gradient"):
                     names.add(name)
         return names

@@ -14,6 +14,7 @@ from outfeed._batch import check_integer
 from outfeed._run import Run
 from outfeed._values import Number, take_number
 from outfeed.torch._recorder import Recorder, plain
+from outfeed.torch._scalers import Scalers
 from outfeed.torch._summaries import in_memory_order
 
 # So many forward passes with no update in between are taken for a step, or a sampled one might never end.
@@ -36,12 +37,13 @@ class Options:
     scaler: Any
     step: Callable[[], int] | None
     history: int
+    capture: bool
 
 
 @dataclass
 class _Step:
     sampled: bool
-    scaler_round: Any
+    scaler_rounds: list[Any]
     epoch: int | None
     number: int | None = None
     microbatch: int = 0
@@ -76,21 +78,19 @@ def _total(norms: Sequence[torch.Tensor]) -> torch.Tensor:
     return _norm(torch.stack([norm.to(norms[0].device) for norm in norms]))
 
 
-def _scaler_round(scaler: Any) -> Any:
-    """Something that `scaler.update()` replaces. A scaler has no hooks, and its public state waits for the device."""
-    return getattr(scaler, "_per_optimizer_states", None)
-
-
 class StepTracker:
     """A step is queued when the next begins, since by then the job has logged its loss and so named its number."""
 
     def __init__(self, run: Run, options: Options, find_weights: Callable[[], Sequence[Weight]]) -> None:
         self.epoch: int | None = None
         self.in_closure = False
-        self.recorder = Recorder(run, options.history)
+        self.in_forward = False  # While it is true, `on_forward` has nothing to do until a new pass begins.
+        self.recorder = Recorder(run, options.history, options.capture)
         self._run = run
         self._options = options
         self._find_weights = find_weights
+        self._scalers = Scalers(options.scaler)
+        self._optimized: set[str] = set()
         self._step: _Step | None = None
         self._steps_begun = 0
         self._last_number = run._writer.step
@@ -111,11 +111,14 @@ class StepTracker:
         step.passes += new_pass
         if self.recorder.is_full:
             self._send(step)
+        self.in_forward = True
 
     def on_activation(self, name: str, role: str, tensor: torch.Tensor) -> None:
         if (step := self._step) is not None:
             step.has_float16 |= tensor.dtype == torch.float16
             self.recorder.see(name, role, tensor, step.microbatch, summarize=step.sampled)
+            if self.recorder.is_full:
+                self.in_forward = False
 
     def on_output_gradient(self, name: str, gradient: torch.Tensor) -> None:
         if (step := self._step) is not None:
@@ -127,11 +130,13 @@ class StepTracker:
         step, gradient = self._step or self._begin_step(), weight.tensor.grad
         if gradient is None:
             return
-        step.went_backward = True
+        step.went_backward, self.in_forward = True, False
+        if step.loss_scale is None:
+            step.loss_scale = self._loss_scale(step, gradient)
         step.witness = weight.tensor, weight.tensor._version
         if weight.chosen and self._options.gradients:
-            scale = self._loss_scale(step, gradient)
-            self.recorder.see(f"{weight.name}/local_grad", "gradient", gradient, step.microbatch, loss_scale=scale)
+            name = f"{weight.name}/local_grad"
+            self.recorder.see(name, "gradient", gradient, step.microbatch, loss_scale=step.loss_scale)
             step.local_gradients[weight.name] = id(gradient), gradient._version
 
     def before_update(self, weights: Sequence[Weight], optimizer: Any) -> None:
@@ -154,13 +159,26 @@ class StepTracker:
                 step.gradient_norms[name] = norm if scale is None else norm / scale.to(norm.device)
             if step.sampled and chosen and self._options.weights:
                 step.before[name] = plain(tensor).clone()
+        self._optimized |= step.prepared
+        # In the first step, another optimizer may have its turn yet.
+        if step.sampled and self._steps_begun > 1:
+            self._see_unused_gradients(step)
+
+    def _see_unused_gradients(self, step: _Step) -> None:
+        """A gradient that no optimizer takes is what tells a forgotten weight from a frozen one."""
+        for name, tensor, _ in self._find_weights():
+            if name in step.local_gradients and name not in self._optimized and tensor.grad is not None:
+                del step.local_gradients[name]
+                options: dict[str, Any] = {"loss_scale": step.loss_scale, "probe": False, "summarize": True}
+                self.recorder.see(f"{name}/grad", "gradient", tensor.grad, step.microbatch, **options)
 
     def after_update(self, weights: Sequence[Weight]) -> None:
         if (step := self._step) is None:
             return
-        step.updated = True
+        step.updated, self.in_forward = True, False
         self.recorder.forget_last()
-        for name, tensor, chosen in weights if self._options.weights else ():
+        # Those that were updated last are still in the cache.
+        for name, tensor, chosen in reversed(weights) if self._options.weights else ():
             if not chosen or name in step.finished:
                 continue
             step.finished.add(name)
@@ -212,16 +230,16 @@ class StepTracker:
         try:
             if not step.updated and step.witness is not None:
                 unchanged = step.witness[0]._version == step.witness[1]
-                step.skipped = unchanged and (step.has_float16 or step.scaler_round is not None) and self._is_over(step)
+                step.skipped = unchanged and (step.has_float16 or bool(step.scaler_rounds)) and self._is_over(step)
             if step.sampled or not (step.updated or step.skipped):
                 self.after_update(self._find_weights())  # Frozen weights, and those updated without an Optimizer.
             self._send(step)
         finally:
-            self._step = None
+            self._step, self.in_forward = None, False
 
     def _begin_step(self) -> _Step:
         options = self._options
-        self._step = step = _Step(self._steps_begun % options.every == 0, _scaler_round(options.scaler), self.epoch)
+        self._step = step = _Step(self._steps_begun % options.every == 0, self._scalers.rounds(), self.epoch)
         self._steps_begun += 1
         self.recorder.begin_step(step.sampled)
         self._find_weights()
@@ -236,14 +254,13 @@ class StepTracker:
         if step.witness is None:
             return False
         weight, version = step.witness
-        scaler_moved_on = step.scaler_round is not _scaler_round(self._options.scaler)
-        return scaler_moved_on or weight.grad is None or weight._version != version
+        return self._scalers.moved_on(step.scaler_rounds) or weight.grad is None or weight._version != version
 
     def _loss_scale(self, step: _Step, gradient: torch.Tensor) -> Number:
         if step.loss_scale is None:
-            scaler = self._options.scaler
-            enabled = scaler is not None and scaler.is_enabled()
-            step.loss_scale = take_number(scaler.scale(torch.ones((), device=gradient.device))) if enabled else 0
+            if step.has_float16 and self._scalers.search_once():
+                step.scaler_rounds = self._scalers.rounds()
+            step.loss_scale = self._scalers.scale(gradient.device)
         return step.loss_scale
 
     def _send(self, step: _Step) -> None:

@@ -15,12 +15,18 @@ from outfeed._arrays import Array, Snapshot, snapshot, to_array
 from outfeed._results import BINS_PER_OCTAVE
 from outfeed._summary import summarize
 
-_HOST_CHUNK = 1 << 17  # Elements at a time: with their temporaries, about what a core's cache holds.
-_DEVICE_CHUNK = 1 << 22
+_HOST_CHUNK = 1 << 19  # Elements at a time: with their temporaries, they fit the last level of cache.
+_DEVICE_CHUNK = 1 << 23
 # The top 14 bits of a float32 are its sign, its exponent and the 5 bits of fraction that choose its bin.
 _KEY_SHIFT = 18
 _KEYS_PER_SIGN = 1 << 13
 _FLOAT32_BIAS = 127
+# Likewise the top 17 bits of a float64, in which no narrower type's value is denormal.
+_WIDE_KEYS_PER_SIGN = 1 << 16
+_FLOAT64_BIAS = 1023
+_WIDE_INFINITY = 2047 * BINS_PER_OCTAVE
+_LANES = 32  # Copies of the table, since a GPU adds to one counter in turn, and half a ReLU's values share theirs.
+_NARROW_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 # The device's table of counts begins with these, and goes on with the positive bins and the negative ones.
 _ZERO, _NAN, _POS_INF, _NEG_INF, _FIRST_BIN = range(5)
 
@@ -84,10 +90,10 @@ class DeviceSummary:
             **dict.fromkeys(("mean", "std", "min", "max"), math.nan),
         )
         if finite := int(counts[_ZERO] + counts[_FIRST_BIN:].sum()):
-            mean = total / finite
+            mean, widest = total / finite, (max(high - centre, centre - low) / radius) ** 2
             summary.min, summary.max = low, high
             summary.mean = min(max(centre + radius * mean, low), high)
-            summary.std = radius * math.sqrt(min(1, max(0, squares / finite - mean * mean)))
+            summary.std = radius * math.sqrt(min(widest, max(0, squares / finite - mean * mean)))
         _append_bins(summary.histogram, counts[_FIRST_BIN:].reshape(2, -1), self.lowest_bin)
         return summary
 
@@ -105,7 +111,7 @@ def take_summary(tensor: torch.Tensor) -> Summary:
 def _append_bins(histogram: Any, counts_by_sign: NDArray[np.int64], lowest_bin: int) -> None:
     sides = (histogram.positive_bins, histogram.positive_counts), (histogram.negative_bins, histogram.negative_counts)
     for counts, (bin_field, count_field) in zip(counts_by_sign, sides, strict=True):
-        occupied = np.flatnonzero(counts)
+        occupied = np.flatnonzero(counts != 0)
         bin_field.extend((occupied + lowest_bin).tolist())
         count_field.extend(counts[occupied].tolist())
 
@@ -114,13 +120,13 @@ def _summarize_on_host(tensor: torch.Tensor) -> Any:
     """Takes bins straight from float32's bits. Anything else, and any non-finite value, goes the general way."""
     flat = in_memory_order(tensor).reshape(-1)
     size = flat.numel()
-    if flat.dtype not in (torch.float32, torch.float16, torch.bfloat16) or not size:
+    if flat.dtype not in _NARROW_FLOATS or not size:
         return summarize(to_array(flat))
     low, high = (float(extreme) for extreme in torch.aminmax(flat))
     if not math.isfinite(low + high):
         return summarize(to_array(flat))
 
-    counts = torch.zeros(2 * _KEYS_PER_SIGN, dtype=torch.int64, device="cpu")
+    counts = np.zeros(2 * _KEYS_PER_SIGN, np.int64)
     keys, wide = np.empty(min(size, _HOST_CHUNK), np.int16), flat.new_empty(min(size, _HOST_CHUNK), dtype=torch.float64)
     centre = (low + high) / 2 if low > 0 or high < 0 else 0.0  # So that little cancels in the variance.
     total = squares = 0.0
@@ -129,9 +135,9 @@ def _summarize_on_host(tensor: torch.Tensor) -> Any:
         values = chunk.float().numpy()
         bits = values.view(np.uint32)
         np.right_shift(bits, _KEY_SHIFT, out=keys[: len(bits)], casting="unsafe")
-        found = torch.bincount(torch.from_numpy(keys[: len(bits)]), minlength=len(counts))
+        found = torch.bincount(torch.from_numpy(keys[: len(bits)]), minlength=len(counts)).numpy()
         counts += found
-        if tiny := int(found.numpy().reshape(2, -1)[:, :BINS_PER_OCTAVE].sum()):
+        if tiny := int(found.reshape(2, -1)[:, :BINS_PER_OCTAVE].sum()):
             zeros += (exact := int(np.count_nonzero(values == 0)))
             if tiny > exact:
                 denormals.append(values[(values != 0) & (np.abs(values) < np.finfo(np.float32).tiny)])
@@ -146,7 +152,7 @@ def _summarize_on_host(tensor: torch.Tensor) -> Any:
     summary.mean, summary.std = min(max(centre + mean, low), high), math.sqrt(max(0, squares / size - mean * mean))
     if denormals:
         summary.histogram.CopyFrom(summarize(Array("float32", np.concatenate(denormals))).histogram)
-    normal = counts.numpy().reshape(2, -1)[:, BINS_PER_OCTAVE:]
+    normal = counts.reshape(2, -1)[:, BINS_PER_OCTAVE:]
     _append_bins(summary.histogram, normal, (1 - _FLOAT32_BIAS) * BINS_PER_OCTAVE)
     return summary
 
@@ -161,7 +167,40 @@ def _octaves(dtype: torch.dtype) -> range:
 
 def summarize_on_device(tensor: torch.Tensor) -> DeviceSummary:
     """Reads no value, and uses no operation whose result's size depends on one, such as bincount or masking."""
-    flat, octaves = in_memory_order(tensor).reshape(-1), _octaves(tensor.dtype)
+    flat = in_memory_order(tensor).reshape(-1)
+    usual = flat.dtype in _NARROW_FLOATS and 0 < flat.numel() < 2**31
+    return _summarize_by_bits(flat) if usual else _summarize_by_arithmetic(flat)
+
+
+def _summarize_by_bits(flat: torch.Tensor) -> DeviceSummary:
+    chunks = flat.split(_DEVICE_CHUNK)  # type: ignore[no-untyped-call]
+    low = torch.stack([chunk.nan_to_num(*[math.inf] * 3).amin() for chunk in chunks]).amin().double()
+    high = torch.stack([chunk.nan_to_num(*[-math.inf] * 3).amax() for chunk in chunks]).amax().double()
+    centre = low.clamp(min=0) + high.clamp(max=0)  # Of their range, the point nearest 0: so that little cancels.
+
+    lanes, size = _LANES if flat.numel() > _WIDE_KEYS_PER_SIGN * _LANES else 1, 2 * _WIDE_KEYS_PER_SIGN
+    table = flat.new_zeros(lanes * size, dtype=torch.int32)
+    starts = torch.arange(size // 2, lanes * size, size, dtype=torch.int32, device=flat.device)
+    starts, one = starts.repeat(math.ceil(len(chunks[0]) / lanes)), table.new_ones(())
+    sums = []
+    for chunk in chunks:
+        values = chunk.double()
+        keys = (values.view(torch.int32)[1::2] >> 15).add_(starts[: len(chunk)])  # Below the start if negative.
+        table.index_add_(0, keys, one.expand(len(chunk)))
+        values.sub_(centre).nan_to_num_(0, 0, 0)
+        sums += [values.sum(), torch.linalg.vector_norm(values)]
+    totals, norms = torch.stack(sums).view(-1, 2).unbind(1)
+
+    by_sign, octaves = table.view(lanes, 2, -1).sum(0, dtype=torch.int32).flip(0), _octaves(flat.dtype)
+    first, end = ((_FLOAT64_BIAS + octave) * BINS_PER_OCTAVE for octave in (octaves.start, octaves.stop))
+    zeros, nans = (part.sum(dtype=torch.int32)[None] for part in (by_sign[:, 0], by_sign[:, _WIDE_INFINITY + 1 :]))
+    counts = torch.cat([zeros, nans, by_sign[:, _WIDE_INFINITY], *by_sign[:, first:end]])
+    moments = torch.stack([low, high, centre, torch.ones_like(low), totals.sum(), norms.square().sum()])
+    return DeviceSummary(snapshot(counts), snapshot(moments), octaves.start * BINS_PER_OCTAVE)
+
+
+def _summarize_by_arithmetic(flat: torch.Tensor) -> DeviceSummary:
+    octaves = _octaves(flat.dtype)
     side = len(octaves) * BINS_PER_OCTAVE
     counts = flat.new_zeros(_FIRST_BIN + 2 * side, dtype=torch.int32 if flat.numel() < 2**31 else torch.int64)
     low, high, total, squares = (flat.new_full((), x, dtype=torch.float64) for x in (math.inf, -math.inf, 0, 0))

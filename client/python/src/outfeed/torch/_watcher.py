@@ -16,13 +16,13 @@ from torch.utils.hooks import RemovableHandle
 
 from outfeed._callbacks import check_count
 from outfeed._run import Run
-from outfeed.torch._hooks import Site
+from outfeed.torch._hooks import Site, uncompiled
 from outfeed.torch._steps import Options, StepTracker, Weight
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_uncompiled: Callable[[Any], Any] = torch.compiler.disable
+_never_compiled: Callable[[Any], Any] = torch.compiler.disable
 _watched: weakref.WeakKeyDictionary[nn.Module, weakref.ref[Watcher]] = weakref.WeakKeyDictionary()
 
 
@@ -40,6 +40,7 @@ def watch(
     scaler: Any = None,
     step: Callable[[], int] | None = None,
     history: int = 32,
+    capture: bool = False,
 ) -> Watcher:
     """Records a model's activations, gradients and weights while it trains.
 
@@ -55,9 +56,10 @@ def watch(
         include, exclude: patterns such as "encoder.layers.*.attn". One that matches a module matches all inside it.
         activations, gradients, weights: False leaves that kind out.
         output_gradients: also watches the gradient of each module's output, and not only those of its parameters.
-        scaler: the GradScaler, if any, so that records carry its scale and every step that it skips is known.
+        scaler: the GradScaler. By default those of the process are looked for, once the model gives float16.
         step: gives the number of the step that is beginning. By default a step has the number under which the job
             logs during it, or else one more than the last.
+        capture: keeps the first bad tensor on a GPU too, as is always done on the CPU. It waits for every probe.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model is a {type(model).__name__}, not a torch.nn.Module")
@@ -66,7 +68,7 @@ def watch(
     if step is not None and not callable(step):
         raise TypeError(f"step is {step!r}; give a function that returns the current step")
     every, history = check_count(every, "every", 1), check_count(history, "history", 1)
-    options = Options(every, activations, gradients, output_gradients, weights, scaler, step, history)
+    options = Options(every, activations, gradients, output_gradients, weights, scaler, step, history, capture)
     model = _unwrapped(model)
     names = [_clean(name) for name, _ in model.named_modules()]
     chosen = set(names) if include is None else _matching(names, include)
@@ -124,8 +126,8 @@ class Watcher:
         ]
         self._hook_modules(model)
         self._find_weights()
-        self._handles.append(register_optimizer_step_pre_hook(_uncompiled(self._before_optimizer)))
-        self._handles.append(register_optimizer_step_post_hook(_uncompiled(self._after_optimizer)))
+        self._handles.append(register_optimizer_step_pre_hook(_never_compiled(self._before_optimizer)))
+        self._handles.append(register_optimizer_step_post_hook(_never_compiled(self._after_optimizer)))
         self._follower = _Follower(self)
         run._writer.followers += (self._follower,)
 
@@ -189,7 +191,7 @@ class Watcher:
                 self._weights[id(weight.tensor)] = weight
             if id(weight.tensor) in self._weights and weight.tensor.requires_grad:
                 hook = functools.partial(self._on_accumulated, weight)
-                self._handles.append(weight.tensor.register_post_accumulate_grad_hook(_uncompiled(hook)))  # type: ignore[no-untyped-call]
+                self._handles.append(weight.tensor.register_post_accumulate_grad_hook(uncompiled(hook)))  # type: ignore[no-untyped-call]
             else:
                 waiting.append(weight)
         self._unhooked = waiting
@@ -207,7 +209,7 @@ class Watcher:
             self._in_training_pass = training and event == "enter"
         if event == "leave" or not (training or self._in_training_pass):
             return
-        if not recomputing:
+        if not (recomputing or (event == "output" and self._in_training_pass and self._tracker.in_forward)):
             self._guarded(self._tracker.on_forward, new_pass=event == "enter" or not self._in_training_pass)
         if module not in self._chosen:
             return

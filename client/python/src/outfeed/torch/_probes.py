@@ -1,0 +1,66 @@
+"""Takes the minimum and maximum of tensors where they live, with one operation each and no allocation."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+
+import torch
+
+from outfeed._arrays import snapshot
+from outfeed.torch._records import Probes, Sighting
+from outfeed.torch._summaries import in_memory_order
+
+_FIRST_ROWS = 64
+
+
+class ProbeTable:
+    """The probes of one dtype on one device since the last `drain`. Any thread may call it."""
+
+    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
+        with torch.inference_mode(False):
+            self._table = torch.zeros(_FIRST_ROWS, 2, device=device, dtype=dtype)
+        # Each row, and its two elements. Making these views costs more than most probes do.
+        self._views: list[tuple[torch.Tensor, tuple[torch.Tensor, torch.Tensor]]] = []
+        self._lock = threading.RLock()
+        self._used = 0
+        self._stream: torch.cuda.Stream | None = None
+        self.sightings: list[Sighting] = []
+        self._rows: list[int] = []
+
+    def take(self, sighting: Sighting, values: torch.Tensor) -> torch.Tensor:
+        """Returns the two values, which stay as they are until `drain`."""
+        with self._lock:
+            row = self._used
+            if row == len(self._views):
+                self._add_views()
+            if row == 0 and values.is_cuda:
+                self._stream = torch.cuda.current_stream(values.device)
+            pair, elements = self._views[row]
+            torch.aminmax(values if values.is_contiguous() else in_memory_order(values), out=elements)
+            self._used = row + 1
+            self.sightings.append(sighting)
+            self._rows.append(row)
+            return pair
+
+    def repeat(self, sighting: Sighting) -> torch.Tensor:
+        """The tensor that was last taken, under another name."""
+        with self._lock:
+            if self._used:
+                self.sightings.append(sighting)
+                self._rows.append(self._used - 1)
+            return self._views[self._used - 1][0]
+
+    def drain(self) -> Probes:
+        # The job may have trained on a stream of its own, and call `flush` outside it.
+        with self._lock, contextlib.nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
+            probes = Probes(self.sightings, self._rows, snapshot(self._table[: self._used]))
+            self.sightings, self._rows, self._used = [], [], 0
+            return probes
+
+    def _add_views(self) -> None:
+        with torch.inference_mode(False):
+            if len(self._views) == len(self._table):
+                self._table, self._views = self._table.repeat(2, 1), []
+            for pair in self._table[len(self._views) :]:
+                self._views.append((pair, (pair[0], pair[1])))

@@ -1,0 +1,51 @@
+"""What a GradScaler is doing. It has no hooks, and its public state waits for the device."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from typing import Any
+
+import torch
+
+from outfeed._values import Number, take_number
+
+
+def _with_subclasses(kind: Any) -> list[type]:
+    return [kind, *(found for subclass in kind.__subclasses__() for found in _with_subclasses(subclass))]
+
+
+class Scalers:
+    """The scaler that the watcher was given, or else those that the process has in use."""
+
+    def __init__(self, given: Any) -> None:
+        self._given = given
+        self._found: list[weakref.ref[Any]] | None = None if given is None else []
+
+    def search_once(self) -> bool:
+        """True if this call searched. It costs what one full garbage collection does."""
+        if self._found is not None:
+            return False
+        kinds = _with_subclasses(torch.amp.GradScaler)
+        instances = (found for found in gc.get_referrers(*kinds) if type(found) in kinds)
+        self._found = [weakref.ref(scaler) for scaler in instances if getattr(scaler, "_scale", None) is not None]
+        return True
+
+    def rounds(self) -> list[Any]:
+        """Objects that `scaler.update()` replaces."""
+        return [getattr(scaler, "_per_optimizer_states", None) for scaler in self._in_use()]
+
+    def moved_on(self, rounds: list[Any]) -> bool:
+        now = self.rounds()
+        return len(now) == len(rounds) and any(a is not b for a, b in zip(now, rounds, strict=True))
+
+    def scale(self, device: torch.device) -> Number:
+        """0 if there is none, or no telling which."""
+        scalers = self._in_use()
+        if len(scalers) != 1 or (scalers[0] is not self._given and scalers[0]._scale.device != device):
+            return 0
+        return take_number(scalers[0].scale(torch.ones((), device=device)))
+
+    def _in_use(self) -> list[Any]:
+        scalers = [self._given, *(found() for found in self._found or ())]
+        return [scaler for scaler in scalers if scaler is not None and scaler.is_enabled()]
