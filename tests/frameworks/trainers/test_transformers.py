@@ -1,6 +1,8 @@
 """outfeed.transformers, training a tiny BERT against the real server."""
 
+import contextlib
 import math
+import socket
 
 import pytest
 import torch
@@ -8,6 +10,7 @@ import transformers
 
 import outfeed.transformers
 from tests.adapters import ask_to_stop, points, run_example
+from tests.jobs import Job
 
 ROWS = [{"input_ids": [row % 7 + 1] * 4, "labels": row % 2} for row in range(22)]
 
@@ -79,6 +82,29 @@ def test_a_resumed_training_hides_only_what_came_after_its_checkpoint(client, ru
     history = client.history(run_name, "batch/loss")
     assert (history.steps.tolist(), history.epochs.tolist()) == ([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1])
     assert history.attempts.tolist() == [first] * 4 + [second] * 2
+
+
+def test_two_ranks_stop_together_when_one_is_asked(server, client, run_name, tmp_path):
+    # Each rank has a run of its own, so that only one of them hears the request.
+    source = """
+        from tests.frameworks.trainers.test_transformers import *
+
+        callback = outfeed.transformers.RunCallback(NAME + os.environ["RANK"], watch=True)
+        asking = AtStep(2, lambda _: callback.run.rank == 1 and ask_to_stop(callback.run))
+        trainer = trainer_of(os.environ["FOLDER"], asking, callback, num_train_epochs=9, ddp_backend="gloo")
+        trainer.train()
+        assert torch.distributed.get_world_size() == 2
+        torch.distributed.destroy_process_group()
+    """
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        variables = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free.getsockname()[1], "GLOO_SOCKET_IFNAME": "lo"}
+    variables |= {"WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "FOLDER": tmp_path}
+    with contextlib.ExitStack() as stack:
+        jobs = [Job(source, server.address, run_name, RANK=n, LOCAL_RANK=n, **variables) for n in (0, 1)]
+        for job in [stack.enter_context(job) for job in jobs]:
+            job.wait()
+    assert [points(client, f"{run_name}{rank}", "batch/loss", rank=rank)[0] for rank in (0, 1)] == [[1, 2]] * 2
 
 
 def test_a_stop_ends_the_training(client, run_name, tmp_path):
