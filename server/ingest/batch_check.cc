@@ -84,14 +84,17 @@ absl::Status Summarise(v1::TensorRecord& record) {
           absl::StrFormat("its summary counts %d values, but its shape has only %d",
                           record.summary().count(), elements));
     }
+    if (!tensor.data().empty() && !ViewOf(tensor).ok()) tensor.clear_data();
   } else {
     OUTFEED_ASSIGN_OR_RETURN(const TensorView view, ViewOf(tensor));
     OUTFEED_ASSIGN_OR_RETURN(const RowMask mask, FromProto(record.mask()));
     OUTFEED_ASSIGN_OR_RETURN(const TensorSummary summary, Summarize(view, mask));
     tensor.set_dtype(static_cast<v1::DType>(view.dtype()));
     ToProto(summary, *record.mutable_summary());
+    if (!tensor.values().empty()) {
+      tensor.set_data(reinterpret_cast<const char*>(view.bytes().data()), view.bytes().size());
+    }
   }
-  tensor.clear_data();
   tensor.clear_values();
   record.clear_mask();
   return absl::OkStatus();
@@ -139,6 +142,15 @@ Faults CleanBatch(v1::Batch& batch,
   faults.evaluations =
       CleanRecords(batch, *batch.mutable_evaluations(), "evaluation", check_evaluation, faults);
   return faults;
+}
+
+std::vector<std::string> TakeElements(v1::Batch& batch) {
+  std::vector<std::string> elements(batch.tensors_size());
+  for (int i = 0; i < batch.tensors_size(); ++i) {
+    v1::Tensor& tensor = *batch.mutable_tensors(i)->mutable_tensor();
+    if (!tensor.data().empty()) elements[i].swap(*tensor.mutable_data());
+  }
+  return elements;
 }
 
 }  // namespace outfeed

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -27,10 +28,13 @@ struct Faults {
   void AddReason(std::string_view reason);
 };
 
-// Makes `batch` fit for the journal: takes out whatever is invalid, keeping the rest, and replaces
-// the elements of each tensor with their summary.
+// Takes whatever is invalid out of `batch`, keeping the rest, and gives each tensor its summary.
 Faults CleanBatch(v1::Batch& batch,
                   absl::FunctionRef<absl::Status(const v1::EvaluationRecord&)> check_evaluation);
+
+// Takes the elements out of a cleaned batch, which is then fit for the journal. Returns the bytes
+// of each tensor, empty for one that came as a summary alone.
+std::vector<std::string> TakeElements(v1::Batch& batch);
 
 }  // namespace outfeed
 

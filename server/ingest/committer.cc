@@ -6,12 +6,28 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/log/log.h"
+#include "server/metrics/metrics.h"
 
 namespace outfeed {
 namespace {
 
 // What a submission costs besides its entries, so that empty ones fill the queue too.
 constexpr size_t kSubmissionBytes = 256;
+
+const metrics::Latency kCommitTime("outfeed_commit_seconds",
+                                   "Time to make a group of batches durable.");
+const metrics::Gauge kQueuedBytes("outfeed_commit_queued_bytes",
+                                  "Bytes that wait to be made durable.");
+const metrics::Counter kFailures("outfeed_commit_failures_total",
+                                 "Groups of batches that could not be stored.");
+
+absl::Status Commit(Store& store, std::span<const Store::Entry> entries) {
+  if (entries.empty()) return absl::OkStatus();
+  const metrics::Timer timer(kCommitTime);
+  absl::Status status = store.Insert(entries);
+  if (!status.ok()) kFailures.Add();
+  return status;
+}
 
 }  // namespace
 
@@ -37,6 +53,7 @@ bool Committer::Submit(const std::shared_ptr<Submitter>& submitter,
     next_.bytes += entry.value.size();
     next_.entries.push_back(std::move(entry));
   }
+  kQueuedBytes.Set(next_.bytes);
   return next_.bytes < max_queued_bytes_;
 }
 
@@ -57,8 +74,9 @@ void Committer::Work() {
       if (next_.submissions.empty()) return;
       group = std::exchange(next_, {});
       committing_ = true;
+      kQueuedBytes.Set(0);
     }
-    const absl::Status status = store_.Insert(group.entries);
+    const absl::Status status = Commit(store_, group.entries);
     if (!group.entries.empty() && std::exchange(failing, !status.ok()) == status.ok()) {
       failing ? LogError(absl::StrCat("batches cannot be stored: ", status.message()))
               : LogInfo("batches are being stored again");

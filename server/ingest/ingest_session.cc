@@ -30,6 +30,9 @@ class IngestSession : public StreamHandler,
     pool.Submit([self = shared_from_this(), bytes = std::move(bytes),
                  received = parts_.ingest.catalog.Now()]() mutable {
       const absl::Status status = self->Handle(std::move(bytes), received);
+      // A full disk can refuse a writer before any batch reaches the committer.
+      if (absl::IsUnavailable(status) || absl::IsResourceExhausted(status))
+        self->parts_.ingest.watchdog.NoteOutage();
       if (!status.ok()) self->FinishInTurn(status);
     });
   }
@@ -42,7 +45,12 @@ class IngestSession : public StreamHandler,
 
   void OnClosed() override {}
 
-  void OnStopState(const std::optional<std::string>& reason) override {
+  void OnRunState(const storage::RunRecord& run) override {
+    // The run may have been renamed into a project that is not the writer's.
+    if (const absl::Status status = stream_->call().grant().CheckCovers(run.name()); !status.ok()) {
+      return FinishInTurn(status);
+    }
+    const std::optional<std::string> reason = StopReasonFor(run, attempt_id_);
     absl::MutexLock lock(mutex_);
     if (std::exchange(stop_reason_, reason) != reason) Respond({});
   }
@@ -51,8 +59,8 @@ class IngestSession : public StreamHandler,
 
   void OnCommitted(const absl::Status& status, size_t submissions) override {
     std::vector<std::function<void()>> sequels;
-    size_t batches = 0;
-    size_t bytes = 0;
+    Intake intake;
+    bool stopped = false;
     {
       absl::MutexLock lock(mutex_);
       // After a failure, a later batch that is stored lies beyond a hole and is not durable.
@@ -66,8 +74,9 @@ class IngestSession : public StreamHandler,
         if (done.number == 0) continue;
         acknowledge = true;
         durable_ = done.number;
-        ++batches;
-        bytes += done.bytes;
+        intake.Add(done.intake);
+        stopped |= done.stop_reason.has_value();
+        if (!stop_reason_.has_value()) stop_reason_ = std::move(done.stop_reason);
         if (done.rejection.empty()) continue;
         v1::Rejection& rejection = *response.add_rejections();
         rejection.set_number(done.number);
@@ -75,8 +84,18 @@ class IngestSession : public StreamHandler,
       }
       if (acknowledge) Respond(std::move(response));
     }
-    if (!status.ok()) return stream_->Finish(status);
-    if (batches > 0) parts_.ingest.sealer.NoteBatches(shard_, batches, bytes);
+    if (!status.ok()) {
+      parts_.ingest.watchdog.NoteOutage();
+      return stream_->Finish(status);
+    }
+    if (stopped) {
+      parts_.writer_pool.Submit(
+          [&watch = parts_.watch, run_id = shard_.run_id] { watch.Refresh(run_id); });
+    }
+    if (intake.batches > 0) {
+      intake.Count();
+      parts_.ingest.sealer.NoteBatches(shard_, intake.batches, intake.bytes);
+    }
     for (const auto& sequel : sequels) sequel();
   }
 
@@ -84,8 +103,9 @@ class IngestSession : public StreamHandler,
   struct Outstanding {
     // 0 for a submission that only waits its turn.
     uint64_t number = 0;
-    size_t bytes = 0;
+    Intake intake;
     std::string rejection;
+    std::optional<std::string> stop_reason;
     // Runs once this and all before it is durable. The committer keeps the session alive till then.
     std::function<void()> sequel;
   };
@@ -127,9 +147,11 @@ class IngestSession : public StreamHandler,
   }
 
   absl::Status Open(const v1::Hello& hello, absl::Time received) {
-    OUTFEED_ASSIGN_OR_RETURN(auto opened, WriterConnection::Open(parts_.ingest, hello, received));
+    OUTFEED_ASSIGN_OR_RETURN(
+        auto opened, WriterConnection::Open(parts_.ingest, stream_->call(), hello, received));
     const v1::IngestResponse& greeting = connection_.emplace(std::move(opened)).greeting();
     shard_ = connection_->enrolment().shard();
+    attempt_id_ = greeting.attempt_id();
     {
       absl::MutexLock lock(mutex_);
       durable_ = greeting.durable_number();
@@ -166,7 +188,8 @@ class IngestSession : public StreamHandler,
     OUTFEED_RETURN_IF_ERROR(batch.status());
     {
       absl::MutexLock lock(mutex_);
-      outstanding_.push_back({batch->number, batch->bytes(), std::move(batch->rejection)});
+      outstanding_.push_back({batch->number, batch->intake, std::move(batch->rejection),
+                              std::move(batch->stop_reason)});
       if (!parts_.committer.Submit(shared_from_this(), std::move(batch->entries))) {
         outstanding_.back().sequel = [this] { ReadUnlessSealingIsBehind(); };
         return absl::OkStatus();
@@ -216,6 +239,7 @@ class IngestSession : public StreamHandler,
   BatchAssembler assembler_;
   // Set by the Hello, and constant after it.
   ShardId shard_;
+  std::string attempt_id_;
 
   absl::Mutex mutex_;
   std::deque<Outstanding> outstanding_ ABSL_GUARDED_BY(mutex_);

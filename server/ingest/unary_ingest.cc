@@ -65,7 +65,11 @@ absl::Status UnaryIngest::Commit(WriterConnection& connection, v1::Batch batch,
   }
   OUTFEED_ASSIGN_OR_RETURN(const PreparedBatch prepared, connection.Prepare(std::move(batch)));
   OUTFEED_RETURN_IF_ERROR(parts_.catalog.store().Insert(prepared.entries));
-  parts_.sealer.NoteBatches(connection.enrolment().shard(), 1, prepared.bytes());
+  prepared.intake.Count();
+  parts_.sealer.NoteBatches(connection.enrolment().shard(), 1, prepared.intake.bytes);
+  if (prepared.stop_reason.has_value() && !state.has_stop()) {
+    state.mutable_stop()->set_reason(*prepared.stop_reason);
+  }
   state.set_durable_number(prepared.number);
   if (!prepared.rejection.empty()) {
     v1::Rejection& rejection = *state.add_rejections();
@@ -75,9 +79,10 @@ absl::Status UnaryIngest::Commit(WriterConnection& connection, v1::Batch batch,
   return absl::OkStatus();
 }
 
-absl::Status UnaryIngest::Write(const v1::WriteRequest& request, v1::WriteResponse& response) {
-  OUTFEED_ASSIGN_OR_RETURN(auto connection,
-                           WriterConnection::Open(parts_, request.hello(), parts_.catalog.Now()));
+absl::Status UnaryIngest::Write(const Call& call, const v1::WriteRequest& request,
+                                v1::WriteResponse& response) {
+  OUTFEED_ASSIGN_OR_RETURN(
+      auto connection, WriterConnection::Open(parts_, call, request.hello(), parts_.catalog.Now()));
   v1::IngestResponse& state = *response.mutable_state() = connection.greeting();
   for (const v1::Batch& batch : request.batches()) {
     OUTFEED_RETURN_IF_ERROR(Commit(connection, batch, state));
@@ -87,7 +92,8 @@ absl::Status UnaryIngest::Write(const v1::WriteRequest& request, v1::WriteRespon
   return connection.End(request.end());
 }
 
-absl::Status UnaryIngest::Log(const v1::LogRequest& request, v1::LogResponse& response) {
+absl::Status UnaryIngest::Log(const Call& call, const v1::LogRequest& request,
+                              v1::LogResponse& response) {
   if (request.values().empty() && request.tensors().empty()) {
     return absl::InvalidArgumentError("there is nothing to log; give `values` or `tensors`");
   }
@@ -102,12 +108,17 @@ absl::Status UnaryIngest::Log(const v1::LogRequest& request, v1::LogResponse& re
   writer.set_kind(v1::WRITER_KIND_SIDE_JOB);
   writer.set_rank(request.rank());
   // The lock goes by the run's id, since a run that is being renamed answers to two names.
-  OUTFEED_ASSIGN_OR_RETURN(const Enrolment seat, parts_.catalog.Enrol(hello, parts_.catalog.Now()));
+  const auto admit = [&](std::string_view name) { return call.grant().CheckCovers(name); };
+  OUTFEED_ASSIGN_OR_RETURN(const Enrolment seat,
+                           parts_.catalog.Enrol(hello, parts_.catalog.Now(), admit));
   hello.set_run_id(seat.run_id);
+  OUTFEED_ASSIGN_OR_RETURN(const SeriesLimit::Excess excess,
+                           parts_.series_limit.Enforce(seat.run_id, batch));
+  if (!excess.reason.empty()) return absl::InvalidArgumentError(excess.reason);
   absl::MutexLock lock(
       log_mutexes_[absl::HashOf(seat.run_id, request.rank()) % log_mutexes_.size()]);
   OUTFEED_ASSIGN_OR_RETURN(auto connection,
-                           WriterConnection::Open(parts_, hello, parts_.catalog.Now()));
+                           WriterConnection::Open(parts_, call, hello, parts_.catalog.Now()));
   v1::IngestResponse state = connection.greeting();
   if (state.has_stop()) *response.mutable_stop() = state.stop();
   batch.set_number(state.durable_number() + 1);

@@ -16,8 +16,9 @@ class UnaryIngest {
  public:
   explicit UnaryIngest(const IngestParts& parts);
 
-  absl::Status Write(const v1::WriteRequest& request, v1::WriteResponse& response);
-  absl::Status Log(const v1::LogRequest& request, v1::LogResponse& response);
+  absl::Status Write(const Call& call, const v1::WriteRequest& request,
+                     v1::WriteResponse& response);
+  absl::Status Log(const Call& call, const v1::LogRequest& request, v1::LogResponse& response);
 
  private:
   absl::Status Commit(WriterConnection& connection, v1::Batch batch, v1::IngestResponse& state);

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "server/metrics/metrics.h"
 #include "server/runs/run_config.h"
 #include "server/runs/writer_status.h"
 #include "server/series/journal.h"
@@ -12,6 +13,13 @@
 
 namespace outfeed {
 namespace {
+
+const metrics::Counter kBatches("outfeed_ingest_batches_total", "Batches made durable.");
+const metrics::Counter kRejectedBatches("outfeed_ingest_rejected_batches_total",
+                                        "Batches that were invalid in part or in whole.");
+const metrics::Counter kPoints("outfeed_ingest_points_total", "Points made durable.");
+const metrics::Counter kTensors("outfeed_ingest_tensors_total", "Tensor records made durable.");
+const metrics::Counter kBytes("outfeed_ingest_bytes_total", "Bytes added to journals.");
 
 storage::GapRecord GapOf(const v1::Batch& batch, Faults faults) {
   const v1::Dropped& dropped = batch.dropped();
@@ -28,16 +36,27 @@ storage::GapRecord GapOf(const v1::Batch& batch, Faults faults) {
 
 }  // namespace
 
-size_t PreparedBatch::bytes() const {
-  size_t sum = 0;
-  for (const Store::Entry& entry : entries) sum += entry.value.size();
-  return sum;
+void Intake::Add(const Intake& other) {
+  batches += other.batches;
+  rejected_batches += other.rejected_batches;
+  points += other.points;
+  tensors += other.tensors;
+  bytes += other.bytes;
 }
 
-absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts,
+void Intake::Count() const {
+  kBatches.Add(batches);
+  kRejectedBatches.Add(rejected_batches);
+  kPoints.Add(points);
+  kTensors.Add(tensors);
+  kBytes.Add(bytes);
+}
+
+absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts, const Call& call,
                                                         const v1::Hello& hello,
                                                         absl::Time received) {
-  OUTFEED_ASSIGN_OR_RETURN(const Enrolment enrolment, parts.catalog.Enrol(hello, received));
+  const auto admit = [&](std::string_view name) { return call.grant().CheckCovers(name); };
+  OUTFEED_ASSIGN_OR_RETURN(const Enrolment enrolment, parts.catalog.Enrol(hello, received, admit));
   WriterConnection connection(parts, enrolment);
   Store& store = connection.store();
   OUTFEED_ASSIGN_OR_RETURN(connection.lease_, parts.sealer.scheduler().Hold(enrolment.shard()));
@@ -51,12 +70,14 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
 
   connection.touched_ = received;
   connection.taken_ = durable[enrolment.seat.slot];
+  OUTFEED_ASSIGN_OR_RETURN(connection.watch_, parts.watchdog.Watch(hello.writer(), enrolment,
+                                                                   attempt, connection.taken_));
   v1::IngestResponse& greeting = connection.greeting_;
   greeting.set_durable_number(connection.taken_);
   greeting.set_ended(ended);
   greeting.set_run_id(enrolment.run_id);
   greeting.set_attempt_id(attempt);
-  if (run.has_stop()) *greeting.mutable_stop() = run.stop();
+  if (const auto reason = StopReasonFor(run, attempt)) greeting.mutable_stop()->set_reason(*reason);
   return connection;
 }
 
@@ -81,6 +102,12 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
       CleanBatch(batch, [&](const auto& record) { return parts_.evaluator.Check(record); });
 
   // All this is durable before the batch is, and harmless if it is done again.
+  OUTFEED_ASSIGN_OR_RETURN(const SeriesLimit::Excess excess,
+                           parts_.series_limit.Enforce(enrolment_.run_id, batch));
+  if (!excess.reason.empty()) faults.AddReason(excess.reason);
+  faults.points += excess.points;
+  faults.tensors += excess.tensors;
+  faults.evaluations += excess.evaluations;
   OUTFEED_RETURN_IF_ERROR(ApplyConfig(batch, faults));
   if (!batch.evaluations().empty()) {
     OUTFEED_RETURN_IF_ERROR(parts_.evaluator.Take(enrolment_.shard(), enrolment_.seat.slot, batch));
@@ -88,15 +115,21 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   if (!faults.reasons.empty() || batch.dropped().ByteSizeLong() > 0) {
     OUTFEED_RETURN_IF_ERROR(RecordGap(store(), enrolment_, GapOf(batch, faults)));
   }
+  OUTFEED_ASSIGN_OR_RETURN(auto stop_reason, watch_->Judge(batch, TakeElements(batch)));
 
   std::string cleaned;
   if (encoded.empty() || !scalars_alone || !faults.reasons.empty()) {
     batch.clear_evaluations();
     batch.clear_config_updates();
+    batch.clear_rules_json();
     encoded = cleaned = batch.SerializeAsString();
   }
   PreparedBatch prepared = Journal(batch.number(), encoded);
   prepared.rejection = std::move(faults.reasons);
+  prepared.stop_reason = std::move(stop_reason);
+  prepared.intake.rejected_batches = prepared.rejection.empty() ? 0 : 1;
+  prepared.intake.points = batch.scalars().values_size();
+  prepared.intake.tensors = batch.tensors_size();
   return prepared;
 }
 
@@ -112,6 +145,9 @@ absl::Status WriterConnection::ApplyConfig(const v1::Batch& batch, Faults& fault
                                 : absl::FromUnixMillis(update.time_ms()) + enrolment_.clock_offset;
     OUTFEED_RETURN_IF_ERROR(
         unless_at_fault(UpdateConfig(store(), enrolment_.run_id, update.json(), time)));
+  }
+  if (!batch.rules_json().empty()) {
+    OUTFEED_RETURN_IF_ERROR(unless_at_fault(watch_->SetRules(batch.rules_json())));
   }
   if (batch.tags().empty()) return absl::OkStatus();
   const std::vector<std::string> tags(batch.tags().begin(), batch.tags().end());
@@ -136,7 +172,9 @@ absl::StatusOr<PreparedBatch> WriterConnection::PrepareRejection(uint64_t number
   skip.set_last_number(number);
   skip.set_reason(reason);
   OUTFEED_ASSIGN_OR_RETURN(PreparedBatch prepared, PrepareSkip(skip));
-  if (!prepared.entries.empty()) prepared.rejection = reason;
+  if (prepared.entries.empty()) return prepared;
+  prepared.rejection = reason;
+  prepared.intake.rejected_batches = 1;
   return prepared;
 }
 
@@ -144,12 +182,15 @@ PreparedBatch WriterConnection::Journal(uint64_t last, std::string_view batch) {
   PreparedBatch prepared{last};
   AppendToJournal(enrolment_.shard().partition(), enrolment_.seat.slot, taken_ + 1, last, batch,
                   prepared.entries);
+  prepared.intake.batches = 1;
+  for (const Store::Entry& entry : prepared.entries) prepared.intake.bytes += entry.value.size();
   taken_ = last;
   return prepared;
 }
 
 absl::Status WriterConnection::Touch() {
   const absl::Time now = parts_.catalog.Now();
+  watch_->Hear(now);
   if (now - touched_ < kSightingInterval) return absl::OkStatus();
   touched_ = now;
   return RecordSighting(store(), enrolment_, now).status();
@@ -157,7 +198,9 @@ absl::Status WriterConnection::Touch() {
 
 absl::Status WriterConnection::End(const v1::End& end) {
   parts_.sealer.scheduler().Wake(enrolment_.shard(), absl::ZeroDuration());
-  return RecordEnd(store(), enrolment_, end, parts_.catalog.Now());
+  OUTFEED_RETURN_IF_ERROR(RecordEnd(store(), enrolment_, end, parts_.catalog.Now()));
+  watch_->End();
+  return absl::OkStatus();
 }
 
 }  // namespace outfeed

@@ -2,6 +2,7 @@
 #define OUTFEED_SERVER_INGEST_WRITER_CONNECTION_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,10 +10,13 @@
 
 #include "absl/status/statusor.h"
 #include "outfeed/v1/ingest.pb.h"
+#include "server/api/call.h"
 #include "server/evaluation/evaluator.h"
 #include "server/ingest/batch_check.h"
+#include "server/limits/series_limit.h"
 #include "server/runs/catalog.h"
 #include "server/series/sealer.h"
+#include "server/watchdog/watchdog.h"
 
 namespace outfeed {
 
@@ -21,6 +25,21 @@ struct IngestParts {
   Catalog& catalog;
   Sealer& sealer;
   Evaluator& evaluator;
+  SeriesLimit& series_limit;
+  Watchdog& watchdog;
+};
+
+// What batches bring, for the server's metrics.
+struct Intake {
+  size_t batches = 0;
+  size_t rejected_batches = 0;
+  size_t points = 0;
+  size_t tensors = 0;
+  size_t bytes = 0;
+
+  void Add(const Intake& other);
+  // Once they are durable.
+  void Count() const;
 };
 
 // What remains to be inserted for a batch to be durable.
@@ -30,8 +49,9 @@ struct PreparedBatch {
   std::vector<Store::Entry> entries;
   // Empty if all of it was valid.
   std::string rejection;
-
-  size_t bytes() const;
+  // If the batch has made a rule stop the writer's attempt.
+  std::optional<std::string> stop_reason;
+  Intake intake;
 };
 
 // One connection of a writer, by stream or by unary call. One thread at a time may call it, and
@@ -39,8 +59,8 @@ struct PreparedBatch {
 // they store the same values under the same keys.
 class WriterConnection {
  public:
-  static absl::StatusOr<WriterConnection> Open(const IngestParts& parts, const v1::Hello& hello,
-                                               absl::Time received);
+  static absl::StatusOr<WriterConnection> Open(const IngestParts& parts, const Call& call,
+                                               const v1::Hello& hello, absl::Time received);
 
   const Enrolment& enrolment() const { return enrolment_; }
   // The first response.
@@ -67,12 +87,14 @@ class WriterConnection {
 
   Store& store() const { return parts_.catalog.store(); }
   absl::Status CheckOrder(uint64_t first, uint64_t last) const;
+  // The config, tags and rules.
   absl::Status ApplyConfig(const v1::Batch& batch, Faults& faults);
   PreparedBatch Journal(uint64_t last, std::string_view batch);
 
   IngestParts parts_;
   Enrolment enrolment_;
   ShardScheduler::Lease lease_;
+  std::unique_ptr<WriterWatch> watch_;
   v1::IngestResponse greeting_;
   // The highest number that is durable or prepared.
   uint64_t taken_ = 0;

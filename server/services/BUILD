@@ -1,17 +1,26 @@
 package(default_visibility = ["//server:__subpackages__"])
 
 cc_library(
+    name = "retry",
+    hdrs = ["retry.h"],
+    deps = [
+        "@conda//:absl",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
     name = "core",
     srcs = [
         "core.cc",
         "ingest_methods.cc",
         "query_methods.cc",
-        "retry.h",
         "run_methods.cc",
         "services.h",
     ],
     hdrs = ["core.h"],
     deps = [
+        ":retry",
         "//decoder/service",
         "//proto:run_proto",
         "//server/api:method_table",
@@ -28,6 +37,7 @@ cc_library(
         "//server/runs:writer_status",
         "//server/series:sealer",
         "//server/store",
+        "//server/watchdog",
         "@conda//:absl",
         "@conda//:protobuf",
     ],

@@ -24,13 +24,18 @@ int UsableCores() {
 
 class RunningCore : public Core {
  public:
-  RunningCore(Store& store, const ctc::DecodeService& decoder, Clock clock, int cores)
+  RunningCore(Store& store, const ctc::DecodeService& decoder, Clock clock,
+              const CoreOptions& options, int cores)
       : catalog_(store, std::move(clock)),
         blobs_(store, 32 * kMiB),
         sealer_(blobs_, std::max(2, cores / 4)),
         decode_pool_({"decode", cores, 256 * kMiB, /*niceness=*/10}),
         evaluator_(store, decoder, decode_pool_),
+        series_limit_(store, options.max_series_per_run == 0 ? SeriesLimit::kDefaultMaxNames
+                                                             : options.max_series_per_run),
         watch_(store),
+        watchdog_(Watchdog::Create({catalog_, blobs_, areas_}, options.watchdog,
+                                   [this](const std::string& run_id) { watch_.Refresh(run_id); })),
         writer_pool_({"writers", 16}),
         committer_(store, 8 * kMiB),
         batch_pool_({"batches", cores + 2}),
@@ -41,6 +46,7 @@ class RunningCore : public Core {
     AddIngestMethods(streams_, write_pool_, methods_);
     AddRunMethods(query, watch_, sealer_, query_pool_, write_pool_, methods_);
     AddQueryMethods(query, query_pool_, tail_pool_, closing_, methods_);
+    watchdog_->AddMethods(query_pool_, write_pool_, methods_);
     AddDecodeMethods(decoder, decode_pool_, methods_);
   }
 
@@ -50,11 +56,13 @@ class RunningCore : public Core {
     writer_pool_.WaitUntilIdle();
     committer_.WaitUntilIdle();
     writer_pool_.WaitUntilIdle();
+    watch_.StopPolling();
     sealer_.Drain(kDrainTime);
   }
 
   absl::Status Resume() {
     OUTFEED_RETURN_IF_ERROR(sealer_.scheduler().Resume());
+    OUTFEED_RETURN_IF_ERROR(watchdog_->Resume());
     return evaluator_.Resume();
   }
 
@@ -73,24 +81,30 @@ class RunningCore : public Core {
   Sealer sealer_;
   WorkPool decode_pool_;
   Evaluator evaluator_;
+  SeriesLimit series_limit_;
   RunWatch watch_;
+  std::unique_ptr<Watchdog> watchdog_;
   WorkPool writer_pool_;
   Committer committer_;
   WorkPool batch_pool_;
   WorkPool write_pool_;
   WorkPool query_pool_;
   WorkPool tail_pool_;
-  StreamParts streams_ = {
-      {catalog_, sealer_, evaluator_}, committer_, watch_, batch_pool_, writer_pool_};
+  StreamParts streams_ = {{catalog_, sealer_, evaluator_, series_limit_, *watchdog_},
+                          committer_,
+                          watch_,
+                          batch_pool_,
+                          writer_pool_};
   MethodTable methods_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Core>> Core::Start(Store& store, const ctc::DecodeService& decoder,
-                                                  Clock clock) {
+                                                  Clock clock, const CoreOptions& options) {
   OUTFEED_RETURN_IF_ERROR(CheckFormat(store));
-  auto core = std::make_unique<RunningCore>(store, decoder, std::move(clock), UsableCores());
+  auto core =
+      std::make_unique<RunningCore>(store, decoder, std::move(clock), options, UsableCores());
   OUTFEED_RETURN_IF_ERROR(core->Resume());
   return core;
 }

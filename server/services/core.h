@@ -8,16 +8,23 @@
 #include "server/api/method_table.h"
 #include "server/runs/clock.h"
 #include "server/store/store.h"
+#include "server/watchdog/watchdog.h"
 
 namespace outfeed {
+
+struct CoreOptions {
+  // 0 stands for the default.
+  size_t max_series_per_run = 0;
+  WatchdogSettings watchdog;
+};
 
 // All of the server but its sockets: the methods, and the threads and caches behind them.
 class Core {
  public:
   // Resumes the work that an earlier server left in `store`, which must outlive the core.
   static absl::StatusOr<std::unique_ptr<Core>> Start(Store& store,
-                                                     const ctc::DecodeService& decoder,
-                                                     Clock clock);
+                                                     const ctc::DecodeService& decoder, Clock clock,
+                                                     const CoreOptions& options = {});
 
   // Every call must have ended. It finishes what they left queued, and seals for a moment.
   virtual ~Core() = default;

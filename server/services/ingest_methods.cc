@@ -18,15 +18,15 @@ void AddIngestMethods(StreamParts& parts, WorkPool& unary_pool, MethodTable& tab
   table
       .AddUnary<v1::WriteRequest, v1::WriteResponse>(
           "Write", unary_pool,
-          [unary](const Call&, const auto& request, auto& response) {
-            return unary->Write(request, response);
+          [unary](const Call& call, const auto& request, auto& response) {
+            return unary->Write(call, request, response);
           })
       .OnRuns(Role::kWrite, {"hello.writer.run"});
   table
       .AddUnary<v1::LogRequest, v1::LogResponse>(
           "Log", unary_pool,
-          [unary](const Call&, const auto& request, auto& response) {
-            return unary->Log(request, response);
+          [unary](const Call& call, const auto& request, auto& response) {
+            return unary->Log(call, request, response);
           })
       .OnRuns(Role::kWrite);
 }

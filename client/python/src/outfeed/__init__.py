@@ -38,10 +38,12 @@ from outfeed._results import (
     TensorSummary,
 )
 from outfeed._run import Run
+from outfeed._watchdog import Alert, Evidence, RawTensor, Why
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Alert",
     "Alignment",
     "AlreadyExistsError",
     "Attempt",
@@ -56,6 +58,7 @@ __all__ = [
     "Edit",
     "Error",
     "EvalCallback",
+    "Evidence",
     "FailedPreconditionError",
     "Gap",
     "Histogram",
@@ -74,6 +77,7 @@ __all__ = [
     "PermissionDeniedError",
     "Point",
     "RankStatus",
+    "RawTensor",
     "ResourceExhaustedError",
     "Run",
     "RunDetails",
@@ -84,5 +88,6 @@ __all__ = [
     "TensorSummary",
     "Token",
     "UnavailableError",
+    "Why",
     "Word",
 ]

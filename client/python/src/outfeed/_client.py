@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from outfeed import _replies as replies
 from outfeed._api import Enum
@@ -25,21 +25,13 @@ from outfeed._results import (
     TensorStats,
     TensorSummary,
 )
-from outfeed._selection import Range, selection
+from outfeed._selection import Named, Range, name_of, selection
+from outfeed._watchdog import WatchdogClient
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 _TAIL_WAIT_SECONDS = 2
-
-
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-def _name(thing: str | _Named) -> str:
-    return thing if isinstance(thing, str) else thing.name
 
 
 def _listed(items: Any) -> list[Any]:
@@ -53,7 +45,7 @@ def _choice(enum: Enum, name: str, argument: str) -> int:
         raise InvalidArgumentError(str(error)) from None
 
 
-class Client(DecodingClient):
+class Client(DecodingClient, WatchdogClient):
     """Queries a server, from any thread. Failures raise subclasses of `outfeed.Error`.
 
         client = outfeed.Client("127.0.0.1:7411")
@@ -88,23 +80,23 @@ class Client(DecodingClient):
         )
         return [replies.run_info(run) for page in pages for run in page.runs]
 
-    def run(self, run: str | _Named) -> RunDetails:
+    def run(self, run: str | Named) -> RunDetails:
         """One run with its attempts, their ranks, and whatever was dropped or rejected."""
-        return replies.run_details(self._connection.call("GetRun", run=_name(run)))
+        return replies.run_details(self._connection.call("GetRun", run=name_of(run)))
 
-    def attempts(self, run: str | _Named) -> list[Attempt]:
+    def attempts(self, run: str | Named) -> list[Attempt]:
         """The launches of the job, oldest first."""
         return self.run(run).attempts
 
-    def series(self, run: str | _Named, *, kind: str = "scalar", pattern: str | None = None) -> list[Series]:
+    def series(self, run: str | Named, *, kind: str = "scalar", pattern: str | None = None) -> list[Series]:
         """The "scalar" or "tensor" series, in first-logged order."""
         number = _choice(replies.SERIES_KIND, kind, "kind")
-        reply = self._connection.call("ListSeries", run=_name(run), kind=number, name_pattern=pattern)
+        reply = self._connection.call("ListSeries", run=name_of(run), kind=number, name_pattern=pattern)
         return [replies.series(entry) for entry in reply.series]
 
     def history(
         self,
-        run: str | _Named,
+        run: str | Named,
         name: str,
         rank: int | None = None,
         attempt: str | Attempt | None = None,
@@ -113,12 +105,14 @@ class Client(DecodingClient):
         **within: Unpack[Range],
     ) -> History:
         """Every point of one series, never sampled."""
-        pages = self._pages("GetHistory", run=_name(run), name=name, selection=selection(rank, attempt, epoch, within))
+        pages = self._pages(
+            "GetHistory", run=name_of(run), name=name, selection=selection(rank, attempt, epoch, within)
+        )
         return replies.history(name, list(pages))
 
     def average(
         self,
-        run: str | _Named,
+        run: str | Named,
         last: int = 0,
         *,
         rules: Mapping[str, str] | None = None,
@@ -138,7 +132,7 @@ class Client(DecodingClient):
             raise InvalidArgumentError(f"last is {last}; give the number of points, or 0 for all")
         reply = self._connection.call(
             "GetAverage",
-            run=_name(run),
+            run=name_of(run),
             last=last,
             rules={
                 name: _choice(replies.AVERAGE_RULE, rule, f"rules[{name!r}]") for name, rule in (rules or {}).items()
@@ -149,13 +143,13 @@ class Client(DecodingClient):
         )
         return replies.averages(reply)
 
-    def clear_average(self, run: str | _Named) -> None:
+    def clear_average(self, run: str | Named) -> None:
         """Later averages take in only what is acknowledged from now on. No history is deleted."""
-        self._connection.call("ClearAverage", run=_name(run))
+        self._connection.call("ClearAverage", run=name_of(run))
 
     def chart(
         self,
-        run: str | _Named,
+        run: str | Named,
         name: str,
         buckets: int = 1000,
         *,
@@ -169,11 +163,11 @@ class Client(DecodingClient):
             return found[0].buckets
         if any(series.name == name for series in self.series(run)):
             return []
-        raise NotFoundError(f"run {_name(run)!r} has no series {name!r}; series() lists those it has")
+        raise NotFoundError(f"run {name_of(run)!r} has no series {name!r}; series() lists those it has")
 
     def charts(
         self,
-        runs: str | _Named | Iterable[str | _Named],
+        runs: str | Named | Iterable[str | Named],
         names: str | Iterable[str],
         buckets: int = 1000,
         *,
@@ -186,7 +180,7 @@ class Client(DecodingClient):
         """Each of `names` for each of `runs` that has it, in one call."""
         reply = self._connection.call(
             "GetCharts",
-            runs=[_name(run) for run in _listed(runs)],
+            runs=[name_of(run) for run in _listed(runs)],
             names=_listed(names),
             buckets=buckets,
             split_by_rank=split_by_rank,
@@ -196,7 +190,7 @@ class Client(DecodingClient):
 
     def tensor_stats(
         self,
-        run: str | _Named,
+        run: str | Named,
         step: int | None = None,
         epoch: int | None = None,
         rank: int | None = None,
@@ -211,7 +205,7 @@ class Client(DecodingClient):
             within.update({"first_step": step, "last_step": step})
         reply = self._connection.call(
             "GetTensorStats",
-            run=_name(run),
+            run=name_of(run),
             name_pattern=pattern,
             include_histograms=histograms,
             selection=selection(rank, attempt, epoch, within),
@@ -220,7 +214,7 @@ class Client(DecodingClient):
 
     def tensor_charts(
         self,
-        run: str | _Named,
+        run: str | Named,
         names: str | Iterable[str] = (),
         buckets: int = 100,
         *,
@@ -234,7 +228,7 @@ class Client(DecodingClient):
         """The summaries of these tensors, or else of all that match `pattern`, in buckets of steps."""
         reply = self._connection.call(
             "GetTensorCharts",
-            run=_name(run),
+            run=name_of(run),
             names=_listed(names),
             name_pattern=pattern,
             buckets=buckets,
@@ -245,7 +239,7 @@ class Client(DecodingClient):
 
     def ctc_examples(
         self,
-        run: str | _Named,
+        run: str | Named,
         name: str,
         step: int | None = None,
         *,
@@ -256,17 +250,17 @@ class Client(DecodingClient):
     ) -> CtcExamples:
         """The worst decodings of what `Run.log_ctc` logged under `name`, at `step` or else the highest."""
         chosen = selection(rank, attempt, epoch, {"first_step": step, "last_step": step})
-        reply = self._connection.call("GetCtcExamples", run=_name(run), name=name, limit=limit, selection=chosen)
+        reply = self._connection.call("GetCtcExamples", run=name_of(run), name=name, limit=limit, selection=chosen)
         return replies.ctc_examples(reply)
 
     def tail(
-        self, run: str | _Named, names: str | Iterable[str] = (), *, last: int | None = 10, follow: bool = True
+        self, run: str | Named, names: str | Iterable[str] = (), *, last: int | None = 10, follow: bool = True
     ) -> Iterator[Point]:
         """Yields the `last` points of each name (all if None) and then, with `follow`, new ones while the run runs.
 
         `names` may hold * and ?. By default they are all but those under "system/".
         """
-        fields = {"run": _name(run), "name_patterns": _listed(names)}
+        fields = {"run": name_of(run), "name_patterns": _listed(names)}
         reply = self._connection.call("Tail", **fields, last=last, from_start=last is None)
         was_running = False
         while True:
@@ -279,20 +273,20 @@ class Client(DecodingClient):
             timeout = self._connection.timeout and self._connection.timeout + wait
             reply = self._connection.call("Tail", timeout, **fields, cursor=reply.cursor, wait_ms=1000 * wait)
 
-    def stop(self, run: str | _Named, reason: str = "") -> None:
+    def stop(self, run: str | Named, reason: str = "") -> None:
         """Sets `should_stop` in the run's jobs. The request holds through restarts until `clear_stop`."""
-        self._connection.call("StopRun", run=_name(run), reason=reason)
+        self._connection.call("StopRun", run=name_of(run), reason=reason)
 
-    def clear_stop(self, run: str | _Named) -> None:
-        self._connection.call("StopRun", run=_name(run), clear=True)
+    def clear_stop(self, run: str | Named) -> None:
+        self._connection.call("StopRun", run=name_of(run), clear=True)
 
-    def rename(self, run: str | _Named, new_name: str) -> None:
+    def rename(self, run: str | Named, new_name: str) -> None:
         """Jobs that are logging to the run follow it."""
-        self._connection.call("RenameRun", run=_name(run), new_name=new_name)
+        self._connection.call("RenameRun", run=name_of(run), new_name=new_name)
 
-    def delete(self, run: str | _Named) -> None:
+    def delete(self, run: str | Named) -> None:
         """Deletes the run for good. Neither its jobs nor their spools can bring it back."""
-        self._connection.call("DeleteRun", run=_name(run))
+        self._connection.call("DeleteRun", run=name_of(run))
 
     def close(self) -> None:
         self._connection.close()

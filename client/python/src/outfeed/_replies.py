@@ -21,7 +21,7 @@ _EDIT_KIND = Enum("EditKind")
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
-def _time(milliseconds: int) -> datetime:
+def to_datetime(milliseconds: int) -> datetime:
     return UNIX_EPOCH + timedelta(milliseconds=milliseconds)
 
 
@@ -32,8 +32,8 @@ def run_info(run: Any) -> results.RunInfo:
         state=RUN_STATE.name(run.state),
         config=json.loads(run.config_json or "{}"),
         tags=list(run.tags),
-        created=_time(run.created_time_ms),
-        updated=_time(run.updated_time_ms),
+        created=to_datetime(run.created_time_ms),
+        updated=to_datetime(run.updated_time_ms),
         attempt_count=run.attempt_count,
         stop_reason=run.stop.reason if run.HasField("stop") else None,
     )
@@ -42,13 +42,15 @@ def run_info(run: Any) -> results.RunInfo:
 def _attempt(attempt: Any) -> results.Attempt:
     return results.Attempt(
         id=attempt.id,
-        started=_time(attempt.start_time_ms),
+        started=to_datetime(attempt.start_time_ms),
         world_size=attempt.world_size,
         restart_count=attempt.restart_count,
         resume_step=attempt.resume_step if attempt.HasField("resume_step") else None,
         state=RUN_STATE.name(attempt.state),
         ranks=[
-            results.RankStatus(r.rank, RUN_STATE.name(r.state), r.message, _time(r.last_seen_time_ms), r.host, r.pid)
+            results.RankStatus(
+                r.rank, RUN_STATE.name(r.state), r.message, to_datetime(r.last_seen_time_ms), r.host, r.pid
+            )
             for r in attempt.ranks
         ],
     )

@@ -22,6 +22,7 @@ from outfeed._ingest import host_name
 from outfeed._lifecycle import DEFAULT_TIMEOUT
 from outfeed._queue import NARROW_ROW
 from outfeed._values import PLAIN_TYPES, Number, config_json, take_number, take_values, valid_text
+from outfeed._watchdog import Rules, RulesEntry, rules_json
 from outfeed._writer import Settings, Writer, new_identity
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class Run:
         rank, world_size, attempt_id: by default from torchrun, torch.distributed, MPI or SLURM.
         resume_step: hides what earlier attempts logged from this step onward.
         side_job: for an evaluation process, which hides nothing and does not change the run's state.
+        rules: for the watchdog, as `set_rules` takes them.
         token: by default OUTFEED_TOKEN.
         spool_dir: where data waits for the server; by default OUTFEED_SPOOL_DIR, or else in the user's state folder.
         max_memory_bytes, max_spool_bytes: how much may wait; by default 512 MiB and 4 GiB.
@@ -80,6 +82,7 @@ class Run:
         resume_step: int | None = None,
         side_job: bool = False,
         tags: str | Iterable[str] | None = None,
+        rules: Rules | None = None,
         token: str | None = None,
         spool_dir: str | os.PathLike[str] | None = None,
         max_memory_bytes: int | None = None,
@@ -117,6 +120,8 @@ class Run:
             self._put(ConfigEntry("", labels, time_ns()))
         if config is not None:
             self.update_config(config)
+        if rules is not None:
+            self.set_rules(rules)
 
     @property
     def name(self) -> str:
@@ -283,6 +288,16 @@ class Run:
             self._put(ConfigEntry(config_json(config, self._writer.warner), [], time_ns()))
         except Exception as error:
             self._writer.warner.once("config", f"the config was not logged: {error}")
+
+    def set_rules(self, rules: Rules = (), *, loss_names: str | Iterable[str] = ()) -> None:
+        """Replaces the run's own watchdog rules, for what is logged from now on. A wrong one gives a warning.
+
+        run.set_rules([{"rule": "divergence", "action": "stop"}])
+        """
+        try:
+            self._put(RulesEntry(rules_json(rules, loss_names), [], time_ns()))
+        except Exception as error:
+            self._writer.warner.once("rules", f"the rules were not set: {error}")
 
     def flush(self, timeout: float | None = DEFAULT_TIMEOUT) -> bool:
         """True once all that was logged is durable on the server.

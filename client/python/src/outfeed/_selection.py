@@ -1,15 +1,24 @@
-"""The options with which a query chooses its points."""
+"""The options with which a query chooses its run and points."""
 
 from __future__ import annotations
 
 from datetime import datetime, timedelta, timezone
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from outfeed._errors import InvalidArgumentError
 from outfeed._replies import UNIX_EPOCH
 from outfeed._results import Attempt
 
 Time = datetime | str | int
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+def name_of(thing: str | Named) -> str:
+    return thing if isinstance(thing, str) else thing.name
 
 
 class Range(TypedDict, total=False):

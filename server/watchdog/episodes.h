@@ -1,0 +1,72 @@
+#ifndef OUTFEED_SERVER_WATCHDOG_EPISODES_H_
+#define OUTFEED_SERVER_WATCHDOG_EPISODES_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "server/watchdog/finding.h"
+#include "server/watchdog/rules.h"
+
+namespace outfeed::watchdog {
+
+// So many series can be in an episode of one rule at a time. Further ones raise no alert.
+inline constexpr size_t kMaxOpenEpisodes = 8;
+
+// The record that a rule is judging.
+struct Subject {
+  std::string_view name;
+  int64_t step = 0;
+  int64_t time_ms = 0;
+  bool tensor = false;
+};
+
+// One writer's episodes. It turns verdicts on records into a finding when an episode begins, and
+// another when the series last at fault has been fine for 10 points, or 3 steps of a tensor.
+class Episodes {
+ public:
+  explicit Episodes(uint32_t rank) : rank_(rank) {}
+
+  void BeginBatch(uint64_t number) { batch_ = number; }
+
+  // If an episode begins, returns its finding for the caller to describe, before the next call.
+  Finding* Fault(const Rule& rule, const Subject& subject);
+
+  void Fine(const Rule& rule, const Subject& subject) {
+    if (!open_.empty()) CountFine(rule, subject);
+  }
+
+  // Takes on an episode that this writer began on an earlier connection.
+  void Adopt(uint32_t rule_key, std::string_view name, int64_t step);
+
+  // Has each episode found again at its next fault, since the rules' actions may have changed.
+  void ReportAgain();
+
+  // In order. The caller clears them once they are stored.
+  std::vector<Finding>& findings() { return findings_; }
+
+ private:
+  struct Open {
+    std::string name;
+    // The last that was judged.
+    int64_t step = 0;
+    uint32_t fine = 0;
+    bool reported = false;
+  };
+
+  void CountFine(const Rule& rule, const Subject& subject);
+  Finding& Add(const Rule& rule, const Subject& subject);
+
+  const uint32_t rank_;
+  uint64_t batch_ = 0;
+  // By the rule's key.
+  absl::flat_hash_map<uint32_t, std::vector<Open>> open_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace outfeed::watchdog
+
+#endif  // OUTFEED_SERVER_WATCHDOG_EPISODES_H_

@@ -1,0 +1,64 @@
+// A run's alerts, stops and rules, as the store holds them. Any thread of any server may call
+// these, and they block.
+
+#ifndef OUTFEED_SERVER_WATCHDOG_LEDGER_H_
+#define OUTFEED_SERVER_WATCHDOG_LEDGER_H_
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/runs/catalog.h"
+#include "server/watchdog/finding.h"
+#include "server/watchdog/records.pb.h"
+
+namespace outfeed::watchdog {
+
+inline constexpr int kMaxAlerts = 500;
+inline constexpr int kMaxAlertsOfOneRule = 50;
+
+struct Reporter {
+  std::string run_id;
+  // Empty for a side job.
+  std::string attempt_id;
+  // Empty for side jobs, which speak as one, and for the rules that span ranks.
+  std::string writer_id;
+};
+
+struct Recorded {
+  // The alerts that are new.
+  std::vector<v1::Alert> raised;
+  // If the findings earned a stop: the reason of the one that now holds.
+  std::optional<std::string> stop_reason;
+};
+
+// Makes an alert of each finding that belongs to no known episode, and stops the attempt if the
+// rule says so and no later attempt has begun. Repeating it, whole or after a failure, is harmless.
+// With `announce`, new alerts wait for the notifier.
+absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& reporter,
+                                        std::span<const Finding> findings, bool announce);
+
+absl::Status RecordLossStarts(Store& store, std::string_view run_id,
+                              std::span<const storage::LossStart> starts);
+
+absl::StatusOr<storage::Ledger> ReadLedger(Store& store, std::string_view run_id);
+
+// Of these episodes, which are in order. ABORTED if one has moved since the ledger was read.
+absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(
+    Store& store, std::string_view run_id, std::span<const storage::Episode* const> episodes);
+
+// Leaves `health.run` alone.
+absl::Status ReadHealth(Catalog& catalog, std::string_view run_id, v1::RunHealth& health);
+
+absl::StatusOr<v1::RuleSet> OwnRules(const storage::RunRecord& run);
+
+// Checks them, and replaces the run's own or lays them over those.
+absl::Status WriteRules(Store& store, std::string_view run_id, const v1::RuleSet& rules,
+                        bool merge);
+
+}  // namespace outfeed::watchdog
+
+#endif  // OUTFEED_SERVER_WATCHDOG_LEDGER_H_

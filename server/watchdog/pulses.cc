@@ -1,0 +1,93 @@
+#include "server/watchdog/pulses.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "server/runs/roster.h"
+#include "server/runs/writer_status.h"
+#include "server/store/record.h"
+#include "server/watchdog/keys.h"
+
+namespace outfeed::watchdog {
+namespace {
+
+using storage::Pulse;
+using storage::Pulses;
+
+// Publishes ours before it reads theirs. Of two servers that do so together, one then sees both.
+absl::StatusOr<PulsesByRank> Exchange(Store& store, const RunView& run, uint64_t server,
+                                      const PulsesByRank& own) {
+  const std::string& attempt_id = run.attempts.back().id;
+  std::map<std::string, Pulses> groups;
+  for (const auto& [rank, pulse] : own) {
+    Pulses& group = groups[PulsesKey(server, rank / kRanksPerGroup)];
+    group.set_attempt_id(attempt_id);
+    *group.add_pulses() = pulse;
+  }
+  for (const auto& entry : groups) {
+    OUTFEED_RETURN_IF_ERROR(
+        UpdateRecord<Pulses>(store, RunPartition(run.id), entry.first, [&](Pulses& stored) {
+          stored = entry.second;
+          return absl::OkStatus();
+        }));
+  }
+  PulsesByRank theirs;
+  OUTFEED_RETURN_IF_ERROR(ScanRecords<Pulses>(
+      store, RunPartition(run.id), KeyRange::WithPrefix(PulsesPrefix()),
+      [&](std::string_view key, Pulses group) {
+        if (group.attempt_id() != attempt_id || groups.contains(std::string(key))) return;
+        for (Pulse& pulse : *group.mutable_pulses()) {
+          Pulse& known = theirs[pulse.rank()];
+          MergePulse(std::move(pulse), known);
+        }
+      }));
+  return theirs;
+}
+
+}  // namespace
+
+void MergePulse(Pulse from, Pulse& into) {
+  if (from.heard_us() >= into.heard_us()) from.Swap(&into);
+  into.set_has_logged(into.has_logged() || from.has_logged());
+  into.set_logged_us(std::max(into.logged_us(), from.logged_us()));
+  into.set_strides(std::max(into.strides(), from.strides()));
+  into.set_longest_stride(std::max(into.longest_stride(), from.longest_stride()));
+  into.set_longest_pause_us(std::max(into.longest_pause_us(), from.longest_pause_us()));
+  if (from.has_step() && (!into.has_step() || from.step() > into.step()))
+    into.set_step(from.step());
+}
+
+absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& run, absl::Time now,
+                                                   uint64_t server, PulsesByRank own,
+                                                   absl::Duration their_age) {
+  PulsesByRank theirs;
+  if (store.shared()) {
+    OUTFEED_ASSIGN_OR_RETURN(theirs, Exchange(store, run, server, own));
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const RunStatus status, ReadRunStatus(store, run, now));
+  std::vector<RankState> ranks;
+  ranks.reserve(status.attempts.back().ranks_size());
+  for (const v1::RankStatus& stored : status.attempts.back().ranks()) {
+    RankState& rank = ranks.emplace_back(RankState{stored.state(), std::move(own[stored.rank()])});
+    if (const auto other = theirs.find(stored.rank()); other != theirs.end()) {
+      if (other->second.heard_us() > rank.pulse.heard_us()) rank.age = their_age;
+      MergePulse(std::move(other->second), rank.pulse);
+    }
+    // A rank that has left this server may be on another that has yet to say so.
+    if (store.shared() && !rank.pulse.connected()) rank.age = their_age;
+    rank.pulse.set_rank(stored.rank());
+    if (stored.last_seen_time_ms() * 1000 > rank.pulse.heard_us()) {
+      rank.pulse.set_heard_us(stored.last_seen_time_ms() * 1000);
+      rank.pulse.set_connected(true);
+      rank.age = std::max(rank.age, kSightingInterval);
+    }
+  }
+  return ranks;
+}
+
+absl::Status DeletePulses(Store& store, std::string_view run_id) {
+  return store.Delete(RunPartition(run_id), std::array{KeyRange::WithPrefix(PulsesPrefix())});
+}
+
+}  // namespace outfeed::watchdog

@@ -1,0 +1,33 @@
+// Gathers how an attempt's ranks stand, from this server's writers and from the store.
+
+#ifndef OUTFEED_SERVER_WATCHDOG_PULSES_H_
+#define OUTFEED_SERVER_WATCHDOG_PULSES_H_
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/runs/run_view.h"
+#include "server/store/store.h"
+#include "server/watchdog/rank_rules.h"
+
+namespace outfeed::watchdog {
+
+using PulsesByRank = std::map<uint32_t, storage::Pulse>;
+
+// Combines two accounts of one rank.
+void MergePulse(storage::Pulse from, storage::Pulse& into);
+
+// Of the run's latest attempt. Where the store is shared, it first publishes `own` in the name of
+// `server`, and takes other servers' pulses to be `their_age` old. It blocks.
+absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& run, absl::Time now,
+                                                   uint64_t server, PulsesByRank own,
+                                                   absl::Duration their_age);
+
+absl::Status DeletePulses(Store& store, std::string_view run_id);
+
+}  // namespace outfeed::watchdog
+
+#endif  // OUTFEED_SERVER_WATCHDOG_PULSES_H_

@@ -1,0 +1,211 @@
+#include "server/watchdog/watchdog.h"
+
+#include <atomic>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/random/random.h"
+#include "absl/strings/str_cat.h"
+#include "server/watchdog/config/config.pb.h"
+#include "server/watchdog/methods.h"
+#include "server/watchdog/watched_run.h"
+
+namespace outfeed {
+namespace watchdog {
+
+struct Settings {
+  v1::RuleSet rules;
+  std::vector<Webhook> webhooks;
+  size_t recent_tensor_bytes = 16 << 20;
+};
+
+namespace {
+
+constexpr int kThreads = 4;
+constexpr absl::Duration kFirstVisit = absl::Seconds(1);
+// Ranks that end or fail together share a visit.
+constexpr absl::Duration kPromptVisit = absl::Milliseconds(100);
+
+class ConnectionWatch : public WriterWatch {
+ public:
+  ConnectionWatch(Store& store, ShardScheduler& scheduler, ShardScheduler::Lease lease,
+                  std::shared_ptr<WatchedRun> run, std::shared_ptr<WatchedWriter> writer)
+      : store_(store),
+        scheduler_(scheduler),
+        lease_(std::move(lease)),
+        run_(std::move(run)),
+        writer_(std::move(writer)) {}
+
+  ~ConnectionWatch() override { writer_->Disconnect(); }
+
+  void Hear(absl::Time now) override { writer_->Hear(now); }
+
+  absl::Status SetRules(std::string_view json) override {
+    OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet rules, ParseRules(json));
+    OUTFEED_RETURN_IF_ERROR(WriteRules(store_, run_->id(), rules, /*merge=*/false));
+    VisitSoon();
+    return run_->RefreshRules();
+  }
+
+  absl::StatusOr<std::optional<std::string>> Judge(const v1::Batch& batch,
+                                                   std::vector<std::string> elements) override {
+    OUTFEED_ASSIGN_OR_RETURN(Recorded recorded, run_->Judge(*writer_, batch, std::move(elements)));
+    // The visit stores the tensors that led up to it.
+    if (!recorded.raised.empty()) VisitSoon();
+    if (!batch.evaluations().empty()) scheduler_.Wake({run_->id(), 0}, kFirstVisit);
+    return std::move(recorded.stop_reason);
+  }
+
+  void End() override { VisitSoon(); }
+
+ private:
+  void VisitSoon() { scheduler_.Wake({run_->id(), 0}, kPromptVisit); }
+
+  Store& store_;
+  ShardScheduler& scheduler_;
+  const ShardScheduler::Lease lease_;
+  const std::shared_ptr<WatchedRun> run_;
+  const std::shared_ptr<WatchedWriter> writer_;
+};
+
+class RunningWatchdog : public Watchdog {
+ public:
+  RunningWatchdog(const QueryParts& query, const Settings& settings,
+                  std::function<void(const std::string&)> on_stop)
+      : server_rules_(settings.rules),
+        notifier_(query.catalog, settings.webhooks,
+                  [this, query](const RunView& run, std::string_view attempt_id) {
+                    v1::GetWhyResponse why;
+                    Explain(query, server_rules_, Call(), run, attempt_id, why).IgnoreError();
+                    return why.has_origin() ? why.message() : "";
+                  }),
+        parts_{query,
+               notifier_,
+               settings.rules,
+               settings.recent_tensor_bytes,
+               std::move(on_stop),
+               absl::Uniform<uint64_t>(absl::BitGen())},
+        scheduler_(std::in_place, query.catalog.store(), "watching", kThreads,
+                   [this](const ShardId& shard) { return Visit(shard.run_id); }) {}
+
+  ~RunningWatchdog() override {
+    scheduler_.reset();
+    for (const auto& [id, run] : runs_) {
+      if (parts_.query.catalog.ViewById(id).ok()) run->FlushRecentTensors().IgnoreError();
+    }
+  }
+
+  absl::Status Resume() override {
+    OUTFEED_RETURN_IF_ERROR(scheduler_->Resume());
+    return notifier_.scheduler().Resume();
+  }
+
+  absl::StatusOr<std::unique_ptr<WriterWatch>> Watch(const v1::Writer& writer,
+                                                     const Enrolment& enrolment,
+                                                     const std::string& attempt_id,
+                                                     uint64_t durable) override {
+    const ShardId shard = {enrolment.run_id, 0};
+    const bool is_rank = !attempt_id.empty() && writer.kind() != v1::WRITER_KIND_CHILD;
+    // With its marker, a job that dies while the server is down is still missed.
+    ShardScheduler::Lease lease;
+    if (is_rank) {
+      OUTFEED_ASSIGN_OR_RETURN(lease, scheduler_->Hold(shard));
+    }
+    std::shared_ptr<WatchedRun> run = FindOrAdd(enrolment.run_id);
+    scheduler_->Wake(shard, kFirstVisit);
+    OUTFEED_ASSIGN_OR_RETURN(std::shared_ptr<WatchedWriter> watched,
+                             run->Connect({.reporter = {enrolment.run_id, attempt_id,
+                                                        attempt_id.empty() ? "" : writer.id()},
+                                           .seat = enrolment.seat,
+                                           .rank = writer.rank(),
+                                           .is_rank = is_rank,
+                                           .has_peers = is_rank && writer.world_size() != 1,
+                                           .durable = durable}));
+    return std::make_unique<ConnectionWatch>(parts_.query.catalog.store(), *scheduler_,
+                                             std::move(lease), std::move(run), std::move(watched));
+  }
+
+  void NoteOutage() override { parts_.outage_us = absl::ToUnixMicros(parts_.query.catalog.Now()); }
+
+  void AddMethods(WorkPool& read_pool, WorkPool& write_pool, MethodTable& table) override {
+    const auto flush_tensors = [this](const std::string& run_id) {
+      const std::shared_ptr<WatchedRun> run = Find(run_id);
+      return run == nullptr ? absl::OkStatus() : run->FlushRecentTensors();
+    };
+    const auto refresh_rules = [this](const std::string& run_id) {
+      const std::shared_ptr<WatchedRun> run = Find(run_id);
+      if (run == nullptr) return absl::OkStatus();
+      scheduler_->Wake({run_id, 0}, kPromptVisit);
+      return run->RefreshRules();
+    };
+    watchdog::AddMethods({parts_.query, server_rules_, flush_tensors, refresh_rules}, read_pool,
+                         write_pool, table);
+  }
+
+ private:
+  std::shared_ptr<WatchedRun> Find(const std::string& run_id) {
+    absl::MutexLock lock(mutex_);
+    const auto known = runs_.find(run_id);
+    return known == runs_.end() ? nullptr : known->second;
+  }
+
+  std::shared_ptr<WatchedRun> FindOrAdd(const std::string& run_id) {
+    absl::MutexLock lock(mutex_);
+    std::shared_ptr<WatchedRun>& run = runs_[run_id];
+    if (run == nullptr) run = std::make_shared<WatchedRun>(parts_, run_id);
+    return run;
+  }
+
+  absl::StatusOr<absl::Duration> Visit(const std::string& run_id) {
+    OUTFEED_ASSIGN_OR_RETURN(const absl::Duration again, FindOrAdd(run_id)->Visit());
+    if (again != absl::InfiniteDuration()) return again;
+    // Pointers are handed out only under the lock, so a count of one cannot rise meanwhile.
+    absl::MutexLock lock(mutex_);
+    if (runs_[run_id].use_count() > 1) return kFirstVisit;
+    runs_.erase(run_id);
+    return again;
+  }
+
+  const v1::RuleSet server_rules_;
+  Notifier notifier_;
+  RunParts parts_;
+  absl::Mutex mutex_;
+  absl::flat_hash_map<std::string, std::shared_ptr<WatchedRun>> runs_ ABSL_GUARDED_BY(mutex_);
+  std::optional<ShardScheduler> scheduler_;
+};
+
+}  // namespace
+}  // namespace watchdog
+
+absl::StatusOr<WatchdogSettings> ReadWatchdogSettings(const config::WatchdogConfig& config,
+                                                      const std::filesystem::path& folder) {
+  const auto wrong = [](const auto&... parts) {
+    return absl::InvalidArgumentError(absl::StrCat("the config's watchdog.", parts...));
+  };
+  watchdog::Settings settings;
+  *settings.rules.mutable_rules() = config.rules();
+  *settings.rules.mutable_loss_names() = config.loss_names();
+  if (const absl::Status status = watchdog::CheckRules(settings.rules); !status.ok()) {
+    return wrong(status.message());
+  }
+  for (int i = 0; i < config.webhooks_size(); ++i) {
+    auto webhook = watchdog::Webhook::Create(config.webhooks(i), config.dashboard_url(), folder);
+    if (!webhook.ok()) return wrong("webhooks[", i, "]: ", webhook.status().message());
+    settings.webhooks.push_back(*std::move(webhook));
+  }
+  if (config.has_recent_tensor_bytes()) settings.recent_tensor_bytes = config.recent_tensor_bytes();
+  if (settings.recent_tensor_bytes > watchdog::RecentTensors::kMaxBytesInAll) {
+    return wrong("recent_tensor_bytes is ", settings.recent_tensor_bytes, ", past the limit of ",
+                 watchdog::RecentTensors::kMaxBytesInAll);
+  }
+  return std::make_shared<const watchdog::Settings>(std::move(settings));
+}
+
+std::unique_ptr<Watchdog> Watchdog::Create(const QueryParts& parts,
+                                           const WatchdogSettings& settings,
+                                           std::function<void(const std::string& run_id)> on_stop) {
+  return std::make_unique<watchdog::RunningWatchdog>(
+      parts, settings == nullptr ? watchdog::Settings() : *settings, std::move(on_stop));
+}
+
+}  // namespace outfeed

@@ -1,0 +1,264 @@
+#include "server/watchdog/watched_run.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/crc/crc32c.h"
+#include "absl/strings/str_cat.h"
+#include "server/log/log.h"
+#include "server/metrics/metrics.h"
+#include "server/query/queries.h"
+#include "server/watchdog/pulses.h"
+
+namespace outfeed::watchdog {
+namespace {
+
+// A writer that comes back within this finds its trends as it left them.
+constexpr absl::Duration kRememberFor = absl::Seconds(60);
+constexpr absl::Duration kEvaluationInterval = absl::Seconds(1);
+// A visit that is this late shows that the server was not running.
+constexpr absl::Duration kLateVisit = absl::Seconds(10);
+
+metrics::Counter AlertCounter(std::string_view rule) {
+  return {"outfeed_alerts_total", "Alerts that this server has raised.", {{"rule", rule}}};
+}
+
+// So that each begins at 0.
+[[maybe_unused]] const bool kCountersExist = [] {
+  for (size_t kind = 0; kind < kRuleKinds; ++kind)
+    AlertCounter(RuleName(static_cast<RuleKind>(kind)));
+  return true;
+}();
+
+// Damage to the watchdog's own records must not keep a run's data out for ever.
+absl::Status UnlessDamaged(absl::Status status) {
+  if (!absl::IsDataLoss(status)) return status;
+  LogError(absl::StrCat("the watchdog has dropped a finding: ", status.message()));
+  return absl::OkStatus();
+}
+
+absl::Duration VisitInterval(const Rules& rules, const RunView& run) {
+  const uint32_t ranks = run.attempts.empty() ? 0 : run.attempts.back().world_size;
+  const double seconds =
+      std::min({ranks > 1 ? 5.0 : 15.0, rules[RuleKind::kSilentRank].settings.seconds() / 4,
+                rules[RuleKind::kStalledRun].settings.seconds() / 4});
+  // A visit reads a record of each writer.
+  return absl::Seconds(seconds) + absl::Seconds(run.writers.size() / 1000);
+}
+
+}  // namespace
+
+WatchedRun::WatchedRun(RunParts& parts, std::string id)
+    : parts_(parts),
+      id_(std::move(id)),
+      created_(Now()),
+      recent_(parts.recent_tensor_bytes, parts.recent_tensors_held),
+      listening_since_(created_),
+      rules_(std::make_shared<const Rules>(parts.rules, v1::RuleSet())) {}
+
+absl::StatusOr<std::shared_ptr<WatchedWriter>> WatchedRun::Connect(
+    WatchedWriter::Identity identity) {
+  OUTFEED_RETURN_IF_ERROR(UnlessDamaged(RefreshRules()));
+  const auto connect = [&](const std::shared_ptr<WatchedWriter>& writer) {
+    writer->Connect();
+    writer->Hear(Now());
+    return writer;
+  };
+  {
+    absl::MutexLock lock(mutex_);
+    if (const auto known = writers_.find(identity.seat); known != writers_.end()) {
+      if (known->second->judged() >= identity.durable) return connect(known->second);
+      writers_.erase(known);  // It has been logging to another server meanwhile.
+    }
+  }
+  const absl::StatusOr<storage::Ledger> ledger = ReadLedger(store(), id_);
+  OUTFEED_RETURN_IF_ERROR(UnlessDamaged(ledger.status()));
+  auto writer = std::make_shared<WatchedWriter>(
+      std::move(identity), ledger.ok() ? *ledger : storage::Ledger::default_instance(),
+      parts_.remembered_tensors);
+  absl::MutexLock lock(mutex_);
+  return connect(writers_.try_emplace(writer->identity().seat, writer).first->second);
+}
+
+absl::Status WatchedRun::RefreshRules() {
+  absl::MutexLock refreshing(refresh_mutex_);
+  OUTFEED_ASSIGN_OR_RETURN(const storage::RunRecord run, ReadRunRecord(store(), id_));
+  if (run.rules() == own_rules_) return absl::OkStatus();
+  OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet own, OwnRules(run));
+  own_rules_ = run.rules();
+  auto rules = std::make_shared<const Rules>(parts_.rules, own);
+  absl::MutexLock lock(mutex_);
+  rules_ = std::move(rules);
+  return absl::OkStatus();
+}
+
+std::shared_ptr<const Rules> WatchedRun::rules() {
+  absl::MutexLock lock(mutex_);
+  return rules_;
+}
+
+absl::StatusOr<Recorded> WatchedRun::Judge(WatchedWriter& writer, const v1::Batch& batch,
+                                           std::vector<std::string> elements) {
+  Recorded recorded;
+  const auto record = [&](const Reporter& reporter, std::span<const Finding> findings) {
+    return Record(reporter, findings, recorded);
+  };
+  OUTFEED_ASSIGN_OR_RETURN(WatchedWriter::RawTensors raw,
+                           writer.Judge(rules(), batch, std::move(elements), Now(), record));
+  if (!raw.recent.empty()) recent_.Add(std::move(raw.recent));
+  if (!raw.offenders.empty()) {
+    OUTFEED_RETURN_IF_ERROR(UnlessDamaged(KeepOffenders(store(), id_, std::move(raw.offenders))));
+  }
+  return recorded;
+}
+
+absl::Status WatchedRun::Record(const Reporter& reporter, std::span<const Finding> findings,
+                                Recorded& recorded) {
+  ShardScheduler& notifying = parts_.notifier.scheduler();
+  const bool announce = parts_.notifier.has_webhooks();
+  absl::MutexLock lock(ledger_mutex_);
+  ShardScheduler::Lease lease;
+  if (announce) {
+    OUTFEED_ASSIGN_OR_RETURN(lease, notifying.Hold({id_, 0}));
+  }
+  absl::StatusOr<Recorded> result =
+      RecordFindings(parts_.query.catalog, reporter, findings, announce);
+  if (announce) notifying.Wake({id_, 0}, absl::ZeroDuration());
+  if (!result.ok()) return UnlessDamaged(result.status());
+  for (v1::Alert& alert : result->raised) {
+    AlertCounter(alert.rule()).Add();
+    LogInfo(absl::StrCat("run ", id_, " raised ", alert.rule(), ": ", alert.message()));
+    recorded.raised.push_back(std::move(alert));
+  }
+  if (result->stop_reason.has_value()) recorded.stop_reason = result->stop_reason;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<absl::Duration> WatchedRun::Visit() {
+  // Until this visit has succeeded, the next must count as late.
+  const absl::Time due = std::exchange(next_visit_, absl::InfinitePast());
+  if (Now() - due > kLateVisit) listening_since_ = Now();
+  const absl::StatusOr<RunView> run = parts_.query.catalog.ViewById(id_);
+  if (absl::IsNotFound(run.status())) return absl::InfiniteDuration();
+  OUTFEED_RETURN_IF_ERROR(run.status());
+  OUTFEED_RETURN_IF_ERROR(RefreshRules());
+  FlushRecentTensors().IgnoreError();  // Newer ones will come, and the rules matter more.
+
+  absl::Duration interval = VisitInterval(*rules(), *run);
+  const Writers writers = KeepWriters(*run);
+  Recorded recorded;
+  OUTFEED_ASSIGN_OR_RETURN(const bool ranks_wait, VisitRanks(*run, writers, interval, recorded));
+  OUTFEED_ASSIGN_OR_RETURN(const bool evaluations_wait, VisitWriters(*run, writers, recorded));
+  if (recorded.stop_reason.has_value()) parts_.on_stop(id_);
+
+  const absl::Time now = Now();
+  const auto is_recent = [&](const auto& writer) {
+    return writer->connected() || now - writer->heard() < kRememberFor;
+  };
+  if (!ranks_wait && std::ranges::none_of(writers, is_recent) && !evaluations_wait) {
+    if (attempt_has_ended_ && store().shared()) OUTFEED_RETURN_IF_ERROR(DeletePulses(store(), id_));
+    next_visit_ = absl::InfiniteFuture();
+    return absl::InfiniteDuration();
+  }
+  if (evaluations_wait) interval = std::min(interval, kEvaluationInterval);
+  // All servers visit a run at the same moments, so that their pulses cover the same steps.
+  const absl::Duration phase = absl::Microseconds(static_cast<uint32_t>(absl::ComputeCrc32c(id_)));
+  const absl::Duration delay = interval - (now - absl::UnixEpoch() + phase) % interval;
+  next_visit_ = now + delay;
+  return delay;
+}
+
+WatchedRun::Writers WatchedRun::KeepWriters(const RunView& run) {
+  const absl::Time now = Now();
+  Writers kept;
+  absl::MutexLock lock(mutex_);
+  std::erase_if(writers_, [&](const auto& entry) {
+    const WatchedWriter& writer = *entry.second;
+    const bool is_compared = writer.identity().is_rank && !run.attempts.empty() &&
+                             writer.identity().reporter.attempt_id == run.attempts.back().id;
+    return !writer.connected() && !is_compared && now - writer.heard() > kRememberFor;
+  });
+  kept.reserve(writers_.size());
+  for (const auto& [seat, writer] : writers_) kept.push_back(writer);
+  return kept;
+}
+
+absl::StatusOr<bool> WatchedRun::VisitWriters(const RunView& run, const Writers& writers,
+                                              Recorded& recorded) {
+  const auto record = [&](const Reporter& reporter, std::span<const Finding> findings) {
+    return Record(reporter, findings, recorded);
+  };
+  // Every rank of an evaluation asks for the same points.
+  std::map<std::string, std::optional<v1::Points>> answers;
+  std::map<std::string, storage::LossStart> starts;
+  bool waiting = false;
+  for (const auto& writer : writers) {
+    const std::string& attempt_id = writer->identity().reporter.attempt_id;
+    const auto read = [&](const std::string& name, int64_t first_step,
+                          int64_t last_step) -> absl::StatusOr<std::optional<v1::Points>> {
+      v1::GetHistoryRequest request;
+      request.set_run(run.name);
+      request.set_name(name);
+      request.mutable_selection()->set_attempt_id(attempt_id);
+      request.mutable_selection()->set_first_step(first_step);
+      request.mutable_selection()->set_last_step(last_step);
+      const auto [answer, is_new] = answers.try_emplace(request.SerializeAsString());
+      if (!is_new) return answer->second;
+      v1::GetHistoryResponse response;
+      const absl::Status status = GetHistory(parts_.query, Call(), request, response);
+      if (!absl::IsNotFound(status)) OUTFEED_RETURN_IF_ERROR(status);
+      if (response.pending_evaluations() == 0) answer->second = response.points();
+      return answer->second;
+    };
+    OUTFEED_ASSIGN_OR_RETURN(const bool waits,
+                             writer->JudgeEvaluations(*rules(), Now(), read, record));
+    waiting |= waits;
+    if (attempt_id.empty()) continue;
+    for (storage::LossStart& start : writer->TakeStarts()) starts.try_emplace(start.name(), start);
+  }
+  if (starts.empty()) return waiting;
+  std::vector<storage::LossStart> new_starts;
+  new_starts.reserve(starts.size());
+  for (auto& [name, start] : starts) new_starts.push_back(std::move(start));
+  OUTFEED_RETURN_IF_ERROR(RecordLossStarts(store(), id_, new_starts));
+  return waiting;
+}
+
+absl::StatusOr<bool> WatchedRun::VisitRanks(const RunView& run, const Writers& writers,
+                                            absl::Duration interval, Recorded& recorded) {
+  if (run.attempts.empty()) return false;
+  const Reporter reporter = {id_, run.attempts.back().id};
+  PulsesByRank own;
+  for (const auto& writer : writers) {
+    if (writer->identity().reporter.attempt_id != reporter.attempt_id) continue;
+    MergePulse(writer->TakePulse(), own[writer->identity().rank]);
+  }
+  Ranks ranks = {
+      .now = Now(),
+      .listening_since = std::max(listening_since_, absl::FromUnixMicros(parts_.outage_us))};
+  OUTFEED_ASSIGN_OR_RETURN(ranks.ranks, GatherRanks(store(), run, ranks.now, parts_.server,
+                                                    std::move(own), 2 * interval));
+  OUTFEED_ASSIGN_OR_RETURN(const storage::Ledger ledger, ReadLedger(store(), id_));
+  for (const storage::Episode& episode : ledger.episodes()) {
+    if (episode.attempt_id() == reporter.attempt_id && episode.resolved_us() == 0) {
+      ranks.open.push_back(&episode);
+    }
+  }
+  const std::shared_ptr<const Rules> current = rules();
+  std::vector<Finding> findings;
+  JudgeSilence(*current, ranks, findings);
+  JudgeOutliers(*current, ranks, findings);
+  if (!findings.empty()) OUTFEED_RETURN_IF_ERROR(Record(reporter, findings, recorded));
+
+  attempt_has_ended_ = std::ranges::all_of(ranks.ranks, &RankState::has_ended);
+  return std::ranges::any_of(ranks.ranks, [&](const RankState& rank) {
+    // If it is heard from and yet not here, the server that has it is watching.
+    const bool is_elsewhere =
+        store().shared() && ranks.now - created_ > kRememberFor &&
+        ranks.now - absl::FromUnixMicros(rank.pulse.heard_us()) < kRememberFor / 2;
+    return !rank.has_ended() && !is_elsewhere && !IsGone(*current, ranks, rank);
+  });
+}
+
+}  // namespace outfeed::watchdog

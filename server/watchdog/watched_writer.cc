@@ -1,0 +1,218 @@
+#include "server/watchdog/watched_writer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "server/series/snapshot.h"
+#include "status/macros.h"
+
+namespace outfeed::watchdog {
+namespace {
+
+constexpr size_t kMaxFailingSteps = 8;
+constexpr size_t kMaxEvaluationSeries = 32;
+// With no later step to show it, an evaluation counts as complete after this long.
+constexpr absl::Duration kEvaluationPause = absl::Seconds(60);
+
+}  // namespace
+
+WatchedWriter::WatchedWriter(Identity identity, const storage::Ledger& ledger,
+                             std::atomic<int64_t>& remembered)
+    : identity_(std::move(identity)),
+      judged_(identity_.durable),
+      episodes_(identity_.rank),
+      scalars_(episodes_, {ledger.loss_starts().begin(), ledger.loss_starts().end()},
+               identity_.has_peers),
+      tensors_(episodes_, remembered, identity_.rank == 0) {
+  pulse_.set_rank(identity_.rank);
+  pulse_.set_has_logged(identity_.durable > 0);
+  for (const storage::Episode& episode : ledger.episodes()) {
+    if (episode.resolved_us() != 0 || episode.writer_id() != identity_.reporter.writer_id ||
+        episode.attempt_id() != identity_.reporter.attempt_id) {
+      continue;
+    }
+    episodes_.Adopt(episode.rule_key(), episode.name(), episode.first_position());
+    if (episode.phase() != v1::PHASE_UNSPECIFIED)
+      failing_steps_.push_back(episode.first_position());
+  }
+}
+
+absl::StatusOr<WatchedWriter::RawTensors> WatchedWriter::Judge(
+    const std::shared_ptr<const Rules>& rules, const v1::Batch& batch,
+    std::vector<std::string> elements, absl::Time now, Recorder record) {
+  absl::MutexLock lock(mutex_);
+  const bool is_new = batch.number() > judged_;
+  if (is_new) {
+    judged_ = batch.number();
+    if (std::exchange(rules_, rules) != rules) episodes_.ReportAgain();
+    episodes_.BeginBatch(batch.number());
+    NoteProgress(batch, now);
+    NoteEvaluations(*rules, batch, now);
+    scalars_.Judge(*rules, batch);
+    if (!batch.tensors().empty()) {
+      tensors_.Judge(*rules, batch,
+                     {.is_learning = scalars_.LossHasFallenTo(0.9),
+                      .has_converged = scalars_.LossHasFallenTo(0.01)});
+    }
+  }
+  OUTFEED_RETURN_IF_ERROR(Flush(record));
+  RawTensors raw = Sort(batch, std::move(elements), now);
+  if (!is_new) raw.recent.clear();
+  return raw;
+}
+
+absl::Status WatchedWriter::Flush(Recorder record) {
+  std::vector<Finding>& findings = episodes_.findings();
+  if (findings.empty()) return absl::OkStatus();
+  OUTFEED_RETURN_IF_ERROR(record(identity_.reporter, findings));
+  for (const Finding& finding : findings) {
+    if (finding.phase == v1::PHASE_UNSPECIFIED) continue;
+    if (failing_steps_.size() >= kMaxFailingSteps) failing_steps_.pop_back();
+    failing_steps_.push_back(finding.position);
+  }
+  findings = std::vector<Finding>();
+  return absl::OkStatus();
+}
+
+void WatchedWriter::NoteProgress(const v1::Batch& batch, absl::Time now) {
+  bool logged = false;
+  std::optional<int64_t> highest = pulse_.has_step() ? std::optional(pulse_.step()) : std::nullopt;
+  uint64_t strides = pulse_.strides();
+  double longest = pulse_.longest_stride();
+  const auto note = [&](uint32_t name_index, int64_t step) {
+    if (IsSystemName(batch.names(name_index))) return;
+    logged = true;
+    if (highest.has_value() && step > *highest) {
+      ++strides;
+      longest = std::max(longest, StepsBetween(*highest, step));
+    }
+    highest = std::max(highest.value_or(step), step);
+  };
+  const v1::ScalarRows& rows = batch.scalars();
+  for (int row = 0, first = 0; row < rows.steps_size(); first += rows.sizes(row++)) {
+    if (rows.sizes(row) > 0) note(rows.name_indexes(first), rows.steps(row));
+  }
+  for (const auto& record : batch.tensors()) note(record.name_index(), record.step());
+  for (const auto& record : batch.evaluations()) note(record.name_index(), record.step());
+  if (!logged) return;
+
+  const int64_t now_us = absl::ToUnixMicros(now);
+  if (pulse_.logged_us() != 0) {
+    pulse_.set_longest_pause_us(std::max(pulse_.longest_pause_us(), now_us - pulse_.logged_us()));
+  }
+  pulse_.set_has_logged(true);
+  pulse_.set_logged_us(now_us);
+  pulse_.set_step(*highest);
+  pulse_.set_strides(strides);
+  pulse_.set_longest_stride(longest);
+}
+
+void WatchedWriter::NoteEvaluations(const Rules& rules, const v1::Batch& batch, absl::Time now) {
+  for (const v1::EvaluationRecord& record : batch.evaluations()) {
+    for (const std::string_view suffix : {"", "/cer", "/wer"}) {
+      if (suffix.empty() != record.has_predictions()) continue;
+      const std::string name = absl::StrCat(batch.names(record.name_index()), suffix);
+      const auto covers = [&](const Rule& rule) { return rule.Covers(name); };
+      if (std::ranges::none_of(rules.thresholds(), covers)) continue;
+      if (evaluations_.size() == kMaxEvaluationSeries && !evaluations_.contains(name)) continue;
+      Unjudged& steps =
+          evaluations_.try_emplace(name, Unjudged{record.step(), record.step()}).first->second;
+      steps = {std::min(steps.first_step, record.step()), std::max(steps.last_step, record.step()),
+               now};
+    }
+  }
+}
+
+absl::StatusOr<bool> WatchedWriter::JudgeEvaluations(const Rules& rules, absl::Time now,
+                                                     DerivedReader read, Recorder record) {
+  std::map<std::string, Unjudged> waiting;
+  std::optional<int64_t> passed;
+  {
+    absl::MutexLock lock(mutex_);
+    waiting = evaluations_;
+    // By now the other ranks too have sent their parts of the steps that it had passed then.
+    passed = step_at_last_look_;
+    if (pulse_.has_step()) step_at_last_look_ = pulse_.step();
+  }
+  for (const auto& [name, steps] : waiting) {
+    int64_t last = steps.last_step;
+    if (now - steps.arrived < (connected() ? kEvaluationPause : absl::Seconds(1))) {
+      if (!passed.has_value() || *passed <= steps.first_step) continue;
+      last = std::min(last, *passed - 1);
+    }
+    OUTFEED_ASSIGN_OR_RETURN(const auto points, read(name, steps.first_step, last));
+    if (!points.has_value()) continue;
+    absl::MutexLock lock(mutex_);
+    for (int i = 0; i < points->steps_size(); ++i) {
+      scalars_.JudgeDerived(rules, {name, points->steps(i), points->times_ms(i)},
+                            points->values(i));
+    }
+    Unjudged& rest = evaluations_[name];
+    if (rest.last_step > last) {
+      rest.first_step = last + 1;
+    } else {
+      evaluations_.erase(name);
+    }
+  }
+  absl::MutexLock lock(mutex_);
+  OUTFEED_RETURN_IF_ERROR(Flush(record));
+  return !evaluations_.empty();
+}
+
+WatchedWriter::RawTensors WatchedWriter::Sort(const v1::Batch& batch,
+                                              std::vector<std::string> elements,
+                                              absl::Time now) const {
+  RawTensors raw;
+  for (size_t i = 0; i < elements.size(); ++i) {
+    if (elements[i].empty() || elements[i].size() > kMaxOffenderBytes) continue;
+    const v1::TensorRecord& record = batch.tensors(i);
+    const TensorMeaning meaning = MeaningOfTensor(batch.names(record.name_index()), record.role());
+    if (meaning.probe) continue;
+    const Harm harm = HarmOf(meaning, record);
+    // What looks like a mask is kept too where something failed, as it may be the logarithm of
+    // zero.
+    const bool offends = std::ranges::any_of(failing_steps_, [&](int64_t step) {
+      return harm == Harm::kCertain ? record.step() <= step
+                                    : harm == Harm::kDoubtful && record.step() == step;
+    });
+    if (!offends && i + kMaxRecentTensors < elements.size()) continue;
+
+    Elements& kept = (offends ? raw.offenders : raw.recent).emplace_back();
+    kept.kept.set_phase(meaning.phase);
+    kept.kept.set_order(record.order());
+    kept.kept.set_kept_us(absl::ToUnixMicros(now));
+    v1::RawTensor& tensor = *kept.kept.mutable_tensor();
+    tensor.set_id(offends ? OffenderId(identity_.seat, batch.number(), i)
+                          : RecentId(absl::ToUnixMicros(now), identity_.seat, batch.number(), i));
+    tensor.set_name(meaning.name);
+    tensor.set_step(record.step());
+    tensor.set_rank(identity_.rank);
+    tensor.set_attempt_id(identity_.reporter.attempt_id);
+    tensor.set_dtype(record.tensor().dtype());
+    *tensor.mutable_shape() = record.tensor().shape();
+    tensor.set_size_bytes(elements[i].size());
+    tensor.set_offending(offends && harm == Harm::kCertain);
+    kept.bytes = std::move(elements[i]);
+  }
+  return raw;
+}
+
+storage::Pulse WatchedWriter::TakePulse() {
+  absl::MutexLock lock(mutex_);
+  storage::Pulse pulse = pulse_;
+  // A child that outlives its rank must not speak for it.
+  if (!identity_.is_rank) return pulse;
+  pulse.set_connected(connected());
+  pulse.set_heard_us(heard_us_);
+  scalars_.AddTracks(pulse);
+  return pulse;
+}
+
+std::vector<storage::LossStart> WatchedWriter::TakeStarts() {
+  absl::MutexLock lock(mutex_);
+  return scalars_.TakeStarts();
+}
+
+}  // namespace outfeed::watchdog

@@ -1,0 +1,113 @@
+#ifndef OUTFEED_SERVER_WATCHDOG_WATCHED_WRITER_H_
+#define OUTFEED_SERVER_WATCHDOG_WATCHED_WRITER_H_
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "outfeed/v1/batch.pb.h"
+#include "outfeed/v1/query.pb.h"
+#include "server/watchdog/ledger.h"
+#include "server/watchdog/raw_tensors.h"
+#include "server/watchdog/scalar_judge.h"
+#include "server/watchdog/tensor_judge.h"
+
+namespace outfeed::watchdog {
+
+// What one server remembers of one writer, across its connections. None of it is needed for an
+// alert to be made once; losing it only makes the rules that follow a trend begin again. Any thread
+// may call it.
+class WatchedWriter {
+ public:
+  struct Identity {
+    Reporter reporter;
+    Seat seat;
+    uint32_t rank = 0;
+    bool is_rank = false;
+    bool has_peers = false;
+    // Its last durable batch when it connected.
+    uint64_t durable = 0;
+  };
+
+  // Stores findings.
+  using Recorder = absl::FunctionRef<absl::Status(const Reporter&, std::span<const Finding>)>;
+  // The points of a derived series in a range of steps, or nullopt while some are being worked out.
+  using DerivedReader = absl::FunctionRef<absl::StatusOr<std::optional<v1::Points>>(
+      const std::string& name, int64_t first_step, int64_t last_step)>;
+
+  struct RawTensors {
+    std::vector<Elements> offenders;
+    std::vector<Elements> recent;
+  };
+
+  WatchedWriter(Identity identity, const storage::Ledger& ledger, std::atomic<int64_t>& remembered);
+
+  const Identity& identity() const { return identity_; }
+
+  // These never wait.
+  void Connect() { ++connections_; }
+  void Disconnect() { --connections_; }
+  void Hear(absl::Time now) { heard_us_ = absl::ToUnixMicros(now); }
+  bool connected() const { return connections_ > 0; }
+  // The last batch that it has judged, or that came before it.
+  uint64_t judged() const { return judged_; }
+  absl::Time heard() const { return absl::FromUnixMicros(heard_us_); }
+
+  // Judges a cleaned batch, unless it has done so before, and sorts its tensors' `elements`.
+  // Findings that `record` fails to store are offered again at the next call.
+  absl::StatusOr<RawTensors> Judge(const std::shared_ptr<const Rules>& rules,
+                                   const v1::Batch& batch, std::vector<std::string> elements,
+                                   absl::Time now, Recorder record);
+
+  // Applies thresholds to the error rates and AUCs whose steps seem complete. Returns whether some
+  // still wait.
+  absl::StatusOr<bool> JudgeEvaluations(const Rules& rules, absl::Time now, DerivedReader read,
+                                        Recorder record);
+
+  storage::Pulse TakePulse();
+  std::vector<storage::LossStart> TakeStarts();
+
+ private:
+  struct Unjudged {
+    int64_t first_step = 0;
+    int64_t last_step = 0;
+    absl::Time arrived;
+  };
+
+  void NoteProgress(const v1::Batch& batch, absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteEvaluations(const Rules& rules, const v1::Batch& batch, absl::Time now)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Flush(Recorder record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  RawTensors Sort(const v1::Batch& batch, std::vector<std::string> elements, absl::Time now) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const Identity identity_;
+  std::atomic<int> connections_ = 0;
+  std::atomic<int64_t> heard_us_ = 0;
+  std::atomic<uint64_t> judged_;
+
+  absl::Mutex mutex_;
+  std::shared_ptr<const Rules> rules_ ABSL_GUARDED_BY(mutex_);
+  Episodes episodes_ ABSL_GUARDED_BY(mutex_);
+  ScalarJudge scalars_ ABSL_GUARDED_BY(mutex_);
+  TensorJudge tensors_ ABSL_GUARDED_BY(mutex_);
+  storage::Pulse pulse_ ABSL_GUARDED_BY(mutex_);
+  // The last few at which something turned non-finite.
+  std::vector<int64_t> failing_steps_ ABSL_GUARDED_BY(mutex_);
+  // By the name of the derived series.
+  std::map<std::string, Unjudged> evaluations_ ABSL_GUARDED_BY(mutex_);
+  std::optional<int64_t> step_at_last_look_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace outfeed::watchdog
+
+#endif  // OUTFEED_SERVER_WATCHDOG_WATCHED_WRITER_H_
