@@ -54,11 +54,11 @@ cc_library(
 
 cc_library(
     name = "seal",
-    srcs = [
-        "seal.cc",
+    srcs = ["seal.cc"],
+    hdrs = [
+        "seal.h",
         "spine_builder.h",
     ],
-    hdrs = ["seal.h"],
     deps = [
         ":kinds",
         ":shard",
@@ -119,6 +119,7 @@ cc_library(
         ":seal",
         ":shard",
         ":shard_scheduler",
+        "//server/metrics",
         "//server/runs:catalog",
         "//status:macros",
         "@conda//:absl",

@@ -1,6 +1,7 @@
 #include "server/series/journal.h"
 
 #include <string>
+#include <utility>
 
 #include "server/store/bytes.h"
 #include "server/store/large_value.h"
@@ -28,6 +29,32 @@ std::vector<KeyRange> RangesAbove(const Watermarks& watermarks) {
   return ranges;
 }
 
+struct JournalEntry {
+  uint8_t slot = 0;
+  uint64_t first = 0;
+  uint64_t last = 0;
+  std::string_view batch;
+};
+
+// Visits the entries above the watermarks until `visit` returns false.
+absl::Status ScanEntries(Store& store, std::string_view partition, const Watermarks& watermarks,
+                         absl::FunctionRef<bool(const JournalEntry&)> visit) {
+  bool whole = true;
+  const auto parse = [&](std::string_view key, std::string_view value) {
+    ByteReader key_reader(key.substr(1));
+    JournalEntry entry;
+    entry.slot = key_reader.BigEndian<uint8_t>();
+    entry.last = key_reader.BigEndian<uint64_t>();
+    ByteReader in(value);
+    entry.first = entry.last - in.Varint();
+    entry.batch = in.rest();
+    whole = key_reader.ok() && in.ok();
+    return whole && visit(entry);
+  };
+  OUTFEED_RETURN_IF_ERROR(ScanLargeValues(store, partition, RangesAbove(watermarks), parse));
+  return whole ? absl::OkStatus() : Damaged("an entry of the journal");
+}
+
 }  // namespace
 
 void AppendToJournal(std::string_view partition, uint8_t slot, uint64_t first, uint64_t last,
@@ -44,24 +71,27 @@ absl::StatusOr<bool> ReadJournal(
     size_t max_bytes) {
   absl::Status visited;
   size_t bytes = 0;
-  OUTFEED_RETURN_IF_ERROR(ScanLargeValues(store, partition, RangesAbove(reached),
-                                          [&](std::string_view key, std::string_view value) {
-                                            ByteReader key_reader(key.substr(1));
-                                            const auto slot = key_reader.BigEndian<uint8_t>();
-                                            const auto last = key_reader.BigEndian<uint64_t>();
-                                            ByteReader in(value);
-                                            const uint64_t first = last - in.Varint();
-                                            if (!key_reader.ok() || !in.ok()) {
-                                              visited = Damaged("an entry of the journal");
-                                            } else if (first <= reached[slot] + 1) {
-                                              reached[slot] = last;
-                                              bytes += value.size();
-                                              visited = visit(slot, last, in.rest());
-                                            }
-                                            return visited.ok() && bytes < max_bytes;
-                                          }));
+  OUTFEED_RETURN_IF_ERROR(ScanEntries(store, partition, reached, [&](const JournalEntry& entry) {
+    if (entry.first <= reached[entry.slot] + 1) {
+      reached[entry.slot] = entry.last;
+      bytes += entry.batch.size() + 1;
+      visited = visit(entry.slot, entry.last, entry.batch);
+    }
+    return visited.ok() && bytes < max_bytes;
+  }));
   OUTFEED_RETURN_IF_ERROR(visited);
   return bytes >= max_bytes;
+}
+
+absl::StatusOr<std::vector<JournalHole>> FindJournalHoles(Store& store, std::string_view partition,
+                                                          Watermarks& reached) {
+  std::vector<JournalHole> holes;
+  OUTFEED_RETURN_IF_ERROR(ScanEntries(store, partition, reached, [&](const JournalEntry& entry) {
+    const uint64_t due = std::exchange(reached[entry.slot], entry.last) + 1;
+    if (entry.first > due) holes.push_back({entry.slot, due, entry.first - 1});
+    return true;
+  }));
+  return holes;
 }
 
 absl::Status DeleteJournal(Store& store, std::string_view partition, const Watermarks& from,

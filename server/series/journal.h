@@ -33,6 +33,17 @@ absl::StatusOr<bool> ReadJournal(
     absl::FunctionRef<absl::Status(uint8_t slot, uint64_t number, std::string_view batch)> visit,
     size_t max_bytes = std::numeric_limits<size_t>::max());
 
+// Batches that are absent although a later one of their slot is there.
+struct JournalHole {
+  uint8_t slot = 0;
+  uint64_t first = 0;
+  uint64_t last = 0;
+};
+
+// Finds the holes above `reached`, and advances that to each slot's last batch.
+absl::StatusOr<std::vector<JournalHole>> FindJournalHoles(Store& store, std::string_view partition,
+                                                          Watermarks& reached);
+
 // Deletes the batches above `from`, up to `through`.
 absl::Status DeleteJournal(Store& store, std::string_view partition, const Watermarks& from,
                            const Watermarks& through);

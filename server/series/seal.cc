@@ -218,7 +218,7 @@ absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Ti
                                                                manifest.stored, manifest.Encode()));
   if (!won) {
     OUTFEED_RETURN_IF_ERROR(DeleteCommit(store, partition, manifest.commit));
-    return SealResult{.more = true};
+    return SealResult{.journal_bytes = result.journal_bytes, .more = true};
   }
   OUTFEED_RETURN_IF_ERROR(DeleteJournal(store, partition, manifest.sealed_before, manifest.sealed));
   result.committed = true;

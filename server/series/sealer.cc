@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "server/metrics/metrics.h"
 #include "server/runs/catalog.h"
 #include "server/runs/roster.h"
 #include "server/series/seal.h"
@@ -21,6 +22,10 @@ constexpr size_t kWeightToSeal = 2 << 20;
 constexpr size_t kWeightToPause = 12 << 20;
 constexpr size_t kEverything = std::numeric_limits<size_t>::max();
 
+const metrics::Latency kSealTime("outfeed_seal_seconds", "The time that a seal takes.");
+const metrics::Gauge kBacklog("outfeed_seal_backlog_bytes",
+                              "The journal that waits to be sealed, with 1 KiB for each batch.");
+
 }  // namespace
 
 Sealer::Sealer(BlobCache& blobs, int threads)
@@ -32,10 +37,11 @@ Sealer::Sealer(BlobCache& blobs, int threads)
       }) {}
 
 void Sealer::NoteBatches(const ShardId& shard, size_t batches, size_t bytes) {
-  size_t weight = 0;
+  size_t weight = bytes + batches * kBatchWeight;
+  kBacklog.Add(weight);
   {
     absl::MutexLock lock(mutex_);
-    weight = backlogs_[shard].weight += bytes + batches * kBatchWeight;
+    weight = backlogs_[shard].weight += weight;
   }
   scheduler_.Wake(shard, weight >= kWeightToSeal ? absl::ZeroDuration() : kMaxJournalAge);
 }
@@ -48,6 +54,15 @@ bool Sealer::PauseIfBehind(const ShardId& shard, std::function<void()> resume) {
   return true;
 }
 
+absl::Status Sealer::DeleteRun(Catalog& catalog, const std::string& run_id) {
+  blobs_.store().PrepareToFreeSpace();
+  // A visit purges a deleted run, so the lease sees the purge through a crash.
+  OUTFEED_ASSIGN_OR_RETURN(const auto lease, scheduler_.Hold({run_id, 0}));
+  OUTFEED_RETURN_IF_ERROR(catalog.MarkDeleted(run_id));
+  scheduler_.Wake({run_id, 0}, absl::ZeroDuration());
+  return absl::OkStatus();
+}
+
 void Sealer::Drain(absl::Duration timeout) {
   draining_ = true;
   scheduler_.Drain(timeout);
@@ -58,6 +73,7 @@ absl::StatusOr<absl::Duration> Sealer::Visit(const ShardId& shard) {
   OUTFEED_ASSIGN_OR_RETURN(const auto run, ReadRunRecord(store, shard.run_id));
   if (run.deleted_us() != 0) {
     Lighten(shard, kEverything);
+    store.PrepareToFreeSpace();
     // A writer that was connected at the deletion may have stored more since the first purge.
     OUTFEED_RETURN_IF_ERROR(store.Delete(shard.partition(), std::array{KeyRange::All()}));
     OUTFEED_RETURN_IF_ERROR(PurgeRun(store, shard.run_id));
@@ -71,7 +87,9 @@ absl::StatusOr<absl::Duration> Sealer::Visit(const ShardId& shard) {
   }
   SealOptions options;
   if (draining_) options.grace = absl::ZeroDuration();
-  OUTFEED_ASSIGN_OR_RETURN(const SealResult result, Seal(blobs_, shard, absl::Now(), options));
+  const absl::Time began = absl::Now();
+  OUTFEED_ASSIGN_OR_RETURN(const SealResult result, Seal(blobs_, shard, began, options));
+  if (result.committed) kSealTime.Observe(absl::ToChronoNanoseconds(absl::Now() - began));
   Lighten(shard, result.more ? result.journal_bytes : weight_before);
   if (result.more) return absl::ZeroDuration();
   if (result.committed) return options.grace;
@@ -85,7 +103,9 @@ void Sealer::Lighten(const ShardId& shard, size_t weight) {
   {
     absl::MutexLock lock(mutex_);
     Backlog& backlog = backlogs_[shard];
-    backlog.weight -= std::min(backlog.weight, weight);
+    weight = std::min(backlog.weight, weight);
+    backlog.weight -= weight;
+    kBacklog.Add(-static_cast<double>(weight));
     if (backlog.weight < kWeightToPause) resumed.swap(backlog.paused);
     if (backlog.weight == 0) backlogs_.erase(shard);
   }

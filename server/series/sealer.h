@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +15,8 @@
 #include "server/series/shard_scheduler.h"
 
 namespace outfeed {
+
+class Catalog;
 
 // Seals shards in the background: at once when their journal is large, and otherwise within
 // seconds, so that readers never have much of it to go through. Any thread may call it.
@@ -29,6 +32,9 @@ class Sealer {
   // If the shard's journal has grown far faster than it is sealed, returns true and calls `resume`
   // once sealing has caught up. Writers wait for that, which bounds what a reader must hold.
   bool PauseIfBehind(const ShardId& shard, std::function<void()> resume);
+
+  // Writes the run's tombstone, even on a full disk, and has its data purged.
+  absl::Status DeleteRun(Catalog& catalog, const std::string& run_id);
 
   // Seals all that it can within `timeout`, for a server that has stopped serving.
   void Drain(absl::Duration timeout);

@@ -81,6 +81,16 @@ absl::Status SegmentWriter::ClosePage() {
 
 absl::StatusOr<SegmentCursor> SegmentCursor::Open(BlobCache& blobs, std::string partition,
                                                   const Segment& segment, const StreamKey& start) {
+  OUTFEED_ASSIGN_OR_RETURN(auto cursor, OpenBefore(blobs, std::move(partition), segment, start));
+  do {
+    OUTFEED_RETURN_IF_ERROR(cursor.Next());
+  } while (!cursor.done() && cursor.head().key < start);
+  return cursor;
+}
+
+absl::StatusOr<SegmentCursor> SegmentCursor::OpenBefore(BlobCache& blobs, std::string partition,
+                                                        const Segment& segment,
+                                                        const StreamKey& start) {
   OUTFEED_ASSIGN_OR_RETURN(const auto index, blobs.Get(partition, kSegmentTag, segment.index));
   SegmentCursor cursor(blobs, std::move(partition), segment.index.commit);
   ByteReader in(*index);
@@ -90,9 +100,6 @@ absl::StatusOr<SegmentCursor> SegmentCursor::Open(BlobCache& blobs, std::string 
   }
   if (!in.ok()) return Damaged("the index of a segment");
   std::ranges::reverse(cursor.pages_);
-  do {
-    OUTFEED_RETURN_IF_ERROR(cursor.Next());
-  } while (!cursor.done() && cursor.head().key < start);
   return cursor;
 }
 
@@ -101,9 +108,9 @@ absl::Status SegmentCursor::Next() {
     if (rest_of_page_.done()) {
       done_ = pages_.empty();
       if (done_) return absl::OkStatus();
-      OUTFEED_ASSIGN_OR_RETURN(
-          page_, blobs_->Get(partition_, kSegmentTag, {spine_.pack.commit, pages_.back()}));
+      const BlobId page = {spine_.pack.commit, pages_.back()};
       pages_.pop_back();
+      OUTFEED_ASSIGN_OR_RETURN(page_, blobs_->Get(partition_, kSegmentTag, page));
       rest_of_page_ = ByteReader(*page_);
     }
     spine_ = {.pack = {spine_.pack.commit, static_cast<uint32_t>(rest_of_page_.Varint())}};

@@ -85,11 +85,16 @@ class SegmentCursor {
   static absl::StatusOr<SegmentCursor> Open(BlobCache& blobs, std::string partition,
                                             const Segment& segment, const StreamKey& start);
 
+  // Stands before the page that has `start`. Call Next first.
+  static absl::StatusOr<SegmentCursor> OpenBefore(BlobCache& blobs, std::string partition,
+                                                  const Segment& segment, const StreamKey& start);
+
   bool done() const { return done_; }
   // Valid until Next.
   const StreamHead& head() const { return head_; }
   const SpineLocation& spine() const { return spine_; }
 
+  // After a failure, another call goes on past what could not be read.
   absl::Status Next();
 
  private:

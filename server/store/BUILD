@@ -21,16 +21,67 @@ cc_library(
 )
 
 cc_library(
+    name = "embedded_store",
+    hdrs = ["embedded_store.h"],
+    deps = [
+        ":store",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "data_folder",
+    srcs = ["data_folder.cc"],
+    hdrs = ["data_folder.h"],
+    deps = [
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "database",
+    srcs = [
+        "database.cc",
+        "rocksdb_settings.cc",
+        "sync_mark.cc",
+    ],
+    hdrs = [
+        "database.h",
+        "rocksdb_options.h",
+        "rocksdb_settings.h",
+        "sync_mark.h",
+    ],
+    visibility = ["//server/salvage:__pkg__"],
+    deps = [
+        ":data_folder",
+        "//server/log",
+        "//server/metrics",
+        "//status:macros",
+        "@conda//:absl",
+        "@conda//:rocksdb",
+    ],
+)
+
+cc_library(
     name = "rocksdb_store",
     srcs = [
+        "disk_reserve.cc",
+        "disk_reserve.h",
         "rocksdb_store.cc",
         "space_reclaimer.cc",
         "space_reclaimer.h",
+        "upkeep.cc",
+        "upkeep.h",
     ],
     hdrs = ["rocksdb_store.h"],
     deps = [
+        ":data_folder",
+        ":database",
+        ":embedded_store",
         ":store",
         "//server/log",
+        "//server/metrics",
         "//status:macros",
         "@conda//:absl",
         "@conda//:rocksdb",

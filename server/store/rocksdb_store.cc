@@ -1,188 +1,157 @@
 #include "server/store/rocksdb_store.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
+#include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstdarg>
-#include <cstdio>
-#include <filesystem>
-#include <system_error>
+#include <optional>
 #include <utility>
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
-#include "rocksdb/cache.h"
 #include "rocksdb/db.h"
-#include "rocksdb/filter_policy.h"
-#include "rocksdb/table.h"
-#include "server/log/log.h"
-#include "server/store/space_reclaimer.h"
+#include "server/store/data_folder.h"
+#include "server/store/database.h"
+#include "server/store/disk_reserve.h"
+#include "server/store/layout.h"
+#include "server/store/rocksdb_settings.h"
+#include "server/store/upkeep.h"
 #include "status/macros.h"
 
 namespace outfeed {
 namespace {
 
-constexpr char kSubfolder[] = "/store";
+using Visit = absl::FunctionRef<bool(std::string_view key, std::string_view value)>;
 
-absl::Status Convert(const rocksdb::Status& status) {
-  if (status.ok()) return absl::OkStatus();
-  if (status.IsCorruption()) {
-    return absl::DataLossError(absl::StrCat("the store is damaged: ", status.ToString()));
+// Of keys, in one write.
+constexpr size_t kDeletionBytes = 1 << 20;
+// Size reads this much before it settles for an estimate.
+constexpr uint64_t kExactSizeBytes = 1 << 20;
+
+absl::Status ScanRanges(rocksdb::DB& db, rocksdb::ReadOptions options, std::string_view partition,
+                        std::span<const KeyRange> ranges, Visit visit) {
+  // The bound keeps the iterator from wading through deleted keys beyond each range.
+  std::string end;
+  rocksdb::Slice bound;
+  options.iterate_upper_bound = &bound;
+  // Most of what is scanned is the journal, which is read once and deleted.
+  options.fill_cache = false;
+  std::unique_ptr<rocksdb::Iterator> it;
+  for (const KeyRange& range : ranges) {
+    end = FullKey(partition, range.end);
+    bound = end;
+    if (it == nullptr) it.reset(db.NewIterator(options));
+    for (it->Seek(FullKey(partition, range.begin)); it->Valid(); it->Next()) {
+      const std::string_view key = it->key().ToStringView().substr(partition.size() + 1);
+      if (!visit(key, it->value().ToStringView())) return absl::OkStatus();
+    }
+    OUTFEED_RETURN_IF_ERROR(FromRocksDb(it->status()));
   }
-  if (status.IsNoSpace()) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the server's disk is full: ", status.ToString()));
-  }
-  return absl::UnavailableError(absl::StrCat("the store failed: ", status.ToString()));
+  return absl::OkStatus();
 }
 
-std::string FullKey(std::string_view partition, std::string_view key) {
-  return absl::StrCat(partition, std::string_view("\0", 1), key);
-}
-
-// Sends RocksDB's errors to the server's log, in place of a growing file in the data folder.
-class ErrorLogger : public rocksdb::Logger {
+class RocksDbSnapshot : public EmbeddedStore::Snapshot {
  public:
-  ErrorLogger() : Logger(rocksdb::InfoLogLevel::ERROR_LEVEL) {}
+  RocksDbSnapshot(Database& database, uint64_t id) : database_(database), id_(id) {}
+  ~RocksDbSnapshot() override { database_.ReleaseSnapshot(id_); }
 
-  using Logger::Logv;
-  void LogHeader(const char*, va_list) override {}
-  void Logv(const char* format, va_list arguments) override {
-    std::array<char, 1024> text;
-    std::vsnprintf(text.data(), text.size(), format, arguments);
-    LogError(absl::StrCat("RocksDB: ", text.data()));
-  }
-};
-
-rocksdb::Options DatabaseOptions() {
-  rocksdb::Options options;
-  options.create_if_missing = true;
-  options.info_log = std::make_shared<ErrorLogger>();
-  options.stats_dump_period_sec = 0;
-  // The default mode would drop, without a word, all that follows a damaged record of the log.
-  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
-  options.track_and_verify_wals_in_manifest = true;
-  // Preallocation would make a small store take tens of megabytes.
-  options.allow_fallocate = false;
-  options.max_open_files = 256;
-  options.write_buffer_size = 24 << 20;
-  options.max_write_buffer_number = 3;
-  options.target_file_size_base = 32 << 20;
-  // What stays is compressed already, and the journal does not stay.
-  options.compression = rocksdb::kNoCompression;
-  options.bytes_per_sync = 1 << 20;
-  // Spinning while another write syncs would take CPU from ingest.
-  options.enable_write_thread_adaptive_yield = false;
-
-  rocksdb::BlockBasedTableOptions table;
-  table.block_cache = rocksdb::NewLRUCache(32 << 20, /*num_shard_bits=*/2);
-  table.cache_index_and_filter_blocks = true;
-  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
-  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
-  return options;
-}
-
-// An exclusive lock on a folder, held until destruction.
-class FolderLock {
- public:
-  static absl::StatusOr<std::unique_ptr<FolderLock>> Take(const std::string& folder) {
-    std::error_code error;
-    std::filesystem::create_directories(folder + kSubfolder, error);
-    if (error) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "the data folder ", folder, " cannot be made (", error.message(), "); see --data"));
+  absl::Status Scan(std::string_view start, Visit visit) override {
+    OUTFEED_ASSIGN_OR_RETURN(const auto db, database_.Acquire());
+    rocksdb::ReadOptions options;
+    options.fill_cache = false;
+    options.snapshot = database_.FindSnapshot(id_);
+    if (options.snapshot == nullptr) {
+      return absl::AbortedError("the store had to recover from a failed write; start again");
     }
-    auto lock = std::make_unique<FolderLock>();
-    lock->descriptor_ = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (lock->descriptor_ < 0) {
-      return absl::ErrnoToStatus(errno, absl::StrCat("opening the data folder ", folder));
+    const std::unique_ptr<rocksdb::Iterator> it(db->NewIterator(options));
+    for (it->Seek(start); it->Valid(); it->Next()) {
+      const auto [partition, key] = SplitKey::Of(it->key().ToStringView());
+      if (!visit(partition, key, it->value().ToStringView())) break;
     }
-    // Where the file system has no such locks, RocksDB's own still keeps a second server out.
-    if (flock(lock->descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("the data folder ", folder,
-                       " is locked: it is in use by another outfeed-server; stop that one, or "
-                       "choose another folder with --data"));
-    }
-    return lock;
-  }
-
-  ~FolderLock() {
-    if (descriptor_ >= 0) close(descriptor_);
+    return FromRocksDb(it->status());
   }
 
  private:
-  int descriptor_ = -1;
+  Database& database_;
+  const uint64_t id_;
 };
 
-class RocksDbStore : public Store {
+// On a small disk RocksDB's files are small too, so that its work fits in the reserve.
+RocksDbOptions FitTo(uint64_t capacity_bytes, RocksDbOptions options) {
+  options.write_buffer_bytes = std::min(options.write_buffer_bytes, capacity_bytes / 64);
+  return options;
+}
+
+class RocksDbStore : public EmbeddedStore {
  public:
-  RocksDbStore(std::unique_ptr<FolderLock> lock, std::unique_ptr<rocksdb::DB> db)
-      : lock_(std::move(lock)), db_(std::move(db)), reclaimer_(*db_) {}
+  RocksDbStore(std::unique_ptr<DataFolder> folder, const RocksDbOptions& options)
+      : folder_(std::move(folder)),
+        reserve_(folder_->path()),
+        database_(folder_->store_path(), FitTo(reserve_.capacity_bytes(), options)) {}
+
+  absl::Status Open(const RocksDbOptions& options) {
+    OUTFEED_RETURN_IF_ERROR(database_.Open());
+    if (!options.read_only) upkeep_.emplace(*folder_, database_, reserve_, options.upkeep_interval);
+    return absl::OkStatus();
+  }
 
   absl::Status Insert(std::span<const Entry> entries) override {
     size_t bytes = 0;
+    bool holds_data = false;
     for (const Entry& entry : entries) {
       OUTFEED_RETURN_IF_ERROR(CheckSize(entry.value));
       bytes += entry.partition.size() + entry.key.size() + entry.value.size() + 16;
+      holds_data |= entry.partition != kCatalogPartition;
     }
+    if (holds_data) OUTFEED_RETURN_IF_ERROR(CheckWritable());
     rocksdb::WriteBatch batch(bytes);
     for (const Entry& entry : entries) {
-      OUTFEED_RETURN_IF_ERROR(Convert(batch.Put(FullKey(entry.partition, entry.key), entry.value)));
+      OUTFEED_RETURN_IF_ERROR(
+          FromRocksDb(batch.Put(FullKey(entry.partition, entry.key), entry.value)));
     }
-    return entries.empty() ? absl::OkStatus() : Write(batch, /*sync=*/true);
+    if (entries.empty()) return absl::OkStatus();
+    OUTFEED_RETURN_IF_ERROR(database_.Write(batch, /*sync=*/true));
+    if (holds_data) upkeep_->NoteWrite();
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::optional<std::string>> Get(std::string_view partition,
                                                  std::string_view key) override {
+    OUTFEED_ASSIGN_OR_RETURN(const auto db, database_.Acquire());
     std::string value;
-    const rocksdb::Status status = db_->Get({}, FullKey(partition, key), &value);
+    const rocksdb::Status status = db->Get({}, FullKey(partition, key), &value);
     if (status.IsNotFound()) return std::nullopt;
-    OUTFEED_RETURN_IF_ERROR(Convert(status));
+    OUTFEED_RETURN_IF_ERROR(FromRocksDb(status));
     return value;
   }
 
   absl::Status Scan(std::string_view partition, std::span<const KeyRange> ranges,
-                    absl::FunctionRef<bool(std::string_view, std::string_view)> visit) override {
-    // The bound keeps the iterator from wading through deleted keys beyond each range.
-    std::string end;
-    rocksdb::Slice bound;
-    rocksdb::ReadOptions options;
-    options.iterate_upper_bound = &bound;
-    // Most of what is scanned is the journal, which is read once and deleted.
-    options.fill_cache = false;
-    std::unique_ptr<rocksdb::Iterator> it;
-    for (const KeyRange& range : ranges) {
-      end = FullKey(partition, range.end);
-      bound = end;
-      if (it == nullptr) it.reset(db_->NewIterator(options));
-      for (it->Seek(FullKey(partition, range.begin)); it->Valid(); it->Next()) {
-        const std::string_view key = it->key().ToStringView().substr(partition.size() + 1);
-        if (!visit(key, it->value().ToStringView())) return absl::OkStatus();
-      }
-      OUTFEED_RETURN_IF_ERROR(Convert(it->status()));
-    }
-    return absl::OkStatus();
+                    Visit visit) override {
+    OUTFEED_ASSIGN_OR_RETURN(const auto db, database_.Acquire());
+    return ScanRanges(*db, {}, partition, ranges, visit);
   }
 
   // Key by key, since range tombstones slow every read until they are compacted away. There is no
   // sync: the log is ordered, so the next durable write makes this durable too.
   absl::Status Delete(std::string_view partition, std::span<const KeyRange> ranges) override {
     rocksdb::WriteBatch batch;
-    rocksdb::Status added;
+    uint64_t freed_bytes = 0;
+    absl::Status status;
+    const auto write = [&] {
+      status.Update(database_.Write(batch, /*sync=*/false));
+      batch.Clear();
+      if (!status.ok()) return;
+      upkeep_->reclaimer().NoteDeletion(partition, {ranges.front().begin, ranges.back().end},
+                                        std::exchange(freed_bytes, 0));
+    };
     OUTFEED_RETURN_IF_ERROR(
         Scan(partition, ranges, [&](std::string_view key, std::string_view value) {
-          const std::string full_key = FullKey(partition, key);
-          reclaimer_.NoteDeletion(full_key, partition.size() + 2, full_key.size() + value.size());
-          added = batch.Delete(full_key);
-          return added.ok();
+          freed_bytes += partition.size() + key.size() + value.size();
+          status = FromRocksDb(batch.Delete(FullKey(partition, key)));
+          if (batch.GetDataSize() >= kDeletionBytes) write();
+          return status.ok();
         }));
-    OUTFEED_RETURN_IF_ERROR(Convert(added));
-    return batch.Count() == 0 ? absl::OkStatus() : Write(batch, /*sync=*/false);
+    if (batch.Count() > 0) write();
+    return status;
   }
 
   absl::StatusOr<bool> CompareAndSet(std::string_view partition, std::string_view key,
@@ -193,9 +162,44 @@ class RocksDbStore : public Store {
     OUTFEED_ASSIGN_OR_RETURN(const auto current, Get(partition, key));
     if (current != expected) return false;
     rocksdb::WriteBatch batch;
-    OUTFEED_RETURN_IF_ERROR(Convert(batch.Put(FullKey(partition, key), value)));
-    OUTFEED_RETURN_IF_ERROR(Write(batch, /*sync=*/true));
+    OUTFEED_RETURN_IF_ERROR(FromRocksDb(batch.Put(FullKey(partition, key), value)));
+    OUTFEED_RETURN_IF_ERROR(database_.Write(batch, /*sync=*/true));
     return true;
+  }
+
+  absl::StatusOr<uint64_t> Size(std::string_view partition,
+                                std::span<const KeyRange> ranges) override {
+    OUTFEED_ASSIGN_OR_RETURN(const auto db, database_.Acquire());
+    uint64_t total = 0;
+    for (const KeyRange& range : ranges) {
+      OUTFEED_ASSIGN_OR_RETURN(const uint64_t bytes, SizeOf(*db, partition, range));
+      total += bytes;
+    }
+    return total;
+  }
+
+  void PrepareToFreeSpace() override {
+    if (!absl::IsResourceExhausted(CheckWritable())) return;
+    reserve_.Spend();
+    database_.Recover();
+  }
+
+  absl::StatusOr<std::unique_ptr<Snapshot>> TakeSnapshot() override {
+    OUTFEED_ASSIGN_OR_RETURN(const uint64_t id, database_.TakeSnapshot());
+    return std::make_unique<RocksDbSnapshot>(database_, id);
+  }
+
+  Space space() override { return {folder_->StoreBytes(), reserve_.free_bytes()}; }
+
+  absl::Status CheckWritable() override {
+    absl::Status failure = database_.failure();
+    if (!absl::IsDataLoss(failure)) OUTFEED_RETURN_IF_ERROR(reserve_.CheckRoom());
+    return failure;
+  }
+
+  absl::Status VerifyFiles() override {
+    OUTFEED_ASSIGN_OR_RETURN(const auto db, database_.Acquire());
+    return FromRocksDb(db->VerifyChecksum());
   }
 
  private:
@@ -205,31 +209,54 @@ class RocksDbStore : public Store {
         "a value of ", value.size(), " bytes is past the store's limit of ", kMaxValueBytes));
   }
 
-  absl::Status Write(rocksdb::WriteBatch& batch, bool sync) {
-    rocksdb::WriteOptions options;
-    options.sync = sync;
-    reclaimer_.NoteWrite();
-    return Convert(db_->Write(options, &batch));
+  static absl::StatusOr<uint64_t> SizeOf(rocksdb::DB& db, std::string_view partition,
+                                         const KeyRange& range) {
+    uint64_t bytes = 0;
+    OUTFEED_RETURN_IF_ERROR(ScanRanges(db, {}, partition, {&range, 1}, [&](auto key, auto value) {
+      bytes += key.size() + value.size();
+      return bytes < kExactSizeBytes;
+    }));
+    if (bytes < kExactSizeBytes) return bytes;
+
+    // RocksDB's estimate is good for files, but takes all that is in memory to be of one size.
+    const KeyRange full = {FullKey(partition, range.begin), FullKey(partition, range.end)};
+    const rocksdb::Range span(full.begin, full.end);
+    OUTFEED_RETURN_IF_ERROR(FromRocksDb(db.GetApproximateSizes(&span, 1, &bytes)));
+    rocksdb::ReadOptions in_memory;
+    in_memory.read_tier = rocksdb::kMemtableTier;
+    OUTFEED_RETURN_IF_ERROR(
+        ScanRanges(db, in_memory, partition, {&range, 1}, [&](auto key, auto value) {
+          bytes += key.size() + value.size();
+          return true;
+        }));
+    return std::max(bytes, kExactSizeBytes);
   }
 
-  const std::unique_ptr<FolderLock> lock_;
-  const std::unique_ptr<rocksdb::DB> db_;
-  SpaceReclaimer reclaimer_;
+  const std::unique_ptr<DataFolder> folder_;
+  DiskReserve reserve_;
+  Database database_;
+  // Absent only if no write can succeed.
+  std::optional<Upkeep> upkeep_;
   std::array<absl::Mutex, 256> key_mutexes_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Store>> OpenRocksDbStore(const std::string& folder) {
-  OUTFEED_ASSIGN_OR_RETURN(auto lock, FolderLock::Take(folder));
-  std::unique_ptr<rocksdb::DB> db;
-  const absl::Status opened =
-      Convert(rocksdb::DB::Open(DatabaseOptions(), folder + kSubfolder, &db));
-  if (!opened.ok()) {
+absl::StatusOr<std::unique_ptr<EmbeddedStore>> OpenRocksDbStore(const std::string& folder,
+                                                                const RocksDbOptions& options) {
+  OUTFEED_ASSIGN_OR_RETURN(
+      auto locked, options.read_only ? DataFolder::Open(folder) : DataFolder::Create(folder));
+  if (!locked->HasStore() && DataFolder(locked->unfinished_path()).HasStore()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "a restore or salvage into the data folder ", folder,
+        " did not finish; run it again, or remove ", locked->unfinished_path(), " to start empty"));
+  }
+  auto store = std::make_unique<RocksDbStore>(std::move(locked), options);
+  if (const absl::Status opened = store->Open(options); !opened.ok()) {
     return absl::Status(opened.code(),
                         absl::StrCat("opening the data folder ", folder, ": ", opened.message()));
   }
-  return std::make_unique<RocksDbStore>(std::move(lock), std::move(db));
+  return store;
 }
 
 }  // namespace outfeed

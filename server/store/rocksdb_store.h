@@ -5,12 +5,19 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/store/store.h"
+#include "server/store/embedded_store.h"
+#include "server/store/rocksdb_options.h"
 
 namespace outfeed {
 
-// Opens the embedded store in `folder`, creating it if need be. One process at a time may hold it.
-absl::StatusOr<std::unique_ptr<Store>> OpenRocksDbStore(const std::string& folder);
+// Opens the embedded store of the data folder `folder`, creating it if need be. One process at a
+// time may hold it. Damage is a DATA_LOSS error, here or on reading.
+//
+// While its disk is nearly full it refuses to insert anywhere but in the catalogue, with
+// RESOURCE_EXHAUSTED. After a write has failed it refuses all writes, until it has recovered by
+// itself. Reads go on throughout.
+absl::StatusOr<std::unique_ptr<EmbeddedStore>> OpenRocksDbStore(const std::string& folder,
+                                                                const RocksDbOptions& options = {});
 
 }  // namespace outfeed
 

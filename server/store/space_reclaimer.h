@@ -2,17 +2,14 @@
 #define OUTFEED_SERVER_STORE_SPACE_RECLAIMER_H_
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
-#include <thread>
-#include <utility>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/synchronization/notification.h"
+#include "server/store/store.h"
 
 namespace rocksdb {
 class DB;
@@ -20,32 +17,38 @@ class DB;
 
 namespace outfeed {
 
-// Gives the space of deleted keys back once writing pauses. RocksDB does that by itself only as new
-// writes arrive, so an idle store would keep its sealed journal for ever. Any thread may call it.
+// Gives the space of deleted keys back. RocksDB does that by itself only as new writes arrive, and
+// only where they do, so a sealed journal or a deleted run could keep its space for ever. Any
+// thread may call it.
 class SpaceReclaimer {
  public:
-  explicit SpaceReclaimer(rocksdb::DB& db);
-  ~SpaceReclaimer();
+  void NoteDeletion(std::string_view partition, const KeyRange& range, uint64_t freed_bytes);
 
-  void NoteWrite() { writes_.fetch_add(1, std::memory_order_relaxed); }
+  // Takes up the deletions that an earlier process did not see through.
+  void NoteTombstones(rocksdb::DB& db);
 
-  // Keys whose first `group_bytes` agree are compacted as one range.
-  void NoteDeletion(std::string_view key, size_t group_bytes, size_t freed_bytes);
+  // The space of purges, such as a run's, is always worth the work. That of everyday deletions
+  // waits for a pause in writing.
+  bool IsWorthwhile(rocksdb::DB& db, bool paused);
+  void Reclaim(rocksdb::DB& db, bool paused);
+
+  // Ends the work under way, and all later work.
+  void Abandon() { abandon_ = true; }
 
  private:
-  // The lowest and highest deleted key of each group.
-  using Ranges = std::map<std::string, std::pair<std::string, std::string>, std::less<>>;
+  struct Deletions {
+    // Of full keys, by their partition and tag.
+    std::map<std::string, KeyRange> ranges;
+    uint64_t freed_bytes = 0;
 
-  void ReclaimIfWorthwhile();
+    void Add(const std::string& group, const KeyRange& range);
+    void Add(const Deletions& other);
+  };
 
-  rocksdb::DB& db_;
-  std::atomic<uint64_t> writes_ = 0;
   absl::Mutex mutex_;
-  Ranges ranges_ ABSL_GUARDED_BY(mutex_);
-  uint64_t freed_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  Deletions everyday_ ABSL_GUARDED_BY(mutex_);
+  Deletions purges_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> abandon_ = false;
-  absl::Notification closing_;
-  std::thread thread_;
 };
 
 }  // namespace outfeed

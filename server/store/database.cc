@@ -1,0 +1,186 @@
+#include "server/store/database.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "rocksdb/db.h"
+#include "rocksdb/listener.h"
+#include "server/store/data_folder.h"
+#include "server/store/rocksdb_settings.h"
+#include "status/macros.h"
+
+namespace outfeed {
+namespace {
+
+// A reader may hold one handle and need a second, so recovery cannot keep others waiting for long.
+constexpr absl::Duration kWaitForHandles = absl::Seconds(1);
+
+std::vector<std::string> FilesEnding(const std::string& folder, std::string_view ending) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator file(folder, error), end; file != end;
+       file.increment(error)) {
+    if (file->path().native().ends_with(ending)) paths.push_back(file->path());
+  }
+  return paths;
+}
+
+}  // namespace
+
+class Database::Listener : public rocksdb::EventListener {
+ public:
+  explicit Listener(Database& database) : database_(database) {}
+
+  void OnBackgroundError(rocksdb::BackgroundErrorReason, rocksdb::Status* error) override {
+    database_.Fail(FromRocksDb(*error));
+  }
+
+  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason, rocksdb::Status,
+                            bool* by_itself) override {
+    *by_itself = false;
+  }
+
+ private:
+  Database& database_;
+};
+
+void Database::Release::operator()(rocksdb::DB*) const {
+  absl::MutexLock lock(database->mutex_);
+  --database->handles_;
+}
+
+Database::Database(std::string path, const RocksDbOptions& options)
+    : path_(std::move(path)), options_(options), mark_(path_) {}
+
+// Its threads may report a failure until it is closed.
+Database::~Database() { db_.reset(); }
+
+absl::Status Database::Open() {
+  // Opening for writing replaces the log, so damage must be looked for before that.
+  const bool exists = options_.read_only || !FilesEnding(path_, "/CURRENT").empty() ||
+                      !FilesEnding(path_, ".sst").empty() || SyncMark::Read(path_) > 0;
+  std::unique_ptr<rocksdb::DB> db;
+  if (exists) OUTFEED_RETURN_IF_ERROR(OpenForReading(db));
+  if (options_.read_only) {
+    Fail(absl::FailedPreconditionError("the store is open for reading alone"));
+  } else if (const absl::Status opened = OpenForWriting(db); !opened.ok()) {
+    if (!exists || !absl::IsResourceExhausted(opened)) return opened;
+    Fail(opened);
+    OUTFEED_RETURN_IF_ERROR(SyncLogs());
+    OUTFEED_RETURN_IF_ERROR(OpenForReading(db));
+  }
+  absl::MutexLock lock(mutex_);
+  db_ = std::move(db);
+  return absl::OkStatus();
+}
+
+absl::Status Database::OpenForReading(std::unique_ptr<rocksdb::DB>& db) {
+  rocksdb::Options settings = RocksDbSettings(options_);
+  settings.create_if_missing = false;
+  OUTFEED_RETURN_IF_ERROR(FromRocksDb(rocksdb::DB::OpenForReadOnly(settings, path_, &db)));
+  const uint64_t found = db->GetLatestSequenceNumber();
+  const uint64_t synced = SyncMark::Read(path_);
+  if (found >= synced) return absl::OkStatus();
+  db.reset();
+  return DamagedFiles(absl::StrFormat("the last %d synced changes are missing from the log in %s",
+                                      synced - found, path_));
+}
+
+absl::Status Database::OpenForWriting(std::unique_ptr<rocksdb::DB>& db) {
+  db.reset();
+  rocksdb::Options settings = RocksDbSettings(options_);
+  settings.listeners.push_back(std::make_shared<Listener>(*this));
+  return FromRocksDb(rocksdb::DB::Open(settings, path_, &db));
+}
+
+absl::Status Database::SyncLogs() {
+  for (const std::string& log : FilesEnding(path_, ".log")) OUTFEED_RETURN_IF_ERROR(SyncPath(log));
+  return SyncPath(path_);
+}
+
+absl::StatusOr<Database::Handle> Database::Acquire() {
+  const auto settled = [this] { return !recovering_; };
+  absl::MutexLock lock(mutex_, absl::Condition(&settled));
+  if (db_ == nullptr) return failure();
+  ++handles_;
+  return Handle(db_.get(), {this});
+}
+
+absl::Status Database::Write(rocksdb::WriteBatch& batch, bool sync) {
+  OUTFEED_ASSIGN_OR_RETURN(const Handle db, Acquire());
+  OUTFEED_RETURN_IF_ERROR(failure());
+  // Counted before the write, since what others add after it may not be synced.
+  const uint64_t reached = db->GetLatestSequenceNumber() + batch.Count();
+  rocksdb::WriteOptions options;
+  options.sync = sync;
+  absl::Status status = FromRocksDb(db->Write(options, &batch));
+  if (!status.ok()) Fail(status);
+  if (status.ok() && sync) mark_.Advance(reached);
+  return status;
+}
+
+absl::Status Database::failure() {
+  absl::MutexLock lock(failure_mutex_);
+  return failure_;
+}
+
+void Database::Fail(const absl::Status& status) {
+  absl::MutexLock lock(failure_mutex_);
+  if (!absl::IsDataLoss(failure_)) failure_ = status;
+}
+
+void Database::Recover() {
+  std::unique_ptr<rocksdb::DB> db;
+  {
+    const auto settled = [this] { return !recovering_; };
+    absl::MutexLock lock(mutex_, absl::Condition(&settled));
+    const absl::Status failed = failure();
+    if (failed.ok() || absl::IsDataLoss(failed) || options_.read_only) return;
+    recovering_ = true;
+    const auto unused = [this] { return handles_ == 0; };
+    if (!mutex_.AwaitWithTimeout(absl::Condition(&unused), kWaitForHandles)) {
+      recovering_ = false;
+      return;
+    }
+    for (const auto& [id, snapshot] : std::exchange(snapshots_, {})) db_->ReleaseSnapshot(snapshot);
+    db = std::move(db_);
+  }
+  db.reset();
+  {
+    absl::MutexLock lock(failure_mutex_);
+    failure_ = absl::OkStatus();
+  }
+  if (const absl::Status opened = OpenForWriting(db); !opened.ok()) {
+    Fail(opened);
+    if (SyncLogs().ok()) OpenForReading(db).IgnoreError();
+  }
+  absl::MutexLock lock(mutex_);
+  db_ = std::move(db);
+  recovering_ = false;
+}
+
+absl::StatusOr<uint64_t> Database::TakeSnapshot() {
+  OUTFEED_ASSIGN_OR_RETURN(const Handle db, Acquire());
+  const rocksdb::Snapshot* snapshot = db->GetSnapshot();
+  absl::MutexLock lock(mutex_);
+  snapshots_[++last_snapshot_id_] = snapshot;
+  return last_snapshot_id_;
+}
+
+const rocksdb::Snapshot* Database::FindSnapshot(uint64_t id) {
+  absl::MutexLock lock(mutex_);
+  const auto found = snapshots_.find(id);
+  return found == snapshots_.end() ? nullptr : found->second;
+}
+
+void Database::ReleaseSnapshot(uint64_t id) {
+  absl::MutexLock lock(mutex_);
+  const auto taken = snapshots_.extract(id);
+  if (!taken.empty()) db_->ReleaseSnapshot(taken.mapped());
+}
+
+}  // namespace outfeed
