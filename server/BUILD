@@ -32,7 +32,9 @@ cc_binary(
     srcs = ["main.cc"],
     deps = [
         ":serve",
+        "//server/backup:restore",
         "//server/log",
+        "//server/salvage",
         "@conda//:cli11",
     ],
 )

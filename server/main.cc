@@ -1,7 +1,12 @@
+#include <functional>
+#include <iostream>
 #include <string>
+#include <utility>
 
 #include "CLI/CLI.hpp"
+#include "server/backup/restore.h"
 #include "server/log/log.h"
+#include "server/salvage/salvage.h"
 #include "server/serve.h"
 
 namespace {
@@ -74,6 +79,52 @@ void AddLogOptions(CLI::App& app, LogOptions& options) {
       ->capture_default_str();
 }
 
+// Work on files that no server is using, in place of serving. It returns what to print.
+using Task = std::function<absl::StatusOr<std::string>()>;
+
+struct StoreCommands {
+  std::string backup;
+  std::string output;
+  // Null unless one was given.
+  Task chosen;
+
+  void AddTo(CLI::App& app, std::string& data) {
+    const auto add = [&](const std::string& name, const std::string& description, Task task) {
+      CLI::App* command = app.add_subcommand(name, description);
+      command->add_option("--data", data, "The data folder")
+          ->type_name("DIR")
+          ->capture_default_str();
+      return command->callback([this, task = std::move(task)] { chosen = task; });
+    };
+    add("restore", "Make a data folder from what `outfeed backup` wrote",
+        [this, &data] { return outfeed::Restore(backup, data); })
+        ->footer("Example:\n  outfeed-server restore /backups/monday --data /var/lib/outfeed")
+        ->add_option("BACKUP", backup, "The backup's folder")
+        ->type_name("DIR")
+        ->required();
+    add("verify", "Look for damage in a data folder, or in a backup",
+        [this, &data, &app] {
+          return app.get_subcommand("verify")->count("--backup") > 0 ? outfeed::VerifyBackup(backup)
+                                                                     : outfeed::VerifyStore(data);
+        })
+        ->footer("Example:\n  outfeed-server verify --data /var/lib/outfeed")
+        ->add_option("--backup", backup, "A backup's folder")
+        ->type_name("DIR")
+        ->excludes("--data");
+    add("salvage", "Keep what can be read of a damaged data folder, and say what was lost",
+        [this, &data] { return outfeed::Salvage(data, output); })
+        ->footer("Example:\n  outfeed-server salvage --data /var/lib/outfeed")
+        ->add_option("--output", output, "A new data folder for the result, in place of --data")
+        ->type_name("DIR");
+  }
+
+  absl::Status Run() const {
+    const absl::StatusOr<std::string> report = chosen();
+    if (report.ok()) std::cout << *report << '\n';
+    return report.status();
+  }
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -95,6 +146,9 @@ int main(int argc, char** argv) {
   app.footer(
       "Examples:\n  outfeed-server --data /var/lib/outfeed\n"
       "  outfeed-server --secure --grpc 0.0.0.0:7411 --http 0.0.0.0:7412");
+  StoreCommands commands;
+  commands.AddTo(app, options.data_folder);
+  app.require_subcommand(0, 1);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -102,7 +156,7 @@ int main(int argc, char** argv) {
   }
 
   log.Apply();
-  const absl::Status status = outfeed::Serve(options);
+  const absl::Status status = commands.chosen ? commands.Run() : outfeed::Serve(options);
   if (!status.ok()) outfeed::LogError(status.message());
   return status.ok() ? 0 : 1;
 }

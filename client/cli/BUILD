@@ -108,6 +108,19 @@ cc_library(
 )
 
 cc_library(
+    name = "storage_commands",
+    srcs = ["storage_commands.cc"],
+    deps = [
+        ":command",
+        ":output",
+        "//client/cpp:client",
+        "//formats/backup:backup_folder",
+        "//proto:storage_proto",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "sync_command",
     srcs = ["sync_command.cc"],
     deps = [
@@ -141,6 +154,7 @@ cc_binary(
         ":decode_commands",
         ":output",
         ":query_commands",
+        ":storage_commands",
         ":sync_command",
         ":token_command",
         "//client/cpp:client",

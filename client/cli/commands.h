@@ -20,6 +20,8 @@ std::unique_ptr<Command> MakeExamplesCommand();
 std::unique_ptr<Command> MakeStopCommand();
 std::unique_ptr<Command> MakeRenameCommand();
 std::unique_ptr<Command> MakeDeleteCommand();
+std::unique_ptr<Command> MakeStorageCommand();
+std::unique_ptr<Command> MakeBackupCommand();
 std::unique_ptr<Command> MakeSyncCommand();
 std::unique_ptr<Command> MakeDecodeCommand();
 std::unique_ptr<Command> MakeAlignCommand();

@@ -18,10 +18,12 @@ constexpr std::string_view kVersion = "0.1.0";
 
 // In the order in which the help lists them.
 constexpr std::unique_ptr<Command> (*kCommands[])() = {
-    MakeRunsCommand,  MakeShowCommand,   MakeSeriesCommand, MakeHistoryCommand, MakeAverageCommand,
-    MakeStatsCommand, MakePlotCommand,   MakeTailCommand,   MakeCompareCommand, MakeExamplesCommand,
-    MakeStopCommand,  MakeRenameCommand, MakeDeleteCommand, MakeSyncCommand,    MakeDecodeCommand,
-    MakeAlignCommand, MakeScoreCommand,  MakeModelsCommand, MakeTokenCommand,
+    MakeRunsCommand,    MakeShowCommand,     MakeSeriesCommand, MakeHistoryCommand,
+    MakeAverageCommand, MakeStatsCommand,    MakePlotCommand,   MakeTailCommand,
+    MakeCompareCommand, MakeExamplesCommand, MakeStopCommand,   MakeRenameCommand,
+    MakeDeleteCommand,  MakeSyncCommand,     MakeDecodeCommand, MakeAlignCommand,
+    MakeScoreCommand,   MakeModelsCommand,   MakeTokenCommand,  MakeStorageCommand,
+    MakeBackupCommand,
 };
 
 absl::Status Main(std::span<char* const> arguments) {
