@@ -2,7 +2,10 @@ load("//third_party:proto.bzl", "cc_proto")
 
 cc_proto(
     name = "config",
-    deps = ["//proto:decode"],
+    deps = [
+        "//proto:decode",
+        "//server/retention:policy",
+    ],
 )
 
 cc_library(

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tools import bench, build, descriptors, environment, lint, testing
+from tools import bench, build, crash, descriptors, environment, lint, testing
 from tools.package.archive import package
 from tools.python import python
 from tools.shell import StepError, say
@@ -65,6 +65,11 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--frameworks", action="store_true", help="also those that install TensorFlow and JAX")
     command.add_argument("--soak", action="store_true", help="with outages at full length and more seeds")
     command.set_defaults(action=lambda o: testing.run_tests(o.frameworks, o.soak))
+
+    command = commands.add_parser("crash", help="kill the server under load, and cut its power at every disk operation")
+    command.add_argument("--kills", type=int, default=200, metavar="N")
+    command.add_argument("--seed", type=int, default=1, metavar="N")
+    command.set_defaults(action=lambda o: crash.run_crash_suite(o.kills, o.seed))
 
     command = commands.add_parser("lint", help="run the formatters, linters and type checkers")
     command.add_argument("paths", nargs="*", metavar="PATH", help="only files whose path begins so")

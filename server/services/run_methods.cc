@@ -141,12 +141,9 @@ absl::Status StopRun(Catalog& catalog, RunWatch& watch, const v1::StopRunRequest
 
 absl::Status DeleteRun(Catalog& catalog, RunWatch& watch, Sealer& sealer, const std::string& name) {
   OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, catalog.IdOf(name));
-  // The sealer purges a deleted run that it visits, so the lease sees the purge through a crash.
-  OUTFEED_ASSIGN_OR_RETURN(const auto lease, sealer.scheduler().Hold({run_id, 0}));
-  OUTFEED_RETURN_IF_ERROR(catalog.MarkDeleted(run_id));
+  OUTFEED_RETURN_IF_ERROR(sealer.DeleteRun(catalog, run_id));
   LogInfo(absl::StrCat("deleted the run ", Quoted(name)));
   watch.Refresh(run_id);
-  sealer.scheduler().Wake({run_id, 0}, absl::ZeroDuration());
   return absl::OkStatus();
 }
 
