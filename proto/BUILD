@@ -63,6 +63,16 @@ cc_proto(
     ],
 )
 
+cc_proto(name = "overview")
+
+cc_proto(
+    name = "upload",
+    deps = [
+        ":ctc",
+        ":tensor",
+    ],
+)
+
 # Between the messages and the types of //tensor, for the server and the C++ client alike.
 cc_library(
     name = "tensor_conversion",

@@ -47,6 +47,7 @@ cc_library(
     deps = [
         ":utf8",
         ":vocabulary",
+        "//formats:input_file",
         "//formats:text",
         "@conda//:absl",
     ],

@@ -70,7 +70,8 @@ absl::Status AppendClasses(const Json& object, NumberedTokens& numbered) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tokens> ReadJson(const std::string& text, const std::filesystem::path& path) {
+// `added` is the file of further tokens, which need not exist.
+absl::StatusOr<Tokens> ReadJson(const std::string& text, const std::filesystem::path& added) {
   OUTFEED_ASSIGN_OR_RETURN(const Json json, ParseJson(text));
   if (json.is_array()) {
     Tokens tokens;
@@ -89,7 +90,6 @@ absl::StatusOr<Tokens> ReadJson(const std::string& text, const std::filesystem::
   NumberedTokens numbered;
   OUTFEED_RETURN_IF_ERROR(AppendClasses(nested ? json.front() : json, numbered));
 
-  const std::filesystem::path added = path.parent_path() / "added_tokens.json";
   if (std::error_code error; std::filesystem::exists(added, error)) {
     OUTFEED_ASSIGN_OR_RETURN(const std::string more, ReadText(added, kMaxFileBytes));
     const absl::StatusOr<Json> object = ParseJson(more);
@@ -159,15 +159,23 @@ absl::StatusOr<Tokens> ReadLines(std::string_view text) {
   return scored;
 }
 
+absl::StatusOr<Tokens> Read(InputFile file, const std::filesystem::path& added) {
+  const std::string name = file.name();
+  OUTFEED_ASSIGN_OR_RETURN(const std::string text, ReadText(std::move(file), kMaxFileBytes));
+  absl::StatusOr<Tokens> tokens =
+      LooksLikeJson(text, name) ? ReadJson(text, added) : ReadLines(text);
+  if (tokens.ok() && !tokens->empty()) return tokens;
+  return absl::InvalidArgumentError(
+      absl::StrCat(name, ": ", tokens.ok() ? "it has no tokens" : tokens.status().message()));
+}
+
 }  // namespace
 
 absl::StatusOr<Tokens> ReadVocabularyFile(const std::filesystem::path& path) {
-  OUTFEED_ASSIGN_OR_RETURN(const std::string text, ReadText(path, kMaxFileBytes));
-  absl::StatusOr<Tokens> tokens =
-      LooksLikeJson(text, path) ? ReadJson(text, path) : ReadLines(text);
-  if (tokens.ok() && !tokens->empty()) return tokens;
-  return absl::InvalidArgumentError(absl::StrCat(
-      path.string(), ": ", tokens.ok() ? "it has no tokens" : tokens.status().message()));
+  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+  return Read(std::move(file), path.parent_path() / "added_tokens.json");
 }
+
+absl::StatusOr<Tokens> ReadVocabulary(InputFile file) { return Read(std::move(file), {}); }
 
 }  // namespace outfeed::ctc

@@ -12,6 +12,7 @@ cc_library(
         "//proto:decode_proto",
         "//server/api:method_table",
         "//server/api:work_pool",
+        "//server/upload",
         "//status:macros",
         "@conda//:absl",
     ],

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "decoder/service/decode_session.h"
 #include "outfeed/v1/decode.pb.h"
+#include "server/upload/upload_methods.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -110,6 +111,7 @@ void AddUnary(std::string_view name,
 }  // namespace
 
 void AddDecodeMethods(const ctc::DecodeService& service, WorkPool& pool, MethodTable& table) {
+  AddUploadMethods(pool, table);
   AddUnary("Decode", &ctc::DecodeService::Decode, service, pool, table);
   AddUnary("DecodeBatch", &ctc::DecodeService::DecodeBatch, service, pool, table);
   AddUnary("Score", &ctc::DecodeService::Score, service, pool, table);

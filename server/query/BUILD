@@ -12,6 +12,7 @@ cc_library(
         "latest_points.h",
         "latest_values.cc",
         "listing.cc",
+        "overview.cc",
         "point_columns.h",
         "positions.cc",
         "positions.h",
@@ -23,12 +24,14 @@ cc_library(
     ],
     hdrs = [
         "latest_values.h",
+        "overview.h",
         "queries.h",
         "scope.h",
     ],
     deps = [
         "//decoder/service:evaluation",
         "//decoder/text:edit_distance",
+        "//proto:overview_proto",
         "//proto:query_proto",
         "//proto:tensor_conversion",
         "//server/api:call",

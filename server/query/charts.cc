@@ -1,5 +1,7 @@
 // Scalar series in buckets.
 
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -49,8 +51,31 @@ absl::Status Draw(const Scope& scope, std::span<const RecordStream<ScalarKind>* 
   return absl::OkStatus();
 }
 
+absl::Status AddLandmarks(const Scope& scope,
+                          std::span<const RecordStream<ScalarKind>* const> streams,
+                          v1::Chart& chart) {
+  StreamsByRank ranks;
+  std::map<size_t, Interval> restarts;
+  for (const auto* stream : streams) {
+    const WriterInfo& writer = *stream->writer;
+    ranks[writer.rank].push_back(stream);
+    const bool restarted = writer.attempt != 0 && writer.attempt != WriterInfo::kNoAttempt;
+    if (restarted && stream->extent.count > 0) restarts[writer.attempt].Add(stream->extent.step);
+  }
+  for (const auto& [attempt, steps] : restarts) {
+    v1::Restart& restart = *chart.add_restarts();
+    restart.set_attempt_id(scope.run().attempts[attempt].id);
+    restart.set_step(steps.low);
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const std::optional<double> latest, LatestValue(scope, ranks));
+  if (latest.has_value()) chart.set_latest_value(*latest);
+  return absl::OkStatus();
+}
+
 absl::Status AddCharts(const Scope& scope, const Series<ScalarKind>& series, const std::string& run,
-                       bool split_by_rank, uint32_t most, v1::GetChartsResponse& response) {
+                       const v1::GetChartsRequest& request, uint32_t most,
+                       v1::GetChartsResponse& response) {
+  const bool split_by_rank = request.split_by_rank();
   OUTFEED_ASSIGN_OR_RETURN(const Extent extent, scope.ExtentOf(series));
   const Buckets buckets(extent.count > 0 ? extent.step : Interval{0, 0}, most);
   StreamsByRank groups;
@@ -67,6 +92,7 @@ absl::Status AddCharts(const Scope& scope, const Series<ScalarKind>& series, con
     chart.set_name(series.name);
     if (split_by_rank) chart.set_rank(rank);
     OUTFEED_RETURN_IF_ERROR(Draw(scope, streams, buckets, chart));
+    if (request.include_landmarks()) OUTFEED_RETURN_IF_ERROR(AddLandmarks(scope, streams, chart));
     if (!split_by_rank || !chart.counts().empty()) *response.add_charts() = std::move(chart);
   }
   return absl::OkStatus();
@@ -87,8 +113,7 @@ absl::Status GetCharts(const QueryParts& parts, const Call& call,
     for (const auto& series : scalars.series) by_name[series.name] = &series;
     for (const std::string& name : request.names()) {
       if (!by_name.contains(name)) continue;
-      OUTFEED_RETURN_IF_ERROR(
-          AddCharts(scope, *by_name[name], run, request.split_by_rank(), most, response));
+      OUTFEED_RETURN_IF_ERROR(AddCharts(scope, *by_name[name], run, request, most, response));
     }
   }
   return absl::OkStatus();

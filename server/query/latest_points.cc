@@ -102,4 +102,19 @@ absl::Status VisitLatest(const Scope& scope,
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::optional<double>> LatestValue(const Scope& scope, const StreamsByRank& ranks) {
+  Cell<ScalarStats> furthest;
+  const auto add = [&](const WriterInfo&, Point point) {
+    if (point.step < furthest.extent.step.high) return;
+    if (point.step > furthest.extent.step.high) furthest = {};
+    point.count = std::max<uint64_t>(point.count, 1);  // A point without weight still has a value.
+    furthest.AddRecord(point);
+  };
+  for (const auto& [rank, streams] : ranks) {
+    OUTFEED_RETURN_IF_ERROR(VisitLatest(scope, streams, 1, add));
+  }
+  if (furthest.extent.count == 0) return std::nullopt;
+  return furthest.stats.Mean();
+}
+
 }  // namespace outfeed

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,6 +21,9 @@ StreamsByRank GroupByRank(const Series<ScalarKind>& series);
 absl::Status VisitLatest(const Scope& scope,
                          std::span<const RecordStream<ScalarKind>* const> streams, uint64_t count,
                          absl::FunctionRef<void(const WriterInfo&, const Point&)> visit);
+
+// Chart.latest_value of query.proto.
+absl::StatusOr<std::optional<double>> LatestValue(const Scope& scope, const StreamsByRank& ranks);
 
 }  // namespace outfeed
 

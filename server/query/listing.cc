@@ -56,7 +56,12 @@ absl::Status ListSeries(const QueryParts& parts, const Call& call,
   }
   OUTFEED_ASSIGN_OR_RETURN(const Scalars scalars,
                            ReadScalars(scope, filter, DerivedValues::kLeftZero));
-  return Describe(scope, scalars.series, v1::SERIES_KIND_SCALAR, response);
+  OUTFEED_RETURN_IF_ERROR(Describe(scope, scalars.series, v1::SERIES_KIND_SCALAR, response));
+  for (v1::Series& series : *response.mutable_series()) {
+    const auto found = scalars.ctc_evaluations.find(series.name());
+    if (found != scalars.ctc_evaluations.end()) series.set_ctc_evaluation(found->second);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<RunCounts> CountRun(const Scope& scope) {

@@ -122,7 +122,9 @@ absl::StatusOr<Scalars> ReadScalars(const Scope& scope, const NameFilter& filter
     for (const auto& [metric, suffix] : kSuffixes) {
       if (part.header.predictions() != (metric == Metric::kAuc)) continue;
       std::string name = absl::StrCat(part.name, suffix);
-      if (filter(name)) visit(derived[{std::move(name), metric}]);
+      if (!filter(name)) continue;
+      if (metric != Metric::kAuc) scalars.ctc_evaluations.try_emplace(name, part.name);
+      visit(derived[{std::move(name), metric}]);
     }
   };
   for (const Part& part : parts) for_each_series(part, [](auto&) {});

@@ -2,6 +2,7 @@
 #define OUTFEED_SERVER_QUERY_SCALARS_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct Scalars {
   std::vector<Series<ScalarKind>> series;
   // The chosen evaluation records behind them that wait to be decoded.
   uint64_t pending_evaluations = 0;
+  // For each series that is an error rate, the name of its evaluation.
+  std::map<std::string, std::string> ctc_evaluations;
 };
 
 enum class DerivedValues { kComputed, kLeftZero };

@@ -2,6 +2,7 @@
 #include <string_view>
 
 #include "absl/time/clock.h"
+#include "server/query/overview.h"
 #include "server/query/queries.h"
 #include "server/services/retry.h"
 #include "server/services/services.h"
@@ -58,6 +59,8 @@ void AddQueryMethods(const QueryParts& parts, WorkPool& pool, WorkPool& tail_poo
   Add("GetTensorStats", GetTensorStats, parts, pool, table).OnRuns(Role::kRead);
   Add("GetTensorCharts", GetTensorCharts, parts, pool, table).OnRuns(Role::kRead);
   Add("GetCtcExamples", GetCtcExamples, parts, pool, table).OnRuns(Role::kRead);
+  Add("GetOverviews", GetOverviews, parts, pool, table).OnRuns(Role::kRead, {"runs"});
+  Add("ListEpochs", ListEpochs, parts, pool, table).OnRuns(Role::kRead);
   table
       .AddUnary<v1::TailRequest, v1::TailResponse>(
           "Tail", tail_pool,
