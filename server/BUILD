@@ -5,7 +5,7 @@ cc_proto(
     deps = [
         "//proto:decode",
         "//server/retention:policy",
-        "//server/watchdog/config",
+        "//server/watchdog/config:settings",
     ],
 )
 

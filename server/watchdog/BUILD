@@ -150,7 +150,7 @@ cc_library(
         "//server/runs:user_text",
         "//server/series:shard_scheduler",
         "//server/store",
-        "//server/watchdog/config:config_proto",
+        "//server/watchdog/config:settings_proto",
         "//status:macros",
         "@conda//:absl",
         "@conda//:protobuf",
@@ -205,7 +205,7 @@ cc_library(
         "//server/query",
         "//server/runs:catalog",
         "//server/services:retry",
-        "//server/watchdog/config:config_proto",
+        "//server/watchdog/config:settings_proto",
         "@conda//:absl",
     ],
 )

@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
-#include "server/watchdog/config/config.pb.h"
+#include "server/watchdog/config/settings.pb.h"
 #include "server/watchdog/methods.h"
 #include "server/watchdog/watched_run.h"
 

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "outfeed/v1/watchdog.pb.h"
 #include "server/runs/run_view.h"
-#include "server/watchdog/config/config.pb.h"
+#include "server/watchdog/config/settings.pb.h"
 #include "server/watchdog/http_post.h"
 
 namespace outfeed::watchdog {

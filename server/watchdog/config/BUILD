@@ -1,7 +1,7 @@
 load("//third_party:proto.bzl", "cc_proto")
 
 cc_proto(
-    name = "config",
+    name = "settings",
     visibility = ["//server:__subpackages__"],
     deps = ["//proto:watchdog"],
 )
