@@ -66,6 +66,7 @@ cc_library(
         "run_commands.cc",
         "run_parameters.h",
         "series_commands.cc",
+        "watchdog_commands.cc",
     ],
     copts = ["-O1"],
     deps = [
@@ -73,6 +74,7 @@ cc_library(
         ":output",
         ":text_chart",
         "//client/cpp:client",
+        "//tensor:view",
         "@conda//:absl",
     ],
 )

@@ -20,7 +20,8 @@ constexpr std::string_view kVersion = "0.1.0";
 constexpr std::unique_ptr<Command> (*kCommands[])() = {
     MakeRunsCommand,    MakeShowCommand,     MakeSeriesCommand, MakeHistoryCommand,
     MakeAverageCommand, MakeStatsCommand,    MakePlotCommand,   MakeTailCommand,
-    MakeCompareCommand, MakeExamplesCommand, MakeStopCommand,   MakeRenameCommand,
+    MakeCompareCommand, MakeExamplesCommand, MakeAlertsCommand, MakeWhyCommand,
+    MakeTensorsCommand, MakeRulesCommand,    MakeStopCommand,   MakeRenameCommand,
     MakeDeleteCommand,  MakeSyncCommand,     MakeDecodeCommand, MakeAlignCommand,
     MakeScoreCommand,   MakeModelsCommand,   MakeTokenCommand,  MakeStorageCommand,
     MakeBackupCommand,

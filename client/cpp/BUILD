@@ -70,6 +70,7 @@ cc_library(
         "client.cc",
         "decode_stream.cc",
         "decoding.cc",
+        "watchdog.cc",
     ],
     hdrs = [
         "client.h",
@@ -85,6 +86,7 @@ cc_library(
         "//proto:query_proto",
         "//proto:run_proto",
         "//proto:tensor_conversion",
+        "//proto:watchdog_proto",
         "//status:macros",
         "@conda//:absl",
     ],

@@ -109,6 +109,13 @@ void BatchQueue::AddConfig(std::string json, const std::vector<std::string>& tag
   });
 }
 
+void BatchQueue::SetRules(std::string json) {
+  const size_t bytes = kRecordBytes + json.size();
+  Add(bytes, {}, [&](bool fits) {
+    if (fits) builder_.Extend(bytes).set_rules_json(std::move(json));
+  });
+}
+
 void BatchQueue::Add(size_t bytes, Loss loss, absl::FunctionRef<void(bool fits)> add) {
   const auto refuse = [this] { warner_.Once("closed", "what is logged after Close is ignored"); };
   if (closed_) return refuse();

@@ -45,6 +45,7 @@ class BatchQueue {
   int64_t AddEvaluation(std::string_view name, std::optional<int64_t> step,
                         v1::EvaluationRecord record);
   void AddConfig(std::string json, const std::vector<std::string>& tags);
+  void SetRules(std::string json);
 
   // Ends the open batch, and returns the number of the last one.
   uint64_t Cut();

@@ -16,6 +16,7 @@
 #include "client/cpp/query_options.h"
 #include "outfeed/v1/query.pb.h"
 #include "outfeed/v1/run.pb.h"
+#include "outfeed/v1/watchdog.pb.h"
 
 namespace outfeed {
 
@@ -91,6 +92,22 @@ class Client {
   // Follows a run: pass each reply's cursor to the next call, and no point is missed or repeated.
   absl::StatusOr<v1::TailResponse> Tail(std::string_view run,
                                         const TailOptions& options = {}) const;
+
+  // The watchdog's alerts, or those of one attempt, oldest first.
+  absl::StatusOr<std::vector<v1::Alert>> Alerts(std::string_view run,
+                                                std::string_view attempt_id = "") const;
+  // The first harmful non-finite value, by default of the latest attempt. Without one, the reply
+  // has no `origin`.
+  absl::StatusOr<v1::GetWhyResponse> Why(std::string_view run,
+                                         std::string_view attempt_id = "") const;
+  // Without a run, those of a run that has none of its own.
+  absl::StatusOr<v1::GetRulesResponse> Rules(std::string_view run = "") const;
+  absl::Status SetRules(std::string_view run, const v1::RuleSet& rules,
+                        RuleChange change = RuleChange::kReplace) const;
+  // The tensors whose elements the server still has: offenders first, then the latest first.
+  absl::StatusOr<std::vector<v1::RawTensor>> RawTensors(std::string_view run) const;
+  // The bytes of a .npy file of one of those.
+  absl::StatusOr<std::string> RawTensorAsNpy(std::string_view run, std::string_view id) const;
 
   // Asks the run's writers to stop. The request holds through restarts until it is cleared.
   absl::Status Stop(std::string_view run, std::string_view reason = "") const;

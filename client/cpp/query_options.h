@@ -99,6 +99,9 @@ struct TailOptions {
   absl::Duration wait;
 };
 
+// Whether new rules replace a run's own, or are laid over them.
+enum class RuleChange { kReplace, kMerge };
+
 }  // namespace outfeed
 
 #endif  // OUTFEED_CLIENT_CPP_QUERY_OPTIONS_H_

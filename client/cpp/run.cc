@@ -239,6 +239,14 @@ void Run::LogPredictions(std::string_view name, absl::Span<const double> scores,
 
 void Run::UpdateConfig(const Json::Members& config) { AddConfig(open_->writer(), config, {}); }
 
+void Run::SetRules(const std::vector<Json>& rules, const std::vector<std::string>& loss_names) {
+  const Json losses = Json::Array({loss_names.begin(), loss_names.end()});
+  RunWriter& writer = open_->writer();
+  writer.queue().SetRules(
+      Json::Object({{"rules", Json::Array(rules)}, {"loss_names", losses}}).text());
+  writer.OnLogged();
+}
+
 bool Run::should_stop() const { return open_->ShouldStop(); }
 
 std::string Run::stop_reason() const { return open_->writer().StopReason(); }

@@ -89,6 +89,12 @@ class Run {
   // Each key replaces that key of the run's config.
   void UpdateConfig(const Json::Members& config);
 
+  // Replaces the run's own watchdog rules. Each is a Rule of watchdog.proto, and a wrong one gives
+  // a warning.
+  //
+  //   run.SetRules({Json::Object({{"rule", "divergence"}, {"action", "stop"}})});
+  void SetRules(const std::vector<Json>& rules, const std::vector<std::string>& loss_names = {});
+
   // Whether an operator or the server has asked the job to stop. It reads only a flag. Once it has
   // returned true, the run ends as stopped and not as finished.
   bool should_stop() const;

@@ -255,6 +255,8 @@ std::string Obey(std::string_view command, const Arguments& given, Run& run) {
                        {.step = given.Number("step"), .valid_rows = given.Number("valid_rows")});
   } else if (command == "config") {
     run.UpdateConfig(*Json::ParseObject(given.Text("json")));
+  } else if (command == "rule") {
+    run.SetRules({Json::Object(*Json::ParseObject(given.Text("json")))});
   } else {
     return absl::StrCat("unknown command ", command);
   }
