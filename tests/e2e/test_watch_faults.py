@@ -128,6 +128,43 @@ def test_an_overflow_that_the_scaler_skips_is_marked_and_sends_no_probes(setup):
     assert [gradients[0].loss_scale, gradients[-1].loss_scale] == [2.0**24, scaler.get_scale()]
 
 
+@pytest.mark.parametrize("cause", ["flush", "many microbatches"])
+def test_an_overflow_that_is_sent_before_the_scaler_has_decided_is_marked(cause, monkeypatch):
+    if cause == "many microbatches":
+        monkeypatch.setattr("outfeed.torch._recorder._MAX_HELD_SIGHTINGS", 10)
+    model, scaler = mlp(), torch.amp.GradScaler("cpu", init_scale=2.0**40)
+    with offline_run() as run, outfeed.torch.watch(model, run, scaler=scaler, output_gradients=True):
+        for _ in range(3):
+            with torch.autocast("cpu", torch.float16):
+                scaler.scale(model(torch.randn(8, 4)).float().square().mean()).backward()
+            if cause == "flush":
+                run.flush(0)
+    found = tensors_of(spooled_batches())
+    assert [record.step_skipped for name, record in found if name == "2/output/grad"] == [True] * 3
+    assert [name for name, _ in found if name.endswith("/probe")] == []
+
+
+@pytest.mark.parametrize(
+    ("logged", "expected"),
+    [
+        ({2: 2, 5: 5}, [(step, 0) for step in range(8)]),
+        ({1: 0, 3: 1, 5: 2, 7: 3}, [(step // 2, step % 2) for step in range(8)]),
+        ({2: 0, 5: 1}, [(0, 0), (1, 0), (0, 1), (1, 0), (1, 1), (1, 2), (2, 0), (2, 1)]),
+        ({1: 0, 4: 3}, [(0, 0), (0, 1), (1, 0), (1, 1), (3, 0), (4, 0), (5, 0), (6, 0)]),
+    ],
+    ids=["now and then", "two updates a step", "by the epoch", "after a trial step"],
+)
+def test_the_step_and_microbatch_of_updates_that_the_job_does_not_log(logged, expected):
+    model = mlp()
+    with offline_run() as run, outfeed.torch.watch(model, run, every=1):
+        for update in range(8):
+            train(model, torch.randn(1, 8, 4))
+            if update in logged:
+                run.log({"loss": 1.0}, logged[update])
+    inputs = sorted((r for name, r in tensors_of(spooled_batches()) if name == "input"), key=lambda r: r.order)
+    assert [(record.step, record.microbatch) for record in inputs] == expected
+
+
 def test_the_job_never_reads_a_value_from_the_device(caplog):
     model, batches = mlp().to("meta"), torch.empty(4, 8, 4, device="meta")
     operators = []

@@ -79,7 +79,7 @@ class Recorder:
         tensor: torch.Tensor,
         microbatch: int,
         *,
-        loss_scale: Number = 0,
+        loss_scale: Number | None = None,
         probe: bool = True,
         summarize: bool = False,
     ) -> None:
@@ -111,7 +111,7 @@ class Recorder:
             table, summary = self._tables.get(key) or self._tables.setdefault(key, ProbeTable(*key)), None
             pair = table.take(sighting, probed)
         offends = False
-        if self._capture or pair.is_cpu:
+        if loss_scale is None and (self._capture or pair.is_cpu):
             low, high = pair.tolist()
             if self._were_harmful or not -math.inf < low <= high < math.inf:
                 offends = self._offends(name, role, low, high)
@@ -134,14 +134,18 @@ class Recorder:
         self.is_full |= self._held_bytes > _MAX_HELD_BYTES
         return summary
 
-    def send(self, step: int, epoch: int | None, skipped: Number, losses: Mapping[Any, Number]) -> None:
+    def send(
+        self, step: int, first_microbatch: int, epoch: int | None, skipped: Number, losses: Mapping[Any, Number]
+    ) -> None:
         """Queues all that has been seen since the last call."""
         details, places = self._details, self._places
         self._details, self._places, self._held_bytes, self._last, self.is_full = [], 0, 0, None, False
         probes = [table.drain() for table in self._tables.values() if table.sightings]
         if not (probes or details or losses) or self._run._writer.queue.closed:
             return
-        entry = StepEntry(self._ring, step, epoch, time.time_ns(), skipped, probes, losses, span=places + 1)
+        entry = StepEntry(
+            self._ring, step, first_microbatch, epoch, time.time_ns(), skipped, probes, losses, span=places + 1
+        )
         self._run._put(entry)
         if details:
             self._run._put(DetailsEntry(entry, details))

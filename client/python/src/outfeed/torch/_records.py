@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import threading
 from collections import deque
@@ -28,7 +29,8 @@ class Sighting(NamedTuple):
     role: str
     place: int
     microbatch: int
-    loss_scale: Number
+    # None unless a loss scaler has yet to check it. If it is then not finite, the scaler will skip its update.
+    loss_scale: Number | None
 
 
 class Probes(NamedTuple):
@@ -59,6 +61,7 @@ class StepEntry(Entry):
 
     ring: ProbeRing
     step: int
+    first_microbatch: int
     epoch: int | None
     time_ns: int
     skipped: Number
@@ -79,21 +82,22 @@ class StepEntry(Entry):
             scales = _Scales()
             for sightings, rows, extremes in step.probes:
                 array = extremes.fetch()
+                finite = np.isfinite(array.to_float64()).all(axis=1)
                 for sighting, row in zip(sightings, rows, strict=True):
-                    record = step.record(sighting, scales)
+                    record = step.record(sighting, scales, finite[row])
                     Array(array.dtype, array.data[row]).write_to(record.tensor)
                     _append(batch, f"{sighting.name}/probe", record)
 
-    def record(self, sighting: Sighting, scales: _Scales) -> Any:
+    def record(self, sighting: Sighting, scales: _Scales, finite: bool) -> Any:
         return messages.TensorRecord(
             step=self.step,
             epoch=self.epoch,
             time_ms=self.time_ns // 1_000_000,
             order=self.order + sighting.place,
             role=ROLE.numbers[sighting.role],
-            microbatch=sighting.microbatch,
-            loss_scale=scales[sighting.loss_scale],
-            step_skipped=bool(scales[self.skipped]),
+            microbatch=self.first_microbatch + sighting.microbatch,
+            loss_scale=0 if sighting.loss_scale is None else scales[sighting.loss_scale],
+            step_skipped=bool(scales[self.skipped]) or not (finite or sighting.loss_scale is None),
         )
 
     def harmful_names(self) -> set[str]:
@@ -102,8 +106,9 @@ class StepEntry(Entry):
             pairs: NDArray[np.float64] = extremes.fetch().to_float64()
             if np.isfinite(pairs).all():
                 continue
-            for (name, role, *_), row in zip(sightings, rows, strict=True):
-                if is_harmful(pairs[row, 0], pairs[row, 1], role) and not (self.skipped and role == "gradient"):
+            for (name, role, _, _, loss_scale), row in zip(sightings, rows, strict=True):
+                skipped = loss_scale is not None or (self.skipped and role == "gradient")
+                if not skipped and is_harmful(pairs[row, 0], pairs[row, 1], role):
                     names.add(name)
         return names
 
@@ -124,6 +129,7 @@ class ProbeRing:
         self._steps: deque[StepEntry] = deque(maxlen=steps)
         self._bad_tensors: set[str] = set()
         self._bad_losses: set[Any] = set()
+        self._origin: StepEntry | None = None  # Where the fault that is going on began.
 
     def admit(self, step: StepEntry) -> list[StepEntry]:
         """Returns all that it holds if something is bad now that was not before, so a lasting fault is sent once."""
@@ -131,10 +137,17 @@ class ProbeRing:
         losses = {name for name, loss in step.losses.items() if not math.isfinite(read_number(loss))}
         with self._lock:
             turned = bool(tensors - self._bad_tensors or losses - self._bad_losses)
-            if self._bad_tensors:
+            if not self._bad_tensors:
+                self._origin = step if tensors else None
+            else:
                 self._bad_tensors -= {sighting.name for probes in step.probes for sighting in probes.sightings}
             self._bad_tensors |= tensors
             self._bad_losses = self._bad_losses - step.losses.keys() | losses
+            if self._origin is not None and step.step < self._origin.step:
+                # The job's first log has shown that the numbers so far were guessed too high.
+                self._origin = copy.copy(self._origin)
+                self._origin.step, turned = step.step, True
+                self._steps.append(self._origin)
             self._steps.append(step)
             if not turned:
                 return []
@@ -163,13 +176,16 @@ class DetailsEntry(Entry):
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
         records, scales = [], _Scales()
         for sighting, dtype, shape, content in self._details:
-            record = self._step.record(sighting, scales)
             if isinstance(content, Array) and raw:
+                record = self._step.record(sighting, scales, finite=False)
                 content.write_to(record.tensor)
             else:
+                summary = summarize(content) if isinstance(content, Array) else content.read()
+                finite = not (summary.nan_count or summary.pos_inf_count or summary.neg_inf_count)
+                record = self._step.record(sighting, scales, finite)
                 record.tensor.dtype = DTYPE.numbers[dtype]
                 record.tensor.shape.extend(shape)
-                record.summary.CopyFrom(summarize(content) if isinstance(content, Array) else content.read())
+                record.summary.CopyFrom(summary)
             records.append((sighting.name, record))
         for name, record in records:
             _append(batch, name, record)

@@ -39,9 +39,10 @@ class Scalers:
         now = self.rounds()
         return len(now) == len(rounds) and any(a is not b for a, b in zip(now, rounds, strict=True))
 
-    def scale(self, device: torch.device) -> Number:
-        """0 if there is none, or no telling which."""
-        scalers = self._in_use()
+    def scale(self, device: torch.device) -> Number | None:
+        """None if there is no scaler, and 0 if there is no telling which."""
+        if not (scalers := self._in_use()):
+            return None
         if len(scalers) != 1 or (scalers[0] is not self._given and scalers[0]._scale.device != device):
             return 0
         return take_number(scalers[0].scale(torch.ones((), device=device)))

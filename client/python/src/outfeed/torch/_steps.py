@@ -13,6 +13,7 @@ from outfeed._arrays import DeviceArray
 from outfeed._batch import check_integer
 from outfeed._run import Run
 from outfeed._values import Number, take_number
+from outfeed.torch._numbering import Numbering
 from outfeed.torch._recorder import Recorder, plain
 from outfeed.torch._scalers import Scalers
 from outfeed.torch._summaries import in_memory_order
@@ -38,6 +39,7 @@ class Options:
     step: Callable[[], int] | None
     history: int
     capture: bool
+    sees_every_output: bool
 
 
 @dataclass
@@ -46,12 +48,14 @@ class _Step:
     scaler_rounds: list[Any]
     epoch: int | None
     number: int | None = None
+    first_microbatch: int | None = None
     microbatch: int = 0
     passes: int = 0
     went_backward: bool = False
     has_float16: bool = False
     updated: bool = False
     skipped: Number = False
+    knows_scale: bool = False
     loss_scale: Number | None = None
     witness: tuple[torch.Tensor, int] | None = None  # A weight that got a gradient, and its version then.
     losses: dict[Any, Number] = field(default_factory=dict)
@@ -93,8 +97,7 @@ class StepTracker:
         self._optimized: set[str] = set()
         self._step: _Step | None = None
         self._steps_begun = 0
-        self._last_number = run._writer.step
-        self._last_logged: int | None = None
+        self._numbering = Numbering(run._writer.step)
         self._bad_losses: set[Any] = set()
 
     def on_forward(self, *, new_pass: bool) -> None:
@@ -131,8 +134,8 @@ class StepTracker:
         if gradient is None:
             return
         step.went_backward, self.in_forward = True, False
-        if step.loss_scale is None:
-            step.loss_scale = self._loss_scale(step, gradient)
+        if not step.knows_scale:
+            self._loss_scale(step, gradient)
         step.witness = weight.tensor, weight.tensor._version
         if weight.chosen and self._options.gradients:
             name = f"{weight.name}/local_grad"
@@ -143,7 +146,7 @@ class StepTracker:
         step = self._step or self._begin_step()
         # A fused optimizer is handed the scaled gradients, and itself skips the update if they overflowed.
         scale, overflowed = getattr(optimizer, "grad_scale", None), getattr(optimizer, "found_inf", None)
-        loss_scale = 0 if scale is None else take_number(scale)
+        loss_scale = None if overflowed is None else 0 if scale is None else take_number(scale)
         if overflowed is not None:
             step.skipped = take_number(overflowed)
         for name, tensor, chosen in weights:
@@ -194,10 +197,8 @@ class StepTracker:
             self.epoch = epoch
         if (step := self._step) is None:
             return
-        # Only a number that has moved on names this step: an evaluation may be logged under an earlier one.
-        is_new = type(number) is int and (self._last_logged is None or number > self._last_logged)
-        if step.number is None and is_new:
-            step.number = self._last_logged = check_integer(number, "step")
+        if step.number is None:
+            step.number = self._numbering.from_log(number)
         if number == step.number:
             step.epoch = self.epoch
         turned = False
@@ -256,19 +257,22 @@ class StepTracker:
         weight, version = step.witness
         return self._scalers.moved_on(step.scaler_rounds) or weight.grad is None or weight._version != version
 
-    def _loss_scale(self, step: _Step, gradient: torch.Tensor) -> Number:
-        if step.loss_scale is None:
-            if step.has_float16 and self._scalers.search_once():
+    def _loss_scale(self, step: _Step, gradient: torch.Tensor) -> Number | None:
+        if not step.knows_scale:
+            step.knows_scale = True
+            if (step.has_float16 or not self._options.sees_every_output) and self._scalers.search_once():
                 step.scaler_rounds = self._scalers.rounds()
             step.loss_scale = self._scalers.scale(gradient.device)
         return step.loss_scale
 
     def _send(self, step: _Step) -> None:
         if step.number is None:
-            step.number = self._last_number + 1
-        self._last_number = step.number
+            step.number = self._numbering.guess()
+        if step.first_microbatch is None:
+            step.first_microbatch = self._numbering.first_microbatch(step.number)
+        self._numbering.use(step.number, step.first_microbatch + step.microbatch)
         losses, step.losses = step.losses, {}
-        self.recorder.send(step.number, step.epoch, step.skipped, losses)
+        self.recorder.send(step.number, step.first_microbatch, step.epoch, step.skipped, losses)
         if step.updated and not (isinstance(step.skipped, int | float) and step.skipped):
             self._log_norms(step.number, step)
 

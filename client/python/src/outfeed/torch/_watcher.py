@@ -56,7 +56,7 @@ def watch(
         include, exclude: patterns such as "encoder.layers.*.attn". One that matches a module matches all inside it.
         activations, gradients, weights: False leaves that kind out.
         output_gradients: also watches the gradient of each module's output, and not only those of its parameters.
-        scaler: the GradScaler. By default those of the process are looked for, once the model gives float16.
+        scaler: the GradScaler. By default those of the process are looked for, if the model may be using float16.
         step: gives the number of the step that is beginning. By default a step has the number under which the job
             logs during it, or else one more than the last.
         capture: keeps the first bad tensor on a GPU too, as is always done on the CPU. It waits for every probe.
@@ -68,7 +68,6 @@ def watch(
     if step is not None and not callable(step):
         raise TypeError(f"step is {step!r}; give a function that returns the current step")
     every, history = check_count(every, "every", 1), check_count(history, "history", 1)
-    options = Options(every, activations, gradients, output_gradients, weights, scaler, step, history, capture)
     model = _unwrapped(model)
     names = [_clean(name) for name, _ in model.named_modules()]
     chosen = set(names) if include is None else _matching(names, include)
@@ -77,7 +76,12 @@ def watch(
     if (earlier := _watched.get(model, lambda: None)()) is not None:
         earlier.remove()
     run = Run(run) if isinstance(run, str) else run
-    watcher = Watcher(model, run, options, chosen - _matching(names, exclude))
+    chosen -= _matching(names, exclude)
+    sees_all = activations and chosen == set(names)
+    options = Options(
+        every, activations, gradients, output_gradients, weights, scaler, step, history, capture, sees_all
+    )
+    watcher = Watcher(model, run, options, chosen)
     _watched[model] = weakref.ref(watcher)
     return watcher
 
