@@ -48,6 +48,14 @@ StreamLimits StreamLimitsOf(const config::Limits& given) {
   return limits;
 }
 
+metrics::RunSeriesOptions RunSeriesOf(const config::Metrics& given) {
+  metrics::RunSeriesOptions options;
+  if (!given.series().empty())
+    options.patterns.assign(given.series().begin(), given.series().end());
+  if (given.has_max_series()) options.max_values = given.max_series();
+  return options;
+}
+
 absl::Status WritePortFile(const std::string& path, const Address& grpc, const Address& http) {
   const std::string staged = path + ".tmp";
   std::ofstream file(staged);
@@ -89,6 +97,10 @@ absl::Status Serve(const ServeOptions& options) {
       const auto decoder,
       ctc::DecodeService::Load(std::vector(config.models().begin(), config.models().end()),
                                std::filesystem::path(options.config_file).parent_path()));
+  OUTFEED_ASSIGN_OR_RETURN(
+      const auto watchdog,
+      ReadWatchdogSettings(config.watchdog(),
+                           std::filesystem::path(options.config_file).parent_path()));
   OUTFEED_ASSIGN_OR_RETURN(const auto store, OpenRocksDbStore(options.data_folder));
   OUTFEED_RETURN_IF_ERROR(CheckFormat(*store));
   OUTFEED_ASSIGN_OR_RETURN(const auto security,
@@ -96,7 +108,10 @@ absl::Status Serve(const ServeOptions& options) {
                                                               options.data_folder,
                                                               {options.grpc, options.http},
                                                               StreamLimitsOf(config.limits())}));
-  OUTFEED_ASSIGN_OR_RETURN(const auto core, Core::Start(*store, decoder, absl::Now));
+  const CoreOptions core_options = {.max_series_per_run = config.limits().max_series_per_run(),
+                                    .watchdog = watchdog,
+                                    .retention = config.retention()};
+  OUTFEED_ASSIGN_OR_RETURN(const auto core, Core::Start(*store, decoder, absl::Now, core_options));
   MethodTable methods = core->methods();
   security->AddMethods(methods);
   OUTFEED_RETURN_IF_ERROR(CheckDeclarations(methods));
@@ -107,8 +122,10 @@ absl::Status Serve(const ServeOptions& options) {
     return store->Health();
   };
   const FaceParts parts = {methods, security->gate(), security->tls(), readiness};
-  OUTFEED_ASSIGN_OR_RETURN(const auto http_face, HttpFace::Start(options.http, parts, nullptr));
   OUTFEED_ASSIGN_OR_RETURN(const auto grpc_face, GrpcFace::Start(options.grpc, parts));
+  OUTFEED_ASSIGN_OR_RETURN(const auto http_face,
+                           HttpFace::Start(options.http, parts, grpc_face->port(),
+                                           core->ExposeRuns(RunSeriesOf(config.metrics()))));
   const Address grpc = {options.grpc.host, grpc_face->port()};
   const Address http = {options.http.host, http_face->port()};
   if (!options.port_file.empty()) {

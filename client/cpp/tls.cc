@@ -18,7 +18,8 @@ namespace {
 // servers of that store. So any address that reaches one will do.
 constexpr char kOwnServerName[] = "outfeed.internal";
 
-// Empty if the variable is not set.
+// Empty if the variable is not set. Its errors are of the kind that a job tries again after, since
+// a file may yet be mounted or replaced.
 absl::StatusOr<std::string> ReadPem(const char* variable, std::string_view label) {
   const std::string path(EnvironmentVariable(variable));
   if (path.empty()) return "";
@@ -26,7 +27,7 @@ absl::StatusOr<std::string> ReadPem(const char* variable, std::string_view label
   std::ostringstream text;
   text << file.rdbuf();
   if (absl::StrContains(text.view(), absl::StrCat(label, "-----"))) return text.str();
-  return absl::FailedPreconditionError(absl::StrCat(
+  return absl::UnavailableError(absl::StrCat(
       variable, " is ", Quoted(path), ", which ",
       file.is_open() ? absl::StrCat("holds no ", label, " in PEM form") : "cannot be read"));
 }
@@ -54,8 +55,7 @@ absl::StatusOr<std::optional<ClientTls>> ReadClientTls(std::string_view token) {
   OUTFEED_ASSIGN_OR_RETURN(tls.certificate, ReadPem("OUTFEED_TLS_CERT", "CERTIFICATE"));
   OUTFEED_ASSIGN_OR_RETURN(tls.key, ReadPem("OUTFEED_TLS_KEY", "PRIVATE KEY"));
   if (tls.certificate.empty() != tls.key.empty()) {
-    return absl::FailedPreconditionError(
-        "set both OUTFEED_TLS_CERT and OUTFEED_TLS_KEY, or neither");
+    return absl::UnavailableError("set both OUTFEED_TLS_CERT and OUTFEED_TLS_KEY, or neither");
   }
   if (EnvironmentVariable("OUTFEED_TLS_CA") == "system") return tls;
   OUTFEED_ASSIGN_OR_RETURN(tls.authorities, ReadPem("OUTFEED_TLS_CA", "CERTIFICATE"));

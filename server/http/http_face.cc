@@ -84,8 +84,10 @@ std::unique_ptr<httplib::Server> NewServer(const ServerTls* tls) {
 
 class RunningFace : public HttpFace {
  public:
-  RunningFace(const Address& address, const FaceParts& parts, metrics::RunExposition runs)
-      : router_(parts, std::move(runs), address.IsLoopback()), server_(NewServer(parts.tls)) {}
+  RunningFace(const Address& address, const FaceParts& parts, int grpc_port,
+              metrics::RunExposition runs)
+      : router_(parts, grpc_port, std::move(runs), address.IsLoopback()),
+        server_(NewServer(parts.tls)) {}
 
   absl::Status Listen(const Address& address) {
     OUTFEED_RETURN_IF_ERROR(CheckBindable(address, "--http"));
@@ -157,9 +159,9 @@ class RunningFace : public HttpFace {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<HttpFace>> HttpFace::Start(const Address& address,
-                                                          const FaceParts& parts,
+                                                          const FaceParts& parts, int grpc_port,
                                                           metrics::RunExposition runs) {
-  auto face = std::make_unique<RunningFace>(address, parts, std::move(runs));
+  auto face = std::make_unique<RunningFace>(address, parts, grpc_port, std::move(runs));
   OUTFEED_RETURN_IF_ERROR(face->Listen(address));
   return face;
 }

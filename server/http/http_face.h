@@ -14,9 +14,9 @@ namespace outfeed {
 // POST /api/v1/<Method>.
 class HttpFace {
  public:
-  // `runs` may be null.
+  // The dashboard shows `grpc_port` in its example of a job. `runs` may be null.
   static absl::StatusOr<std::unique_ptr<HttpFace>> Start(const Address& address,
-                                                         const FaceParts& parts,
+                                                         const FaceParts& parts, int grpc_port,
                                                          metrics::RunExposition runs);
 
   // Takes no more requests, and cancels those under way.

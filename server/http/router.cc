@@ -60,7 +60,7 @@ HttpReply MetricsReply(const metrics::RunExposition& runs, const HttpRequest& re
 
 }  // namespace
 
-Router::Router(FaceParts parts, metrics::RunExposition runs, bool loopback)
+Router::Router(FaceParts parts, int grpc_port, metrics::RunExposition runs, bool loopback)
     : parts_(std::move(parts)), loopback_(loopback) {
   const Access any_token = {Access::Scope::kOwnProjects, Role::kRead};
   routes_ = {
@@ -78,7 +78,7 @@ Router::Router(FaceParts parts, metrics::RunExposition runs, bool loopback)
         {"GET", std::string(asset.path), std::nullopt,
          [&asset](const HttpRequest& request, auto&) { return AssetReply(asset, request); }});
   }
-  AddSessionRoutes(parts_.gate, parts_.tls != nullptr, routes_);
+  AddSessionRoutes({parts_.gate, parts_.tls != nullptr, grpc_port}, routes_);
   AddMethodRoutes(parts_.methods, parts_.gate, routes_);
 }
 

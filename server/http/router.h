@@ -15,7 +15,7 @@ namespace outfeed {
 class Router {
  public:
   // `loopback` is whether the server listens there alone.
-  Router(FaceParts parts, metrics::RunExposition runs, bool loopback);
+  Router(FaceParts parts, int grpc_port, metrics::RunExposition runs, bool loopback);
   Router(const Router&) = delete;
   Router& operator=(const Router&) = delete;
 

@@ -38,7 +38,7 @@ absl::StatusOr<Pass> Admit(const Gate& gate, std::string_view token) {
   return gate.Admit(token, {Access::Scope::kOwnProjects, Role::kRead});
 }
 
-HttpReply Describe(const absl::StatusOr<Pass>& pass) {
+HttpReply Describe(const SessionParts& parts, const absl::StatusOr<Pass>& pass) {
   if (!pass.ok() && !absl::IsUnauthenticated(pass.status())) return ErrorReply(pass.status());
   http::Session session;
   session.set_required(!pass.ok() || !pass->digest.empty());
@@ -46,6 +46,7 @@ HttpReply Describe(const absl::StatusOr<Pass>& pass) {
     const Grant& grant = *pass->grant;
     session.set_signed_in(session.required());
     session.set_name(grant.token_name);
+    session.set_grpc_port(parts.grpc_port);
     session.set_role(RoleName(grant.role));
     session.mutable_projects()->Assign(grant.projects.begin(), grant.projects.end());
     session.set_can_write(grant.role >= Role::kWrite);
@@ -53,14 +54,14 @@ HttpReply Describe(const absl::StatusOr<Pass>& pass) {
   return JsonReply(session);
 }
 
-absl::StatusOr<HttpReply> SignIn(const Gate& gate, bool tls, const HttpRequest& request) {
+absl::StatusOr<HttpReply> SignIn(const SessionParts& parts, const HttpRequest& request) {
   OUTFEED_ASSIGN_OR_RETURN(const std::string body, request.ReadBody(kMaxSignInBytes));
   http::SignIn sign_in;
   OUTFEED_RETURN_IF_ERROR(ParseJson(body, sign_in));
   const std::string_view token = absl::StripAsciiWhitespace(sign_in.token());
-  OUTFEED_ASSIGN_OR_RETURN(const Pass pass, Admit(gate, token));
-  HttpReply reply = Describe(pass);
-  if (!pass.digest.empty()) SetCookie(request, tls, SecretOf(token), reply);
+  OUTFEED_ASSIGN_OR_RETURN(const Pass pass, Admit(parts.gate, token));
+  HttpReply reply = Describe(parts, pass);
+  if (!pass.digest.empty()) SetCookie(request, parts.tls, SecretOf(token), reply);
   return reply;
 }
 
@@ -78,18 +79,18 @@ std::string TokenOf(const HttpRequest& request) {
   return "";
 }
 
-void AddSessionRoutes(const Gate& gate, bool tls, std::vector<Route>& routes) {
-  const auto show = [&gate](const HttpRequest& request, const Pass&) {
-    return Describe(Admit(gate, TokenOf(request)));
+void AddSessionRoutes(const SessionParts& parts, std::vector<Route>& routes) {
+  const auto show = [parts](const HttpRequest& request, const Pass&) {
+    return Describe(parts, Admit(parts.gate, TokenOf(request)));
   };
-  const auto sign_in = [&gate, tls](const HttpRequest& request, const Pass&) {
-    absl::StatusOr<HttpReply> reply = SignIn(gate, tls, request);
+  const auto sign_in = [parts](const HttpRequest& request, const Pass&) {
+    absl::StatusOr<HttpReply> reply = SignIn(parts, request);
     NoteIfRefused("a sign-in", request.Peer(), reply.status());
     return reply.ok() ? *std::move(reply) : ErrorReply(reply.status());
   };
-  const auto sign_out = [&gate, tls](const HttpRequest& request, const Pass&) {
-    HttpReply reply = Describe(Admit(gate, ""));
-    SetCookie(request, tls, "", reply);
+  const auto sign_out = [parts](const HttpRequest& request, const Pass&) {
+    HttpReply reply = Describe(parts, Admit(parts.gate, ""));
+    SetCookie(request, parts.tls, "", reply);
     return reply;
   };
   routes.push_back({"GET", kPath, std::nullopt, show});

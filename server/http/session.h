@@ -15,8 +15,15 @@ namespace outfeed {
 // From the Authorization header, or else from the cookie. Empty if there is none.
 std::string TokenOf(const HttpRequest& request);
 
-// Adds GET, POST and DELETE /api/session. `gate` must outlive the routes.
-void AddSessionRoutes(const Gate& gate, bool tls, std::vector<Route>& routes);
+struct SessionParts {
+  // It must outlive the routes.
+  const Gate& gate;
+  bool tls = false;
+  int grpc_port = 0;
+};
+
+// Adds GET, POST and DELETE /api/session.
+void AddSessionRoutes(const SessionParts& parts, std::vector<Route>& routes);
 
 }  // namespace outfeed
 

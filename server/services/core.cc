@@ -9,7 +9,9 @@
 #include "server/decode/decode_methods.h"
 #include "server/ingest/ingest_session.h"
 #include "server/query/scope.h"
+#include "server/retention/retention.h"
 #include "server/services/services.h"
+#include "server/storage/storage_methods.h"
 
 namespace outfeed {
 namespace {
@@ -29,6 +31,7 @@ class RunningCore : public Core {
       : catalog_(store, std::move(clock)),
         blobs_(store, 32 * kMiB),
         sealer_(blobs_, std::max(2, cores / 4)),
+        retention_(options.retention, catalog_, survey_, sealer_),
         decode_pool_({"decode", cores, 256 * kMiB, /*niceness=*/10}),
         evaluator_(store, decoder, decode_pool_),
         series_limit_(store, options.max_series_per_run == 0 ? SeriesLimit::kDefaultMaxNames
@@ -47,6 +50,7 @@ class RunningCore : public Core {
     AddRunMethods(query, watch_, sealer_, query_pool_, write_pool_, methods_);
     AddQueryMethods(query, query_pool_, tail_pool_, closing_, methods_);
     watchdog_->AddMethods(query_pool_, write_pool_, methods_);
+    AddStorageMethods(catalog_, survey_, query_pool_, methods_);
     AddDecodeMethods(decoder, decode_pool_, methods_);
   }
 
@@ -62,11 +66,17 @@ class RunningCore : public Core {
 
   absl::Status Resume() {
     OUTFEED_RETURN_IF_ERROR(sealer_.scheduler().Resume());
+    retention_.Start();
     OUTFEED_RETURN_IF_ERROR(watchdog_->Resume());
     return evaluator_.Resume();
   }
 
   const MethodTable& methods() const override { return methods_; }
+
+  metrics::RunExposition ExposeRuns(metrics::RunSeriesOptions options) override {
+    return metrics::ExposeRuns(
+        {catalog_, blobs_, areas_}, [this] { return watch_.WatchedRuns(); }, std::move(options));
+  }
 
   void EndLongCalls() override {
     closing_ = true;
@@ -79,6 +89,8 @@ class RunningCore : public Core {
   BlobCache blobs_;
   AucCache areas_;
   Sealer sealer_;
+  RunSurvey survey_{catalog_};
+  Retention retention_;
   WorkPool decode_pool_;
   Evaluator evaluator_;
   SeriesLimit series_limit_;
@@ -103,6 +115,7 @@ class RunningCore : public Core {
 absl::StatusOr<std::unique_ptr<Core>> Core::Start(Store& store, const ctc::DecodeService& decoder,
                                                   Clock clock, const CoreOptions& options) {
   OUTFEED_RETURN_IF_ERROR(CheckFormat(store));
+  OUTFEED_RETURN_IF_ERROR(CheckRetention(options.retention));
   auto core =
       std::make_unique<RunningCore>(store, decoder, std::move(clock), options, UsableCores());
   OUTFEED_RETURN_IF_ERROR(core->Resume());

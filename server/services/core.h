@@ -6,6 +6,8 @@
 #include "absl/status/statusor.h"
 #include "decoder/service/decode_service.h"
 #include "server/api/method_table.h"
+#include "server/metrics/run_series.h"
+#include "server/retention/policy.pb.h"
 #include "server/runs/clock.h"
 #include "server/store/store.h"
 #include "server/watchdog/watchdog.h"
@@ -16,6 +18,7 @@ struct CoreOptions {
   // 0 stands for the default.
   size_t max_series_per_run = 0;
   WatchdogSettings watchdog;
+  config::Retention retention;
 };
 
 // All of the server but its sockets: the methods, and the threads and caches behind them.
@@ -30,6 +33,9 @@ class Core {
   virtual ~Core() = default;
 
   virtual const MethodTable& methods() const = 0;
+
+  // What /metrics shows of the jobs that are connected here. It must not outlive the core.
+  virtual metrics::RunExposition ExposeRuns(metrics::RunSeriesOptions options) = 0;
 
   // Ends the calls that would otherwise go on: ingest streams, once what they have sent is
   // acknowledged, and waiting tails.
