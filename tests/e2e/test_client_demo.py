@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 import outfeed
-from examples.demo import train
+from examples.demo import diverge, train
 from tests.harness import ROOT, Server
 
 
@@ -38,3 +38,19 @@ def test_the_demo_really_learns_and_counts_no_padded_row(tmp_path):
         assert len(errors) == train.EPOCHS
         assert errors[-1] < 0.08
         assert client.ctc_examples(train.RUN, "eval").rows == train.HELD_OUT_STRINGS
+
+
+def test_the_diverging_demo_is_warned_stopped_and_explained(tmp_path):
+    command = [sys.executable, "-m", "examples.demo", "--diverge", "--exit", "--data", tmp_path / "data"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    for shown in ("#/incident?run=demo/diverging", "as asked", "First non-finite tensor", "65,504", "dtype=float16"):
+        assert shown in result.stdout
+
+    with Server(tmp_path) as server, outfeed.Client(server.address) as client:
+        loss, why = client.history(diverge.RUN, "loss"), client.why(diverge.RUN)
+        first_bad = loss.steps[~np.isfinite(loss.values)][0]
+        assert np.nanmin(loss.values) < 0.2 and loss.steps[-1] < diverge.PLANNED_STEPS
+        assert why.step == first_bad and why.name.endswith("/output")
+        assert any(alert.step < first_bad for alert in client.alerts(diverge.RUN))
+        assert client.run(diverge.RUN).state == "stopped"
