@@ -63,10 +63,14 @@ cc_library(
 
 cc_library(
     name = "ledger",
-    srcs = ["ledger.cc"],
+    srcs = [
+        "ledger.cc",
+        "run_rules.cc",
+    ],
     hdrs = [
         "keys.h",
         "ledger.h",
+        "run_rules.h",
     ],
     deps = [
         ":judges",
@@ -103,6 +107,9 @@ cc_library(
 cc_library(
     name = "why",
     srcs = [
+        "lead_up.h",
+        "tensor_search.cc",
+        "tensor_search.h",
         "why.cc",
         "why_message.cc",
     ],
@@ -179,6 +186,7 @@ cc_library(
         "//server/metrics",
         "//server/query",
         "//server/runs:catalog",
+        "//server/runs:user_text",
         "//server/runs:writer_status",
         "//server/series:snapshot",
         "//server/store",
@@ -207,5 +215,23 @@ cc_library(
         "//server/services:retry",
         "//server/watchdog/config:settings_proto",
         "@conda//:absl",
+    ],
+)
+
+cc_test(
+    name = "watchdog_test",
+    size = "small",
+    srcs = ["watchdog_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":ledger",
+        ":watched_run",
+        "//server/runs:writer_status",
+        "//server/store:memory_store",
+        "//status:test_macros",
+        "@conda//:gtest_main",
     ],
 )

@@ -30,14 +30,23 @@ Finding* Episodes::Fault(const Rule& rule, const Subject& subject) {
     if (open.size() == kMaxOpenEpisodes) return nullptr;
     episode = open.emplace(open.end());
   }
-  *episode = {.name = name, .step = subject.step, .reported = episode->reported};
-  if (episode->reported) return nullptr;
+  episode->name = name;
+  episode->fine = 0;
+  if (std::exchange(episode->step, subject.step) != subject.step || !subject.tensor) {
+    ++episode->faults;
+  }
+  if (episode->faults < episode->next_report) return nullptr;
+  const bool reminder = episode->next_report > 0;
   if (findings_.size() >= kMaxFindings &&
       (!rule.stops || std::ranges::any_of(findings_, &Finding::stops))) {
     return nullptr;
   }
-  episode->reported = true;
-  return &Add(rule, subject);
+  episode->next_report =
+      episode->faults +
+      std::max<uint64_t>(episode->faults / 2, subject.tensor ? kFineTensors : kFinePoints);
+  Finding& finding = Add(rule, subject);
+  finding.reminder = reminder;
+  return &finding;
 }
 
 void Episodes::CountFine(const Rule& rule, const Subject& subject) {
@@ -63,7 +72,7 @@ void Episodes::Adopt(uint32_t rule_key, std::string_view name, int64_t step) {
 
 void Episodes::ReportAgain() {
   for (auto& [key, open] : open_) {
-    for (Open& episode : open) episode.reported = false;
+    for (Open& episode : open) episode.next_report = 0;
   }
 }
 

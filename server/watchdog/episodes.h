@@ -25,7 +25,8 @@ struct Subject {
 };
 
 // One writer's episodes. It turns verdicts on records into a finding when an episode begins, and
-// another when the series last at fault has been fine for 10 points, or 3 steps of a tensor.
+// another when the series last at fault has been fine for 10 points, or 3 steps of a tensor. A
+// lasting fault is found again now and then, since the rank whose episode it joined may recover.
 class Episodes {
  public:
   explicit Episodes(uint32_t rank) : rank_(rank) {}
@@ -54,7 +55,9 @@ class Episodes {
     // The last that was judged.
     int64_t step = 0;
     uint32_t fine = 0;
-    bool reported = false;
+    // Points, or steps of a tensor, at fault; and at how many it reports next.
+    uint64_t faults = 0;
+    uint64_t next_report = 0;
   };
 
   void CountFine(const Rule& rule, const Subject& subject);

@@ -29,6 +29,8 @@ struct Finding {
   bool per_series;
   bool stops;
   bool over = false;
+  // Its writer has reported this episode before.
+  bool reminder = false;
   // The step; or for the rules on silence, the time in microseconds.
   int64_t position;
   // The batch that showed it, and when that was logged by its writer's clock. 0 if none did.

@@ -222,21 +222,34 @@ absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& report
   }
 }
 
-absl::Status RecordLossStarts(Store& store, std::string_view run_id,
+absl::Status RecordLossStarts(Store& store, const Reporter& reporter,
                               std::span<const storage::LossStart> starts) {
-  return UpdateRecord<Ledger>(store, RunPartition(run_id), LedgerKey(), [&](Ledger& ledger) {
-    auto& known = *ledger.mutable_loss_starts();
-    for (const storage::LossStart& start : starts) {
-      const auto same = std::find_if(known.begin(), known.end(),
-                                     [&](const auto& old) { return old.name() == start.name(); });
-      if (same == known.end()) {
-        if (known.size() < kMaxLossStarts) *known.Add() = start;
-      } else if (start.step() <= same->step()) {
-        *same = start;
-      }
-    }
-    return absl::OkStatus();
-  });
+  return UpdateRecord<Ledger>(
+      store, RunPartition(reporter.run_id), LedgerKey(), [&](Ledger& ledger) {
+        auto& known = *ledger.mutable_loss_starts();
+        for (storage::LossStart start : starts) {
+          start.set_attempt_id(reporter.attempt_id);
+          const auto same = std::find_if(known.begin(), known.end(), [&](const auto& old) {
+            return old.name() == start.name();
+          });
+          if (same == known.end()) {
+            if (known.size() < kMaxLossStarts) *known.Add() = start;
+          } else if (start.step() <= same->step() && start.attempt_id() != same->attempt_id()) {
+            // The training has begun again from the start.
+            *same = start;
+          }
+        }
+        return absl::OkStatus();
+      });
+}
+
+absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Duration pause) {
+  return UpdateRecord<Ledger>(store, RunPartition(reporter.run_id), LedgerKey(),
+                              [&](Ledger& ledger) {
+                                ledger.set_pause_attempt_id(reporter.attempt_id);
+                                ledger.set_longest_pause_us(absl::ToInt64Microseconds(pause));
+                                return absl::OkStatus();
+                              });
 }
 
 absl::StatusOr<Ledger> ReadLedger(Store& store, std::string_view run_id) {
@@ -296,29 +309,6 @@ absl::Status ReadHealth(Catalog& catalog, std::string_view run_id, v1::RunHealth
   *health.mutable_alert() = std::move(alerts.front());
   health.mutable_alert()->clear_evidence();
   return absl::OkStatus();
-}
-
-absl::StatusOr<v1::RuleSet> OwnRules(const storage::RunRecord& run) {
-  return ParseRecord<v1::RuleSet>(run.rules());
-}
-
-absl::Status WriteRules(Store& store, std::string_view run_id, const v1::RuleSet& rules,
-                        bool merge) {
-  OUTFEED_RETURN_IF_ERROR(CheckRules(rules));
-  return UpdateRecord<storage::RunRecord>(
-      store, RunPartition(run_id), Key(kRunTag), [&](storage::RunRecord& run) -> absl::Status {
-        if (run.deleted_us() != 0) return DeletedRunError(run.name());
-        v1::RuleSet own = rules;
-        if (merge) {
-          OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet before, OwnRules(run));
-          own.Clear();
-          MergeRules(before, own);
-          MergeRules(rules, own);
-          OUTFEED_RETURN_IF_ERROR(CheckRules(own));
-        }
-        run.set_rules(own.SerializeAsString());
-        return absl::OkStatus();
-      });
 }
 
 }  // namespace outfeed::watchdog

@@ -1,4 +1,4 @@
-// A run's alerts, stops and rules, as the store holds them. Any thread of any server may call
+// A run's alerts and stops, as the store holds them. Any thread of any server may call
 // these, and they block.
 
 #ifndef OUTFEED_SERVER_WATCHDOG_LEDGER_H_
@@ -41,8 +41,10 @@ struct Recorded {
 absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& reporter,
                                         std::span<const Finding> findings, bool announce);
 
-absl::Status RecordLossStarts(Store& store, std::string_view run_id,
+absl::Status RecordLossStarts(Store& store, const Reporter& reporter,
                               std::span<const storage::LossStart> starts);
+
+absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Duration pause);
 
 absl::StatusOr<storage::Ledger> ReadLedger(Store& store, std::string_view run_id);
 
@@ -52,12 +54,6 @@ absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(
 
 // Leaves `health.run` alone.
 absl::Status ReadHealth(Catalog& catalog, std::string_view run_id, v1::RunHealth& health);
-
-absl::StatusOr<v1::RuleSet> OwnRules(const storage::RunRecord& run);
-
-// Checks them, and replaces the run's own or lays them over those.
-absl::Status WriteRules(Store& store, std::string_view run_id, const v1::RuleSet& rules,
-                        bool merge);
 
 }  // namespace outfeed::watchdog
 

@@ -1,6 +1,7 @@
 #include "server/watchdog/meaning.h"
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 
 #include "absl/container/inlined_vector.h"
@@ -13,20 +14,29 @@ namespace {
 
 using Words = absl::InlinedVector<std::string_view, 8>;
 
-// Right after "loss", these name something about a loss instead.
-constexpr std::string_view kAfterLoss[] = {
-    "scale", "scaler", "scaling", "weight", "weights", "coef",  "coeff", "coefficient", "factor",
-    "std",   "var",    "time",    "count",  "ratio",   "delta", "best",  "min",         "grad"};
-// Anywhere before it, these name a record, which often starts at infinity.
-constexpr std::string_view kBeforeLoss[] = {"best", "min", "lowest", "prev", "previous"};
+// These say which of a loss's values a series holds, and no more.
+constexpr std::string_view kQualifiers[] = {
+    "train", "training", "val",  "valid", "validation", "eval", "test", "dev",    "step",
+    "batch", "epoch",    "iter", "total", "avg",        "mean", "ema",  "running"};
+// A name that ends in one of these is of a number about a loss, or merely filed with the losses.
+constexpr std::string_view kOtherEndings[] = {
+    "min",   "max",      "std",  "var",      "variance", "norm",   "gradnorm",   "grad",
+    "ratio", "rate",     "lr",   "time",     "count",    "delta",  "perplexity", "ppl",
+    "acc",   "accuracy", "frac", "fraction", "clipfrac", "values", "sps"};
+// So is one with any of these right after "loss".
+constexpr std::string_view kFactors[] = {"scale", "scaler", "scaling",     "weight", "weights",
+                                         "coef",  "coeff",  "coefficient", "factor"};
+// And these, anywhere, name a record, which often starts at infinity.
+constexpr std::string_view kRecords[] = {"best", "lowest", "prev", "previous"};
 constexpr std::string_view kMayRise[] = {
-    "val",     "valid",       "validation", "eval",    "evaluation", "test",
-    "dev",     "kl",          "kld",        "aux",     "reg",        "z",
-    "commit",  "commitment",  "vq",         "balance", "policy",     "actor",
-    "critic",  "value",       "q",          "qf",      "td",         "alpha",
-    "pg",      "vf",          "d",          "g",       "disc",       "discriminator",
-    "gen",     "generator",   "adv",        "gan",     "dloss",      "fm",
-    "penalty", "adversarial", "router"};
+    "val",     "valid",       "validation", "eval",        "evaluation", "test",
+    "dev",     "kl",          "kld",        "aux",         "reg",        "z",
+    "commit",  "commitment",  "vq",         "balance",     "policy",     "actor",
+    "critic",  "value",       "q",          "qf",          "td",         "alpha",
+    "pg",      "vf",          "d",          "g",           "disc",       "discriminator",
+    "gen",     "generator",   "adv",        "gan",         "dloss",      "fm",
+    "penalty", "adversarial", "router",     "consistency", "unsup",      "unsupervised",
+    "distill"};
 
 Words WordsOf(std::string_view name) {
   Words words;
@@ -47,6 +57,13 @@ bool IsAmong(std::string_view word, std::span<const std::string_view> choices) {
       choices, [&](std::string_view choice) { return absl::EqualsIgnoreCase(word, choice); });
 }
 
+bool IsLossWord(std::string_view word) {
+  return absl::EndsWithIgnoreCase(word, "loss") ? !absl::EqualsIgnoreCase(word, "gloss")
+                                                : absl::EqualsIgnoreCase(word, "losses");
+}
+
+bool IsQualifier(std::string_view word) { return IsAmong(word, kQualifiers); }
+
 }  // namespace
 
 bool HasWord(std::string_view name, std::string_view word) { return IsAmong(word, WordsOf(name)); }
@@ -56,14 +73,23 @@ bool LooksLikeLoss(std::string_view name) {
   if (!absl::StrContains(name, "oss") && !absl::StrContains(name, "OSS")) return false;
   if (name.starts_with("system/") || name.starts_with("watch/")) return false;
   const Words words = WordsOf(name);
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (IsAmong(words[i], kBeforeLoss)) return false;
-    const bool loss = absl::EndsWithIgnoreCase(words[i], "loss")
-                          ? !absl::EqualsIgnoreCase(words[i], "gloss")
-                          : absl::EqualsIgnoreCase(words[i], "losses");
-    if (loss) return i + 1 == words.size() || !IsAmong(words[i + 1], kAfterLoss);
+  const auto loss = std::ranges::find_if(words, IsLossWord);
+  if (loss == words.end()) return false;
+  if (std::ranges::any_of(words, [](std::string_view word) { return IsAmong(word, kRecords); })) {
+    return false;
   }
-  return false;
+  // "min_val_loss" is a record, and "min_snr_loss" a loss.
+  const auto before = std::find_if_not(std::make_reverse_iterator(loss), words.rend(), IsQualifier);
+  if (before != words.rend() && absl::EqualsIgnoreCase(*before, "min")) return false;
+  const std::string_view last = *std::find_if_not(words.rbegin(), words.rend(), IsQualifier);
+  if (IsAmong(last, kOtherEndings) || IsAmong(last, kFactors)) return false;
+  return loss + 1 == words.end() || !IsAmong(loss[1], kFactors);
+}
+
+bool IsTotalLoss(std::string_view name) {
+  return std::ranges::all_of(WordsOf(name), [](std::string_view word) {
+    return absl::EqualsIgnoreCase(word, "loss") || IsQualifier(word);
+  });
 }
 
 bool ShouldFall(std::string_view name) {

@@ -20,6 +20,9 @@ bool LooksLikeLoss(std::string_view name);
 // policies and regularisers.
 bool ShouldFall(std::string_view name);
 
+// Of a loss: "loss" or "train/total_loss", but not "ctc_loss", which may be a part.
+bool IsTotalLoss(std::string_view name);
+
 // "grad_norm", "train/GradientNorm".
 bool LooksLikeGradientNorm(std::string_view name);
 

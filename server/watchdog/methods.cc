@@ -8,6 +8,7 @@
 #include "server/services/retry.h"
 #include "server/watchdog/ledger.h"
 #include "server/watchdog/raw_tensors.h"
+#include "server/watchdog/run_rules.h"
 #include "server/watchdog/why.h"
 
 namespace outfeed::watchdog {
@@ -15,9 +16,14 @@ namespace {
 
 constexpr int kMaxRunsInCall = 1000;
 
-absl::StatusOr<v1::RuleSet> ReadOwnRules(Store& store, std::string_view run_id) {
+absl::StatusOr<v1::RuleSet> ReadOwnRules(Store& store, std::string_view run_id,
+                                         std::string_view attempt_id) {
   OUTFEED_ASSIGN_OR_RETURN(const storage::RunRecord run, ReadRunRecord(store, run_id));
-  return OwnRules(run);
+  return OwnRules(run, attempt_id);
+}
+
+std::string_view LatestAttempt(const RunView& run) {
+  return run.attempts.empty() ? std::string_view() : run.attempts.back().id;
 }
 
 absl::Status ListAlerts(const MethodParts& parts, const Call&, const v1::ListAlertsRequest& request,
@@ -92,8 +98,9 @@ absl::Status GetRules(const MethodParts& parts, const Call&, const v1::GetRulesR
                       v1::GetRulesResponse& response) {
   Catalog& catalog = parts.query.catalog;
   if (!request.run().empty()) {
-    OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, catalog.IdOf(request.run()));
-    OUTFEED_ASSIGN_OR_RETURN(*response.mutable_own(), ReadOwnRules(catalog.store(), run_id));
+    OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.View(request.run()));
+    OUTFEED_ASSIGN_OR_RETURN(*response.mutable_own(),
+                             ReadOwnRules(catalog.store(), run.id, LatestAttempt(run)));
   }
   *response.mutable_effective() = Rules(parts.server_rules, response.own()).Describe();
   return absl::OkStatus();
@@ -103,7 +110,8 @@ absl::Status SetRules(const MethodParts& parts, const Call&, const v1::SetRulesR
                       v1::SetRulesResponse&) {
   Catalog& catalog = parts.query.catalog;
   OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, catalog.IdOf(request.run()));
-  OUTFEED_RETURN_IF_ERROR(WriteRules(catalog.store(), run_id, request.rules(), request.merge()));
+  OUTFEED_RETURN_IF_ERROR(
+      SetRulesByHand(catalog.store(), run_id, request.rules(), request.merge()));
   return parts.refresh_rules(run_id);
 }
 
@@ -147,7 +155,9 @@ void AddMethods(const MethodParts& parts, WorkPool& read_pool, WorkPool& write_p
 
 absl::Status Explain(const QueryParts& parts, const v1::RuleSet& server_rules, const Call& call,
                      const RunView& run, std::string_view attempt_id, v1::GetWhyResponse& why) {
-  OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet own, ReadOwnRules(parts.catalog.store(), run.id));
+  if (attempt_id.empty()) attempt_id = LatestAttempt(run);
+  OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet own,
+                           ReadOwnRules(parts.catalog.store(), run.id, attempt_id));
   return FindWhy(parts.blobs, call, run, attempt_id, Rules(server_rules, own), why);
 }
 

@@ -25,7 +25,7 @@ struct MethodParts {
 void AddMethods(const MethodParts& parts, WorkPool& read_pool, WorkPool& write_pool,
                 MethodTable& table);
 
-// FindWhy, under the run's rules.
+// FindWhy under the run's rules, for its latest attempt if `attempt_id` is empty.
 absl::Status Explain(const QueryParts& parts, const v1::RuleSet& server_rules, const Call& call,
                      const RunView& run, std::string_view attempt_id, v1::GetWhyResponse& why);
 

@@ -111,6 +111,13 @@ Notifier::Claim Notifier::ClaimNext(const RunView& run, Ledger& ledger) const {
       }
     }
     if (waits) continue;
+    // A server with another config may be the one to finish it.
+    const bool is_all =
+        !webhooks_.empty() && std::ranges::all_of(episode.deliveries(), &Delivery::done);
+    if (!is_all && now - raised < kPatience) {
+      claim.next_due = std::min(claim.next_due, now + kLongestPause);
+      continue;
+    }
     episode.clear_unannounced();
     episode.clear_deliveries();
   }

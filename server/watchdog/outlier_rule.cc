@@ -62,36 +62,40 @@ Comparison Compare(const Rule& rule, std::vector<RankTrack>& tracks) {
   for (RankTrack& rank : tracks) {
     const storage::Track& track = *rank.track;
     if (track.means_size() != track.first_steps_size()) return {};
+    // All stages of a pipeline but the last report a loss of 0.
+    if (std::ranges::count(track.means(), 0.0F) == track.means_size()) continue;
     for (int i = 0; i < track.means_size(); ++i) {
-      // All stages of a pipeline but the last report a loss of 0.
       if (track.means(i) != 0) blocks[track.first_steps(i)].emplace_back(&rank, track.means(i));
     }
     noises.push_back(track.noise());
     starts.push_back(std::abs(track.start()));
   }
+  if (noises.size() < 2) return {};
   // Losses near zero differ by large factors for no reason.
   const double least_distance = std::max(2 * Median(noises), Median(starts) / 20);
 
+  // Some ranks' news may be late, and two of many make no majority.
+  const size_t quorum = std::max<size_t>(noises.size() == 2 ? 2 : 3, noises.size() / 2);
+
   Comparison comparison;
   for (const auto& [first_step, entries] : blocks) {
-    if (entries.size() < std::max<size_t>(2, tracks.size() / 2)) continue;
+    if (entries.size() < quorum) continue;
     std::vector<double> means;
     means.reserve(entries.size());
     for (const auto& [rank, mean] : entries) means.push_back(mean);
     const double median = Median(std::move(means));
     comparison.last_step = first_step + (kBlockSteps - 1);
-    comparison.lasts = false;
     for (const auto& [rank, mean] : entries) {
       const double larger = std::max(std::abs(mean), std::abs(median));
       const bool apart =
           std::abs(mean - median) > std::max(least_distance, (1 - 1 / rule.limit()) * larger);
       rank->apart = apart ? rank->apart + 1 : 0;
-      comparison.lasts |= apart;
       if (rank->apart == rule.patience()) {
         comparison.finding = Describe(rule, *rank, first_step, mean, median, entries.size() - 1);
       }
     }
   }
+  comparison.lasts = std::ranges::any_of(tracks, &RankTrack::apart);
   return comparison;
 }
 

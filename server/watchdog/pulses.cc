@@ -51,6 +51,7 @@ void MergePulse(Pulse from, Pulse& into) {
   if (from.heard_us() >= into.heard_us()) from.Swap(&into);
   into.set_has_logged(into.has_logged() || from.has_logged());
   into.set_logged_us(std::max(into.logged_us(), from.logged_us()));
+  into.set_moved_us(std::max(into.moved_us(), from.moved_us()));
   into.set_strides(std::max(into.strides(), from.strides()));
   into.set_longest_stride(std::max(into.longest_stride(), from.longest_stride()));
   into.set_longest_pause_us(std::max(into.longest_pause_us(), from.longest_pause_us()));

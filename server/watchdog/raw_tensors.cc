@@ -41,7 +41,8 @@ absl::StatusOr<std::vector<KeptTensor>> List(Store& store, std::string_view run_
   return all;
 }
 
-void AddEntries(std::string_view run_id, Elements elements, std::vector<Store::Entry>& entries) {
+void AddEntries(std::string_view run_id, const Elements& elements,
+                std::vector<Store::Entry>& entries) {
   const std::string& id = elements.kept.tensor().id();
   for (size_t part = 0; part * kPartBytes < elements.bytes.size(); ++part) {
     entries.push_back({RunPartition(run_id), PartKey(id, part),
@@ -88,7 +89,8 @@ std::string RecentId(int64_t time_us, Seat seat, uint64_t batch, uint32_t index)
                          index);
 }
 
-absl::Status KeepOffenders(Store& store, std::string_view run_id, std::vector<Elements> offenders) {
+absl::Status KeepOffenders(Store& store, std::string_view run_id,
+                           const std::vector<Elements>& offenders) {
   OUTFEED_ASSIGN_OR_RETURN(std::vector<KeptTensor> all, List(store, run_id, kOffender));
   absl::flat_hash_set<std::string> stored;
   for (const KeptTensor& kept : all) stored.insert(kept.tensor().id());
@@ -113,9 +115,8 @@ absl::Status KeepOffenders(Store& store, std::string_view run_id, std::vector<El
     }
   }
   std::vector<Store::Entry> entries;
-  for (Elements& elements : offenders) {
-    if (chosen.contains(elements.kept.tensor().id()))
-      AddEntries(run_id, std::move(elements), entries);
+  for (const Elements& elements : offenders) {
+    if (chosen.contains(elements.kept.tensor().id())) AddEntries(run_id, elements, entries);
   }
   if (!entries.empty()) OUTFEED_RETURN_IF_ERROR(store.Insert(entries));
   std::ranges::sort(displaced, {}, &KeyRange::begin);
@@ -125,8 +126,7 @@ absl::Status KeepOffenders(Store& store, std::string_view run_id, std::vector<El
 absl::Status KeepRecent(Store& store, std::string_view run_id, std::deque<Elements> recent,
                         size_t max_bytes) {
   std::vector<Store::Entry> entries;
-  for (; !recent.empty(); recent.pop_front())
-    AddEntries(run_id, std::move(recent.front()), entries);
+  for (; !recent.empty(); recent.pop_front()) AddEntries(run_id, recent.front(), entries);
   OUTFEED_RETURN_IF_ERROR(store.Insert(std::exchange(entries, {})));
   OUTFEED_ASSIGN_OR_RETURN(const std::vector<KeptTensor> all, List(store, run_id, kRecent));
   size_t bytes = 0;

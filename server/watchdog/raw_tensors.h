@@ -32,7 +32,8 @@ std::string OffenderId(Seat seat, uint64_t batch, uint32_t index);
 std::string RecentId(int64_t time_us, Seat seat, uint64_t batch, uint32_t index);
 
 // Keeps the earliest 8 of each attempt, the latest attempt first, up to 32 and 128 MiB.
-absl::Status KeepOffenders(Store& store, std::string_view run_id, std::vector<Elements> offenders);
+absl::Status KeepOffenders(Store& store, std::string_view run_id,
+                           const std::vector<Elements>& offenders);
 
 // Adds these, and deletes the oldest past kMaxRecentTensors and `max_bytes`.
 absl::Status KeepRecent(Store& store, std::string_view run_id, std::deque<Elements> recent,

@@ -41,7 +41,7 @@ absl::Status RecentTensors::Flush(Store& store, std::string_view run_id) {
     bytes = std::exchange(bytes_, 0);
   }
   if (taken.empty()) return absl::OkStatus();
-  const absl::Status status = KeepRecent(store, run_id, std::move(taken), max_bytes_);
+  absl::Status status = KeepRecent(store, run_id, std::move(taken), max_bytes_);
   held_ -= bytes;
   return status;
 }

@@ -34,7 +34,8 @@ class TrackBuilder {
       points_ = 0;
     }
     first_step_ = first_step;
-    mean_ = ++points_ == 1 ? value : mean_ + (value - mean_) / points_;
+    ++points_;
+    mean_ = points_ == 1 ? value : mean_ + (value - mean_) / points_;
     noise_ += (std::abs(value - previous_.value_or(value)) - noise_) / 32;
     previous_ = value;
   }
@@ -78,6 +79,7 @@ struct ScalarJudge::Plan {
   bool exploding = false;
   bool vanishing = false;
   bool falls = false;
+  bool is_part = false;
   Memory* memory = nullptr;
   absl::InlinedVector<const Rule*, 2> thresholds;
 };
@@ -133,6 +135,11 @@ ScalarJudge::Plan ScalarJudge::PlanFor(const Rules& rules, const std::string& na
   plan.spike = rules[RuleKind::kLossSpike].Covers(name, falls);
   plan.divergence = rules[RuleKind::kDivergence].Covers(name, falls);
   plan.plateau = rules[RuleKind::kPlateau].Covers(name, falls);
+  if (falls && IsTotalLoss(name)) {
+    has_total_loss_ = true;
+  } else {
+    plan.is_part = true;
+  }
   const bool compared = rules[RuleKind::kRankOutlier].Covers(name, falls);
   plan.falls = plan.spike || plan.divergence || plan.plateau || compared;
   if (LooksLikeGradientNorm(name)) {
@@ -176,6 +183,7 @@ void ScalarJudge::JudgePoint(const Rules& rules, const Plan& plan, const Subject
   if (plan.memory == nullptr) return;
 
   plan.memory->lead_up.Add(subject.step, value);
+  if (plan.falls) progress_.Add(subject.step);
   if (finite && plan.falls) JudgeLoss(rules, plan, subject, value);
   if (finite && (plan.exploding || plan.vanishing)) JudgeGradientNorm(rules, plan, subject, value);
   for (Finding& found : std::span(episodes_.findings()).subspan(findings_before)) {
@@ -194,14 +202,20 @@ void ScalarJudge::JudgeLoss(const Rules& rules, const Plan& plan, const Subject&
   // Sums of such values would overflow, and they are far past any bound all the same.
   value = std::clamp(value, -1e300, 1e300);
 
+  // A part may rise while the total falls, as one that is ramped up does.
+  const auto applies = [&](bool planned, RuleKind kind) {
+    return planned && !(plan.is_part && has_total_loss_ && rules[kind].settings.names().empty());
+  };
   const Rule& spiking = rules[RuleKind::kLossSpike];
   const Verdict spike = trend.Spike(value, spiking.limit());
-  if (Finding* found = plan.spike ? Report(episodes_, spiking, subject, spike, "value") : nullptr) {
+  if (Finding* found = applies(plan.spike, RuleKind::kLossSpike)
+                           ? Report(episodes_, spiking, subject, spike, "value")
+                           : nullptr) {
     found->alert.set_message(absl::StrCat(Shown(subject.name), " jumped to ", Brief(value), " ",
                                           Place(subject.step, found->alert.rank()), ", from about ",
                                           Brief(spike.baseline), "."));
   }
-  if (plan.divergence) {
+  if (applies(plan.divergence, RuleKind::kDivergence)) {
     const Rule& rule = rules[RuleKind::kDivergence];
     const Verdict verdict = trend.Divergence(value, rule.limit(), rule.patience());
     if (Finding* found = Report(episodes_, rule, subject, verdict, "value")) {
@@ -212,7 +226,7 @@ void ScalarJudge::JudgeLoss(const Rules& rules, const Plan& plan, const Subject&
     }
   }
   trend.Add(value, spike.kind == Verdict::kFault);
-  if (plan.plateau) {
+  if (applies(plan.plateau, RuleKind::kPlateau)) {
     const Rule& rule = rules[RuleKind::kPlateau];
     const Verdict verdict = trend.Plateau(subject.step, value, rule.limit(), rule.patience());
     if (Finding* found = Report(episodes_, rule, subject, verdict, "mean value")) {

@@ -39,6 +39,9 @@ class ScalarJudge {
   // Of the losses whose first points it has seen since the last call.
   std::vector<storage::LossStart> TakeStarts();
 
+  // Of the training losses.
+  const Progress& progress() const { return progress_; }
+
   void AddTracks(storage::Pulse& pulse) const;
 
  private:
@@ -55,6 +58,8 @@ class ScalarJudge {
   size_t tracks_left_;
   absl::flat_hash_map<std::string, std::unique_ptr<Memory>> memories_;
   Thresholds thresholds_;
+  Progress progress_;
+  bool has_total_loss_ = false;
 };
 
 }  // namespace outfeed::watchdog

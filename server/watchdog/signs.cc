@@ -74,7 +74,8 @@ Finding* Thresholds::Judge(Episodes& episodes, const Rule& rule, const Subject& 
     } else {
       if (streaks_.size() >= kMaxStreaks && !streaks_.contains(key)) return nullptr;
       uint32_t& streak = streaks_[key];
-      if (streak < rule.patience() && ++streak < rule.patience()) return nullptr;
+      if (streak < rule.patience()) ++streak;
+      if (streak < rule.patience()) return nullptr;
     }
   }
   const std::string& statistic = settings.statistic();

@@ -3,13 +3,16 @@
 #ifndef OUTFEED_SERVER_WATCHDOG_SIGNS_H_
 #define OUTFEED_SERVER_WATCHDOG_SIGNS_H_
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "server/watchdog/episodes.h"
+#include "server/watchdog/meaning.h"
 #include "server/watchdog/verdict.h"
 
 namespace outfeed::watchdog {
@@ -50,6 +53,22 @@ class Streak {
   int64_t first_step_ = 0;
   int64_t last_step_ = 0;
   uint32_t steps_ = 0;
+};
+
+// How a writer's steps have moved on.
+struct Progress {
+  void Add(int64_t step) {
+    if (highest.has_value() && step <= *highest) return;
+    if (highest.has_value()) {
+      ++strides;
+      longest_stride = std::max(longest_stride, StepsBetween(*highest, step));
+    }
+    highest = step;
+  }
+
+  std::optional<int64_t> highest;
+  uint64_t strides = 0;
+  double longest_stride = 0;
 };
 
 // The usual size of one gradient.

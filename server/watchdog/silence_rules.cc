@@ -87,7 +87,9 @@ bool FindSilentRanks(const Rules& rules, const Ranks& ranks, std::vector<Finding
   };
   // It is connected, but its training has stopped while another rank's goes on.
   const auto is_left_behind = [&](const RankState& rank) {
-    return leader != nullptr && rank.pulse.strides() >= 2 && Logged(*leader) > Logged(rank) &&
+    return leader != nullptr && rank.pulse.strides() >= 2 &&
+           absl::FromUnixMicros(leader->pulse.moved_us()) - Logged(rank) >
+               LoggingLimit(rule, rank) / 2 + rank.age &&
            Silence(ranks, rank, Logged(rank)) > LoggingLimit(rule, rank) &&
            StepsBetween(rank.pulse.step(), leader->pulse.step()) > 2 * rank.pulse.longest_stride();
   };

@@ -93,8 +93,8 @@ void TensorJudge::Judge(const Rules& rules, const v1::Batch& batch, Training tra
   // The alert should name the first, and with its counts rather than its probe.
   if (std::ranges::find(all, Harm::kCertain, &Seen::harm) != all.end()) {
     std::ranges::stable_sort(all, {}, [](const Seen& seen) {
-      return std::tuple(seen.record->step(), seen.meaning.phase, seen.record->order(),
-                        seen.meaning.probe);
+      return std::tuple(seen.record->step(), seen.record->microbatch(), seen.meaning.phase,
+                        seen.record->order(), seen.meaning.probe);
     });
   }
   for (const Seen& seen : all) JudgeRecord(rules, seen, training);

@@ -28,10 +28,9 @@ constexpr absl::Duration kPromptVisit = absl::Milliseconds(100);
 
 class ConnectionWatch : public WriterWatch {
  public:
-  ConnectionWatch(Store& store, ShardScheduler& scheduler, ShardScheduler::Lease lease,
+  ConnectionWatch(ShardScheduler& scheduler, ShardScheduler::Lease lease,
                   std::shared_ptr<WatchedRun> run, std::shared_ptr<WatchedWriter> writer)
-      : store_(store),
-        scheduler_(scheduler),
+      : scheduler_(scheduler),
         lease_(std::move(lease)),
         run_(std::move(run)),
         writer_(std::move(writer)) {}
@@ -41,10 +40,8 @@ class ConnectionWatch : public WriterWatch {
   void Hear(absl::Time now) override { writer_->Hear(now); }
 
   absl::Status SetRules(std::string_view json) override {
-    OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet rules, ParseRules(json));
-    OUTFEED_RETURN_IF_ERROR(WriteRules(store_, run_->id(), rules, /*merge=*/false));
     VisitSoon();
-    return run_->RefreshRules();
+    return run_->SetRules(*writer_, json);
   }
 
   absl::StatusOr<std::optional<std::string>> Judge(const v1::Batch& batch,
@@ -61,7 +58,6 @@ class ConnectionWatch : public WriterWatch {
  private:
   void VisitSoon() { scheduler_.Wake({run_->id(), 0}, kPromptVisit); }
 
-  Store& store_;
   ShardScheduler& scheduler_;
   const ShardScheduler::Lease lease_;
   const std::shared_ptr<WatchedRun> run_;
@@ -121,8 +117,8 @@ class RunningWatchdog : public Watchdog {
                                            .is_rank = is_rank,
                                            .has_peers = is_rank && writer.world_size() != 1,
                                            .durable = durable}));
-    return std::make_unique<ConnectionWatch>(parts_.query.catalog.store(), *scheduler_,
-                                             std::move(lease), std::move(run), std::move(watched));
+    return std::make_unique<ConnectionWatch>(*scheduler_, std::move(lease), std::move(run),
+                                             std::move(watched));
   }
 
   void NoteOutage() override { parts_.outage_us = absl::ToUnixMicros(parts_.query.catalog.Now()); }

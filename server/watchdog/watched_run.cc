@@ -1,7 +1,6 @@
 #include "server/watchdog/watched_run.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
@@ -9,13 +8,16 @@
 #include "server/log/log.h"
 #include "server/metrics/metrics.h"
 #include "server/query/queries.h"
+#include "server/runs/user_text.h"
 #include "server/watchdog/pulses.h"
+#include "server/watchdog/run_rules.h"
 
 namespace outfeed::watchdog {
 namespace {
 
 // A writer that comes back within this finds its trends as it left them.
 constexpr absl::Duration kRememberFor = absl::Seconds(60);
+constexpr absl::Duration kLongPause = absl::Minutes(1);
 constexpr absl::Duration kEvaluationInterval = absl::Seconds(1);
 // A visit that is this late shows that the server was not running.
 constexpr absl::Duration kLateVisit = absl::Seconds(10);
@@ -47,6 +49,21 @@ absl::Duration VisitInterval(const Rules& rules, const RunView& run) {
   return absl::Seconds(seconds) + absl::Seconds(run.writers.size() / 1000);
 }
 
+// What an attempt's long pauses have taught must outlive the server that saw them.
+absl::Status SharePauses(Store& store, const Reporter& reporter, const storage::Ledger& ledger,
+                         std::vector<RankState>& ranks) {
+  const int64_t known_us =
+      ledger.pause_attempt_id() == reporter.attempt_id ? ledger.longest_pause_us() : 0;
+  const RankState* busiest = nullptr;
+  for (RankState& rank : ranks) {
+    rank.pulse.set_longest_pause_us(std::max(rank.pulse.longest_pause_us(), known_us));
+    if (busiest == nullptr || rank.pulse.strides() > busiest->pulse.strides()) busiest = &rank;
+  }
+  if (busiest == nullptr || busiest->pulse.longest_pause_us() == known_us) return absl::OkStatus();
+  const absl::Duration pause = absl::Microseconds(busiest->pulse.longest_pause_us());
+  return pause < kLongPause ? absl::OkStatus() : RecordLongestPause(store, reporter, pause);
+}
+
 }  // namespace
 
 WatchedRun::WatchedRun(RunParts& parts, std::string id)
@@ -54,8 +71,7 @@ WatchedRun::WatchedRun(RunParts& parts, std::string id)
       id_(std::move(id)),
       created_(Now()),
       recent_(parts.recent_tensor_bytes, parts.recent_tensors_held),
-      listening_since_(created_),
-      rules_(std::make_shared<const Rules>(parts.rules, v1::RuleSet())) {}
+      listening_since_(created_) {}
 
 absl::StatusOr<std::shared_ptr<WatchedWriter>> WatchedRun::Connect(
     WatchedWriter::Identity identity) {
@@ -83,19 +99,27 @@ absl::StatusOr<std::shared_ptr<WatchedWriter>> WatchedRun::Connect(
 
 absl::Status WatchedRun::RefreshRules() {
   absl::MutexLock refreshing(refresh_mutex_);
-  OUTFEED_ASSIGN_OR_RETURN(const storage::RunRecord run, ReadRunRecord(store(), id_));
-  if (run.rules() == own_rules_) return absl::OkStatus();
-  OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet own, OwnRules(run));
-  own_rules_ = run.rules();
-  auto rules = std::make_shared<const Rules>(parts_.rules, own);
+  OUTFEED_ASSIGN_OR_RETURN(storage::RunRecord run, ReadRunRecord(store(), id_));
   absl::MutexLock lock(mutex_);
-  rules_ = std::move(rules);
+  if (run.rules() != record_.rules()) rules_.clear();
+  record_ = std::move(run);
   return absl::OkStatus();
 }
 
-std::shared_ptr<const Rules> WatchedRun::rules() {
+absl::Status WatchedRun::SetRules(const WatchedWriter& writer, std::string_view json) {
+  const std::string& attempt_id = writer.identity().reporter.attempt_id;
+  OUTFEED_RETURN_IF_ERROR(SetRulesOfJob(parts_.query.catalog, id_, attempt_id, json));
+  return RefreshRules();
+}
+
+std::shared_ptr<const Rules> WatchedRun::RulesOf(const std::string& attempt_id) {
   absl::MutexLock lock(mutex_);
-  return rules_;
+  std::shared_ptr<const Rules>& rules = rules_[attempt_id];
+  if (rules == nullptr) {
+    const v1::RuleSet own = OwnRules(record_, attempt_id).value_or(v1::RuleSet());
+    rules = std::make_shared<const Rules>(parts_.rules, own);
+  }
+  return rules;
 }
 
 absl::StatusOr<Recorded> WatchedRun::Judge(WatchedWriter& writer, const v1::Batch& batch,
@@ -105,10 +129,15 @@ absl::StatusOr<Recorded> WatchedRun::Judge(WatchedWriter& writer, const v1::Batc
     return Record(reporter, findings, recorded);
   };
   OUTFEED_ASSIGN_OR_RETURN(WatchedWriter::RawTensors raw,
-                           writer.Judge(rules(), batch, std::move(elements), Now(), record));
+                           writer.Judge(RulesOf(writer.identity().reporter.attempt_id), batch,
+                                        std::move(elements), Now(), record));
   if (!raw.recent.empty()) recent_.Add(std::move(raw.recent));
   if (!raw.offenders.empty()) {
-    OUTFEED_RETURN_IF_ERROR(UnlessDamaged(KeepOffenders(store(), id_, std::move(raw.offenders))));
+    OUTFEED_RETURN_IF_ERROR(UnlessDamaged(KeepOffenders(store(), id_, raw.offenders)));
+  }
+  const Reporter& reporter = writer.identity().reporter;
+  if (const auto starts = writer.TakeStarts(); !starts.empty() && !reporter.attempt_id.empty()) {
+    RecordLossStarts(store(), reporter, starts).IgnoreError();  // They only refine the rules.
   }
   return recorded;
 }
@@ -127,8 +156,10 @@ absl::Status WatchedRun::Record(const Reporter& reporter, std::span<const Findin
   if (announce) notifying.Wake({id_, 0}, absl::ZeroDuration());
   if (!result.ok()) return UnlessDamaged(result.status());
   for (v1::Alert& alert : result->raised) {
+    absl::MutexLock naming(mutex_);
     AlertCounter(alert.rule()).Add();
-    LogInfo(absl::StrCat("run ", id_, " raised ", alert.rule(), ": ", alert.message()));
+    LogInfo(absl::StrCat("the run ", Quoted(record_.name()), " raised ", alert.rule(), ": ",
+                         alert.message()));
     recorded.raised.push_back(std::move(alert));
   }
   if (result->stop_reason.has_value()) recorded.stop_reason = result->stop_reason;
@@ -145,11 +176,12 @@ absl::StatusOr<absl::Duration> WatchedRun::Visit() {
   OUTFEED_RETURN_IF_ERROR(RefreshRules());
   FlushRecentTensors().IgnoreError();  // Newer ones will come, and the rules matter more.
 
-  absl::Duration interval = VisitInterval(*rules(), *run);
+  const std::string latest = run->attempts.empty() ? "" : run->attempts.back().id;
+  absl::Duration interval = VisitInterval(*RulesOf(latest), *run);
   const Writers writers = KeepWriters(*run);
   Recorded recorded;
   OUTFEED_ASSIGN_OR_RETURN(const bool ranks_wait, VisitRanks(*run, writers, interval, recorded));
-  OUTFEED_ASSIGN_OR_RETURN(const bool evaluations_wait, VisitWriters(*run, writers, recorded));
+  OUTFEED_ASSIGN_OR_RETURN(const bool evaluations_wait, VisitEvaluations(*run, writers, recorded));
   if (recorded.stop_reason.has_value()) parts_.on_stop(id_);
 
   const absl::Time now = Now();
@@ -184,14 +216,13 @@ WatchedRun::Writers WatchedRun::KeepWriters(const RunView& run) {
   return kept;
 }
 
-absl::StatusOr<bool> WatchedRun::VisitWriters(const RunView& run, const Writers& writers,
-                                              Recorded& recorded) {
+absl::StatusOr<bool> WatchedRun::VisitEvaluations(const RunView& run, const Writers& writers,
+                                                  Recorded& recorded) {
   const auto record = [&](const Reporter& reporter, std::span<const Finding> findings) {
     return Record(reporter, findings, recorded);
   };
   // Every rank of an evaluation asks for the same points.
   std::map<std::string, std::optional<v1::Points>> answers;
-  std::map<std::string, storage::LossStart> starts;
   bool waiting = false;
   for (const auto& writer : writers) {
     const std::string& attempt_id = writer->identity().reporter.attempt_id;
@@ -212,16 +243,9 @@ absl::StatusOr<bool> WatchedRun::VisitWriters(const RunView& run, const Writers&
       return answer->second;
     };
     OUTFEED_ASSIGN_OR_RETURN(const bool waits,
-                             writer->JudgeEvaluations(*rules(), Now(), read, record));
+                             writer->JudgeEvaluations(*RulesOf(attempt_id), Now(), read, record));
     waiting |= waits;
-    if (attempt_id.empty()) continue;
-    for (storage::LossStart& start : writer->TakeStarts()) starts.try_emplace(start.name(), start);
   }
-  if (starts.empty()) return waiting;
-  std::vector<storage::LossStart> new_starts;
-  new_starts.reserve(starts.size());
-  for (auto& [name, start] : starts) new_starts.push_back(std::move(start));
-  OUTFEED_RETURN_IF_ERROR(RecordLossStarts(store(), id_, new_starts));
   return waiting;
 }
 
@@ -245,7 +269,8 @@ absl::StatusOr<bool> WatchedRun::VisitRanks(const RunView& run, const Writers& w
       ranks.open.push_back(&episode);
     }
   }
-  const std::shared_ptr<const Rules> current = rules();
+  OUTFEED_RETURN_IF_ERROR(SharePauses(store(), reporter, ledger, ranks.ranks));
+  const std::shared_ptr<const Rules> current = RulesOf(reporter.attempt_id);
   std::vector<Finding> findings;
   JudgeSilence(*current, ranks, findings);
   JudgeOutliers(*current, ranks, findings);

@@ -50,6 +50,9 @@ class WatchedRun {
   // Reads the run's own rules again.
   absl::Status RefreshRules();
 
+  // For Batch.rules_json.
+  absl::Status SetRules(const WatchedWriter& writer, std::string_view json);
+
   // Returns once the batch's alerts, stop and offending tensors are durable.
   absl::StatusOr<Recorded> Judge(WatchedWriter& writer, const v1::Batch& batch,
                                  std::vector<std::string> elements);
@@ -65,14 +68,15 @@ class WatchedRun {
 
   Store& store() const { return parts_.query.catalog.store(); }
   absl::Time Now() const { return parts_.query.catalog.Now(); }
-  std::shared_ptr<const Rules> rules();
+  std::shared_ptr<const Rules> RulesOf(const std::string& attempt_id);
   absl::Status Record(const Reporter& reporter, std::span<const Finding> findings,
                       Recorded& recorded);
 
   // Forgets the writers that are long gone, and returns the rest.
   Writers KeepWriters(const RunView& run);
   // These two return whether there is more to do later.
-  absl::StatusOr<bool> VisitWriters(const RunView& run, const Writers& writers, Recorded& recorded);
+  absl::StatusOr<bool> VisitEvaluations(const RunView& run, const Writers& writers,
+                                        Recorded& recorded);
   absl::StatusOr<bool> VisitRanks(const RunView& run, const Writers& writers,
                                   absl::Duration interval, Recorded& recorded);
 
@@ -91,9 +95,10 @@ class WatchedRun {
   absl::Mutex ledger_mutex_;
   // Held across a refresh, so that older rules never follow newer ones.
   absl::Mutex refresh_mutex_;
-  std::string own_rules_ ABSL_GUARDED_BY(refresh_mutex_);
   absl::Mutex mutex_ ABSL_ACQUIRED_AFTER(refresh_mutex_);
-  std::shared_ptr<const Rules> rules_ ABSL_GUARDED_BY(mutex_);
+  storage::RunRecord record_ ABSL_GUARDED_BY(mutex_);
+  // By attempt.
+  std::map<std::string, std::shared_ptr<const Rules>> rules_ ABSL_GUARDED_BY(mutex_);
   std::map<Seat, std::shared_ptr<WatchedWriter>> writers_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -48,9 +48,9 @@ absl::StatusOr<WatchedWriter::RawTensors> WatchedWriter::Judge(
     judged_ = batch.number();
     if (std::exchange(rules_, rules) != rules) episodes_.ReportAgain();
     episodes_.BeginBatch(batch.number());
+    scalars_.Judge(*rules, batch);
     NoteProgress(batch, now);
     NoteEvaluations(*rules, batch, now);
-    scalars_.Judge(*rules, batch);
     if (!batch.tensors().empty()) {
       tensors_.Judge(*rules, batch,
                      {.is_learning = scalars_.LossHasFallenTo(0.9),
@@ -68,7 +68,7 @@ absl::Status WatchedWriter::Flush(Recorder record) {
   if (findings.empty()) return absl::OkStatus();
   OUTFEED_RETURN_IF_ERROR(record(identity_.reporter, findings));
   for (const Finding& finding : findings) {
-    if (finding.phase == v1::PHASE_UNSPECIFIED) continue;
+    if (finding.phase == v1::PHASE_UNSPECIFIED || finding.reminder) continue;
     if (failing_steps_.size() >= kMaxFailingSteps) failing_steps_.pop_back();
     failing_steps_.push_back(finding.position);
   }
@@ -78,17 +78,10 @@ absl::Status WatchedWriter::Flush(Recorder record) {
 
 void WatchedWriter::NoteProgress(const v1::Batch& batch, absl::Time now) {
   bool logged = false;
-  std::optional<int64_t> highest = pulse_.has_step() ? std::optional(pulse_.step()) : std::nullopt;
-  uint64_t strides = pulse_.strides();
-  double longest = pulse_.longest_stride();
   const auto note = [&](uint32_t name_index, int64_t step) {
     if (IsSystemName(batch.names(name_index))) return;
     logged = true;
-    if (highest.has_value() && step > *highest) {
-      ++strides;
-      longest = std::max(longest, StepsBetween(*highest, step));
-    }
-    highest = std::max(highest.value_or(step), step);
+    progress_.Add(step);
   };
   const v1::ScalarRows& rows = batch.scalars();
   for (int row = 0, first = 0; row < rows.steps_size(); first += rows.sizes(row++)) {
@@ -104,9 +97,13 @@ void WatchedWriter::NoteProgress(const v1::Batch& batch, absl::Time now) {
   }
   pulse_.set_has_logged(true);
   pulse_.set_logged_us(now_us);
-  pulse_.set_step(*highest);
-  pulse_.set_strides(strides);
-  pulse_.set_longest_stride(longest);
+  // An evaluation may count its own steps, so training losses tell better how far the job is.
+  const Progress& progress =
+      scalars_.progress().highest.has_value() ? scalars_.progress() : progress_;
+  if (progress.strides != pulse_.strides()) pulse_.set_moved_us(now_us);
+  pulse_.set_step(*progress.highest);
+  pulse_.set_strides(progress.strides);
+  pulse_.set_longest_stride(progress.longest_stride);
 }
 
 void WatchedWriter::NoteEvaluations(const Rules& rules, const v1::Batch& batch, absl::Time now) {

@@ -100,6 +100,7 @@ class WatchedWriter {
   Episodes episodes_ ABSL_GUARDED_BY(mutex_);
   ScalarJudge scalars_ ABSL_GUARDED_BY(mutex_);
   TensorJudge tensors_ ABSL_GUARDED_BY(mutex_);
+  Progress progress_ ABSL_GUARDED_BY(mutex_);
   storage::Pulse pulse_ ABSL_GUARDED_BY(mutex_);
   // The last few at which something turned non-finite.
   std::vector<int64_t> failing_steps_ ABSL_GUARDED_BY(mutex_);

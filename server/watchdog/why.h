@@ -13,9 +13,9 @@
 
 namespace outfeed::watchdog {
 
-// Answers GetWhy, but for `raw_tensor_id`. It goes by the summaries of chunks, and opens only those
-// that hold something non-finite. Any thread may call it, and it blocks. ABORTED means that sealing
-// has removed something since it began; ask again.
+// Answers GetWhy, but for `raw_tensor_id`. An empty `attempt_id` stands for the side jobs. Any
+// thread may call it, and it blocks. ABORTED means that sealing has removed something meanwhile;
+// ask again.
 absl::Status FindWhy(BlobCache& blobs, const Call& call, const RunView& run,
                      std::string_view attempt_id, const Rules& rules, v1::GetWhyResponse& why);
 

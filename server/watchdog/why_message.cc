@@ -34,7 +34,15 @@ std::string LeadUpLine(const v1::GetWhyResponse& why) {
   if (why.lead_up().empty()) return "Nothing earlier was logged of it.";
 
   const auto& samples = why.lead_up();
-  const int first = std::max(0, samples.size() - kStepsTold);
+  // Probes cover every step, and the summaries before them only a few. Those say too little.
+  const auto gap_before = [&](int i) {
+    return StepsBetween(samples[i - 1].step(), samples[i].step());
+  };
+  int first = samples.size() - 1;
+  while (first > 0 && samples.size() - first < kStepsTold &&
+         gap_before(first) <= 4 * gap_before(samples.size() - 1)) {
+    --first;
+  }
   const v1::Sample& last = samples[samples.size() - 1];
   double lowest = last.value();
   double highest = last.value();
@@ -77,7 +85,8 @@ std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors) {
   if (why.origin().phase() != v1::PHASE_LOSS) {
     lines.push_back(OriginLine(why.origin()));
   } else if (has_tensors) {
-    lines.emplace_back("No logged tensor was non-finite before it, so look at how it is computed.");
+    lines.push_back(absl::StrCat("No logged tensor was non-finite before it, so look at how rank ",
+                                 why.origin().rank(), " computes it."));
   } else {
     lines.emplace_back("No tensors were logged; outfeed.torch.watch would show where it began.");
   }

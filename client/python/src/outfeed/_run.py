@@ -290,7 +290,7 @@ class Run:
             self._writer.warner.once("config", f"the config was not logged: {error}")
 
     def set_rules(self, rules: Rules = (), *, loss_names: str | Iterable[str] = ()) -> None:
-        """Replaces the run's own watchdog rules, for what is logged from now on. A wrong one gives a warning.
+        """Replaces this attempt's watchdog rules, for what is logged from now on. A wrong one gives a warning.
 
         run.set_rules([{"rule": "divergence", "action": "stop"}])
         """

@@ -1,0 +1,67 @@
+#include "server/watchdog/run_rules.h"
+
+#include "server/store/record.h"
+#include "server/watchdog/records.pb.h"
+#include "server/watchdog/rules.h"
+
+namespace outfeed::watchdog {
+namespace {
+
+using storage::RunRules;
+
+// `change` is an absl::Status(RunRules&).
+template <typename Change>
+absl::Status UpdateRules(Store& store, std::string_view run_id, Change change) {
+  return UpdateRecord<storage::RunRecord>(
+      store, RunPartition(run_id), Key(kRunTag), [&](storage::RunRecord& run) -> absl::Status {
+        if (run.deleted_us() != 0) return DeletedRunError(run.name());
+        OUTFEED_ASSIGN_OR_RETURN(RunRules stored, ParseRecord<RunRules>(run.rules()));
+        OUTFEED_RETURN_IF_ERROR(change(stored));
+        run.set_rules(stored.SerializeAsString());
+        return absl::OkStatus();
+      });
+}
+
+}  // namespace
+
+absl::StatusOr<v1::RuleSet> OwnRules(const storage::RunRecord& run, std::string_view attempt_id) {
+  OUTFEED_ASSIGN_OR_RETURN(const RunRules stored, ParseRecord<RunRules>(run.rules()));
+  v1::RuleSet own;
+  if (attempt_id.empty() && stored.has_of_side_jobs()) {
+    MergeRules(stored.of_side_jobs(), own);
+  } else if (attempt_id.empty() || attempt_id == stored.attempt_id()) {
+    MergeRules(stored.of_attempt(), own);
+  }
+  MergeRules(stored.by_hand(), own);
+  return own;
+}
+
+absl::Status SetRulesByHand(Store& store, std::string_view run_id, const v1::RuleSet& rules,
+                            bool merge) {
+  OUTFEED_RETURN_IF_ERROR(CheckRules(rules));
+  return UpdateRules(store, run_id, [&](RunRules& stored) {
+    if (!merge) stored.Clear();
+    MergeRules(rules, *stored.mutable_by_hand());
+    return CheckRules(stored.by_hand());
+  });
+}
+
+absl::Status SetRulesOfJob(Catalog& catalog, std::string_view run_id, std::string_view attempt_id,
+                           std::string_view json) {
+  OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet rules, ParseRules(json));
+  return UpdateRules(catalog.store(), run_id, [&](RunRules& stored) -> absl::Status {
+    if (attempt_id.empty()) {
+      *stored.mutable_of_side_jobs() = rules;
+      return absl::OkStatus();
+    }
+    if (attempt_id != stored.attempt_id()) {
+      OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.ViewById(run_id));
+      if (run.attempts.empty() || run.attempts.back().id != attempt_id) return absl::OkStatus();
+    }
+    stored.set_attempt_id(attempt_id);
+    *stored.mutable_of_attempt() = rules;
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace outfeed::watchdog
