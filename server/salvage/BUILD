@@ -60,3 +60,21 @@ cc_library(
         "@conda//:absl",
     ],
 )
+
+cc_test(
+    name = "run_check_test",
+    srcs = ["run_check_test.cc"],
+    deps = [
+        ":run_check",
+        "//proto:batch_proto",
+        "//server/evaluation:part_store",
+        "//server/runs:catalog",
+        "//server/runs:writer_status",
+        "//server/series:seal",
+        "//server/series:snapshot",
+        "//server/store:memory_store",
+        "//status:test_macros",
+        "@conda//:absl",
+        "@conda//:gtest_main",
+    ],
+)

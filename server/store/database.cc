@@ -16,8 +16,11 @@
 namespace outfeed {
 namespace {
 
-// A reader may hold one handle and need a second, so recovery cannot keep others waiting for long.
+// Recovery keeps others waiting, so it gives way to a long scan and is tried again later.
 constexpr absl::Duration kWaitForHandles = absl::Seconds(1);
+
+// The database that this thread holds a handle of. It may need a second in order to let go.
+thread_local const Database* held = nullptr;
 
 std::vector<std::string> FilesEnding(const std::string& folder, std::string_view ending) {
   std::vector<std::string> paths;
@@ -49,6 +52,7 @@ class Database::Listener : public rocksdb::EventListener {
 };
 
 void Database::Release::operator()(rocksdb::DB*) const {
+  held = held_before;
   absl::MutexLock lock(database->mutex_);
   --database->handles_;
 }
@@ -103,11 +107,11 @@ absl::Status Database::SyncLogs() {
 }
 
 absl::StatusOr<Database::Handle> Database::Acquire() {
-  const auto settled = [this] { return !recovering_; };
-  absl::MutexLock lock(mutex_, absl::Condition(&settled));
+  const auto may_enter = [this, inside = held == this] { return inside || !recovering_; };
+  absl::MutexLock lock(mutex_, absl::Condition(&may_enter));
   if (db_ == nullptr) return failure();
   ++handles_;
-  return Handle(db_.get(), {this});
+  return Handle(db_.get(), {this, std::exchange(held, this)});
 }
 
 absl::Status Database::Write(rocksdb::WriteBatch& batch, bool sync) {

@@ -27,9 +27,10 @@ class Database {
  public:
   struct Release {
     Database* database = nullptr;
+    const Database* held_before = nullptr;
     void operator()(rocksdb::DB*) const;
   };
-  // It stays open for as long as this is held.
+  // It stays open for as long as this is held, which is within one scope of one thread.
   using Handle = std::unique_ptr<rocksdb::DB, Release>;
 
   Database(std::string path, const RocksDbOptions& options);

@@ -27,6 +27,9 @@ class DiskReserve {
   // RESOURCE_EXHAUSTED if there is no room for more data.
   absl::Status CheckRoom();
 
+  // Whether so much can be written without touching the reserve.
+  bool Fits(uint64_t bytes) const { return free_bytes() > wanted_bytes_ + bytes; }
+
   // Sizes the reserve for a store of `store_bytes`, and takes as much of it as can be had.
   void Adjust(uint64_t store_bytes);
 

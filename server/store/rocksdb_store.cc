@@ -102,7 +102,10 @@ class RocksDbStore : public EmbeddedStore {
       bytes += entry.partition.size() + entry.key.size() + entry.value.size() + 16;
       holds_data |= entry.partition != kCatalogPartition;
     }
-    if (holds_data) OUTFEED_RETURN_IF_ERROR(CheckWritable());
+    // A seal frees more than it writes, so it may go on for longer.
+    if (holds_data && !(std::ranges::all_of(entries, IsOfASeal) && reserve_.Fits(bytes))) {
+      OUTFEED_RETURN_IF_ERROR(CheckWritable());
+    }
     rocksdb::WriteBatch batch(bytes);
     for (const Entry& entry : entries) {
       OUTFEED_RETURN_IF_ERROR(
@@ -203,6 +206,11 @@ class RocksDbStore : public EmbeddedStore {
   }
 
  private:
+  static bool IsOfASeal(const Entry& entry) {
+    return entry.key.starts_with(kChunkTag) || entry.key.starts_with(kSegmentTag) ||
+           entry.key.starts_with(kIntentTag);
+  }
+
   static absl::Status CheckSize(std::string_view value) {
     if (value.size() <= kMaxValueBytes) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat(
