@@ -25,8 +25,10 @@ namespace {
 
 // A writer that has not ended may only be cut off, and deleting its run would discard its spool.
 constexpr absl::Duration kWaitForSilentWriters = absl::Hours(24);
-// The silence may have been this server's own, so writers also get time to come back to it.
-constexpr absl::Duration kWaitAfterStart = absl::Minutes(10);
+// The silence may have been this server's own, so writers get time to come back to it. So does
+// someone who has restored a backup for the sake of an expired run.
+constexpr uint32_t kDefaultStartDelaySeconds = 600;
+constexpr double kDefaultMinAgeDays = 1;
 
 // A pass reads about every run, so the more there are, the rarer it is.
 constexpr int kRestPerWork = 30;
@@ -50,6 +52,9 @@ absl::Status CheckRetention(const config::Retention& policy) {
   status.Update(CheckLimit("raw_tensor_max_age_days", policy.has_raw_tensor_max_age_days(),
                            policy.raw_tensor_max_age_days()));
   status.Update(CheckLimit("max_bytes", policy.has_max_bytes(), policy.max_bytes()));
+  if (!(policy.min_age_days() >= 0)) {
+    status.Update(absl::InvalidArgumentError("retention.min_age_days must be 0 or more"));
+  }
   return status;
 }
 
@@ -58,7 +63,9 @@ Retention::Retention(config::Retention policy, Catalog& catalog, RunSurvey& surv
       catalog_(catalog),
       survey_(survey),
       sealer_(sealer),
-      started_(catalog.Now()) {}
+      begins_(catalog.Now() + absl::Seconds(policy_.has_start_delay_seconds()
+                                                ? policy_.start_delay_seconds()
+                                                : kDefaultStartDelaySeconds)) {}
 
 Retention::~Retention() {
   closing_.Notify();
@@ -87,6 +94,7 @@ void Retention::Start() {
 }
 
 absl::Status Retention::Apply() {
+  if (catalog_.Now() < begins_) return absl::OkStatus();
   const auto check_live = [this] {
     return closing_.HasBeenNotified() ? absl::CancelledError() : absl::OkStatus();
   };
@@ -104,17 +112,30 @@ absl::Status Retention::Apply() {
     }
   }
   if (!policy_.has_max_bytes()) return absl::OkStatus();
-  for (const auto free : {&Retention::DropRawTensors, &Retention::Delete}) {
-    for (auto run = runs.begin(); run != runs.end() && total > policy_.max_bytes(); ++run) {
-      OUTFEED_RETURN_IF_ERROR(check_live());
-      OUTFEED_RETURN_IF_ERROR((this->*free)(*run, "max_bytes", total));
-    }
+  const uint64_t limit = policy_.max_bytes();
+  const double min_age = policy_.has_min_age_days() ? policy_.min_age_days() : kDefaultMinAgeDays;
+  std::vector<SurveyedRun*> deletable;
+  uint64_t deletable_bytes = 0;
+  for (auto run = runs.begin(); run != runs.end() && total > limit; ++run) {
+    OUTFEED_RETURN_IF_ERROR(check_live());
+    OUTFEED_ASSIGN_OR_RETURN(const bool kept, IsKept(*run));
+    OUTFEED_RETURN_IF_ERROR(DropRawTensors(*run, "max_bytes", total));
+    if (kept || !IsOlder(*run, min_age)) continue;
+    deletable.push_back(&*run);
+    deletable_bytes += run->bytes;
   }
-  if (!std::exchange(over_limit_, total > policy_.max_bytes()) && over_limit_) {
-    LogWarning(
-        absl::StrFormat("the runs take %d bytes, past retention.max_bytes, but each is kept or may "
-                        "still be running",
-                        total));
+  // One runaway job must not cost every other run for a limit that would still be passed.
+  const bool out_of_reach = total - deletable_bytes > limit;
+  if (!std::exchange(out_of_reach_, out_of_reach) && out_of_reach) {
+    LogWarning(absl::StrFormat(
+        "the runs that are kept, recent or running take %d bytes, past retention.max_bytes; "
+        "deleting all the others would not help, so none is deleted",
+        total - deletable_bytes));
+  }
+  for (SurveyedRun* run : deletable) {
+    if (out_of_reach || total <= limit) break;
+    OUTFEED_RETURN_IF_ERROR(check_live());
+    OUTFEED_RETURN_IF_ERROR(Delete(*run, "max_bytes", total));
   }
   return absl::OkStatus();
 }
@@ -127,14 +148,9 @@ absl::StatusOr<bool> Retention::IsKept(const SurveyedRun& run) const {
   return std::ranges::find_first_of(config.tags(), policy_.keep_tags()) != config.tags().end();
 }
 
-bool Retention::MayGoOn(const SurveyedRun& run) const {
-  const absl::Time now = catalog_.Now();
-  return !run.all_writers_ended &&
-         (now - run.updated < kWaitForSilentWriters || now - started_ < kWaitAfterStart);
-}
-
 bool Retention::IsOlder(const SurveyedRun& run, double days) const {
-  return !MayGoOn(run) && catalog_.Now() - run.updated > absl::Hours(24) * days;
+  const absl::Duration age = catalog_.Now() - run.updated;
+  return age >= absl::Hours(24) * days && (run.all_writers_ended || age >= kWaitForSilentWriters);
 }
 
 absl::Status Retention::DropRawTensors(SurveyedRun& run, const char* limit, uint64_t& total_bytes) {
@@ -152,14 +168,17 @@ absl::Status Retention::DropRawTensors(SurveyedRun& run, const char* limit, uint
 }
 
 absl::Status Retention::Delete(SurveyedRun& run, const char* limit, uint64_t& total_bytes) {
-  if (run.bytes == 0 || MayGoOn(run)) return absl::OkStatus();
+  if (run.bytes == 0) return absl::OkStatus();
   // The survey took a while, and the run may have been resumed, renamed or deleted meanwhile.
   const absl::StatusOr<SurveyedRun> present = survey_.One(run.id);
   absl::Status status = present.status();
   if (present.ok()) {
     OUTFEED_ASSIGN_OR_RETURN(const bool kept, IsKept(*present));
     if (kept || present->updated != run.updated) return absl::OkStatus();
-    status = sealer_.DeleteRun(catalog_, run.id);
+    // As of when it was last heard from. A job that has started since, and has yet to reach a
+    // server, then begins a new run, where it would be refused and would discard its spool.
+    Catalog back_then(catalog_.store(), [&run] { return run.updated + absl::Microseconds(1); });
+    status = sealer_.DeleteRun(back_then, run.id);
   }
   if (status.ok()) {
     kDeletedRuns.Add();

@@ -35,7 +35,6 @@ class Retention {
 
  private:
   absl::StatusOr<bool> IsKept(const SurveyedRun& run) const;
-  bool MayGoOn(const SurveyedRun& run) const;
   bool IsOlder(const SurveyedRun& run, double days) const;
 
   // Unless the run is spared, these take what they free off its sizes and off `total_bytes`.
@@ -46,8 +45,8 @@ class Retention {
   Catalog& catalog_;
   RunSurvey& survey_;
   Sealer& sealer_;
-  const absl::Time started_;
-  bool over_limit_ = false;
+  const absl::Time begins_;
+  bool out_of_reach_ = false;
   absl::Notification closing_;
   std::thread thread_;
 };

@@ -39,6 +39,8 @@ struct Server {
 
 class RetentionTest : public testing::Test {
  protected:
+  RetentionTest() { policy_.set_start_delay_seconds(0); }
+
   Enrolment Enrol(const std::string& name, const std::string& writer = "first") {
     v1::Hello hello;
     hello.mutable_writer()->set_id(writer);
@@ -114,6 +116,7 @@ TEST_F(RetentionTest, SilentWriterGetsADayAndTimeToReachARestartedServer) {
   AddRun("p/lost", /*ended=*/false);
   now_ += 30 * kDay;
   policy_.set_max_age_days(0.001);
+  policy_.clear_start_delay_seconds();
   Server server(store_, now_, policy_);
   Enrol("p/running");
   ASSERT_OK(server.retention.Apply());
@@ -124,6 +127,35 @@ TEST_F(RetentionTest, SilentWriterGetsADayAndTimeToReachARestartedServer) {
   now_ += absl::Hours(2);
   ASSERT_OK(server.retention.Apply());
   EXPECT_THAT(Runs(), IsEmpty());
+}
+
+TEST_F(RetentionTest, SizeDeletesNothingForALimitThatItCannotReach) {
+  for (const char* name : {"p/a", "p/b"}) AddRun(name);
+  AddRun("p/recent");
+  now_ -= absl::Hours(1);
+  policy_.set_max_bytes(90'000);
+  Apply();
+  EXPECT_THAT(Runs(), ElementsAre("p/a", "p/b", "p/recent"));
+  policy_.set_max_bytes(110'000);
+  Apply();
+  EXPECT_THAT(Runs(), ElementsAre("p/recent"));
+}
+
+TEST_F(RetentionTest, JobThatStartedOfflineBeforeTheDeletionBeginsANewRun) {
+  v1::Hello hello;
+  hello.mutable_writer()->set_id("known");
+  hello.mutable_writer()->set_run("p/a");
+  hello.mutable_writer()->set_start_time_us(absl::ToUnixMicros(now_ - kDay));
+  const Enrolment old = AddRun("p/a");
+  const absl::Time started = now_;
+  now_ += kDay;
+  policy_.set_max_age_days(1);
+  Apply();
+  EXPECT_THAT(observer_.catalog.Enrol(hello, now_).status(),
+              FailsWith(absl::StatusCode::kFailedPrecondition, "was deleted"));
+  hello.mutable_writer()->set_start_time_us(absl::ToUnixMicros(started));
+  ASSERT_OK_AND_ASSIGN(const Enrolment late, observer_.catalog.Enrol(hello, now_));
+  EXPECT_NE(late.run_id, old.run_id);
 }
 
 TEST_F(RetentionTest, RunThatResumesDuringTheSurveyIsSpared) {

@@ -87,7 +87,7 @@ absl::Status Database::OpenForReading(std::unique_ptr<rocksdb::DB>& db) {
   settings.create_if_missing = false;
   OUTFEED_RETURN_IF_ERROR(FromRocksDb(rocksdb::DB::OpenForReadOnly(settings, path_, &db)));
   const uint64_t found = db->GetLatestSequenceNumber();
-  const uint64_t synced = SyncMark::Read(path_);
+  const uint64_t synced = std::max(SyncMark::Read(path_), mark_.sequence());
   if (found >= synced) return absl::OkStatus();
   db.reset();
   return DamagedFiles(absl::StrFormat("the last %d synced changes are missing from the log in %s",
@@ -132,6 +132,11 @@ absl::Status Database::failure() {
   return failure_;
 }
 
+absl::Status Database::CheckReadable() {
+  absl::MutexLock lock(mutex_);
+  return db_ != nullptr || recovering_ ? absl::OkStatus() : failure();
+}
+
 void Database::Fail(const absl::Status& status) {
   absl::MutexLock lock(failure_mutex_);
   if (!absl::IsDataLoss(failure_)) failure_ = status;
@@ -158,9 +163,12 @@ void Database::Recover() {
     absl::MutexLock lock(failure_mutex_);
     failure_ = absl::OkStatus();
   }
-  if (const absl::Status opened = OpenForWriting(db); !opened.ok()) {
+  // The failure may have taken the log's end with it, or the whole folder.
+  absl::Status opened = OpenForReading(db);
+  if (opened.ok()) opened = OpenForWriting(db);
+  if (!opened.ok()) {
     Fail(opened);
-    if (SyncLogs().ok()) OpenForReading(db).IgnoreError();
+    if (!absl::IsDataLoss(opened) && SyncLogs().ok()) OpenForReading(db).IgnoreError();
   }
   absl::MutexLock lock(mutex_);
   db_ = std::move(db);
@@ -173,6 +181,11 @@ absl::StatusOr<uint64_t> Database::TakeSnapshot() {
   absl::MutexLock lock(mutex_);
   snapshots_[++last_snapshot_id_] = snapshot;
   return last_snapshot_id_;
+}
+
+bool Database::has_snapshots() {
+  absl::MutexLock lock(mutex_);
+  return !snapshots_.empty();
 }
 
 const rocksdb::Snapshot* Database::FindSnapshot(uint64_t id) {

@@ -46,10 +46,14 @@ class Database {
   // Why every write is refused, if so.
   absl::Status failure();
 
+  // Fails if a recovery could not even open it for reading. It does not wait.
+  absl::Status CheckReadable();
+
   // Tries to end a failure other than damage. Other calls wait meanwhile, and snapshots are lost.
   void Recover();
 
   absl::StatusOr<uint64_t> TakeSnapshot();
+  bool has_snapshots();
   // Null if it was lost. Valid while a Handle is held.
   const rocksdb::Snapshot* FindSnapshot(uint64_t id);
   void ReleaseSnapshot(uint64_t id);

@@ -181,6 +181,9 @@ class RocksDbStore : public EmbeddedStore {
     return total;
   }
 
+  // A full disk does not count, or a load balancer would cut off the calls that make room.
+  absl::Status Health() override { return database_.CheckReadable(); }
+
   void PrepareToFreeSpace() override {
     if (!absl::IsResourceExhausted(CheckWritable())) return;
     reserve_.Spend();

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <fstream>
+#include <tuple>
 
 namespace outfeed {
 namespace {
@@ -34,7 +35,14 @@ void SyncMark::Advance(uint64_t sequence) {
   if (sequence <= sequence_) return;
   if (descriptor_ < 0) descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
   const Contents contents = {sequence, ~sequence};
-  if (pwrite(descriptor_, contents.data(), sizeof(contents), 0) > 0) sequence_ = sequence;
+  // If it fails, the file only lags.
+  std::ignore = pwrite(descriptor_, contents.data(), sizeof(contents), 0);
+  sequence_ = sequence;
+}
+
+uint64_t SyncMark::sequence() {
+  absl::MutexLock lock(mutex_);
+  return sequence_;
 }
 
 }  // namespace outfeed

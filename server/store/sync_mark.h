@@ -23,6 +23,8 @@ class SyncMark {
   ~SyncMark();
 
   void Advance(uint64_t sequence);
+  // As far as this object has been advanced.
+  uint64_t sequence();
 
  private:
   const std::string path_;

@@ -62,6 +62,8 @@ void Upkeep::RecoverIfDue(bool has_room) {
     return;
   }
   if (since_recovery_ < backoff_ || !(has_room || reserve_.spending())) return;
+  // A failure that lasts is when a backup matters most, and each try would end it.
+  if (backoff_ > 0 && database_.has_snapshots()) return;
   // What failed with room to spare was a compaction that needs more.
   if (absl::IsResourceExhausted(failure) && backoff_ > 0) reserve_.Spend();
   database_.Recover();
