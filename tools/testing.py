@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
 
-from tools import build
+from tools import build, chromium
 from tools.python import python
 from tools.shell import say
 
@@ -82,6 +82,8 @@ def run_tests(frameworks: bool, soak: bool) -> int:
         counts = _cpp_tests(scratch) + _python_tests(scratch, "the Python and end-to-end tests", "python", _IN_PARALLEL)
         counts += _python_tests(scratch, "the Python client on the oldest libraries it supports", "oldest", _ON_OLDEST)
         counts += _python_tests(scratch, "the Python client on the newest Python", "newest", _ON_NEWEST)
+        chromium.install_if_missing()
+        counts += _python_tests(scratch, "the dashboard in Chromium", "browser", ["tests/browser"])
         if frameworks:
             for environment, paths in _FRAMEWORKS.items():
                 counts += _python_tests(scratch, f"the tests of heavy frameworks ('{environment}')", environment, paths)

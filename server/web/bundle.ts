@@ -53,7 +53,7 @@ const { outputFiles, metafile } = await build({
   entryPoints: { app: "src/main.tsx", index: "src/index.html", icon: "src/icon.svg" },
   loader: { ".html": "copy", ".svg": "copy" },
   banner: { js: "/* Outfeed. The licences of the libraries in this file are in licenses.txt, beside it. */" },
-  target: ["chrome123", "firefox121", "safari17.5"],
+  target: ["chrome123", "firefox125", "safari17.5"],
   format: "esm",
   legalComments: "none",
   outdir: "generated",

@@ -1,5 +1,6 @@
 """The queries that the dashboard's table of runs, epoch axis and marks stand on."""
 
+import itertools
 import math
 
 import grpc
@@ -53,7 +54,7 @@ def test_epochs_are_exact_in_sealed_chunks(own_server, run_name):
     starts = [0, 7, 30_001, 30_002, 70_000]
     with job(own_server, run_name) as run:
         run.log({"sparse": 1}, step=3, epoch=9)
-        for epoch, (first, end) in enumerate(zip(starts, starts[1:], strict=False)):
+        for epoch, (first, end) in enumerate(itertools.pairwise(starts)):
             for step in range(first, end):
                 run.log({"x": 1.0}, step=step, epoch=epoch)
     with Wire(own_server.restart().address) as wire:

@@ -1,5 +1,22 @@
 import "uplot/dist/uPlot.min.css";
+import "./styles/theme.css";
+import "./styles/page.css";
+import "./styles/controls.css";
+import "./styles/tables.css";
+import "./styles/charts.css";
+import "./styles/views.css";
 
 import { render } from "preact";
 
-render(<h1>Outfeed</h1>, document.body);
+import { App } from "./app.tsx";
+
+addEventListener("keydown", (event) => {
+  const typing =
+    event.target instanceof HTMLElement && event.target.matches("input[type=text], input[type=search], textarea");
+  const search = document.querySelector<HTMLInputElement>("input[type=search]");
+  if (event.key !== "/" || typing || !search) return;
+  event.preventDefault();
+  search.focus();
+});
+
+render(<App />, document.body);

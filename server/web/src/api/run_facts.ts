@@ -1,0 +1,87 @@
+import { type ListEpochsResponse, OverviewService, type Progress } from "@proto/overview";
+import { QueryService, type Series } from "@proto/query";
+import { type GetRunResponse, type Run, RunService, RunState } from "@proto/run";
+import { type Alert, type RunHealth, WatchdogService } from "@proto/watchdog";
+import { useCallback } from "preact/hooks";
+
+import { call } from "./call.ts";
+import { ApiError } from "./http.ts";
+import { IDLE_MS, LIVE_MS, type Polled, usePoll } from "./poll.ts";
+
+/** What the views of a run share. */
+export interface RunFacts {
+  run: Run;
+  details: GetRunResponse;
+  progress?: Progress;
+  health?: RunHealth;
+  alerts: Alert[];
+  /** Good for their names. Their counts and steps may be old. */
+  series: Series[];
+  /** Only if asked for. */
+  epochs?: ListEpochsResponse;
+  /** Its data may be changing: a side job or an evaluation can add to a run that has ended. */
+  live: boolean;
+  /** By performance.now(). */
+  readAt: number;
+  /** The one attempt that the user looks at. Otherwise it is the run as its restarts have left it. */
+  attemptId?: string;
+}
+
+async function loadFacts(run: string, withEpochs: boolean, signal: AbortSignal, old?: RunFacts): Promise<RunFacts> {
+  const listSeries = async () => (await call(QueryService.method.listSeries, { run }, signal)).series;
+  const [details, { overviews }, health, { alerts }, epochs, series] = await Promise.all([
+    call(RunService.method.getRun, { run }, signal),
+    call(OverviewService.method.getOverviews, { runs: [run] }, signal),
+    call(WatchdogService.method.getRunHealth, { runs: [run] }, signal),
+    call(WatchdogService.method.listAlerts, { run }, signal),
+    withEpochs ? call(OverviewService.method.listEpochs, { run }, signal) : undefined,
+    old?.series ?? listSeries(),
+  ]);
+  const [overview] = overviews;
+  if (!details.run || !overview) throw new ApiError("NOT_FOUND", `there is no run named "${run}"`);
+  // Names are only ever added, and a listing of thousands is too long to fetch every second.
+  const outdated = old && (old.run.id !== details.run.id || BigInt(series.length) !== overview.seriesCount);
+  const moved = old !== undefined && old.progress?.lastTimeMs !== overview.progress?.lastTimeMs;
+  return {
+    run: details.run,
+    details,
+    progress: overview.progress,
+    health: health.runs[0],
+    alerts,
+    series: outdated ? await listSeries() : series,
+    epochs,
+    live: details.run.state === RunState.RUNNING || details.pendingEvaluations > 0n || moved,
+    readAt: performance.now(),
+  };
+}
+
+export function periodFor(...runs: RunFacts[]): number {
+  return runs.some((facts) => facts.live) ? LIVE_MS : IDLE_MS;
+}
+
+/** Leaves out the runs that do not exist, and fails if that is all of them. */
+export function useRunFacts(names: string[], withEpochs: boolean): Polled<RunFacts[]> {
+  const key = JSON.stringify(names);
+  const load = useCallback(
+    async (signal: AbortSignal, previous: RunFacts[] = []) => {
+      const all = JSON.parse(key) as string[];
+      const outcomes = await Promise.all(
+        all.map(async (name) => {
+          const old = previous.find((facts) => facts.run.name === name);
+          // One live run does not have all that it is compared with read at its pace.
+          const resting = all.length > 1 && old?.live === false && performance.now() - old.readAt < IDLE_MS;
+          if (resting && withEpochs === (old.epochs !== undefined)) return old;
+          return loadFacts(name, withEpochs, signal, old).catch((error: unknown) => {
+            if (error instanceof ApiError && error.code === "NOT_FOUND") return error;
+            throw error;
+          });
+        }),
+      );
+      const found = outcomes.flatMap((outcome) => (outcome instanceof ApiError ? [] : [outcome]));
+      if (found.length === 0 && outcomes[0] instanceof ApiError) throw outcomes[0];
+      return found;
+    },
+    [key, withEpochs],
+  );
+  return usePoll<RunFacts[]>(load, (runs) => periodFor(...runs));
+}

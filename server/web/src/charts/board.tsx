@@ -1,0 +1,105 @@
+// The charts of one run or of several, with their controls.
+
+import { useMemo } from "preact/hooks";
+
+import type { RunFacts } from "../api/run_facts.ts";
+import * as format from "../format.ts";
+import { matcher } from "../search.ts";
+import { change, useRoute } from "../state/route.ts";
+import { Search, Segmented, Toggle, ZoomChip } from "../ui/controls.tsx";
+import { Empty, Snippet } from "../ui/notices.tsx";
+import { ranksOf } from "./feed.ts";
+import { ChartGrid } from "./grid.tsx";
+import { MarksKey, Swatch } from "./keys.tsx";
+import { Legend } from "./legend.tsx";
+import { type ChartSettings, readSettings, zoomTo } from "./settings.ts";
+import { describeSpan } from "./timeline.ts";
+
+const MOST_RANKS_IN_KEY = 16;
+
+function Toolbar({ runs, settings }: { runs: RunFacts[]; settings: ChartSettings }) {
+  const hasEpochs = runs.some((facts) => facts.progress?.lastEpoch !== undefined);
+  const hasRanks = runs.some((facts) => ranksOf(facts) > 1);
+  return (
+    <div class="toolbar sticky">
+      <Search parameter="q" label="Filter charts" also={{ chart: undefined }} />
+      <Segmented
+        label="X axis"
+        value={settings.axis}
+        options={[
+          { value: "step", text: "Step" },
+          { value: "epoch", text: "Epoch", disabled: !hasEpochs },
+          { value: "time", text: "Time" },
+        ]}
+        onChange={(axis) => change({ x: axis !== "step" && axis, from: undefined, to: undefined })}
+      />
+      <Toggle parameter="log">Log scale</Toggle>
+      <Toggle parameter="trim">Trim outliers</Toggle>
+      {(hasRanks || settings.byRank) && <Toggle parameter="ranks">Split by rank</Toggle>}
+      <label class="slider">
+        Smoothing
+        <input
+          type="range"
+          min={0}
+          max={0.99}
+          step={0.01}
+          value={settings.smoothing}
+          onInput={({ currentTarget: { value } }) => change({ smooth: value !== "0" && value })}
+        />
+        <span aria-hidden="true">{settings.smoothing.toFixed(2)}</span>
+      </label>
+      {settings.zoom && (
+        <ZoomChip text={describeSpan(settings.axis, settings.zoom)} onClear={() => zoomTo(undefined)} />
+      )}
+      {runs.length > 1 && <Legend runs={runs} hidden={settings.hidden} />}
+    </div>
+  );
+}
+
+function RankKey({ ranks }: { ranks: number }) {
+  return Array.from({ length: Math.min(ranks, MOST_RANKS_IN_KEY) }, (_, rank) => (
+    <span class="key-item">
+      <Swatch style={rank} />
+      Rank {rank}
+    </span>
+  ));
+}
+
+export function ChartBoard({ runs }: { runs: RunFacts[] }) {
+  const route = useRoute();
+  const settings = useMemo(() => readSettings(route), [route]);
+  const query = route.text("q");
+  const all = useMemo(() => [...new Set(runs.flatMap((facts) => facts.series.map((series) => series.name)))], [runs]);
+  const names = useMemo(() => {
+    const matches = matcher(query);
+    return all.filter((name) => matches(name));
+  }, [all, query]);
+
+  if (all.length === 0) {
+    return (
+      <Empty title="Nothing to chart yet">
+        <p>Each name that the job logs gets a chart here, as soon as its first point arrives.</p>
+        <Snippet code={'run.log({"loss": loss}, step=step)'} />
+      </Empty>
+    );
+  }
+  const awaitsEpochs = settings.axis === "epoch" && runs.some((facts) => !facts.epochs);
+  const withoutEpochs = settings.axis === "epoch" ? runs.filter((facts) => facts.epochs?.epochs.length === 0) : [];
+  return (
+    <>
+      <Toolbar runs={runs} settings={settings} />
+      <div class="key">
+        <span class={query || withoutEpochs.length > 0 ? "key-lead" : "key-lead hint"}>
+          {query && `${format.integer(names.length)} of `}
+          {format.count(all.length, "series", "series")}
+          <span class="hint"> · Drag to zoom, double-click to reset</span>
+          {withoutEpochs.length > 0 && ` · No epochs in ${withoutEpochs.map((facts) => facts.run.name).join(", ")}`}
+        </span>
+        {settings.byRank && runs.length === 1 && runs[0] && <RankKey ranks={ranksOf(runs[0])} />}
+        <MarksKey />
+      </div>
+      {names.length === 0 && <Empty title="No series matches the filter" />}
+      {!awaitsEpochs && <ChartGrid runs={runs} names={names} settings={settings} />}
+    </>
+  );
+}

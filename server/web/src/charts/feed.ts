@@ -1,0 +1,102 @@
+// Fetches the charts that are in sight, and keeps those that were.
+
+import { type Chart, QueryService } from "@proto/query";
+import { useCallback, useRef } from "preact/hooks";
+
+import { call } from "../api/call.ts";
+import { LIVE_MS, type Polled, usePoll } from "../api/poll.ts";
+import { periodFor, type RunFacts } from "../api/run_facts.ts";
+import type { ChartSettings } from "./settings.ts";
+import { timelineOf } from "./timeline.ts";
+
+const MOST_KEPT = 300;
+/** However many runs and ranks there are, a chart has about so many buckets in all. */
+const BUCKETS_IN_A_CHART = 6000;
+const FEWEST_BUCKETS = 16;
+const BUCKETS_IN_A_CALL = 200_000;
+
+interface Entry {
+  /** One for each run and rank. It stays the same array until its content changes. */
+  charts: Chart[];
+  question: string;
+  fetchedAt: number;
+}
+
+export type Feed = ReadonlyMap<string, Entry>;
+
+function sameColumn(a: readonly unknown[], b: readonly unknown[]): boolean {
+  return a.length === b.length && a.every((value, i) => Object.is(value, b[i]));
+}
+
+function sameChart(a: Chart, b: Chart | undefined): boolean {
+  const columns = ["lastSteps", "lastTimesMs", "counts", "means"] as const;
+  return a.run === b?.run && a.rank === b.rank && columns.every((column) => sameColumn(a[column], b[column]));
+}
+
+function chunks<T>(items: T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
+}
+
+export function ranksOf({ details }: RunFacts): number {
+  return Math.max(1, ...details.attempts.map((attempt) => attempt.worldSize));
+}
+
+function requestsFor(runs: RunFacts[], { axis, zoom, byRank }: ChartSettings, widthPx: number) {
+  const lines = runs.reduce((sum, facts) => sum + (byRank ? ranksOf(facts) : 1), 0);
+  const forWidth = Math.ceil(widthPx / 200) * 200;
+  const buckets = Math.max(Math.min(forWidth, Math.floor(BUCKETS_IN_A_CHART / lines)), FEWEST_BUCKETS);
+  return {
+    namesInACall: Math.max(Math.floor(BUCKETS_IN_A_CALL / (lines * buckets)), 1),
+    requests: runs.flatMap((facts) => {
+      const timeline = timelineOf(axis, facts);
+      if (!timeline) return [];
+      const selection = { ...(zoom && timeline.select(zoom)), attemptId: facts.attemptId ?? "" };
+      return { runs: [facts.run.name], selection, buckets, splitByRank: byRank, includeLandmarks: true };
+    }),
+  };
+}
+
+export function useFeed(runs: RunFacts[], names: string[], settings: ChartSettings, widthPx: number): Polled<Feed> {
+  const plan = useRef(requestsFor(runs, settings, widthPx));
+  plan.current = requestsFor(runs, settings, widthPx);
+  const question = JSON.stringify(plan.current, (_, value: unknown) =>
+    typeof value === "bigint" ? `${value}` : value,
+  );
+  const wanted = useRef(names);
+  wanted.current = names;
+
+  const load = useCallback(
+    async (signal: AbortSignal, previous: Feed = new Map()) => {
+      const fetchedAt = performance.now();
+      const inSight = wanted.current;
+      // After a scroll, what is new comes first and alone.
+      const missing = inSight.filter((name) => previous.get(name)?.question !== question);
+      const aged = inSight.filter((name) => fetchedAt - (previous.get(name)?.fetchedAt ?? 0) >= LIVE_MS / 2);
+      const due = missing.length > 0 ? missing : aged;
+      const { requests, namesInACall } = plan.current;
+      const replies = await Promise.all(
+        requests.flatMap((request) =>
+          chunks(due, namesInACall).map((names) => call(QueryService.method.getCharts, { ...request, names }, signal)),
+        ),
+      );
+      const fetched = Map.groupBy(
+        replies.flatMap((reply) => reply.charts),
+        (chart) => chart.name,
+      );
+
+      const feed = new Map(previous);
+      for (const name of due) {
+        const [charts, old] = [fetched.get(name) ?? [], previous.get(name)?.charts];
+        const same = old?.length === charts.length && charts.every((chart, i) => sameChart(chart, old[i]));
+        feed.delete(name);
+        feed.set(name, { charts: same ? old : charts, question, fetchedAt });
+      }
+      for (const name of feed.keys()) {
+        if (feed.size > MOST_KEPT && !inSight.includes(name)) feed.delete(name);
+      }
+      return feed;
+    },
+    [question],
+  );
+  return usePoll<Feed>(load, periodFor(...runs), JSON.stringify(names));
+}
