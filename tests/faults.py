@@ -137,6 +137,9 @@ NON_FINITE = {
     "in the middle of an epoch, for a job that logs epochs": NonFinite(
         replace(MLP, model=log_energy, epoch_steps=20, plant=at(67, blank_row)), "log/output", 3
     ),
+    "the same in the first epoch": NonFinite(
+        replace(MLP, model=magnitudes, epoch_steps=20, plant=at(7, blank_row)), "fc.weight/local_grad", 0
+    ),
     "a batch with no label": NonFinite(
         replace(TRANSFORMER, plant=at(18, lambda m: m.labels.fill_(IGNORED))), "loss", 18
     ),

@@ -75,6 +75,13 @@ def test_a_healthy_run_gives_no_alert(server, client, run_name, case, seed):
     assert_healthy(client, run_name, healthy.HEALTHY[case])
 
 
+def test_why_tells_the_two_updates_of_adversaries_apart(server, client, run_name):
+    with outfeed.Run(run_name, server.address) as run:
+        train_adversaries(run, 20, blank_at=13)
+    why = client.why(run_name)
+    assert (why.name, why.step, why.rank) == ("judge.fc.weight/local_grad", 13, 0), why.message
+
+
 def test_healthy_adversaries_give_no_alert(server, client, run_name):
     with outfeed.Run(run_name, server.address) as run:
         train_adversaries(run, 300)
