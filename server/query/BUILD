@@ -45,23 +45,3 @@ cc_library(
         "@conda//:absl",
     ],
 )
-
-cc_test(
-    name = "model_test",
-    srcs = [
-        "model_test.cc",
-        "plain_model.h",
-    ],
-    deps = [
-        ":query",
-        "//proto:query_proto",
-        "//proto:tensor_conversion",
-        "//server/series:kinds",
-        "//server/series:seal",
-        "//server/series:shard",
-        "//server/store:memory_store",
-        "//status:test_macros",
-        "//tensor",
-        "@conda//:gtest_main",
-    ],
-)

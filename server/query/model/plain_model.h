@@ -1,5 +1,5 @@
-#ifndef OUTFEED_SERVER_QUERY_PLAIN_MODEL_H_
-#define OUTFEED_SERVER_QUERY_PLAIN_MODEL_H_
+#ifndef OUTFEED_SERVER_QUERY_MODEL_PLAIN_MODEL_H_
+#define OUTFEED_SERVER_QUERY_MODEL_PLAIN_MODEL_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -122,4 +122,4 @@ struct PlainModel {
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_QUERY_PLAIN_MODEL_H_
+#endif  // OUTFEED_SERVER_QUERY_MODEL_PLAIN_MODEL_H_
