@@ -62,7 +62,11 @@ void AppendToJournal(std::string_view partition, uint8_t slot, uint64_t first, u
   std::string value;
   PutVarint(last - first, value);
   value += batch;
-  AppendLargeValue(partition, JournalKey(slot, last), value, entries);
+  std::string key = JournalKey(slot, last);
+  // Batch `last` may lie beyond a hole, and an insert need not replace it. This key follows its
+  // own.
+  if (first < last) key += Key('~', first);
+  AppendLargeValue(partition, key, value, entries);
 }
 
 absl::StatusOr<bool> ReadJournal(
@@ -72,7 +76,7 @@ absl::StatusOr<bool> ReadJournal(
   absl::Status visited;
   size_t bytes = 0;
   OUTFEED_RETURN_IF_ERROR(ScanEntries(store, partition, reached, [&](const JournalEntry& entry) {
-    if (entry.first <= reached[entry.slot] + 1) {
+    if (entry.first <= reached[entry.slot] + 1 && entry.last > reached[entry.slot]) {
       reached[entry.slot] = entry.last;
       bytes += entry.batch.size() + 1;
       visited = visit(entry.slot, entry.last, entry.batch);
@@ -88,6 +92,10 @@ absl::StatusOr<std::vector<JournalHole>> FindJournalHoles(Store& store, std::str
   std::vector<JournalHole> holes;
   OUTFEED_RETURN_IF_ERROR(ScanEntries(store, partition, reached, [&](const JournalEntry& entry) {
     const uint64_t due = std::exchange(reached[entry.slot], entry.last) + 1;
+    // A skip covers the holes among the batches that were stored after all.
+    while (!holes.empty() && holes.back().slot == entry.slot && holes.back().first >= entry.first) {
+      holes.pop_back();
+    }
     if (entry.first > due) holes.push_back({entry.slot, due, entry.first - 1});
     return true;
   }));

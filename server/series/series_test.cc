@@ -1,5 +1,5 @@
 // The encodings, and the shape that sealing gives the data. What queries answer is checked in
-// //server/query:model_test.
+// //server/query/model:model_test.
 
 #include <bit>
 #include <random>
@@ -163,6 +163,40 @@ TEST_F(SealTest, CommitCostDoesNotGrowWithTheRun) {
   const Manifest manifest = *Manifest::Read(store_, shard_.partition());
   EXPECT_LT(manifest.stored->size(), 100);
   EXPECT_LT(manifest.segments[0].bytes, 40'000);
+}
+
+TEST(JournalTest, SkipBridgesAHoleWhicheverOfItsBatchesWereStored) {
+  for (int stored = 0; stored < 8; ++stored) {
+    MemoryStore store;
+    std::vector<uint64_t> expected = {1};
+    const auto append = [&](uint64_t first, uint64_t last, std::string_view batch) {
+      std::vector<Store::Entry> entries;
+      AppendToJournal("p", 0, first, last, batch, entries);
+      ASSERT_OK(store.Insert(entries));
+    };
+    append(1, 1, "batch");
+    for (uint64_t number = 2; number <= 4; ++number) {
+      if ((stored >> (number - 2)) % 2 == 0) continue;
+      append(number, number, "batch");
+      if (expected.back() == number - 1) expected.push_back(number);
+    }
+    append(2, 4, "");
+    append(5, 5, "batch");
+    expected.push_back(5);
+
+    Watermarks reached = {};
+    EXPECT_TRUE(FindJournalHoles(store, "p", reached)->empty());
+    reached = {};
+    std::vector<uint64_t> read;
+    ASSERT_OK(
+        ReadJournal(store, "p", reached, [&](uint8_t, uint64_t number, std::string_view batch) {
+          if (!batch.empty()) read.push_back(number);
+          return absl::OkStatus();
+        }));
+    EXPECT_EQ(read, expected);
+    ASSERT_OK(DeleteJournal(store, "p", {}, reached));
+    EXPECT_TRUE(store.contents().empty());
+  }
 }
 
 TEST(ShardSchedulerTest, WorkLeftByACrashIsResumedAndItsMarkerRemoved) {
