@@ -1,6 +1,7 @@
 #include "server/ingest/unary_ingest.h"
 
 #include <map>
+#include <string>
 #include <utility>
 
 #include "absl/hash/hash.h"
@@ -12,10 +13,7 @@
 namespace outfeed {
 namespace {
 
-std::string NewLogWriterId() {
-  absl::BitGen random;
-  return absl::StrFormat("log-%016x", absl::Uniform<uint64_t>(random));
-}
+std::string LogWriterId(uint64_t number) { return absl::StrFormat("log-%016x", number); }
 
 template <typename Value>
 std::map<std::string_view, const Value*> ByName(
@@ -55,7 +53,7 @@ v1::Batch BatchOf(const v1::LogRequest& request, absl::Time now) {
 }  // namespace
 
 UnaryIngest::UnaryIngest(const IngestParts& parts)
-    : parts_(parts), log_writer_id_(NewLogWriterId()) {}
+    : parts_(parts), log_writer_(absl::Uniform<uint64_t>(absl::BitGen())) {}
 
 absl::Status UnaryIngest::Commit(WriterConnection& connection, v1::Batch batch,
                                  v1::IngestResponse& state) {
@@ -103,7 +101,7 @@ absl::Status UnaryIngest::Log(const Call& call, const v1::LogRequest& request,
 
   v1::Hello hello;
   v1::Writer& writer = *hello.mutable_writer();
-  writer.set_id(log_writer_id_);
+  writer.set_id(LogWriterId(log_writer_));
   writer.set_run(request.run());
   writer.set_kind(v1::WRITER_KIND_SIDE_JOB);
   writer.set_rank(request.rank());
@@ -117,12 +115,17 @@ absl::Status UnaryIngest::Log(const Call& call, const v1::LogRequest& request,
   if (!excess.reason.empty()) return absl::InvalidArgumentError(excess.reason);
   absl::MutexLock lock(
       log_mutexes_[absl::HashOf(seat.run_id, request.rank()) % log_mutexes_.size()]);
+  // The call that held the lock may have changed it.
+  writer.set_id(LogWriterId(log_writer_));
   OUTFEED_ASSIGN_OR_RETURN(auto connection,
                            WriterConnection::Open(parts_, call, hello, parts_.catalog.Now()));
   v1::IngestResponse state = connection.greeting();
   if (state.has_stop()) *response.mutable_stop() = state.stop();
   batch.set_number(state.durable_number() + 1);
-  return Commit(connection, std::move(batch), state);
+  absl::Status committed = Commit(connection, std::move(batch), state);
+  // It may yet arrive, and would then take the place of the next call's batch of the same number.
+  if (!committed.ok() && parts_.catalog.store().shared()) ++log_writer_;
+  return committed;
 }
 
 }  // namespace outfeed

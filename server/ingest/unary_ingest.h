@@ -2,7 +2,8 @@
 #define OUTFEED_SERVER_INGEST_UNARY_INGEST_H_
 
 #include <array>
-#include <string>
+#include <atomic>
+#include <cstdint>
 
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
@@ -25,7 +26,7 @@ class UnaryIngest {
 
   const IngestParts parts_;
   // Log calls are batches of a side job that this process alone numbers, one call at a time.
-  const std::string log_writer_id_;
+  std::atomic<uint64_t> log_writer_;
   std::array<absl::Mutex, 64> log_mutexes_;
 };
 
