@@ -80,13 +80,22 @@ absl::StatusOr<absl::Duration> Evaluator::Visit(const ShardId& shard) {
       .parallel_for = [this](size_t count, auto body) { pool_.ParallelFor(count, body); }};
   absl::Status undecodable;
   bool left_to_others = false;
-  for (std::optional<PartId> after;;) {
-    OUTFEED_ASSIGN_OR_RETURN(const auto waiting, NextWaiting(store_, shard, after));
-    if (!waiting.has_value()) break;
-    const PartId id = waiting->id;
+  std::optional<PartId> after;
+  // The next one is last.
+  std::vector<WaitingEvaluation> fetched;
+  while (true) {
+    if (fetched.empty()) {
+      OUTFEED_ASSIGN_OR_RETURN(fetched, NextWaiting(store_, shard, after));
+      std::ranges::reverse(fetched);
+    }
+    if (fetched.empty()) break;
+    const WaitingEvaluation waiting = std::move(fetched.back());
+    fetched.pop_back();
+    const PartId id = waiting.id;
     after = id;
     if (!shares_.IsOurs(shard, id.slot, {id.batch, id.item}, absl::Now())) {
       after = PartId{id.slot, UINT64_MAX, UINT32_MAX};
+      std::erase_if(fetched, [&](const auto& later) { return later.id.slot == id.slot; });
       left_to_others = true;
       continue;
     }
@@ -94,7 +103,7 @@ absl::StatusOr<absl::Duration> Evaluator::Visit(const ShardId& shard) {
     absl::StatusOr<std::vector<ctc::EvaluatedRow>> rows;
     absl::Notification decoded;
     pool_.Submit([&] {
-      rows = ctc::Evaluate(decoder_, waiting->evaluation, context);
+      rows = ctc::Evaluate(decoder_, waiting.evaluation, context);
       decoded.Notify();
     });
     decoded.WaitForNotification();
@@ -111,7 +120,7 @@ absl::StatusOr<absl::Duration> Evaluator::Visit(const ShardId& shard) {
     }
     storage::ErrorCounts counts;
     for (const ctc::EvaluatedRow& row : *rows) Count(row, counts);
-    OUTFEED_RETURN_IF_ERROR(StoreResult(store_, shard, *waiting, counts, Worst(*std::move(rows))));
+    OUTFEED_RETURN_IF_ERROR(StoreResult(store_, shard, waiting, counts, Worst(*std::move(rows))));
     if (absl::Now() > end_of_turn) return absl::ZeroDuration();
   }
   OUTFEED_RETURN_IF_ERROR(undecodable);

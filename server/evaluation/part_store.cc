@@ -13,6 +13,9 @@ namespace {
 constexpr char kHeader = 'h';
 constexpr char kResult = 'r';
 
+constexpr size_t kMaxReadAtOnce = 100;
+constexpr size_t kBytesReadAtOnce = 8 << 20;
+
 std::string IdKey(char tag, PartId id) { return Key(tag, id.slot, id.batch, id.item); }
 
 PartId ReadId(ByteReader& in) {
@@ -76,19 +79,21 @@ absl::Status StoreEvaluations(Store& store, const ShardId& shard, uint8_t slot,
   return store.Insert(entries);
 }
 
-absl::StatusOr<std::optional<WaitingEvaluation>> NextWaiting(Store& store, const ShardId& shard,
-                                                             std::optional<PartId> after) {
+absl::StatusOr<std::vector<WaitingEvaluation>> NextWaiting(Store& store, const ShardId& shard,
+                                                           std::optional<PartId> after) {
   KeyRange range = KeyRange::WithPrefix(Key(kEmissionsTag));
   if (after.has_value()) range.begin = KeyRange::WithPrefix(IdKey(kEmissionsTag, *after)).end;
-  std::optional<WaitingEvaluation> waiting;
+  std::vector<WaitingEvaluation> waiting;
+  size_t bytes = 0;
   bool whole = true;
   OUTFEED_RETURN_IF_ERROR(ScanLargeValues(
       store, shard.partition(), {&range, 1}, [&](std::string_view key, std::string_view value) {
         ByteReader key_reader(key);
         ByteReader in(value);
-        waiting.emplace(std::string(in.Sized()), ReadId(key_reader));
-        whole = in.ok() && waiting->evaluation.ParseFromString(in.rest());
-        return false;
+        waiting.emplace_back(std::string(in.Sized()), ReadId(key_reader));
+        whole = in.ok() && waiting.back().evaluation.ParseFromString(in.rest());
+        bytes += value.size();
+        return whole && waiting.size() < kMaxReadAtOnce && bytes < kBytesReadAtOnce;
       }));
   if (!whole) return Damaged("an evaluation's emissions");
   return waiting;

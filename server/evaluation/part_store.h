@@ -54,9 +54,9 @@ struct WaitingEvaluation {
   v1::CtcEvaluation evaluation;
 };
 
-// The first one after `after`, if there is any.
-absl::StatusOr<std::optional<WaitingEvaluation>> NextWaiting(Store& store, const ShardId& shard,
-                                                             std::optional<PartId> after);
+// The first few after `after`, as many as one reply of a database holds. Empty if there are none.
+absl::StatusOr<std::vector<WaitingEvaluation>> NextWaiting(Store& store, const ShardId& shard,
+                                                           std::optional<PartId> after);
 
 // Stores the result, and then drops the emissions.
 absl::Status StoreResult(Store& store, const ShardId& shard, const WaitingEvaluation& waiting,
