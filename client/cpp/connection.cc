@@ -174,9 +174,9 @@ class GrpcConnection final : public Connection {
                                repeatable ? dialer_->Connect(too_late)
                                           : dialer_->Search(Dialer::kThoroughDraws, too_late));
       absl::Status status = CallOnce(line, std::string(method), bytes, deadline, response);
-      if (!absl::IsUnavailable(status)) return status;
+      if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) return status;
       dialer_->Abandon(line);
-      if (tried == tries || too_late()) return status;
+      if (tried == tries || absl::IsDeadlineExceeded(status) || too_late()) return status;
     }
   }
 

@@ -31,8 +31,14 @@ namespace outfeed {
 namespace {
 
 constexpr int kMaxResponseBytes = 1 << 30;
-// The server cuts off a client that pings more often than every 10 seconds.
-constexpr int kKeepaliveMs = 20'000;
+// How soon a quiet server is pinged, and how long it has to answer. It cuts off a client that pings
+// more often than every 5 seconds.
+struct Keepalive {
+  int interval_ms;
+  int timeout_ms;
+};
+constexpr Keepalive kKeepalive = {20'000, 20'000};
+constexpr Keepalive kKeepaliveOfList = {6'000, 4'000};
 // For a server to answer, where another could be tried.
 constexpr absl::Duration kPatience = absl::Seconds(5);
 constexpr absl::Duration kPollInterval = absl::Milliseconds(20);
@@ -96,11 +102,14 @@ absl::Status Unreachable(std::string_view server, bool uses_tls, std::string_vie
              : ""));
 }
 
-absl::StatusOr<Dialer::Line> NewLine(const std::string& address, std::string_view token) {
+absl::StatusOr<Dialer::Line> NewLine(const std::string& address, std::string_view token,
+                                     Keepalive keepalive) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, keepalive.interval_ms);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, keepalive.timeout_ms);
+  // While gRPC's own pings for flow control are unanswered, only this applies.
+  arguments.SetInt("grpc.http2.ping_timeout_ms", keepalive.timeout_ms);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
@@ -146,7 +155,8 @@ absl::StatusOr<Dialer::Line> Dialer::Current() {
   // A channel that has failed would go on failing until its own backoff ended.
   if (line_.channel == nullptr ||
       line_.channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-    OUTFEED_ASSIGN_OR_RETURN(line_, NewLine(addresses_[index_], endpoint_.token));
+    OUTFEED_ASSIGN_OR_RETURN(line_, NewLine(addresses_[index_], endpoint_.token,
+                                            addresses_.size() > 1 ? kKeepaliveOfList : kKeepalive));
   }
   return line_;
 }

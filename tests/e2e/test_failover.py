@@ -2,7 +2,9 @@
 
 import contextlib
 import gc
+import itertools
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -77,6 +79,39 @@ def test_a_server_that_fails_though_it_says_it_is_ready_is_left(server, run_name
     with stand_in(ready=True) as (failing, calls):
         exercise(f"{failing},{server.address}", run_name)
     assert calls
+
+
+def test_a_server_that_freezes_is_left_long_before_it_would_be_if_it_were_alone(server, own_server, run_name):
+    """The two have a store each, so what counts is only that the clients arrive at the other."""
+    servers = f"{own_server.address},{server.address}"
+
+    def starts_on_own_server(start):
+        """Tries until one does."""
+        for attempt in itertools.count():
+            started = start(name := f"{run_name}-{start.__name__}{attempt}")
+            if name in cli(own_server, "runs").stdout:
+                return started
+
+    def python(name):
+        run = stack.enter_context(outfeed.Run(name, server=servers))
+        run.log({"x": 0})
+        assert run.flush(timeout=60)
+        return run
+
+    def cpp(name):
+        job = stack.enter_context(CppJob(servers, name, preexec_fn=None))
+        job.log({"x": 0})
+        assert job.flush(ms=60_000) == "OK"
+        return job
+
+    with contextlib.ExitStack() as stack:
+        run, job = starts_on_own_server(python), starts_on_own_server(cpp)
+        own_server.process.send_signal(signal.SIGSTOP)
+        stack.callback(own_server.kill)
+        run.log({"x": 1})
+        job.log({"x": 1})
+        # A server that is alone gets 40 seconds.
+        wait_until(lambda: cli(server, "runs").stdout.count(run_name) == 2, "both clients to move", timeout=35)
 
 
 def test_a_call_that_may_have_taken_effect_is_not_repeated():

@@ -42,14 +42,16 @@ _ERRORS = {
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
-    ("grpc.keepalive_time_ms", 20_000),
-    ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
     # A new channel must really dial, and not share the backoff of one that failed.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.max_reconnect_backoff_ms", 5_000),
     ("grpc.service_config", '{"loadBalancingConfig": [{"pick_first": {"shuffleAddressList": true}}]}'),
 )
+
+# How soon a quiet server is pinged, and how long it has to answer. It allows a ping every 5 seconds.
+_KEEPALIVE_MS = (20_000, 20_000)
+_LIST_KEEPALIVE_MS = (6_000, 4_000)
 
 # Methods that may be called again if their answer was lost, and how often, where there are other servers to try.
 _REPEATABLE = ("Get", "List", "Read", "Tail", "Decode", "Score", "Align", "Write", "Set", "Stop")
@@ -154,7 +156,8 @@ class Connection:
             yield
         except grpc.RpcError as error:
             _untangle(error)
-            if error.code() == grpc.StatusCode.UNAVAILABLE:
+            late = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+            if error.code() == grpc.StatusCode.UNAVAILABLE or (late and self._has_choice):
                 self._abandon(channel)
             raise self._translate(error.code(), error.details() or error.code().name) from None
 
@@ -271,7 +274,14 @@ class Connection:
         return channel
 
     def _new_channel(self) -> grpc.Channel:
-        options: list[tuple[str, Any]] = [*_OPTIONS]
+        interval, timeout = _LIST_KEEPALIVE_MS if len(self._addresses) > 1 else _KEEPALIVE_MS
+        options: list[tuple[str, Any]] = [
+            *_OPTIONS,
+            ("grpc.keepalive_time_ms", interval),
+            ("grpc.keepalive_timeout_ms", timeout),
+            # While gRPC's own pings for flow control are unanswered, only this applies.
+            ("grpc.http2.ping_timeout_ms", timeout),
+        ]
         address = self._addresses[self._index]
         if is_loopback(address):
             options.append(("grpc.enable_http_proxy", 0))
