@@ -11,20 +11,27 @@ cc_proto(
 
 cc_library(
     name = "serve",
-    srcs = ["serve.cc"],
+    srcs = [
+        "serve.cc",
+        "store_wait.cc",
+        "store_wait.h",
+    ],
     hdrs = ["serve.h"],
     deps = [
         ":config_proto",
         "//formats:text",
+        "//server/access:certificates",
         "//server/access:gate",
         "//server/access:security",
         "//server/api:address",
+        "//server/cluster:store_uri",
         "//server/http:http_face",
         "//server/log",
         "//server/rpc:grpc_face",
         "//server/services:core",
         "//server/store",
         "//server/store:rocksdb_store",
+        "//server/store/mongo:mongo_store",
         "//status:macros",
         "@conda//:absl",
         "@conda//:protobuf",
@@ -37,8 +44,11 @@ cc_binary(
     deps = [
         ":serve",
         "//server/backup:restore",
+        "//server/cluster:copy_command",
+        "//server/cluster:store_uri",
         "//server/log",
         "//server/salvage",
+        "@conda//:absl",
         "@conda//:cli11",
     ],
 )

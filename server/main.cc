@@ -1,10 +1,13 @@
 #include <functional>
 #include <iostream>
+#include <sstream>
 #include <string>
 #include <utility>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
 #include "server/backup/restore.h"
+#include "server/cluster/copy_command.h"
 #include "server/log/log.h"
 #include "server/salvage/salvage.h"
 #include "server/serve.h"
@@ -57,6 +60,21 @@ void AddSecurityOptions(CLI::App& app, outfeed::SecurityOptions& options) {
       ->excludes(certificate, clients, names);
 }
 
+void AddStoreOptions(CLI::App& app, outfeed::StoreUriOptions& options) {
+  CLI::Option* uri = app.add_option("--store", options.uri,
+                                    "A MongoDB that servers share; by default OUTFEED_STORE")
+                         ->type_name("URI");
+  app.add_option("--store-file", options.file,
+                 "Holds that URI, and so keeps its password out of sight")
+      ->type_name("FILE")
+      ->excludes(uri);
+}
+
+// A URI here would be made a folder, and its password logged.
+std::string CheckFolder(const std::string& path) {
+  return path.find("://") == std::string::npos ? "" : "this is a folder; a URI goes after --store";
+}
+
 struct LogOptions {
   std::string format = "text";
   std::string level = "info";
@@ -88,11 +106,12 @@ struct StoreCommands {
   // Null unless one was given.
   Task chosen;
 
-  void AddTo(CLI::App& app, std::string& data) {
+  void AddTo(CLI::App& app, std::string& data, outfeed::StoreUriOptions& target) {
     const auto add = [&](const std::string& name, const std::string& description, Task task) {
       CLI::App* command = app.add_subcommand(name, description);
       command->add_option("--data", data, "The data folder")
           ->type_name("DIR")
+          ->check(CheckFolder)
           ->capture_default_str();
       return command->callback([this, task = std::move(task)] { chosen = task; });
     };
@@ -116,6 +135,11 @@ struct StoreCommands {
         ->footer("Example:\n  outfeed-server salvage --data /var/lib/outfeed")
         ->add_option("--output", output, "A new data folder for the result, in place of --data")
         ->type_name("DIR");
+    AddStoreOptions(*add("copy-store", "Copy a data folder into MongoDB, and verify the copy",
+                         [&data, &target] { return outfeed::CopyEmbeddedStore(data, target); })
+                         ->footer("Example:\n  outfeed-server copy-store --data /var/lib/outfeed "
+                                  "--store mongodb://db.example.org/outfeed"),
+                    target);
   }
 
   absl::Status Run() const {
@@ -133,7 +157,10 @@ int main(int argc, char** argv) {
   app.set_version_flag("--version", "outfeed-server 0.1.0");
   app.add_option("--data", options.data_folder, "The folder that holds the runs")
       ->type_name("DIR")
+      ->check(CheckFolder)
       ->capture_default_str();
+  AddStoreOptions(app, options.store);
+  app.add_flag("--decode-only", options.decode_only, "Only decode, and keep no runs");
   AddAddressOption(app, "--grpc", options.grpc, "Where clients connect; port 0 picks a free one");
   AddAddressOption(app, "--http", options.http, "For the dashboard, the JSON API and /metrics");
   app.add_option("--port-file", options.port_file,
@@ -147,16 +174,19 @@ int main(int argc, char** argv) {
       "Examples:\n  outfeed-server --data /var/lib/outfeed\n"
       "  outfeed-server --secure --grpc 0.0.0.0:7411 --http 0.0.0.0:7412");
   StoreCommands commands;
-  commands.AddTo(app, options.data_folder);
+  commands.AddTo(app, options.data_folder, options.store);
   app.require_subcommand(0, 1);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    std::ostringstream complaint;
+    if (app.exit(error, std::cout, complaint) == 0) return 0;
+    std::cerr << absl::StripAsciiWhitespace(outfeed::WithoutSecrets(complaint.str())) << '\n';
+    return 2;
   }
 
   log.Apply();
   const absl::Status status = commands.chosen ? commands.Run() : outfeed::Serve(options);
-  if (!status.ok()) outfeed::LogError(status.message());
+  if (!status.ok()) outfeed::LogError(outfeed::WithoutSecrets(status.message()));
   return status.ok() ? 0 : 1;
 }

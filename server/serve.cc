@@ -24,7 +24,9 @@
 #include "server/rpc/grpc_face.h"
 #include "server/services/core.h"
 #include "server/store/layout.h"
+#include "server/store/mongo/mongo_store.h"
 #include "server/store/rocksdb_store.h"
+#include "server/store_wait.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -101,8 +103,17 @@ absl::Status Serve(const ServeOptions& options) {
       const auto watchdog,
       ReadWatchdogSettings(config.watchdog(),
                            std::filesystem::path(options.config_file).parent_path()));
-  OUTFEED_ASSIGN_OR_RETURN(const auto store, OpenRocksDbStore(options.data_folder));
-  OUTFEED_RETURN_IF_ERROR(CheckFormat(*store));
+  OUTFEED_ASSIGN_OR_RETURN(const std::string uri, ReadStoreUri(options.store));
+  std::unique_ptr<Store> store;
+  std::string place = options.data_folder;
+  if (!uri.empty()) {
+    OUTFEED_ASSIGN_OR_RETURN(place, DescribeMongoStore(uri));
+    OUTFEED_ASSIGN_OR_RETURN(store, AwaitStore(uri, options.http, options.security, endings));
+    if (store == nullptr) return absl::OkStatus();
+  } else if (!options.decode_only) {
+    OUTFEED_ASSIGN_OR_RETURN(store, OpenRocksDbStore(options.data_folder));
+    OUTFEED_RETURN_IF_ERROR(CheckFormat(*store));
+  }
   OUTFEED_ASSIGN_OR_RETURN(const auto security,
                            Security::Start(options.security, {store.get(),
                                                               options.data_folder,
@@ -111,7 +122,9 @@ absl::Status Serve(const ServeOptions& options) {
   const CoreOptions core_options = {.max_series_per_run = config.limits().max_series_per_run(),
                                     .watchdog = watchdog,
                                     .retention = config.retention()};
-  OUTFEED_ASSIGN_OR_RETURN(const auto core, Core::Start(*store, decoder, absl::Now, core_options));
+  OUTFEED_ASSIGN_OR_RETURN(
+      const auto core, options.decode_only ? Core::StartDecodeOnly(decoder)
+                                           : Core::Start(*store, decoder, absl::Now, core_options));
   MethodTable methods = core->methods();
   security->AddMethods(methods);
   OUTFEED_RETURN_IF_ERROR(CheckDeclarations(methods));
@@ -119,7 +132,7 @@ absl::Status Serve(const ServeOptions& options) {
   std::atomic<bool> draining = false;
   const auto readiness = [&] {
     if (draining) return absl::UnavailableError("the server is shutting down");
-    return store->Health();
+    return options.decode_only ? absl::OkStatus() : store->Health();
   };
   const FaceParts parts = {methods, security->gate(), security->tls(), readiness};
   OUTFEED_ASSIGN_OR_RETURN(const auto grpc_face, GrpcFace::Start(options.grpc, parts));
@@ -131,9 +144,9 @@ absl::Status Serve(const ServeOptions& options) {
   if (!options.port_file.empty()) {
     OUTFEED_RETURN_IF_ERROR(WritePortFile(options.port_file, grpc, http));
   }
-  LogInfo(absl::StrFormat("serving gRPC on %s and the dashboard at %s://%s/, with its data in %s",
-                          grpc.ToString(), parts.tls == nullptr ? "http" : "https", http.ToString(),
-                          options.data_folder));
+  LogInfo(absl::StrFormat("serving gRPC on %s and the dashboard at %s://%s/, %s", grpc.ToString(),
+                          parts.tls == nullptr ? "http" : "https", http.ToString(),
+                          options.decode_only ? "for decoding only" : "with its data in " + place));
 
   int signal = 0;
   sigwait(&endings, &signal);

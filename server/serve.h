@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "server/access/security_options.h"
 #include "server/api/address.h"
+#include "server/cluster/store_uri.h"
 
 namespace outfeed {
 
@@ -17,6 +18,8 @@ struct ServeOptions {
   std::string port_file;
   std::string config_file;
   SecurityOptions security;
+  StoreUriOptions store;
+  bool decode_only = false;
 };
 
 // Runs the server until SIGTERM or SIGINT, then drains it. Call it before starting any thread.

@@ -1,6 +1,7 @@
 """Real Outfeed processes, for tests and benchmarks."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -8,6 +9,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / "dist" / "bin"
+
+# Or every server of a test would write to the user's own database.
+os.environ.pop("OUTFEED_STORE", None)
 
 
 def wait_until(condition, what, timeout=60):

@@ -24,6 +24,25 @@ int UsableCores() {
   return sched_getaffinity(0, sizeof(usable), &usable) == 0 ? CPU_COUNT(&usable) : 1;
 }
 
+WorkPool::Options DecodePoolOptions(int cores) {
+  return {"decode", cores, 256 * kMiB, /*niceness=*/10};
+}
+
+class DecodeOnlyCore : public Core {
+ public:
+  explicit DecodeOnlyCore(const ctc::DecodeService& decoder) {
+    AddDecodeMethods(decoder, pool_, methods_);
+  }
+
+  const MethodTable& methods() const override { return methods_; }
+  metrics::RunExposition ExposeRuns(metrics::RunSeriesOptions) override { return nullptr; }
+  void EndLongCalls() override {}
+
+ private:
+  WorkPool pool_{DecodePoolOptions(UsableCores())};
+  MethodTable methods_;
+};
+
 class RunningCore : public Core {
  public:
   RunningCore(Store& store, const ctc::DecodeService& decoder, Clock clock,
@@ -32,7 +51,7 @@ class RunningCore : public Core {
         blobs_(store, 32 * kMiB),
         sealer_(blobs_, std::max(2, cores / 4)),
         retention_(options.retention, catalog_, survey_, sealer_),
-        decode_pool_({"decode", cores, 256 * kMiB, /*niceness=*/10}),
+        decode_pool_(DecodePoolOptions(cores)),
         evaluator_(store, decoder, decode_pool_),
         series_limit_(store, options.max_series_per_run == 0 ? SeriesLimit::kDefaultMaxNames
                                                              : options.max_series_per_run),
@@ -120,6 +139,10 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Start(Store& store, const ctc::Decod
       std::make_unique<RunningCore>(store, decoder, std::move(clock), options, UsableCores());
   OUTFEED_RETURN_IF_ERROR(core->Resume());
   return core;
+}
+
+absl::StatusOr<std::unique_ptr<Core>> Core::StartDecodeOnly(const ctc::DecodeService& decoder) {
+  return std::make_unique<DecodeOnlyCore>(decoder);
 }
 
 }  // namespace outfeed

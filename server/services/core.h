@@ -29,6 +29,9 @@ class Core {
                                                      const ctc::DecodeService& decoder, Clock clock,
                                                      const CoreOptions& options = {});
 
+  // One that has the methods of decoding, and no others.
+  static absl::StatusOr<std::unique_ptr<Core>> StartDecodeOnly(const ctc::DecodeService& decoder);
+
   // Every call must have ended. It finishes what they left queued, and seals for a moment.
   virtual ~Core() = default;
 

@@ -112,7 +112,9 @@ TEST_P(StoreTest, OneInsertMayHoldMoreThanAnyMessage) {
   ASSERT_OK(store_->Insert(entries));
   size_t next = 0;
   ASSERT_OK(store_->Scan("p", std::vector{KeyRange::All()}, [&](auto, std::string_view value) {
-    return next < entries.size() && value == entries[next].value && ++next > 0;
+    if (next == entries.size() || value != entries[next].value) return false;
+    ++next;
+    return true;
   }));
   EXPECT_EQ(next, entries.size());
 }

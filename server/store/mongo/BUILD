@@ -19,6 +19,7 @@ cc_library(
     copts = ["-Wno-ignored-attributes"],
     deps = [
         "//server/log",
+        "//server/metrics",
         "//server/store",
         "//status:macros",
         "@conda//:absl",

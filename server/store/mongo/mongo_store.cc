@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
+#include "server/metrics/metrics.h"
 #include "server/store/bytes.h"
 #include "server/store/layout.h"
 #include "server/store/mongo/prober.h"
@@ -101,6 +102,7 @@ class MongoStore : public Store {
       std::vector<std::string> ids;
       const auto some =
           partitions.subspan(done, std::min<size_t>(kIdsPerCall, partitions.size() - done));
+      ids.reserve(some.size());
       for (const std::string& partition : some) ids.push_back(IdOf(partition, key));
       OUTFEED_RETURN_IF_ERROR(InSession(/*not_before=*/0, [&](Session& session) {
         return session.Find(Document("_id", Document("$in", Document::List(ids))),
@@ -209,8 +211,10 @@ class MongoStore : public Store {
   // and no pool fills with threads that wait.
   absl::Status InSession(ClusterTime not_before, Work work) {
     OUTFEED_RETURN_IF_ERROR(prober_.status());
+    const metrics::Timer timer(latency_);
     OUTFEED_ASSIGN_OR_RETURN(const auto session, Session::Start(database_, not_before));
     const absl::Status status = work(*session);
+    if (!status.ok()) failures_.Add();
     // A client would take a refusal to be of its own token, and give up.
     return absl::IsPermissionDenied(status) ? absl::UnavailableError(status.message()) : status;
   }
@@ -232,6 +236,11 @@ class MongoStore : public Store {
   const Database database_;
   PartitionTimes times_;
   Prober prober_;
+  const metrics::Latency latency_{"outfeed_mongodb_seconds", "Operations on MongoDB."};
+  const metrics::Counter failures_{"outfeed_mongodb_failures_total",
+                                   "Operations on MongoDB that failed."};
+  const metrics::Probe reachable_{"outfeed_mongodb_reachable", "1 while MongoDB answers.",
+                                  [this] { return prober_.status().ok() ? 1 : 0; }};
 };
 
 }  // namespace

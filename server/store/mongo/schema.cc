@@ -26,7 +26,7 @@ absl::Status Shard(Session& session, const std::string& database) {
                                                 Document::List(std::span(&index, 1))))
                               .status());
   const std::string name = absl::StrCat(database, ".", kCollection);
-  const absl::Status sharded =
+  absl::Status sharded =
       session.Command(Document("shardCollection", name, "key", Document("p", "hashed")), "admin")
           .status();
   if (!absl::IsPermissionDenied(sharded)) return sharded;
