@@ -37,6 +37,13 @@ def _serve(options: argparse.Namespace) -> int:
     os.execv(server, [server, *options.rest])
 
 
+def _cluster(options: argparse.Namespace) -> int:
+    environment.ensure("python")
+    environment.ensure("mongodb")
+    build.build_programs()
+    return python(["-m", "tools.cluster", *options.rest])
+
+
 def _generate(_: argparse.Namespace) -> int:
     descriptors.generate()
     return 0
@@ -47,6 +54,7 @@ _FORWARDING = {
     "demo": (_demo, "train a model against a new server and show the results (--exit stops afterwards)"),
     "transcribe": (_transcribe, "send speech through wav2vec2 and the decoder, and print the words with their times"),
     "serve": (_serve, "start outfeed-server with the arguments that follow"),
+    "cluster": (_cluster, "start a sharded MongoDB and two servers on it, until Ctrl-C"),
     "bazel": (lambda o: build.bazel((o.rest or ["help"])[0], o.rest[1:]), "call Bazel: ./run bazel test //tensor/..."),
     "python": (lambda o: python(o.rest), "call the tests' Python: ./run python -m pytest -k average"),
 }

@@ -106,7 +106,7 @@ class ReplicaSet:
 class LocalMongoDb:
     """A sharded cluster with a shard of each of the sizes in `shards`; with none, a replica set of one member.
 
-    `arguments` go to every mongod. Leaving the context kills all processes, so the data is of no use afterwards.
+    `arguments` go to every process. Leaving the context kills all processes, so the data is of no use afterwards.
     """
 
     def __init__(self, folder: Path, shards: Sequence[int] = (), arguments: Sequence[str | Path] = ()) -> None:
@@ -114,7 +114,7 @@ class LocalMongoDb:
         if shards:
             config = ReplicaSet(folder, "config", 1, "--configsvr", *arguments)
             self._sets = [*self.shards, config]
-            self.entry = Node(folder / "mongos", "mongos", "--configdb", config.seed)
+            self.entry = Node(folder / "mongos", "mongos", "--configdb", config.seed, *arguments)
         else:
             self._sets = [ReplicaSet(folder, "single", 1, *arguments)]
             self.entry = self._sets[0].members[0]

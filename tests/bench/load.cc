@@ -5,6 +5,7 @@
 //   load tensors ADDRESS RUN COUNT          raw tensors of 1 MiB, through the C++ client
 //   load spiky ADDRESS RUN POINTS           one series with 20 spikes and 20 NaNs
 //   load crowd ADDRESS WRITERS SECONDS      each writer logs 10 values ten times a second
+//   load jobs ADDRESS PROJECT JOBS RANKS ROWS_PER_SECOND SECONDS      a crowd of another shape
 
 #include <algorithm>
 #include <cmath>
@@ -114,17 +115,26 @@ absl::Status LogSpiky(const std::string& address, const std::string& name, int64
   return absl::OkStatus();
 }
 
+struct Crowd {
+  std::string project = "crowd";
+  int writers = 0;
+  int ranks_per_job = 4;
+  int rows_per_second = 10;
+};
+
 // Sends each row as a batch of its own, and times its acknowledgement from when it was due.
 class PacedWriter {
  public:
-  absl::Status Open(const std::string& address, int index) {
+  absl::Status Open(const std::string& address, const Crowd& crowd, int index) {
     OUTFEED_ASSIGN_OR_RETURN(
         stream_, OpenStream(address, [this](std::string_view bytes) { Acknowledge(bytes); }));
     v1::IngestRequest request;
     v1::Writer& writer = *request.mutable_hello()->mutable_writer();
     writer.set_id(absl::StrCat("writer", index));
-    writer.set_run(absl::StrCat("crowd/job", index / 4));
-    writer.set_rank(index % 4);
+    writer.set_run(absl::StrCat(crowd.project, "/job", index / crowd.ranks_per_job));
+    writer.set_rank(index % crowd.ranks_per_job);
+    writer.set_world_size(crowd.ranks_per_job);
+    writer.set_launch_id("launch");
     stream_->Write(request.SerializeAsString());
     return absl::OkStatus();
   }
@@ -167,9 +177,11 @@ class PacedWriter {
   std::unique_ptr<MessageStream> stream_;
 };
 
-absl::Status LogAsCrowd(const std::string& address, int count, int64_t seconds) {
+absl::Status LogAsCrowd(const std::string& address, const Crowd& crowd, int64_t seconds) {
+  const int count = crowd.writers;
+  const int64_t turns_per_second = int64_t{count} * crowd.rows_per_second;
   std::deque<PacedWriter> writers(count);
-  for (int i = 0; i < count; ++i) OUTFEED_RETURN_IF_ERROR(writers[i].Open(address, i));
+  for (int i = 0; i < count; ++i) OUTFEED_RETURN_IF_ERROR(writers[i].Open(address, crowd, i));
   for (PacedWriter& writer : writers) writer.AwaitGreeting();
   std::cout << "{\"connected\": true}\n" << std::flush;
 
@@ -180,8 +192,8 @@ absl::Status LogAsCrowd(const std::string& address, int count, int64_t seconds) 
   threads.reserve(kThreads);
   for (int thread = 0; thread < kThreads; ++thread) {
     threads.emplace_back([&, thread] {
-      for (int64_t turn = thread; turn < seconds * 10 * count; turn += kThreads) {
-        const absl::Time due = start + absl::Milliseconds(100) * turn / count;
+      for (int64_t turn = thread; turn < seconds * turns_per_second; turn += kThreads) {
+        const absl::Time due = start + absl::Seconds(turn) / turns_per_second;
         absl::SleepFor(due - absl::Now());
         writers[turn % count].Log(due, &noise[turn % 100'000 * 10]);
       }
@@ -204,7 +216,13 @@ absl::Status Load(const std::vector<std::string>& words) {
   if (mode == "points" || mode == "bytes") return SendBare(address, amount, mode == "points");
   if (mode == "tensors") return LogTensors(address, words.at(2), amount);
   if (mode == "spiky") return LogSpiky(address, words.at(2), amount);
-  if (mode == "crowd") return LogAsCrowd(address, std::stoi(words.at(2)), amount);
+  if (mode == "crowd") return LogAsCrowd(address, {.writers = std::stoi(words.at(2))}, amount);
+  if (mode == "jobs") {
+    const int ranks = std::stoi(words.at(4));
+    return LogAsCrowd(address,
+                      {words.at(2), std::stoi(words.at(3)) * ranks, ranks, std::stoi(words.at(5))},
+                      amount);
+  }
   return absl::InvalidArgumentError(absl::StrCat("unknown load ", mode));
 }
 
