@@ -25,7 +25,6 @@ cc_library(
         ":metrics",
         "//server/log",
         "//server/query",
-        "//server/runs:user_text",
         "//server/runs:writer_status",
         "@conda//:absl",
         "@conda//:prometheus",

@@ -15,9 +15,10 @@ struct QueryParts;
 namespace metrics {
 
 struct RunSeriesOptions {
-  // Scalar names that match one of these are shown. * stands for any text and ? for one character.
-  std::vector<std::string> patterns = {"*loss"};
-  // Values in one scrape. The runs share them evenly.
+  // Scalar names that match one of these are shown, and under the cap those of earlier ones first.
+  // * stands for any text and ? for one character.
+  std::vector<std::string> patterns = {"loss", "*loss*", "*Loss*"};
+  // The most values in one scrape, which the runs share evenly, and also the most runs.
   size_t max_values = 1000;
 };
 

@@ -1,8 +1,11 @@
+// Where a run stands now, for monitoring. Any thread may call these, and they block.
+
 #ifndef OUTFEED_SERVER_QUERY_LATEST_VALUES_H_
 #define OUTFEED_SERVER_QUERY_LATEST_VALUES_H_
 
-#include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,25 +14,26 @@
 
 namespace outfeed {
 
-struct LatestValues {
-  struct Value {
-    std::string name;
-    // The count-weighted mean of each rank's last point.
-    double value = 0;
-    // The highest step and the latest time of those points.
-    int64_t step = 0;
-    int64_t time_ms = 0;
-  };
-
-  // In the order in which the names were first logged.
-  std::vector<Value> values;
-  // Series that were not read, for the limit.
-  size_t omitted = 0;
+struct RunProgress {
+  // Of the latest attempt, leaving out the series under "system/": the highest step of the series
+  // that it has logged most often, and when it last logged any. Absent if it has logged none.
+  std::optional<int64_t> step;
+  int64_t time_ms = 0;
+  // The scalar series that match a pattern: by the first that they match, then as first logged.
+  std::vector<std::string> names;
 };
 
-// Of at most `limit` of the scalar series that `filter` accepts.
-absl::StatusOr<LatestValues> ReadLatestValues(const Scope& scope, const NameFilter& filter,
-                                              size_t limit);
+absl::StatusOr<RunProgress> ReadProgress(const Scope& scope, std::span<const std::string> patterns);
+
+struct CurrentValue {
+  std::string name;
+  // As Chart.latest_value, but of the latest attempt that has the series. Side jobs count only if
+  // none has.
+  double value = 0;
+};
+
+absl::StatusOr<std::vector<CurrentValue>> ReadLatestValues(const Scope& scope,
+                                                           std::span<const std::string> names);
 
 }  // namespace outfeed
 
