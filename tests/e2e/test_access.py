@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.cookies import SimpleCookie
 
 import grpc
@@ -200,6 +201,26 @@ def test_a_rename_needs_both_projects(secured):
     secured.api(token, "GetRun", status=404, run="from/run")
 
 
+def test_a_hello_cannot_lead_to_a_run_of_another_project(secured):
+    """Neither by the run's id, nor by a name that the run once had, nor by a stream that was open when it moved."""
+    with secured.wire(secured.token("write", "mine")) as wire:
+        stream = wire.ingest("mine/run", id="early", start_time_us=1)
+        secured.api(secured.admin, "RenameRun", run="mine/run", new_name="secret/run")
+        refusals = [refusal(lambda: list(stream.responses))]
+        batch = rows(1, (0, {"loss": 1}))
+        for hello in [
+            {"writer": {"id": "w", "run": "mine/new"}, "run_id": stream.greeting.run_id},
+            {"writer": {"id": "w", "run": "mine/run", "start_time_us": 1}},
+        ]:
+            late = wire.ingest()
+            late.send(hello=hello)
+            refusals += [refusal(late.finish), refusal(partial(wire.call, "Write", hello=hello, batches=[batch]))]
+    assert {code for code, _ in refusals} == {"PERMISSION_DENIED"}
+    assert "secret" not in str(refusals)
+    assert secured.api(secured.admin, "ListSeries", run="secret/run")["series"] == []
+    assert secured.api(secured.admin, "GetRun", run="secret/run")["run"]["attemptCount"] == 1
+
+
 def test_revoking_ends_an_idle_stream_and_a_waiting_tail_but_no_other(secured):
     doomed, other = secured.token("write", "r", name="doomed"), secured.token("write", "r")
     with secured.wire(doomed) as wire, secured.wire(other) as other_wire, ThreadPoolExecutor() as threads:
@@ -241,8 +262,9 @@ def test_a_browser_signs_in_and_out(secured):
     [morsel] = SimpleCookie(signed.headers["Set-Cookie"]).values()
     assert (morsel["httponly"], morsel["secure"], morsel["samesite"]) == (True, True, "Strict")
     cookie = f"other=1; {morsel.key}={morsel.value}"
+    port = int(secured.address.rpartition(":")[2])
     expected = {"required": True, "signedIn": True, "name": "browser", "role": "read", "projects": ["web"]}
-    assert signed.json() == session(Cookie=cookie).json() == {**expected, "canWrite": False}
+    assert signed.json() == session(Cookie=cookie).json() == {**expected, "canWrite": False, "grpcPort": port}
     assert secured.request("POST", "/api/v1/ListRuns", Cookie=cookie).json()["runs"] == []
     assert secured.request("POST", "/api/v1/ListRuns", Cookie=cookie, Origin="https://127.0.0.1:1").status == 403
 

@@ -97,6 +97,15 @@ def test_each_way_of_getting_tls_wrong_is_named(secured, server, tmp_path, use):
             assert secret not in message
 
 
+def test_a_job_with_a_damaged_token_says_so_at_once_and_keeps_its_spool(secured):
+    with CppJob(secured.address, "tls/damaged", variables={"OUTFEED_TOKEN": secured.admin[:-40]}) as job:
+        job.log({"loss": 2})
+        assert job.close().startswith("UNAUTHENTICATED")
+        assert "cut short" in job.warnings[0]
+    cli(None, "sync", env=environment(secured.admin))
+    assert outfeed.Client(secured.address, token=secured.admin).average("tls/damaged") == {"loss": 2}
+
+
 def test_mutual_tls_lets_in_only_clients_of_the_authority(tmp_path, use):
     ours, theirs = Authority(tmp_path, "ours"), Authority(tmp_path, "theirs")
     (certificate, key), client, stranger = ours.issue("server"), ours.issue("client"), theirs.issue("stranger")
