@@ -90,7 +90,7 @@ def test_a_server_that_freezes_is_left_long_before_it_would_be_if_it_were_alone(
         for attempt in itertools.count():
             started = start(name := f"{run_name}-{start.__name__}{attempt}")
             if name in cli(own_server, "runs").stdout:
-                return started
+                return started, name
 
     def python(name):
         run = stack.enter_context(outfeed.Run(name, server=servers))
@@ -105,13 +105,15 @@ def test_a_server_that_freezes_is_left_long_before_it_would_be_if_it_were_alone(
         return job
 
     with contextlib.ExitStack() as stack:
-        run, job = starts_on_own_server(python), starts_on_own_server(cpp)
+        (run, first), (job, second) = starts_on_own_server(python), starts_on_own_server(cpp)
         own_server.process.send_signal(signal.SIGSTOP)
         stack.callback(own_server.kill)
         run.log({"x": 1})
         job.log({"x": 1})
         # A server that is alone gets 40 seconds.
-        wait_until(lambda: cli(server, "runs").stdout.count(run_name) == 2, "both clients to move", timeout=35)
+        wait_until(
+            lambda: {first, second} <= set(cli(server, "runs").stdout.split()), "both clients to move", timeout=35
+        )
 
 
 def test_a_call_that_may_have_taken_effect_is_not_repeated():

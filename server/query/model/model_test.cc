@@ -107,16 +107,19 @@ class ModelTest : public testing::TestWithParam<std::string> {
     return steps;
   }
 
-  // Calls `scenario(history, step)` on like histories for step 0, 1... up to the most it took.
+  // Calls `scenario(history, step)` on like histories for step 0, 1... until it took too few to get
+  // there.
   void AtEveryStep(const std::function<int(History&, int)>& scenario) {
     for (uint64_t seed = 1; seed <= Seeds(2); ++seed) {
-      int steps = 1;
-      for (int step = 0; step < steps && !HasFailure(); step += Stride()) {
+      int steps = 0;
+      bool reached = true;
+      for (int step = 0; reached && !HasFailure(); step += Stride()) {
         SCOPED_TRACE(absl::StrCat("seed ", seed, ", step ", step));
         History history(*store_, seed, CacheBytes());
         QueryChecker checker(history);
         history.Grow(4);
-        steps = std::max(steps, scenario(history, step));
+        steps = scenario(history, step);
+        reached = steps > step;
         checker.CheckAll();
         CheckNoGarbage(history);
         checker.CheckAll();
@@ -195,7 +198,7 @@ TEST_P(ModelTest, SealerThatCrashesAtAnyStepLosesAndLeaksNothing) {
     Interleave(
         [&] { crashed = !history.SealOnce(0).ok(); },
         [&](int step) { return step >= crash_at ? absl::UnavailableError("") : absl::OkStatus(); });
-    return crashed ? crash_at + 1 + Stride() : crash_at;
+    return crashed ? crash_at + 1 : crash_at;
   });
 }
 
