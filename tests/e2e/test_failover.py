@@ -105,7 +105,7 @@ def test_a_server_that_freezes_is_left_long_before_it_would_be_if_it_were_alone(
         return job
 
     with contextlib.ExitStack() as stack:
-        (run, first), (job, second) = starts_on_own_server(python), starts_on_own_server(cpp)
+        (run, first), (job, second) = map(starts_on_own_server, (python, cpp))
         own_server.process.send_signal(signal.SIGSTOP)
         stack.callback(own_server.kill)
         run.log({"x": 1})
