@@ -45,9 +45,21 @@ std::optional<uint32_t> NumberVariable(const char* name, Warner& warner) {
   return std::nullopt;
 }
 
+std::string_view TorchrunId() {
+  const std::string_view id = EnvironmentVariable("TORCHELASTIC_RUN_ID");
+  return id == "none" ? "" : id;
+}
+
+uint64_t ProcessNonce() {
+  static const uint64_t nonce = [] {
+    std::random_device random;
+    return std::uniform_int_distribution<uint64_t>(1)(random);
+  }();
+  return nonce;
+}
+
 std::string LaunchId(Warner& warner) {
-  std::string id(EnvironmentVariable("TORCHELASTIC_RUN_ID"));
-  if (id == "none") id.clear();
+  std::string id(TorchrunId());
   const std::string_view job = EnvironmentVariable("SLURM_JOB_ID");
   const std::string_view step = EnvironmentVariable("SLURM_STEP_ID");
   // A single task, or an interactive shell, may launch the job many times in one step.
@@ -121,6 +133,7 @@ absl::StatusOr<v1::Writer> DescribeWriter(std::string_view run, const RunOptions
   if (!writer.launch_id().empty()) {
     writer.set_restart_count(NumberVariable("TORCHELASTIC_RESTART_COUNT", warner).value_or(0));
   }
+  if (options.attempt_id.empty() && !TorchrunId().empty()) writer.set_process_nonce(ProcessNonce());
   if (options.resume_step) writer.set_resume_step(*options.resume_step);
   return writer;
 }

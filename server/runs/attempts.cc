@@ -23,9 +23,27 @@ struct Group {
   // same when a rank that started earlier turns up.
   const storage::Member* namer = nullptr;
   std::vector<size_t> members;
-  absl::flat_hash_set<uint32_t> ranks;
+  // With the process nonce of each.
+  absl::flat_hash_map<uint32_t, uint64_t> ranks;
   std::optional<int64_t> resume_step;
+  // How many launches had its launch id before.
+  uint32_t reuse = 0;
 };
+
+// The latest launch of one id.
+struct Launch {
+  uint32_t reuse = 0;
+  // By restart count.
+  absl::flat_hash_map<uint32_t, size_t> groups;
+};
+
+// Whether a writer with the launch id and restart count of this group is yet of a later launch.
+bool IsRelaunch(const Group& group, const v1::Writer& writer) {
+  if (writer.process_nonce() == 0) return false;
+  const auto taken = group.ranks.find(writer.rank());
+  return taken == group.ranks.end() ? writer.world_size() != group.founder->world_size()
+                                    : writer.process_nonce() != taken->second;
+}
 
 // Makes the groups, in the order in which they started.
 std::vector<Group> MakeGroups(std::span<const storage::Member* const> members) {
@@ -36,25 +54,33 @@ std::vector<Group> MakeGroups(std::span<const storage::Member* const> members) {
   });
 
   std::vector<Group> groups;
-  absl::flat_hash_map<std::pair<std::string_view, uint32_t>, size_t> launches;
+  absl::flat_hash_map<std::string_view, Launch> launches;
   for (const size_t index : by_start) {
     const storage::Member& member = *members[index];
     const v1::Writer& writer = member.writer();
     if (writer.kind() != v1::WRITER_KIND_RANK) continue;
 
     size_t chosen = groups.size();
+    uint32_t reuse = 0;
     if (!writer.launch_id().empty()) {
-      chosen =
-          launches.try_emplace({writer.launch_id(), writer.restart_count()}, chosen).first->second;
+      Launch& launch = launches[writer.launch_id()];
+      const auto known = launch.groups.find(writer.restart_count());
+      if (known != launch.groups.end() && IsRelaunch(groups[known->second], writer)) {
+        launch = {.reuse = launch.reuse + 1};
+      }
+      chosen = launch.groups.try_emplace(writer.restart_count(), chosen).first->second;
+      reuse = launch.reuse;
     } else if (!groups.empty() && !groups.back().ranks.contains(writer.rank()) &&
                groups.back().founder->world_size() == writer.world_size()) {
       chosen = groups.size() - 1;
     }
-    if (chosen == groups.size()) groups.push_back({.founder = &writer, .namer = &member});
+    if (chosen == groups.size()) {
+      groups.push_back({.founder = &writer, .namer = &member, .reuse = reuse});
+    }
 
     Group& group = groups[chosen];
     group.members.push_back(index);
-    group.ranks.insert(writer.rank());
+    group.ranks.emplace(writer.rank(), writer.process_nonce());
     if (member.enrolled_us() < group.namer->enrolled_us()) group.namer = &member;
     if (writer.has_resume_step()) {
       group.resume_step =
@@ -67,12 +93,12 @@ std::vector<Group> MakeGroups(std::span<const storage::Member* const> members) {
 // The restarts of one launch keep the places that their start times gave them, but take those in
 // order of restart count, which no clock can get wrong.
 void OrderRestarts(std::vector<Group>& groups) {
-  absl::flat_hash_map<std::string_view, std::vector<size_t>> places;
+  absl::flat_hash_map<std::pair<std::string_view, uint32_t>, std::vector<size_t>> places;
   for (size_t i = 0; i < groups.size(); ++i) {
     const std::string& launch_id = groups[i].founder->launch_id();
-    if (!launch_id.empty()) places[launch_id].push_back(i);
+    if (!launch_id.empty()) places[{launch_id, groups[i].reuse}].push_back(i);
   }
-  for (const auto& [launch_id, indexes] : places) {
+  for (const auto& [launch, indexes] : places) {
     std::vector<Group> restarts;
     for (const size_t i : indexes) restarts.push_back(std::move(groups[i]));
     std::ranges::sort(restarts, {}, [](const Group& g) { return g.founder->restart_count(); });
@@ -80,24 +106,27 @@ void OrderRestarts(std::vector<Group>& groups) {
   }
 }
 
+std::string LaunchName(const Group& group) {
+  std::string name = group.founder->launch_id();
+  if (group.reuse > 0) absl::StrAppend(&name, "~", group.reuse + 1);
+  if (group.founder->restart_count() > 0)
+    absl::StrAppend(&name, ".", group.founder->restart_count());
+  return name;
+}
+
 AttemptInfo Describe(const Group& group) {
   const v1::Writer& founder = *group.founder;
   const auto checksum = static_cast<uint32_t>(absl::ComputeCrc32c(group.namer->writer().id()));
-  return {
-      .id = founder.launch_id().empty() ? absl::StrFormat("%08x", checksum) : LaunchName(founder),
-      .started = absl::FromUnixMicros(founder.start_time_us()),
-      .world_size = founder.world_size() != 0 ? founder.world_size()
-                                              : *std::ranges::max_element(group.ranks) + 1,
-      .restart_count = founder.restart_count(),
-      .resume_step = group.resume_step};
+  return {.id = founder.launch_id().empty() ? absl::StrFormat("%08x", checksum) : LaunchName(group),
+          .started = absl::FromUnixMicros(founder.start_time_us()),
+          .world_size = founder.world_size() != 0
+                            ? founder.world_size()
+                            : std::ranges::max_element(group.ranks)->first + 1,
+          .restart_count = founder.restart_count(),
+          .resume_step = group.resume_step};
 }
 
 }  // namespace
-
-std::string LaunchName(const v1::Writer& writer) {
-  if (writer.restart_count() == 0) return writer.launch_id();
-  return absl::StrCat(writer.launch_id(), ".", writer.restart_count());
-}
 
 AttemptGrouping GroupIntoAttempts(std::span<const storage::Member* const> members) {
   std::vector<Group> groups = MakeGroups(members);

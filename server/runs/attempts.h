@@ -11,9 +11,6 @@
 
 namespace outfeed {
 
-// The id of the attempt of a writer that has a launch id.
-std::string LaunchName(const v1::Writer& writer);
-
 struct AttemptGrouping {
   // Oldest first.
   std::vector<AttemptInfo> attempts;

@@ -9,7 +9,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "server/runs/attempts.h"
 #include "server/runs/hello.h"
 #include "server/runs/roster.h"
 #include "server/runs/user_text.h"
@@ -154,10 +153,10 @@ absl::Status Catalog::Release(std::string_view name, std::string_view run_id, ab
 absl::StatusOr<std::string> Catalog::AttemptIdOf(const v1::Writer& writer,
                                                  const Enrolment& enrolment) {
   if (writer.kind() == v1::WRITER_KIND_SIDE_JOB) return "";
-  // Large jobs have launch ids, and so are spared that each rank reads every other's record.
-  if (!writer.launch_id().empty()) return LaunchName(writer);
   RunView run{.id = enrolment.run_id};
-  OUTFEED_RETURN_IF_ERROR(ReadRosters(store_, run));
+  // Large jobs have launch ids, and so are spared that each rank reads every other's record.
+  OUTFEED_RETURN_IF_ERROR(writer.launch_id().empty() ? ReadRosters(store_, run)
+                                                     : ReadRostersNear(store_, writer.rank(), run));
   const WriterInfo* seated = run.WriterAt(enrolment.seat);
   if (seated == nullptr) return DeletedRunError(writer.run());
   return run.AttemptIdOf(*seated);

@@ -82,6 +82,7 @@ absl::StatusOr<Introduction> ReadHello(const v1::Hello& hello, absl::Time receiv
     writer.set_world_size(given.world_size());
     writer.set_launch_id(given.launch_id());
     writer.set_restart_count(given.restart_count());
+    writer.set_process_nonce(given.process_nonce());
     if (given.has_resume_step()) writer.set_resume_step(given.resume_step());
     writer.set_start_time_us(
         absl::ToUnixMicros(corrected(start_time_us, introduction.clock_offset)));

@@ -31,48 +31,20 @@ absl::StatusOr<Rosters> Read(Store& store, std::string_view run_id, const KeyRan
   return rosters;
 }
 
+uint32_t FirstShardOf(uint32_t rank) { return rank / kRanksPerGroup * kShardsPerGroup; }
+
+absl::StatusOr<Rosters> ReadGroup(Store& store, std::string_view run_id, uint32_t rank) {
+  const uint32_t first = FirstShardOf(rank);
+  return Read(store, run_id, {Key(kRosterTag, first), Key(kRosterTag, first + kShardsPerGroup)});
+}
+
 WriterInfo::Kind KindOf(const v1::Writer& writer) {
   if (writer.kind() == v1::WRITER_KIND_CHILD) return WriterInfo::Kind::kChild;
   return writer.kind() == v1::WRITER_KIND_SIDE_JOB ? WriterInfo::Kind::kSideJob
                                                    : WriterInfo::Kind::kRank;
 }
 
-}  // namespace
-
-absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id,
-                              const storage::Member& member) {
-  const v1::Writer& writer = member.writer();
-  const uint32_t first = writer.rank() / kRanksPerGroup * kShardsPerGroup;
-  const uint32_t end = first + kShardsPerGroup;
-  while (true) {
-    OUTFEED_ASSIGN_OR_RETURN(Rosters rosters,
-                             Read(store, run_id, {Key(kRosterTag, first), Key(kRosterTag, end)}));
-    for (const auto& [shard, roster] : rosters) {
-      for (int slot = 0; slot < roster.record.members_size(); ++slot) {
-        const v1::Writer& seated = roster.record.members(slot).writer();
-        if (seated.id() == writer.id() && seated.rank() == writer.rank()) {
-          return Seat{shard, static_cast<uint8_t>(slot)};
-        }
-      }
-    }
-    // The first with room, not the last: a scan may have read one just before it filled up.
-    uint32_t shard = first;
-    while (rosters[shard].record.members_size() == kSlotsPerShard) ++shard;
-    if (shard == end) return absl::ResourceExhaustedError("the run has too many writers");
-
-    Stored<storage::Roster>& roster = rosters[shard];
-    const Seat seat{shard, static_cast<uint8_t>(roster.record.members_size())};
-    *roster.record.add_members() = member;
-    OUTFEED_ASSIGN_OR_RETURN(const bool set,
-                             store.CompareAndSet(RunPartition(run_id), Key(kRosterTag, shard),
-                                                 roster.bytes, roster.record.SerializeAsString()));
-    if (set) return seat;
-  }
-}
-
-absl::Status ReadRosters(Store& store, RunView& view) {
-  OUTFEED_ASSIGN_OR_RETURN(const Rosters rosters,
-                           Read(store, view.id, KeyRange::WithPrefix(Key(kRosterTag))));
+void Fill(const Rosters& rosters, RunView& view) {
   std::vector<const storage::Member*> members;
   for (const auto& [shard, roster] : rosters) {
     view.shards[shard].resize(roster.record.members_size());
@@ -100,6 +72,54 @@ absl::Status ReadRosters(Store& store, RunView& view) {
     const Seat seat = view.writers[i].seat;
     view.shards[seat.shard][seat.slot] = i;
   }
+}
+
+}  // namespace
+
+absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id,
+                              const storage::Member& member) {
+  const v1::Writer& writer = member.writer();
+  const uint32_t first = FirstShardOf(writer.rank());
+  const uint32_t end = first + kShardsPerGroup;
+  while (true) {
+    OUTFEED_ASSIGN_OR_RETURN(Rosters rosters, ReadGroup(store, run_id, writer.rank()));
+    for (const auto& [shard, roster] : rosters) {
+      for (int slot = 0; slot < roster.record.members_size(); ++slot) {
+        const v1::Writer& seated = roster.record.members(slot).writer();
+        if (seated.id() == writer.id() && seated.rank() == writer.rank()) {
+          return Seat{shard, static_cast<uint8_t>(slot)};
+        }
+      }
+    }
+    // The first with room, not the last: a scan may have read one just before it filled up.
+    uint32_t shard = first;
+    while (rosters[shard].record.members_size() == kSlotsPerShard) ++shard;
+    if (shard == end) return absl::ResourceExhaustedError("the run has too many writers");
+
+    Stored<storage::Roster>& roster = rosters[shard];
+    const Seat seat{shard, static_cast<uint8_t>(roster.record.members_size())};
+    *roster.record.add_members() = member;
+    OUTFEED_ASSIGN_OR_RETURN(const bool set,
+                             store.CompareAndSet(RunPartition(run_id), Key(kRosterTag, shard),
+                                                 roster.bytes, roster.record.SerializeAsString()));
+    if (set) return seat;
+  }
+}
+
+absl::Status ReadRosters(Store& store, RunView& view) {
+  OUTFEED_ASSIGN_OR_RETURN(const Rosters rosters,
+                           Read(store, view.id, KeyRange::WithPrefix(Key(kRosterTag))));
+  Fill(rosters, view);
+  return absl::OkStatus();
+}
+
+absl::Status ReadRostersNear(Store& store, uint32_t rank, RunView& view) {
+  OUTFEED_ASSIGN_OR_RETURN(Rosters rosters, ReadGroup(store, view.id, rank));
+  if (rank >= kRanksPerGroup) {
+    OUTFEED_ASSIGN_OR_RETURN(Rosters first, ReadGroup(store, view.id, 0));
+    rosters.merge(first);
+  }
+  Fill(rosters, view);
   return absl::OkStatus();
 }
 

@@ -23,6 +23,10 @@ absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id, const stora
 // Fills in the writers, attempts and shards of the run `view.id`.
 absl::Status ReadRosters(Store& store, RunView& view);
 
+// The same, from only the groups of rank 0 and of this rank. They are enough to tell the attempt of
+// a writer that has a launch id.
+absl::Status ReadRostersNear(Store& store, uint32_t rank, RunView& view);
+
 }  // namespace outfeed
 
 #endif  // OUTFEED_SERVER_RUNS_ROSTER_H_

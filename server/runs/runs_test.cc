@@ -27,6 +27,7 @@ struct Who {
   // What its own clock adds.
   int skew_s = 0;
   std::string run = "p/run";
+  uint64_t process = 0;
 };
 
 class RunsTest : public testing::Test {
@@ -42,6 +43,7 @@ class RunsTest : public testing::Test {
     writer.set_world_size(who.world_size);
     writer.set_launch_id(who.launch_id);
     writer.set_restart_count(who.restart_count);
+    writer.set_process_nonce(who.process);
     writer.set_start_time_us(absl::ToUnixMicros(At(who.start_s + who.skew_s)));
     hello.set_sent_time_us(absl::ToUnixMicros(now_ + Seconds(who.skew_s)));
     return hello;
@@ -102,6 +104,22 @@ TEST_F(RunsTest, RestartCountOutranksStartTime) {
                            {"c", 10, 0, 1, "job", 1},
                            {"d", 60, 0, 1, "other", 0}},
                           "a b | c | d");
+}
+
+TEST_F(RunsTest, AnotherProcessOrWorldSizeUsesALaunchIdAgain) {
+  const auto of = [](Who who, uint64_t process) {
+    who.process = process;
+    return who;
+  };
+  const Who late = of({"e", 30, 100, 128, "job", 0}, 4);
+  ExpectInAnyArrivalOrder(
+      {of({"a", 1, 0, 1, "job", 0}, 1), of({"b", 2, 0, 1, "job", 0}, 1),
+       of({"c", 10, 0, 1, "job", 1}, 2), of({"d", 20, 0, 1, "job", 0}, 3), late},
+      "a b | c | d | e");
+  Who again = late;
+  again.run = "p/1";
+  EXPECT_EQ(*catalog_.AttemptIdOf(HelloOf(again).writer(), *Enrol(again)), "job~3");
+  EXPECT_EQ(catalog_.View("p/1")->attempts.back().id, "job~3");
 }
 
 TEST_F(RunsTest, LaunchNamedLikeAnothersRestartIsAnAttemptOfItsOwn) {

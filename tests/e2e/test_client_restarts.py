@@ -56,6 +56,23 @@ def test_a_restart_with_another_world_size_supersedes_every_rank(server, client,
     assert points(client.history(run_name, "loss")) == kept + [(2, rank, 2) for rank in range(after)]
 
 
+def test_a_job_launched_again_under_the_same_torchrun_id_is_a_new_attempt_and_is_not_stopped(server, client, run_name):
+    source = """
+        with outfeed.Run(NAME) as run, outfeed.Run(NAME) as again:
+            run.log({"loss": float(os.environ["LOSS"])}, 0)
+            again.log({"accuracy": 1}, 0)
+            assert run.flush(60)
+            while os.environ["LOSS"] == "nan" and not run.should_stop:
+                time.sleep(0.01)
+            assert run.should_stop == (os.environ["LOSS"] == "nan")
+    """
+    for loss in ("nan", "2"):
+        launch(server, run_name, source, 2, TORCHELASTIC_RUN_ID="fixed", LOSS=loss)
+    assert [attempt.id for attempt in client.attempts(run_name)] == ["fixed", "fixed~2"]
+    assert points(client.history(run_name, "loss")) == [(0, 0, 2), (0, 1, 2)]
+    assert client.why(run_name) is None
+
+
 def test_ranks_are_averaged_by_their_counts(server, client, run_name):
     source = "run = outfeed.Run(NAME)\nrun.log({'loss': [2, 4][run.rank]}, 0, count=[1, 3][run.rank])"
     launch(server, run_name, source, 2)

@@ -15,6 +15,7 @@ _RANK_VARIABLES = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"),
 )
+_PROCESS_NONCE = int.from_bytes(os.urandom(8), "little") | 1
 
 
 def _number(*variables: str, below: int = 2**32) -> int | None:
@@ -52,10 +53,19 @@ def is_running(pid: int) -> bool:
     return True
 
 
+def _torchrun_id() -> str:
+    launch = os.environ.get("TORCHELASTIC_RUN_ID", "")
+    return "" if launch == "none" else launch
+
+
+def process_nonce() -> int:
+    """Tells launches apart if a script gives torchrun the same id each time. 0 under any other launcher."""
+    return _PROCESS_NONCE if _torchrun_id() else 0
+
+
 def launch_id() -> str:
     """What all ranks of this launch share and no other launch has, or "" if there is no such thing."""
-    launch = os.environ.get("TORCHELASTIC_RUN_ID", "")
-    if launch in ("", "none"):
+    if not (launch := _torchrun_id()):
         job, step = _number("SLURM_JOB_ID"), _number("SLURM_STEP_ID")
         # A step of one task, or with a terminal, may be a shell in which the job is launched again and again.
         if job is None or step is None or (_number("SLURM_STEP_NUM_TASKS") or 1) == 1 or "SLURM_PTY_PORT" in os.environ:

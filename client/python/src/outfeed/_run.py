@@ -109,6 +109,7 @@ class Run:
             world_size=world_size,
             launch_id=launch_id,
             restart_count=_launch.restart_count() if launch_id else 0,
+            process_nonce=_launch.process_nonce() if attempt_id is None else 0,
             resume_step=resume_step,
         )
         limits = _launch.Limits.choose(max_memory_bytes, max_spool_bytes)

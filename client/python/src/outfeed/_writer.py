@@ -66,6 +66,7 @@ class Settings:
             world_size=parent.world_size,
             launch_id=parent.launch_id,
             restart_count=parent.restart_count,
+            process_nonce=parent.process_nonce,
             resume_step=parent.resume_step if parent.HasField("resume_step") else None,
             parent_id=parent.parent_id or parent.id,
             parent_start_time_us=parent.parent_start_time_us or parent.start_time_us,
