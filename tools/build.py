@@ -8,7 +8,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 
-from tools import environment, web
+from tools import environment, precompiled, web
 from tools.shell import CACHE, ROOT, StepError, call, say
 
 BIN = ROOT / "dist" / "bin"
@@ -33,6 +33,7 @@ def bazel(command: str, arguments: Sequence[str]) -> int:
         web.bundle()
     if command in ("build", "test", "run"):
         options.append(f"--disk_cache={CACHE / 'bazel'}")
+        options += precompiled.bazel_options(variables["CC"])
         if not sys.stderr.isatty():
             options += ["--show_progress_rate_limit=20", "--show_result=0"]
     return call([toolchain.program("bazel"), command, *options, *arguments], variables)

@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from tools import environment
+from tools import environment, precompiled
 from tools.shell import CACHE, ROOT, say
 
 _TRIPLE = "x86_64-conda-linux-gnu"
@@ -28,14 +28,19 @@ def _direct_includes(name: str) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _fingerprint(name: str, command: Sequence[str]) -> str:
+def _own_files(name: str) -> list[str]:
+    """A file, and all of the project's that it includes."""
     files, unvisited = {name}, [name]
     while unvisited:
         new = set(_direct_includes(unvisited.pop())) - files
         files |= new
         unvisited += new
+    return sorted(files)
+
+
+def _fingerprint(name: str, command: Sequence[str]) -> str:
     digest = hashlib.sha256("\0".join(command).encode())
-    for path in [".clang-tidy", *sorted(files)]:
+    for path in [".clang-tidy", *_own_files(name)]:
         digest.update(path.encode() + b"\0" + (ROOT / path).read_bytes())
     return digest.hexdigest()
 
@@ -68,6 +73,18 @@ def _compiler_flags() -> list[str]:
     ]
 
 
+def _precompiled_header(name: str, flags: Sequence[str]) -> list[str]:
+    """For a file that would read most of it anyway. Any other is checked sooner without."""
+    if name.endswith("_test.cc"):
+        includes = precompiled.FOR_TESTS
+    elif name.startswith(("client/", "server/")) or any(path.endswith(".proto") for path in _own_files(name)):
+        includes = precompiled.FOR_SOURCES
+    else:
+        return []
+    clang = [str(environment.ensure("lint").program("clang")), "--no-default-config", "-fpch-instantiate-templates"]
+    return ["-include-pch", f"{precompiled.header(includes, [*clang, *flags])}.gch"]
+
+
 def check(files: Sequence[str]) -> bool:
     """Whether the files pass. The headers generated from protos must have been built."""
     program = str(environment.ensure("lint").program("clang-tidy"))
@@ -79,9 +96,8 @@ def check(files: Sequence[str]) -> bool:
     say(f"clang-tidy: {len(changed)} of {len(files)} files have changed since they passed")
 
     def check_one(number: int, name: str) -> bool:
-        result = subprocess.run(
-            [program, "--quiet", name, "--", *flags], cwd=ROOT, capture_output=True, text=True, check=False
-        )
+        command = [program, "--quiet", name, "--", *flags, *_precompiled_header(name, flags)]
+        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
         if result.returncode == 0:
             marks[name].touch()
         else:

@@ -1,0 +1,60 @@
+"""Precompiled headers. Reading Abseil, protobuf and the standard library is half the cost of a file."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tools import environment
+from tools.shell import CACHE, quiet_step
+
+_STANDARD = "algorithm atomic cmath deque filesystem functional map memory optional random set span thread variant"
+_ABSEIL = (
+    "container/flat_hash_map container/flat_hash_set functional/function_ref status/statusor strings/str_cat "
+    "strings/str_format strings/str_join strings/str_split synchronization/mutex time/clock"
+)
+_PROTOBUF = "extension_set generated_message_reflection generated_message_tctable_decl map_field message"
+FOR_SOURCES = (
+    *_STANDARD.split(),
+    *(f"absl/{name}.h" for name in _ABSEIL.split()),
+    *(f"google/protobuf/{name}.h" for name in _PROTOBUF.split()),
+)
+FOR_TESTS = (*FOR_SOURCES, "gmock/gmock.h", "gtest/gtest.h")
+
+_FOLDERS = "^(client|formats|server)/"
+# GCC takes a precompiled header only if it was made with the same code options and macros as Bazel passes.
+_AS_BAZEL = ("-std=c++20", "-fPIC", "-fstack-protector", "-fno-omit-frame-pointer", "-DNDEBUG")
+_MACROS = ("-DNOMINMAX", "-DPROTOBUF_USE_DLLS", "-U_FORTIFY_SOURCE")
+_FOR_GTEST = ("-DGTEST_HAS_PTHREAD=1", "-O0")
+
+
+def header(includes: Sequence[str], command: Sequence[str]) -> Path:
+    """A header that has these includes, with the compiler's output beside it as NAME.gch."""
+    text = "".join(f"#include <{name}>\n" for name in includes)
+    folder = CACHE / "precompiled" / hashlib.sha256("\0".join([text, *command]).encode()).hexdigest()[:12]
+    source, compiled, staged = folder / "libraries.h", folder / "libraries.h.gch", folder / "staged"
+    if not compiled.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not compiled.exists():
+                source.write_text(text, encoding="utf-8")
+                quiet_step("Precompiling headers (once)", [*command, "-xc++-header", source, "-o", staged])
+                staged.replace(compiled)
+    return source
+
+
+def bazel_options(compiler: str) -> list[str]:
+    """With OUTFEED_UNOPTIMIZED=1 the server and the clients compile at -O0, which is about twice as quick."""
+    libraries = f"-isystem{environment.ensure('build').prefix / 'include'}"
+
+    def option(files: str, includes: Sequence[str], level: Sequence[str]) -> str:
+        path = header(includes, [compiler, *_AS_BAZEL, *_MACROS, *level, libraries])
+        return f"--per_file_copt={_FOLDERS}{files}@{','.join([*_MACROS, *level])},-Winvalid-pch,-include,{path}"
+
+    level = ["-O0"] if os.environ.get("OUTFEED_UNOPTIMIZED") == "1" else ["-D_FORTIFY_SOURCE=1", "-O2"]
+    # Tests are never optimised: they spend their time in the code under test.
+    return [option(r".*\.cc$,-_test\.cc$", FOR_SOURCES, level), option(r".*_test\.cc$", FOR_TESTS, _FOR_GTEST)]
