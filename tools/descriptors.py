@@ -1,13 +1,17 @@
-"""The Python client's copy of the API: a FileDescriptorSet, committed so that installing it needs no compiler."""
+"""The API as FileDescriptorSets.
+
+The Python client's copy is committed so that installing it needs no compiler. The other is what has been promised.
+"""
 
 from __future__ import annotations
 
 import subprocess
 
 from tools import environment
-from tools.shell import ROOT
+from tools.shell import ROOT, call
 
 PATH = ROOT / "client" / "python" / "src" / "outfeed" / "_api.binpb"
+PROMISED = ROOT / "proto" / "promised.binpb"
 
 
 def compile_protos() -> bytes:
@@ -23,3 +27,8 @@ def generate() -> None:
 
 def is_current() -> bool:
     return PATH.exists() and PATH.read_bytes() == compile_protos()
+
+
+def keeps_promises() -> bool:
+    """Whether every program written against the promised API still works."""
+    return call([environment.ensure("build").program("buf"), "breaking", "proto", "--against", PROMISED]) == 0

@@ -41,6 +41,7 @@ def _checks(paths: Sequence[str], fix: bool, tidy: bool) -> Iterator[tuple[str, 
     yield "buf lint", passes([buf, "lint"], protos)
     if protos:
         yield "the Python client's descriptors (./run generate writes them)", descriptors.is_current()
+        yield "buf breaking", descriptors.keeps_promises()
 
     ruff, scripts = linters.program("ruff"), files("*.py", "run")
     yield "ruff check", passes([ruff, "check", "--quiet", *(["--fix"] if fix else [])], scripts)
