@@ -24,6 +24,7 @@ std::string NameToFollow(std::string_view name) {
 
 Finding* Episodes::Fault(const Rule& rule, const Subject& subject) {
   std::vector<Open>& open = open_[rule.key];
+  open_bits_ |= BitOf(rule.key);
   const std::string name = subject.tensor ? NameToFollow(subject.name) : std::string(subject.name);
   auto episode = rule.per_series ? std::ranges::find(open, name, &Open::name) : open.begin();
   if (episode == open.end()) {
@@ -63,11 +64,15 @@ void Episodes::CountFine(const Rule& rule, const Subject& subject) {
     finding.stops = false;
   }
   open.erase(episode);
-  if (open.empty()) open_.erase(of_rule);
+  if (!open.empty()) return;
+  open_.erase(of_rule);
+  open_bits_ = 0;
+  for (const auto& [key, others] : open_) open_bits_ |= BitOf(key);
 }
 
 void Episodes::Adopt(uint32_t rule_key, std::string_view name, int64_t step) {
   open_[rule_key].push_back({.name = NameToFollow(name), .step = step});
+  open_bits_ |= BitOf(rule_key);
 }
 
 void Episodes::ReportAgain() {

@@ -37,8 +37,11 @@ class Episodes {
   Finding* Fault(const Rule& rule, const Subject& subject);
 
   void Fine(const Rule& rule, const Subject& subject) {
-    if (!open_.empty()) CountFine(rule, subject);
+    if (MayBeOpen(rule)) CountFine(rule, subject);
   }
+
+  // False only if the rule is in no episode. It is cheap enough for every point.
+  bool MayBeOpen(const Rule& rule) const { return (open_bits_ & BitOf(rule.key)) != 0; }
 
   // Takes on an episode that this writer began on an earlier connection.
   void Adopt(uint32_t rule_key, std::string_view name, int64_t step);
@@ -60,6 +63,7 @@ class Episodes {
     uint64_t next_report = 0;
   };
 
+  static uint64_t BitOf(uint32_t rule_key) { return uint64_t{1} << (rule_key % 64); }
   void CountFine(const Rule& rule, const Subject& subject);
   Finding& Add(const Rule& rule, const Subject& subject);
 
@@ -67,6 +71,7 @@ class Episodes {
   uint64_t batch_ = 0;
   // By the rule's key.
   absl::flat_hash_map<uint32_t, std::vector<Open>> open_;
+  uint64_t open_bits_ = 0;
   std::vector<Finding> findings_;
 };
 

@@ -73,10 +73,10 @@ void LossTrend::Add(double value, bool is_spike) {
 Verdict LossTrend::Plateau(int64_t step, double value, double limit, uint32_t patience) {
   if (points_ < kStartPoints) return {};
   const uint32_t block_size = std::max<uint32_t>(1, patience / 10);
-  block_mean_ += value / block_size;
+  block_sum_ += value;
   if (++block_points_ < block_size) return {};
   block_points_ = 0;
-  const double mean = std::exchange(block_mean_, 0);
+  const double mean = std::exchange(block_sum_, 0) / block_size;
   if (!best_block_.has_value() || mean < *best_block_ - limit * std::abs(*best_block_)) {
     best_block_ = mean;
     points_at_best_ = points_;

@@ -50,7 +50,7 @@ class LossTrend {
   uint64_t points_above_ = 0;
   uint64_t points_blown_up_ = 0;
 
-  double block_mean_ = 0;
+  double block_sum_ = 0;
   uint32_t block_points_ = 0;
   std::optional<double> best_block_;
   uint64_t points_at_best_ = 0;

@@ -53,8 +53,9 @@ Words WordsOf(std::string_view name) {
 }
 
 bool IsAmong(std::string_view word, std::span<const std::string_view> choices) {
-  return std::ranges::any_of(
-      choices, [&](std::string_view choice) { return absl::EqualsIgnoreCase(word, choice); });
+  return std::ranges::any_of(choices, [&](std::string_view choice) {
+    return word.size() == choice.size() && absl::EqualsIgnoreCase(word, choice);
+  });
 }
 
 bool IsLossWord(std::string_view word) {

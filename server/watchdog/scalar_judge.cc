@@ -20,6 +20,9 @@ constexpr size_t kMaxTracks = 4;
 constexpr size_t kTrackBlocks = 48;
 // Below this, a whole model's gradient is not exploding, however small it once was.
 constexpr double kLeastExplodingNorm = 10;
+constexpr RuleKind kTrendRules[] = {
+    RuleKind::kLossSpike,   RuleKind::kDivergence,         RuleKind::kPlateau,
+    RuleKind::kRankOutlier, RuleKind::kExplodingGradients, RuleKind::kVanishingGradients};
 
 class TrackBuilder {
  public:
@@ -96,6 +99,12 @@ void ScalarJudge::Judge(const Rules& rules, const v1::Batch& batch) {
   constexpr int kIgnored = -2;
   const v1::ScalarRows& rows = batch.scalars();
   if (rows.values().empty()) return;
+  const Rule& non_finite = rules[RuleKind::kNonFiniteLoss];
+  const auto is_finite = [](double value) { return std::isfinite(value); };
+  const Needs needs = {
+      .finiteness = non_finite.on && (episodes_.MayBeOpen(non_finite) ||
+                                      !std::ranges::all_of(rows.values(), is_finite)),
+      .trends = std::ranges::any_of(kTrendRules, [&](RuleKind kind) { return rules[kind].on; })};
   std::vector<int> plan_of_name(batch.names_size(), kUnplanned);
   std::vector<Plan> plans;
   const uint32_t* name_indexes = rows.name_indexes().data();
@@ -109,7 +118,7 @@ void ScalarJudge::Judge(const Rules& rules, const v1::Batch& batch) {
       if (place == kIgnored) continue;
       const std::string& name = batch.names(name_indexes[next]);
       if (place == kUnplanned) {
-        Plan plan = PlanFor(rules, name, rows.steps(row));
+        Plan plan = PlanFor(rules, name, rows.steps(row), needs);
         const bool needed = plan.non_finite || plan.memory != nullptr || !plan.thresholds.empty();
         place = needed ? static_cast<int>(plans.size()) : kIgnored;
         if (!needed) continue;
@@ -121,15 +130,18 @@ void ScalarJudge::Judge(const Rules& rules, const v1::Batch& batch) {
   }
 }
 
-ScalarJudge::Plan ScalarJudge::PlanFor(const Rules& rules, const std::string& name, int64_t step) {
+ScalarJudge::Plan ScalarJudge::PlanFor(const Rules& rules, const std::string& name, int64_t step,
+                                       Needs needs) {
   Plan plan;
   for (const Rule& rule : rules.thresholds()) {
     if (rule.settings.statistic().empty() && rule.Covers(name)) plan.thresholds.push_back(&rule);
   }
-  const bool loss = rules.IsLoss(name);
-  plan.non_finite = rules[RuleKind::kNonFiniteLoss].Covers(name, loss);
   const auto known = memories_.find(name);
-  if (known == memories_.end() && memories_.size() == kMaxMemories) return plan;
+  const bool followed =
+      needs.trends && (known != memories_.end() || memories_.size() < kMaxMemories);
+  const bool loss = (needs.finiteness || followed) && rules.IsLoss(name);
+  plan.non_finite = needs.finiteness && rules[RuleKind::kNonFiniteLoss].Covers(name, loss);
+  if (!followed) return plan;
 
   const bool falls = loss && ShouldFall(name);
   plan.spike = rules[RuleKind::kLossSpike].Covers(name, falls);
@@ -200,7 +212,7 @@ void ScalarJudge::JudgeLoss(const Rules& rules, const Plan& plan, const Subject&
     trend = LossTrend(trend.start());
   if (memory.track.has_value()) memory.track->Add(subject.step, value);
   // Sums of such values would overflow, and they are far past any bound all the same.
-  value = std::clamp(value, -1e300, 1e300);
+  value = std::clamp(value, -1e290, 1e290);
 
   // A part may rise while the total falls, as one that is ramped up does.
   const auto applies = [&](bool planned, RuleKind kind) {

@@ -47,8 +47,13 @@ class ScalarJudge {
  private:
   struct Memory;
   struct Plan;
+  // Telling a loss by its name is dear, so it is done only where the answer matters.
+  struct Needs {
+    bool finiteness = false;
+    bool trends = false;
+  };
 
-  Plan PlanFor(const Rules& rules, const std::string& name, int64_t step);
+  Plan PlanFor(const Rules& rules, const std::string& name, int64_t step, Needs needs);
   void JudgePoint(const Rules& rules, const Plan& plan, const Subject& subject, double value);
   void JudgeLoss(const Rules& rules, const Plan& plan, const Subject& subject, double value);
   void JudgeGradientNorm(const Rules& rules, const Plan& plan, const Subject& subject, double norm);

@@ -47,10 +47,8 @@ Verdict GradientSize::Explodes(double size, double least, double limit) {
   return {Verdict::kFine};
 }
 
-Finding* Report(Episodes& episodes, const Rule& rule, const Subject& subject,
-                const Verdict& verdict, std::string_view measure) {
-  if (verdict.kind == Verdict::kFine) episodes.Fine(rule, subject);
-  if (verdict.kind != Verdict::kFault) return nullptr;
+Finding* ReportFault(Episodes& episodes, const Rule& rule, const Subject& subject,
+                     const Verdict& verdict, std::string_view measure) {
   Finding* finding = episodes.Fault(rule, subject);
   if (finding == nullptr) return nullptr;
   v1::Evidence& evidence = *finding->alert.mutable_evidence();

@@ -86,9 +86,17 @@ class GradientSize {
   uint32_t samples_ = 0;
 };
 
-// Passes a verdict on. Returns the finding, with the verdict as its evidence, if an episode begins.
-Finding* Report(Episodes& episodes, const Rule& rule, const Subject& subject,
-                const Verdict& verdict, std::string_view measure);
+// Returns the finding, with the verdict as its evidence, if an episode begins.
+Finding* ReportFault(Episodes& episodes, const Rule& rule, const Subject& subject,
+                     const Verdict& verdict, std::string_view measure);
+
+// The same for a verdict of any kind.
+inline Finding* Report(Episodes& episodes, const Rule& rule, const Subject& subject,
+                       const Verdict& verdict, std::string_view measure) {
+  if (verdict.kind == Verdict::kFine) episodes.Fine(rule, subject);
+  if (verdict.kind != Verdict::kFault) return nullptr;
+  return ReportFault(episodes, rule, subject, verdict, measure);
+}
 
 // Applies users' thresholds.
 class Thresholds {
