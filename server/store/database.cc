@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
 #include "rocksdb/db.h"
 #include "rocksdb/listener.h"
 #include "server/store/data_folder.h"
@@ -18,6 +19,7 @@ namespace {
 
 // Recovery keeps others waiting, so it gives way to a long scan and is tried again later.
 constexpr absl::Duration kWaitForHandles = absl::Seconds(1);
+constexpr absl::Duration kCrampedFor = absl::Seconds(2);
 
 // The database that this thread holds a handle of. It may need a second in order to let go.
 thread_local const Database* held = nullptr;
@@ -38,7 +40,15 @@ class Database::Listener : public rocksdb::EventListener {
  public:
   explicit Listener(Database& database) : database_(database) {}
 
-  void OnBackgroundError(rocksdb::BackgroundErrorReason, rocksdb::Status* error) override {
+  void OnBackgroundError(rocksdb::BackgroundErrorReason reason, rocksdb::Status* error) override {
+    // That harms nothing, and RocksDB tries again each second. Seals and deletions must go on
+    // meanwhile, since they are what makes it fit.
+    if (reason == rocksdb::BackgroundErrorReason::kCompaction && error->IsNoSpace()) {
+      absl::MutexLock lock(database_.failure_mutex_);
+      database_.cramped_until_ = absl::Now() + kCrampedFor;
+      *error = rocksdb::Status::OK();
+      return;
+    }
     database_.Fail(FromRocksDb(*error));
   }
 
@@ -130,6 +140,11 @@ absl::Status Database::Write(rocksdb::WriteBatch& batch, bool sync) {
 absl::Status Database::failure() {
   absl::MutexLock lock(failure_mutex_);
   return failure_;
+}
+
+bool Database::cramped() {
+  absl::MutexLock lock(failure_mutex_);
+  return absl::Now() < cramped_until_;
 }
 
 absl::Status Database::CheckReadable() {

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
 #include "server/store/rocksdb_options.h"
 #include "server/store/sync_mark.h"
 
@@ -46,6 +47,9 @@ class Database {
   // Why every write is refused, if so.
   absl::Status failure();
 
+  // Whether a compaction has just failed for lack of space.
+  bool cramped();
+
   // Fails if a recovery could not even open it for reading. It does not wait.
   absl::Status CheckReadable();
 
@@ -81,6 +85,7 @@ class Database {
   // A lock of its own, since RocksDB's threads report failures while they hold theirs.
   absl::Mutex failure_mutex_;
   absl::Status failure_ ABSL_GUARDED_BY(failure_mutex_);
+  absl::Time cramped_until_ ABSL_GUARDED_BY(failure_mutex_) = absl::InfinitePast();
 };
 
 }  // namespace outfeed

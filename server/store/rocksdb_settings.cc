@@ -56,6 +56,10 @@ rocksdb::Options RocksDbSettings(const RocksDbOptions& options) {
   settings.max_bytes_for_level_base = options.write_buffer_bytes * 10;
   // So that one compaction fits in the disk's reserve.
   settings.max_compaction_bytes = options.write_buffer_bytes * 16;
+  if (options.write_buffer_bytes < RocksDbOptions().write_buffer_bytes) {
+    // All of level 0 is compacted at once, and on a small disk it would pile up past that.
+    settings.level0_slowdown_writes_trigger = 8;
+  }
   // What stays is compressed already, and the journal does not stay.
   settings.compression = rocksdb::kNoCompression;
   settings.bytes_per_sync = 1 << 20;

@@ -8,6 +8,7 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
+#include "rocksdb/convenience.h"
 #include "rocksdb/db.h"
 #include "server/store/data_folder.h"
 #include "server/store/database.h"
@@ -136,6 +137,9 @@ class RocksDbStore : public EmbeddedStore {
   // Key by key, since range tombstones slow every read until they are compacted away. There is no
   // sync: the log is ordered, so the next durable write makes this durable too.
   absl::Status Delete(std::string_view partition, std::span<const KeyRange> ranges) override {
+    if (ranges.size() == 1 && ranges[0].begin.empty() && ranges[0].end == KeyRange::All().end) {
+      OUTFEED_RETURN_IF_ERROR(DropFilesWithin(partition));
+    }
     rocksdb::WriteBatch batch;
     uint64_t freed_bytes = 0;
     absl::Status status;
@@ -200,7 +204,10 @@ class RocksDbStore : public EmbeddedStore {
   absl::Status CheckWritable() override {
     absl::Status failure = database_.failure();
     if (!absl::IsDataLoss(failure)) OUTFEED_RETURN_IF_ERROR(reserve_.CheckRoom());
-    return failure;
+    if (!failure.ok() || !database_.cramped()) return failure;
+    return absl::ResourceExhaustedError(
+        "the server's disk is full: the store has no room to compact itself; free some space "
+        "there, or delete a run");
   }
 
   absl::Status VerifyFiles() override {
@@ -209,6 +216,18 @@ class RocksDbStore : public EmbeddedStore {
   }
 
  private:
+  // Most of a large run lies in files of its own, which go without being read and need no room to
+  // go. It may uncover older values, so the rest of the partition must be deleted afterwards.
+  absl::Status DropFilesWithin(std::string_view partition) {
+    OUTFEED_ASSIGN_OR_RETURN(const auto db, database_.Acquire());
+    // A snapshot would lose them too.
+    if (!database_.failure().ok() || database_.has_snapshots()) return absl::OkStatus();
+    const KeyRange keys = {FullKey(partition, ""), FullKey(partition, KeyRange::All().end)};
+    const rocksdb::RangeOpt range(keys.begin, keys.end);
+    return FromRocksDb(
+        rocksdb::DeleteFilesInRanges(db.get(), db->DefaultColumnFamily(), &range, 1));
+  }
+
   static bool IsOfASeal(const Entry& entry) {
     return entry.key.starts_with(kChunkTag) || entry.key.starts_with(kSegmentTag) ||
            entry.key.starts_with(kIntentTag);

@@ -31,7 +31,7 @@ Upkeep::Upkeep(const DataFolder& folder, Database& database, DiskReserve& reserv
       Tend();
       const uint64_t writes = writes_;
       quiet_for_ = std::exchange(writes_seen_, writes) == writes ? quiet_for_ + 1 : 0;
-      ReclaimIfWorthwhile(quiet_for_ >= kPause);
+      ReclaimIfWorthwhile(quiet_for_ >= kPause || !reserve_.CheckRoom().ok());
     }
   });
 }
@@ -46,6 +46,7 @@ Upkeep::~Upkeep() {
 
 void Upkeep::Tend() {
   const uint64_t store_bytes = folder_.StoreBytes();
+  if (database_.cramped()) reserve_.Spend();
   reserve_.Adjust(store_bytes);
   const absl::Status room = reserve_.CheckRoom();
   absl::Status writable = database_.failure();
@@ -64,7 +65,7 @@ void Upkeep::RecoverIfDue(bool has_room) {
   if (since_recovery_ < backoff_ || !(has_room || reserve_.spending())) return;
   // A failure that lasts is when a backup matters most, and each try would end it.
   if (backoff_ > 0 && database_.has_snapshots()) return;
-  // What failed with room to spare was a compaction that needs more.
+  // What failed with room to spare was a flush that needs more.
   if (absl::IsResourceExhausted(failure) && backoff_ > 0) reserve_.Spend();
   database_.Recover();
   since_recovery_ = 0;
