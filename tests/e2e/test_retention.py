@@ -1,0 +1,65 @@
+"""Retention and `delete` on a real server: what goes, and that its space comes back."""
+
+import json
+import threading
+
+import outfeed
+from tests.harness import Server, cli, wait_until
+from tests.load import Writer
+from tests.operating import refused_start, storage, store_bytes
+
+
+def configure(server, **retention):
+    config = server.folder / "config.json"
+    config.write_text(json.dumps({"retention": {"start_delay_seconds": 0, "min_age_days": 0, **retention}}))
+    server.arguments = ["--config", config]
+    return server
+
+
+def names(server):
+    with outfeed.Client(server.address) as client:
+        return [run.name for run in client.runs()]
+
+
+def test_oldest_runs_go_until_the_rest_fit(own_server):
+    writers = {name: Writer(name, rows=20_000) for name in ("paper/oldest", "p/z", "p/running", "p/y", "p/x")}
+    for name, writer in writers.items():
+        writer.write(own_server, 4, end=name != "p/running")
+    own_server.restart()
+    each, listed = store_bytes(own_server) / 5, storage(own_server)
+    assert all(0.9 * each < run["bytes"] < 1.1 * each for run in listed["runs"])
+
+    configure(own_server, max_bytes=int(3.5 * each), keep_runs=["paper/*"]).restart()
+    wait_until(lambda: store_bytes(own_server) < 3.5 * each, "the space to come back")
+    assert names(own_server) == ["p/running", "p/x", "paper/oldest"]
+    assert "by retention.max_bytes" in own_server.log.read_text()
+    writers["p/x"].check(own_server)
+
+
+def test_run_goes_once_it_is_old(tmp_path):
+    with configure(Server(tmp_path), max_age_days=1 / 86_400) as server:
+        Writer("p/running").write(server, 1)
+        Writer("p/finished", rows=20_000).write(server, 5, end=True)
+        wait_until(lambda: names(server) == ["p/running"], "the run to expire")
+        wait_until(lambda: store_bytes(server) < 100_000, "the space to come back")
+
+
+def test_deleted_runs_space_comes_back_while_others_log(own_server):
+    Writer("p/large", rows=20_000).write(own_server, 20, end=True)
+    own_server.restart()
+    before = store_bytes(own_server)
+    stop, busy = threading.Event(), Writer("p/busy", rows=1)
+    logging = threading.Thread(target=busy.stream, args=(own_server, stop, 0.05))
+    logging.start()
+    try:
+        cli(own_server, "delete", "p/large")
+        wait_until(lambda: busy.acknowledged and store_bytes(own_server) < before / 10, "the space to come back")
+    finally:
+        stop.set()
+        logging.join()
+    busy.check(own_server)
+
+
+def test_limit_of_zero_is_refused(tmp_path):
+    server = configure(Server(tmp_path), max_age_days=0)
+    assert "retention.max_age_days is 0" in refused_start(server.data, *server.arguments)
