@@ -9,7 +9,6 @@ import functools
 import math
 import re
 import sys
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from outfeed import _cuda
 from outfeed._api import DTYPE, messages
 
 _MAX_DIMENSIONS = 32
@@ -165,23 +165,15 @@ def _from_torch(tensor: Any, copy: bool) -> Snapshot:
     if tensor.device.type == "cpu":
         return _from_host_torch(tensor, copy)
 
-    clone = tensor.clone() if copy else tensor
+    if tensor.is_cuda and _cuda.is_capturing():
+        raise TypeError("it is being captured in a CUDA graph and has no value; log it after each replay")
+    layout = {"memory_format": torch.contiguous_format} if tensor.layout == torch.strided else {}
+    clone = tensor.clone(**layout) if copy else tensor
     shape, nbytes = tuple(clone.shape), clone.numel() * clone.element_size()
     if not clone.is_cuda:
         return DeviceArray(shape, nbytes, lambda: False, lambda: _from_host_torch(clone.cpu(), copy=False))
-    cloned = torch.cuda.current_stream(clone.device).record_event()
-    caller = threading.current_thread()
-
-    def fetch() -> Array:
-        if threading.current_thread() is not caller:
-            torch.cuda.set_device(clone.device)  # A new thread is on GPU 0, and would open a context there.
-        # On a stream of its own, so that the copy neither waits for later training steps nor holds them up.
-        stream = torch.cuda.Stream(clone.device)
-        stream.wait_event(cloned)
-        with torch.cuda.stream(stream):
-            return _from_host_torch(clone.cpu(), copy=False)
-
-    return DeviceArray(shape, nbytes, cloned.query, fetch)
+    transfer = _cuda.Transfer(clone)
+    return DeviceArray(shape, nbytes, transfer.ready, lambda: _from_host_torch(transfer.fetch(), copy=False))
 
 
 def _from_host_torch(tensor: Any, copy: bool) -> Array:

@@ -15,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from torch.utils.hooks import RemovableHandle
 
 from outfeed._callbacks import check_count
+from outfeed._cuda import is_capturing
 from outfeed._run import Run
 from outfeed.torch._hooks import Site, uncompiled
 from outfeed.torch._steps import Options, StepTracker, Weight
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _never_compiled: Callable[[Any], Any] = torch.compiler.disable
+_MAY_HAVE_CUDA: bool = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 _watched: weakref.WeakKeyDictionary[nn.Module, weakref.ref[Watcher]] = weakref.WeakKeyDictionary()
 
 
@@ -167,7 +169,10 @@ class Watcher:
         if self._removed or self._pid != os.getpid():
             return
         try:
-            action(*arguments, **keywords)
+            if _MAY_HAVE_CUDA and is_capturing():
+                self.run._writer.warner.once("graph", "watch leaves out a CUDA graph, since its replays run no hooks")
+            else:
+                action(*arguments, **keywords)
         except Exception as error:
             what = repr(arguments[0]) if arguments and isinstance(arguments[0], str) else "something"
             self.run._writer.warner.once(("watch", what, type(error)), f"watch left out {what}: {error}")
