@@ -56,6 +56,20 @@ cc_library(
 )
 
 cc_library(
+    name = "json_text",
+    srcs = ["json_text.cc"],
+    hdrs = ["json_text.h"],
+    deps = [
+        ":csv",
+        ":input_file",
+        ":text",
+        "//status:macros",
+        "@conda//:absl",
+        "@conda//:json",
+    ],
+)
+
+cc_library(
     name = "emissions",
     srcs = [
         "csv_matrix.cc",
@@ -70,6 +84,7 @@ cc_library(
     deps = [
         ":csv",
         ":input_file",
+        ":json_text",
         ":text",
         "//status:macros",
         "//tensor:view",

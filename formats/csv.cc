@@ -84,8 +84,7 @@ CsvReader::CsvReader(LineReader lines, std::optional<char> separator)
 }
 
 CsvReader CsvReader::ForLog(InputFile file, bool growing) {
-  CsvReader reader(LineReader(std::move(file), {.allow_windows_1252 = true, .growing = growing}),
-                   std::nullopt);
+  CsvReader reader(LineReader(std::move(file), TextOptions::ForLog(growing)), std::nullopt);
   reader.is_log_ = true;
   reader.growing_ = growing;
   return reader;

@@ -20,9 +20,12 @@ bool LooksLikeJson(std::string_view start) {
   std::string text(start);
   std::erase_if(text, [](unsigned char c) { return c <= ' ' || c >= 0x80; });
   std::string_view rest = text;
+  if (absl::ConsumePrefix(&rest, "```"))
+    rest = absl::StripPrefix(absl::StripPrefix(rest, "jsonl"), "json");
   if (rest.starts_with('{') || rest.starts_with("//") || rest.starts_with("/*")) return true;
   if (!absl::ConsumePrefix(&rest, "[")) return false;
-  return rest.empty() || rest.find_first_of("[]{\"-/0123456789") == 0 || rest.starts_with("NaN");
+  return rest.empty() || rest.find_first_of("[]{\"-/0123456789") == 0 || rest.starts_with("NaN") ||
+         rest.starts_with("Infinity") || rest.starts_with("null");
 }
 
 }  // namespace

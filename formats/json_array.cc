@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "formats/json_text.h"
 #include "formats/number.h"
 #include "formats/text.h"
 #include "nlohmann/json.hpp"
@@ -20,60 +20,6 @@ namespace outfeed {
 namespace {
 
 using Json = nlohmann::json;
-
-// The length of the string, comment, word or single character with which `text` begins.
-size_t TokenSize(std::string_view text) {
-  const auto is_in_word = [](char c) {
-    return absl::ascii_isalnum(c) || c == '-' || c == '+' || c == '.';
-  };
-  size_t size = 1;
-  if (text[0] == '"') {
-    while (size < text.size() && text[size] != '"') size += text[size] == '\\' ? 2 : 1;
-    ++size;
-  } else if (text.starts_with("//")) {
-    size = text.find('\n');
-  } else if (text.starts_with("/*")) {
-    size = std::min(text.find("*/", 2), text.size()) + 2;
-  } else if (is_in_word(text[0])) {
-    size = std::ranges::find_if_not(text, is_in_word) - text.begin();
-  }
-  return std::min(size, text.size());
-}
-
-// Quotes bare NaN and infinities, drops commas that end a list, and makes one list of JSON Lines.
-// Everything stays on its line.
-absl::StatusOr<std::string> ToStrictJson(std::string_view text) {
-  std::string strict;
-  int64_t depth = 0, documents = 0;
-  size_t last = std::string::npos;  // Where the last token other than space is in `strict`.
-  while (!text.empty()) {
-    const std::string_view token = text.substr(0, TokenSize(text));
-    text.remove_prefix(token.size());
-    if (token == "[" || token == "{") {
-      if (depth == 0 && documents++ > 0) strict += ',';
-      if (++depth > 64) return absl::InvalidArgumentError("its lists are nested more than 64 deep");
-    } else if (token == "]" || token == "}") {
-      --depth;
-      if (last != std::string::npos && strict[last] == ',') strict[last] = ' ';
-    }
-    if (!absl::ascii_isspace(token[0]) && token[0] != '/') last = strict.size();
-    const bool bare = token.size() >= 3 && absl::ascii_isalpha(token.back()) && ParseNumber(token);
-    absl::StrAppend(&strict, bare ? "\"" : "", token, bare ? "\"" : "");
-  }
-  return documents > 1 ? absl::StrCat("[", strict, "\n]") : strict;
-}
-
-// `position` counts bytes from 1.
-std::string DescribeSyntaxError(std::string_view name, std::string_view text, size_t position) {
-  const size_t at = std::min(std::max<size_t>(position, 1) - 1, text.size());
-  const int64_t line = 1 + std::ranges::count(text.substr(0, at), '\n');
-  if (at == text.size()) {
-    return absl::StrFormat("%s:%d: the JSON ends too soon; the file may be cut off", name, line);
-  }
-  const std::string_view before = text.substr(0, at + 1).substr(at - std::min<size_t>(at, 20));
-  return absl::StrFormat("%s:%d: the JSON is wrong at the end of %s", name, line,
-                         QuoteExcerpt(before));
-}
 
 absl::StatusOr<const Json*> FindArray(const Json& document) {
   if (!document.is_object()) return &document;
@@ -148,23 +94,10 @@ absl::StatusOr<Tensor> ToTensor(const Json& document, size_t max_bytes) {
 
 absl::StatusOr<Tensor> ReadJsonArray(InputFile file, size_t max_bytes) {
   const std::string name = file.name();
-  const auto named = [&](const absl::Status& status) {
-    return absl::InvalidArgumentError(absl::StrCat(name, ": ", status.message()));
-  };
-  OUTFEED_ASSIGN_OR_RETURN(const std::string text, ReadText(std::move(file), max_bytes));
-  const absl::StatusOr<std::string> strict = ToStrictJson(text);
-  if (!strict.ok()) return named(strict.status());
-  Json document;
-  try {  // Only an exception tells where the fault is.
-    document = Json::parse(*strict, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::parse_error& error) {
-    return absl::InvalidArgumentError(DescribeSyntaxError(name, *strict, error.byte));
-  } catch (const Json::out_of_range&) {
-    return named(absl::InvalidArgumentError("a number is too large for float64"));
-  }
+  OUTFEED_ASSIGN_OR_RETURN(const Json document, ReadJson(std::move(file), max_bytes));
   absl::StatusOr<Tensor> tensor = ToTensor(document, max_bytes);
-  if (!tensor.ok()) return named(tensor.status());
-  return tensor;
+  if (tensor.ok()) return tensor;
+  return absl::InvalidArgumentError(absl::StrCat(name, ": ", tensor.status().message()));
 }
 
 }  // namespace outfeed

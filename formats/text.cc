@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -38,16 +39,19 @@ LineReader::LineReader(InputFile file, TextOptions options)
 
 bool LineReader::Next() {
   if (!status_.ok()) return false;
-  const absl::StatusOr<bool> found = ReadLine();
+  absl::StatusOr<bool> found = ReadLine();
+  while (found.value_or(false) && IsFence()) found = ReadLine();
   status_ = found.status();
   return found.value_or(false);
 }
 
 absl::Status LineReader::ErrorAt(int64_t line_number, std::string_view cause) const {
-  return absl::InvalidArgumentError(absl::StrCat(name(), ":", line_number, ": ", cause));
+  return absl::InvalidArgumentError(
+      absl::StrCat(name(), ":", std::max<int64_t>(line_number, 1), ": ", cause));
 }
 
 absl::StatusOr<bool> LineReader::ReadLine() {
+  if (options_.growing) at_end_ = false;
   size_t end = text_.find(line_end_, position_);
   while (end == std::string::npos && !at_end_ &&
          text_.size() - position_ <= options_.max_line_bytes) {
@@ -57,10 +61,7 @@ absl::StatusOr<bool> LineReader::ReadLine() {
     end = text_.find(line_end_, searched);
   }
   line_is_complete_ = end != std::string::npos;
-  if (!line_is_complete_ && at_end_ && options_.growing) {
-    at_end_ = false;
-    return false;
-  }
+  if (!line_is_complete_ && at_end_ && options_.growing) return false;
   if (!line_is_complete_ && position_ == text_.size()) return false;
   line_ = std::string_view(text_).substr(position_, end - position_);
   position_ += line_.size() + (line_is_complete_ ? 1 : 0);
@@ -69,7 +70,15 @@ absl::StatusOr<bool> LineReader::ReadLine() {
   return true;
 }
 
+bool LineReader::IsFence() {
+  if (!line_.starts_with("```")) return false;
+  if (line_number_ == 1) return fenced_ = std::ranges::all_of(line_.substr(3), absl::ascii_isalnum);
+  return fenced_ && line_.size() == 3;
+}
+
 absl::Status LineReader::CheckLine() {
+  while (options_.is_log && line_.starts_with('\0')) line_.remove_prefix(1);
+  while (options_.is_log && line_.ends_with('\0')) line_.remove_suffix(1);
   if (line_.find('\0') != std::string::npos) {
     return Error("this is not a text file: it has a zero byte");
   }
@@ -77,7 +86,7 @@ absl::Status LineReader::CheckLine() {
     return Error(
         absl::StrFormat("the line is longer than the limit of %d bytes", options_.max_line_bytes));
   }
-  if (line_number_ == 1) absl::ConsumePrefix(&line_, "\xef\xbb\xbf");
+  if (line_number_ == 1 || options_.is_log) absl::ConsumePrefix(&line_, "\xef\xbb\xbf");
   while (line_.ends_with('\r')) line_.remove_suffix(1);
   if (encoding::IsUtf8(line_)) return absl::OkStatus();
   if (!options_.allow_windows_1252) {
@@ -95,7 +104,7 @@ absl::Status LineReader::Refill() {
   size_t used = bytes.size();
   if (utf16_) {
     used = encoding::AppendUtf16AsUtf8(bytes, *utf16_, text_);
-    if (at_end_ && !options_.growing && used != bytes.size()) {
+    if (at_end_ && !options_.is_log && used != bytes.size()) {
       return file_.Error("the UTF-16 text is cut off within a character; copy the file again");
     }
   } else {

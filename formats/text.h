@@ -1,5 +1,6 @@
 // The one place that turns a text file, as people really save it, into UTF-8 lines. It may be
-// gzipped; in UTF-8 or UTF-16, with or without a byte-order mark; with LF, CRLF or CR line ends.
+// gzipped; in UTF-8 or UTF-16, with or without a byte-order mark; with LF, CRLF or CR line ends;
+// and within the Markdown fence that it was copied with.
 
 #ifndef OUTFEED_FORMATS_TEXT_H_
 #define OUTFEED_FORMATS_TEXT_H_
@@ -25,6 +26,13 @@ struct TextOptions {
   // The file is still being written: a line is held back until its line end has come, and Next()
   // may be called again after it has found the end.
   bool growing = false;
+  // Forgives what joining files and crashing do to a log: a byte-order mark at the start of any
+  // line, zero bytes at either end of a line, and half a UTF-16 character at the end of the file.
+  bool is_log = false;
+
+  static TextOptions ForLog(bool growing) {
+    return {.allow_windows_1252 = true, .growing = growing, .is_log = true};
+  }
 };
 
 // Holds little more than one line in memory. For one thread.
@@ -59,6 +67,7 @@ class LineReader {
 
  private:
   absl::StatusOr<bool> ReadLine();
+  bool IsFence();
   absl::Status CheckLine();
   absl::Status Refill();
 
@@ -67,6 +76,7 @@ class LineReader {
   absl::Status status_;
   bool started_ = false;
   bool at_end_ = false;
+  bool fenced_ = false;
   std::optional<std::endian> utf16_;
   char line_end_ = '\n';
   std::string text_;

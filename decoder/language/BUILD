@@ -19,6 +19,7 @@ cc_library(
     deps = [
         ":ngram_model",
         "//decoder/text:words",
+        "//formats:csv",
         "//formats:input_file",
         "//formats:text",
         "//status:macros",

@@ -10,11 +10,13 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "decoder/text/words.h"
 #include "formats/input_file.h"
+#include "formats/number.h"
 #include "formats/text.h"
 #include "status/macros.h"
 
@@ -65,7 +67,7 @@ class ArpaParser {
   }
 
   absl::Status Expect(std::string_view marker) const {
-    if (fields_.size() == 1 && fields_[0] == marker) return absl::OkStatus();
+    if (fields_.size() == 1 && absl::EqualsIgnoreCase(fields_[0], marker)) return absl::OkStatus();
     return Error(absl::StrFormat(
         "expected %s but found %s", marker,
         fields_.empty() ? "the end; the file is cut off" : QuoteExcerpt(lines_.line())));
@@ -73,7 +75,7 @@ class ArpaParser {
 
   absl::Status SkipToData() {
     while (NextLine()) {
-      if (fields_[0] == "\\data\\") return absl::OkStatus();
+      if (absl::EqualsIgnoreCase(fields_[0], "\\data\\")) return absl::OkStatus();
       if (fields_[0] == "iARPA" || fields_[0] == "qARPA") {
         return Error("this is one of IRSTLM's own formats; convert it with compile-lm --text=yes");
       }
@@ -88,8 +90,8 @@ class ArpaParser {
       const std::string line = absl::StrJoin(fields_, "");
       const std::string start = absl::StrFormat("ngram%d=", counts.size() + 1);
       int64_t count = 0;
-      if (!line.starts_with(start) || !absl::SimpleAtoi(line.substr(start.size()), &count) ||
-          count < 0) {
+      if (!absl::StartsWithIgnoreCase(line, start) ||
+          !absl::SimpleAtoi(line.substr(start.size()), &count) || count < 0) {
         return Error(
             absl::StrFormat("expected a count such as \"ngram %d=100\"", counts.size() + 1));
       }
@@ -103,11 +105,13 @@ class ArpaParser {
     return counts;
   }
 
-  absl::StatusOr<float> ParseLog10(std::string_view field, float most,
-                                   std::string_view what) const {
-    float log10 = 0;
-    if (!absl::SimpleAtof(field, &log10) || !(log10 <= most)) {
+  absl::StatusOr<float> ParseLog10(std::string_view field, float most, std::string_view what) {
+    const auto log10 = static_cast<float>(ParseNumber(field).value_or(NAN));
+    if (!(log10 <= most)) {
       return Error(absl::StrFormat("%s is not the log10 of %s", QuoteExcerpt(field), what));
+    }
+    if (const auto conflict = decimal_mark_.Check(field, log10, lines_.line_number())) {
+      return Error(absl::StrFormat("a number is %s, but %s", QuoteExcerpt(field), *conflict));
     }
     return static_cast<float>(std::max(log10, kLeastLog10) * std::numbers::ln10);
   }
@@ -139,6 +143,7 @@ class ArpaParser {
   }
 
   LineReader lines_;
+  DecimalMark decimal_mark_;
   std::vector<std::string_view> fields_;
   std::vector<NgramModel::WordId> words_;
 };

@@ -58,6 +58,8 @@ cc_library(
     srcs = ["vocabulary_file.cc"],
     hdrs = ["vocabulary_file.h"],
     deps = [
+        "//formats:csv",
+        "//formats:json_text",
         "//formats:text",
         "//status:macros",
         "@conda//:absl",

@@ -95,9 +95,11 @@ TEST(VocabularyFileTest, TakesInTheAddedTokensBesideIt) {
 TEST(VocabularyFileTest, RefusesWhatWouldShiftTheClasses) {
   EXPECT_THAT(ReadAs("v.json", R"({"a": 0, "b": 2})"), FailsWith(kInvalid, "no token has class 1"));
   EXPECT_THAT(ReadAs("v.json", R"({"a": 0, "b": 0})"), FailsWith(kInvalid, "have class 0"));
-  EXPECT_THAT(ReadAs("v.json", R"({"a": 0, "b": )"), FailsWith(kInvalid, "not valid JSON"));
+  EXPECT_THAT(ReadAs("v.json", R"({"a": 0, "b": )"),
+              FailsWith(kInvalid, "v.json:1: the JSON ends too soon"));
   EXPECT_THAT(ReadAs("v.json", R"({"a": "x"})"), FailsWith(kInvalid, "not a whole number"));
-  EXPECT_THAT(ReadAs("v.txt", "a 0\nb\nc 2\n"), FailsWith(kInvalid, "on all or none"));
+  EXPECT_THAT(ReadAs("v.txt", "a 0\nb\nc 2\n"), FailsWith(kInvalid, "v.txt:2: other lines have"));
+  EXPECT_THAT(ReadAs("v.txt", "a\n   \nb\n"), FailsWith(kInvalid, "v.txt:2: a line of several"));
   EXPECT_THAT(ReadAs("v.txt", "\n"), FailsWith(kInvalid, "no tokens"));
 }
 

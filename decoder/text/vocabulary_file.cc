@@ -1,6 +1,7 @@
 #include "decoder/text/vocabulary_file.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -9,10 +10,14 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "formats/json_text.h"
+#include "formats/number.h"
 #include "formats/text.h"
 #include "nlohmann/json.hpp"
 #include "status/macros.h"
@@ -47,65 +52,79 @@ absl::StatusOr<Tokens> InOrder(NumberedTokens numbered) {
   return tokens;
 }
 
-absl::StatusOr<Json> ParseJson(const std::string& text) {
-  try {
-    return Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception...] parse error at line..."
-    return absl::InvalidArgumentError(
-        absl::StrCat("it is not valid JSON:", message.substr(message.find(']') + 1)));
-  }
+absl::Status In(const std::filesystem::path& path, const absl::Status& fault) {
+  if (fault.ok()) return fault;
+  return absl::InvalidArgumentError(absl::StrCat(path.string(), ": ", fault.message()));
+}
+
+absl::Status At(const std::filesystem::path& path, size_t line_index, std::string_view cause) {
+  return absl::InvalidArgumentError(absl::StrCat(path.string(), ":", line_index + 1, ": ", cause));
+}
+
+absl::StatusOr<Tokens> InOrder(NumberedTokens numbered, const std::filesystem::path& path) {
+  absl::StatusOr<Tokens> tokens = InOrder(std::move(numbered));
+  OUTFEED_RETURN_IF_ERROR(In(path, tokens.status()));
+  return tokens;
+}
+
+// Other programs save 3 as 3.0 or "3".
+std::optional<int64_t> ClassOf(const Json& value) {
+  std::optional<double> number;
+  if (value.is_number()) number = value.get<double>();
+  if (value.is_string()) number = ParseNumber(value.get_ref<const std::string&>());
+  if (!number || std::trunc(*number) != *number || std::abs(*number) > 0x1p53) return std::nullopt;
+  return static_cast<int64_t>(*number);
 }
 
 absl::Status AppendClasses(const Json& object, NumberedTokens& numbered) {
-  for (const auto& [token, number] : object.items()) {
-    if (!number.is_number_integer()) {
+  for (const auto& [token, value] : object.items()) {
+    const std::optional<int64_t> number = ClassOf(value);
+    if (!number) {
       return absl::InvalidArgumentError(absl::StrFormat(
           R"(the class of %s is %s, not a whole number; give one object like {"a": 0, "b": 1})",
           QuoteExcerpt(token),
-          number.is_primitive() ? QuoteExcerpt(number.dump()) : number.type_name()));
+          value.is_primitive() ? QuoteExcerpt(value.dump()) : value.type_name()));
     }
-    numbered.emplace_back(number.get<int64_t>(), token);
+    numbered.emplace_back(*number, token);
   }
   return absl::OkStatus();
 }
 
 // `added` is the file of further tokens, which need not exist.
-absl::StatusOr<Tokens> ReadJson(const std::string& text, const std::filesystem::path& added) {
-  OUTFEED_ASSIGN_OR_RETURN(const Json json, ParseJson(text));
+absl::StatusOr<Tokens> ReadJsonTokens(InputFile file, const std::filesystem::path& path,
+                                      const std::filesystem::path& added) {
+  OUTFEED_ASSIGN_OR_RETURN(const Json json, ReadJson(std::move(file), kMaxFileBytes));
   if (json.is_array()) {
     Tokens tokens;
     for (const Json& token : json) {
       if (!token.is_string()) {
-        return absl::InvalidArgumentError(absl::StrFormat(
-            "entry %d is a JSON %s; put each token in quotes", tokens.size(), token.type_name()));
+        return In(path, absl::InvalidArgumentError(
+                            absl::StrFormat("entry %d is a JSON %s; put each token in quotes",
+                                            tokens.size(), token.type_name())));
       }
       tokens.push_back(token.get<std::string>());
     }
     return tokens;
   }
-  if (!json.is_object()) return absl::InvalidArgumentError("it is not a JSON object or list");
+  if (!json.is_object())
+    return In(path, absl::InvalidArgumentError("it is not a JSON object or list"));
   // A multilingual tokenizer that was saved for one language still nests it: {"eng": {...}}.
   const bool nested = json.size() == 1 && json.front().is_object();
   NumberedTokens numbered;
-  OUTFEED_RETURN_IF_ERROR(AppendClasses(nested ? json.front() : json, numbered));
+  OUTFEED_RETURN_IF_ERROR(In(path, AppendClasses(nested ? json.front() : json, numbered)));
 
   if (std::error_code error; std::filesystem::exists(added, error)) {
-    OUTFEED_ASSIGN_OR_RETURN(const std::string more, ReadText(added, kMaxFileBytes));
-    const absl::StatusOr<Json> object = ParseJson(more);
-    const absl::Status status = object.ok() ? AppendClasses(*object, numbered) : object.status();
-    if (!status.ok()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("in the added_tokens.json beside it, ", status.message()));
-    }
+    OUTFEED_ASSIGN_OR_RETURN(InputFile beside, InputFile::Open(added));
+    OUTFEED_ASSIGN_OR_RETURN(const Json more, ReadJson(std::move(beside), kMaxFileBytes));
+    OUTFEED_RETURN_IF_ERROR(In(added, AppendClasses(more, numbered)));
   }
-  return InOrder(std::move(numbered));
+  return InOrder(std::move(numbered), path);
 }
 
 // A token list may well begin with "{" or "[PAD]", but not with a bracket and then a quote.
 bool LooksLikeJson(std::string_view text, const std::filesystem::path& path) {
   text = absl::StripLeadingAsciiWhitespace(text);
-  if (path.extension() == ".json") return !text.empty();
+  if (absl::EndsWithIgnoreCase(path.native(), ".json")) return !text.empty();
   return (text.starts_with('{') || text.starts_with('[')) &&
          absl::StripLeadingAsciiWhitespace(text.substr(1)).starts_with('"');
 }
@@ -113,8 +132,7 @@ bool LooksLikeJson(std::string_view text, const std::filesystem::path& path) {
 // Unless the line is just a token: the token, and the number after it.
 std::optional<std::pair<std::string_view, std::string_view>> SplitOffNumber(std::string_view line) {
   const size_t gap = line.find_last_of(" \t");
-  if (double number = 0;
-      gap == std::string_view::npos || gap == 0 || !absl::SimpleAtod(line.substr(gap), &number)) {
+  if (gap == std::string_view::npos || gap == 0 || !ParseNumber(line.substr(gap + 1))) {
     return std::nullopt;
   }
   return std::pair(line.substr(0, gap), line.substr(gap + 1));
@@ -126,47 +144,69 @@ std::string TokenOf(std::string_view field) {
   return std::string(token == "<space>" ? " " : token);
 }
 
-absl::StatusOr<Tokens> ReadLines(std::string_view text) {
-  std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
+std::vector<std::string_view> LinesOf(std::string_view text) {
+  std::vector<std::string_view> lines = absl::StrSplit(absl::StripSuffix(text, "\n"), '\n');
+  // Where every line has gained a space, the line of the space has two.
+  if (lines.size() > 1 &&
+      std::ranges::all_of(lines, [](auto line) { return line.ends_with(' '); })) {
+    for (std::string_view& line : lines) line.remove_suffix(1);
+  }
   // A last line of just one space is a token, but other blank lines at the end are not.
   while (!lines.empty() && lines.back() != " " &&
          absl::StripAsciiWhitespace(lines.back()).empty()) {
     lines.pop_back();
   }
+  return lines;
+}
 
+absl::StatusOr<Tokens> ReadLines(std::string_view text, const std::filesystem::path& path) {
+  const std::vector<std::string_view> lines = LinesOf(text);
   Tokens plain;
   NumberedTokens numbered;
-  bool all_have_numbers = true;
+  std::optional<size_t> without_number, of_spaces;
   bool all_are_classes = true;
-  for (const std::string_view line : lines) {
-    plain.push_back(TokenOf(line));
-    if (absl::StripAsciiWhitespace(line).empty()) continue;
-    const auto fields = SplitOffNumber(absl::StripTrailingAsciiWhitespace(line));
-    all_have_numbers &= fields.has_value();
-    if (!fields.has_value()) continue;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    plain.push_back(TokenOf(lines[i]));
+    if (absl::StripAsciiWhitespace(lines[i]).empty()) {
+      if (lines[i].size() > 1 && !of_spaces) of_spaces = i;
+      continue;
+    }
+    const auto fields = SplitOffNumber(absl::StripTrailingAsciiWhitespace(lines[i]));
+    if (!fields.has_value()) {
+      without_number = without_number.value_or(i);
+      continue;
+    }
     int64_t number = 0;
     all_are_classes &= absl::SimpleAtoi(fields->second, &number) && fields->second[0] != '-';
     numbered.emplace_back(number, TokenOf(fields->first));
   }
-  if (numbered.empty() || numbered.size() * 2 < lines.size()) return plain;
-  if (!all_have_numbers) {
-    return absl::InvalidArgumentError(
-        "some lines have a number after the token and some do not; give it on all or none");
+  if (numbered.empty() || numbered.size() * 2 < lines.size()) {
+    if (!of_spaces) return plain;
+    return At(path, *of_spaces,
+              "a line of several spaces may be a token or a gap; write <space>, or delete it");
   }
-  if (all_are_classes) return InOrder(std::move(numbered));
+  if (without_number) {
+    return At(path, *without_number,
+              "other lines have a number after the token; give it on all or none");
+  }
+  if (all_are_classes) return InOrder(std::move(numbered), path);
   Tokens scored;
   for (auto& [score, token] : numbered) scored.push_back(std::move(token));
   return scored;
 }
 
 absl::StatusOr<Tokens> Read(InputFile file, const std::filesystem::path& added) {
-  const std::string name = file.name();
+  const std::filesystem::path path = file.name();
   OUTFEED_ASSIGN_OR_RETURN(const std::string text, ReadText(std::move(file), kMaxFileBytes));
-  absl::StatusOr<Tokens> tokens =
-      LooksLikeJson(text, name) ? ReadJson(text, added) : ReadLines(text);
-  if (tokens.ok() && !tokens->empty()) return tokens;
-  return absl::InvalidArgumentError(
-      absl::StrCat(name, ": ", tokens.ok() ? "it has no tokens" : tokens.status().message()));
+  Tokens tokens;
+  if (LooksLikeJson(text, path)) {
+    OUTFEED_ASSIGN_OR_RETURN(InputFile json, InputFile::FromBytes(path.string(), text));
+    OUTFEED_ASSIGN_OR_RETURN(tokens, ReadJsonTokens(std::move(json), path, added));
+  } else {
+    OUTFEED_ASSIGN_OR_RETURN(tokens, ReadLines(text, path));
+  }
+  if (tokens.empty()) return In(path, absl::InvalidArgumentError("it has no tokens"));
+  return tokens;
 }
 
 }  // namespace

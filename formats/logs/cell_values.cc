@@ -1,0 +1,90 @@
+#include "formats/logs/cell_values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/time/time.h"
+#include "formats/instant.h"
+#include "formats/number.h"
+
+namespace outfeed::logs {
+namespace {
+
+struct KnownKey {
+  std::string_view key;
+  KeyRole::Kind kind;
+};
+
+// In order of preference.
+constexpr KnownKey kKnownKeys[] = {
+    {"step", KeyRole::kStep},       {"global_step", KeyRole::kStep},   {"_step", KeyRole::kStep},
+    {"epoch", KeyRole::kEpoch},     {"wall_time", KeyRole::kTime},     {"walltime", KeyRole::kTime},
+    {"timestamp", KeyRole::kTime},  {"_timestamp", KeyRole::kTime},    {"time_ms", KeyRole::kTime},
+    {"datetime", KeyRole::kTime},   {"time", KeyRole::kTime},          {"date", KeyRole::kTime},
+    {"tag", KeyRole::kName},        {"metric", KeyRole::kName},        {"key", KeyRole::kName},
+    {"series", KeyRole::kName},     {"variable", KeyRole::kName},      {"name", KeyRole::kName},
+    {"value", KeyRole::kValue},     {"count", KeyRole::kCount},        {"rank", KeyRole::kRank},
+    {"attempt", KeyRole::kAttempt}, {"attempt_id", KeyRole::kAttempt}, {"run", KeyRole::kRun},
+    {"mode", KeyRole::kMode},       {"iter", KeyRole::kIteration},     {"split", KeyRole::kSplit},
+    {"phase", KeyRole::kSplit},     {"stage", KeyRole::kSplit},        {"subset", KeyRole::kSplit},
+};
+
+constexpr double kExactIntegers = 0x1p53;
+
+}  // namespace
+
+std::string PlainKey(std::string_view key) {
+  std::string plain = absl::AsciiStrToLower(absl::StripAsciiWhitespace(key));
+  std::ranges::replace_if(plain, [](char c) { return c == ' ' || c == '-'; }, '_');
+  return plain;
+}
+
+KeyRole RoleOfKey(std::string_view key, std::string_view step_column) {
+  const std::string plain = PlainKey(key);
+  if (!step_column.empty() && plain == PlainKey(step_column)) return {KeyRole::kStep};
+  const KnownKey* known = std::ranges::find(kKnownKeys, plain, &KnownKey::key);
+  if (known == std::end(kKnownKeys)) return {};
+  if (known->kind == KeyRole::kStep && !step_column.empty()) return {};
+  return {known->kind, static_cast<int>(known - kKnownKeys)};
+}
+
+bool IsMissing(std::string_view text) {
+  constexpr std::string_view kWords[] = {"",     "na",   "n/a", "#n/a", "<na>",
+                                         "null", "none", "-",   "--"};
+  return text.size() <= 4 && std::ranges::any_of(kWords, [&](std::string_view word) {
+           return absl::EqualsIgnoreCase(text, word);
+         });
+}
+
+std::optional<int64_t> ParseWhole(std::string_view text) {
+  if (int64_t whole = 0; absl::SimpleAtoi(text, &whole)) return whole;
+  const std::optional<double> number = ParseNumber(text);
+  if (!number || std::trunc(*number) != *number || !(std::abs(*number) < kExactIntegers)) {
+    return std::nullopt;
+  }
+  return static_cast<int64_t>(*number);
+}
+
+std::optional<int64_t> SecondsAsMs(double seconds) {
+  if (!(std::abs(seconds * 1000) < kExactIntegers)) return std::nullopt;
+  return std::llround(seconds * 1000);
+}
+
+std::optional<int64_t> ParseTimeMs(std::string_view text, bool small_seconds) {
+  const std::optional<double> number = ParseNumber(text);
+  if (!number) {
+    const std::optional<absl::Time> time = ParseInstant(text);
+    return time ? std::optional(absl::ToUnixMillis(*time)) : std::nullopt;
+  }
+  for (const double per_second : {1.0, 1e3, 1e6, 1e9}) {
+    const double seconds = *number / per_second;
+    if (seconds >= 1e9 && seconds < 1e10) return SecondsAsMs(seconds);
+  }
+  return small_seconds ? SecondsAsMs(*number) : std::nullopt;
+}
+
+}  // namespace outfeed::logs

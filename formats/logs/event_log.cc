@@ -1,0 +1,250 @@
+#include "formats/logs/event_log.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
+#include "formats/logs/cell_values.h"
+#include "formats/logs/event.pb.h"
+#include "formats/logs/event_records.h"
+#include "formats/logs/event_values.h"
+#include "formats/logs/series_name.h"
+#include "formats/text.h"
+#include "google/protobuf/arena.h"
+#include "status/macros.h"
+
+namespace outfeed::logs {
+namespace {
+
+using Kind = EventRecord::Kind;
+
+constexpr int kSessionStart = 1;
+constexpr int64_t kBytesBetweenReports = 1 << 20;
+
+// A file's index, and an offset in it.
+using Position = std::pair<size_t, int64_t>;
+
+// Says from which step onward the events at a position are superseded by later ones.
+class Restarts {
+ public:
+  // In any order.
+  void Add(Position position, int64_t step) {
+    const std::optional<int64_t> later = From(position);
+    if (later && *later <= step) return;
+    const auto [added, is_new] = steps_.try_emplace(position, step);
+    added->second = std::min(added->second, step);
+    while (added != steps_.begin() && std::prev(added)->second >= added->second) {
+      steps_.erase(std::prev(added));
+    }
+  }
+
+  bool Supersede(Position position, int64_t step) const {
+    const std::optional<int64_t> from = From(position);
+    return from && step >= *from;
+  }
+
+ private:
+  std::optional<int64_t> From(Position position) const {
+    const auto next = steps_.upper_bound(position);
+    return next == steps_.end() ? std::nullopt : std::optional(next->second);
+  }
+
+  // Only those that no later one outdoes, so that the steps ascend.
+  std::map<Position, int64_t> steps_;
+};
+
+struct Tag {
+  std::string name;
+  std::string plugin;
+  Restarts restarts;
+};
+
+struct Folder {
+  absl::flat_hash_map<std::string, Tag> tags;
+  Restarts sessions;
+};
+
+struct File {
+  LogFile file;
+  Folder* folder = nullptr;
+  int64_t checked = 0;
+  int64_t taken = 0;
+  // Why the check went no further.
+  Kind end = Kind::kEndOfFile;
+  bool end_accounted_for = false;
+};
+
+class EventLog : public LogReader {
+ public:
+  EventLog(std::span<const LogFile> files, LogOptions options) : options_(std::move(options)) {
+    files_.reserve(files.size());
+    for (const LogFile& file : files) files_.push_back({file, &folders_[file.subfolder]});
+  }
+
+  absl::Status Check() override {
+    reported_ = bytes_ = 0;
+    for (size_t i = 0; i < files_.size(); ++i) {
+      File& file = files_[i];
+      const auto check = [&](const EventRecord& record, const tfevents::Event* event) {
+        if (event != nullptr) return CheckEvent({i, file.checked}, *event);
+        if (record.kind == Kind::kTooLarge || options_.skip_damaged) return absl::OkStatus();
+        return Damage({i, file.checked}, "the record is damaged");
+      };
+      OUTFEED_ASSIGN_OR_RETURN(file.end, Read(file, file.checked, INT64_MAX, check));
+      if (file.end == Kind::kDamagedLength && !options_.skip_damaged) {
+        return Damage({i, file.checked}, file.checked == 0 ? "this is not an event file"
+                                                           : "the length of the record is damaged");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Take(LogSink& sink, Account& account) override {
+    reported_ = bytes_ = 0;
+    for (size_t i = 0; i < files_.size(); ++i) {
+      File& file = files_[i];
+      const auto place = [&] { return Place({i, file.taken}); };
+      const auto take = [&](const EventRecord& record, const tfevents::Event* event) {
+        if (event != nullptr) return TakeEvent({i, file.taken}, *event, sink, account);
+        account.Skip(record.kind == Kind::kTooLarge ? "records of over 64 MiB" : "damaged records",
+                     place);
+        return absl::OkStatus();
+      };
+      OUTFEED_RETURN_IF_ERROR(Read(file, file.taken, file.checked, take).status());
+      if (file.taken != file.checked) {
+        return absl::AbortedError(absl::StrCat(file.file.name, " changed while it was read"));
+      }
+      const bool expected =
+          file.end == Kind::kEndOfFile || (file.end == Kind::kCutOff && options_.growing);
+      if (expected || std::exchange(file.end_accounted_for, true)) continue;
+      account.Skip(file.end == Kind::kCutOff ? "last records that are cut off"
+                                             : "remainders of files after a damaged length",
+                   place);
+    }
+    return absl::OkStatus();
+  }
+
+  std::string_view format_name() const override { return "TensorBoard events"; }
+
+ private:
+  // The event is null for a record that cannot be read.
+  using Visit = absl::FunctionRef<absl::Status(const EventRecord&, const tfevents::Event*)>;
+
+  // Moves `offset` on, up to `limit`, and returns why it stopped.
+  absl::StatusOr<Kind> Read(const File& file, int64_t& offset, int64_t limit, Visit visit) {
+    if (offset == limit) return Kind::kEndOfFile;
+    OUTFEED_ASSIGN_OR_RETURN(InputFile input, InputFile::Open(file.file.path, file.file.name));
+    OUTFEED_RETURN_IF_ERROR(input.Skip(offset));
+    google::protobuf::Arena arena(arena_block_.data(), arena_block_.size());
+    while (offset < limit) {
+      OUTFEED_ASSIGN_OR_RETURN(const EventRecord record, ReadEventRecord(input));
+      if (record.bytes == 0) return record.kind;
+      arena.Reset();
+      auto* event = google::protobuf::Arena::Create<tfevents::Event>(&arena);
+      const bool readable = record.kind == Kind::kWhole && event->ParseFromString(record.data);
+      OUTFEED_RETURN_IF_ERROR(visit(record, readable ? event : nullptr));
+      offset += record.bytes;
+      bytes_ += record.bytes;
+      if (bytes_ - reported_ >= kBytesBetweenReports && options_.on_progress) {
+        OUTFEED_RETURN_IF_ERROR(options_.on_progress(reported_ = bytes_));
+      }
+    }
+    return Kind::kEndOfFile;
+  }
+
+  std::string Place(Position position) const {
+    return absl::StrCat(files_[position.first].file.name, ", byte ", position.second);
+  }
+
+  absl::Status Damage(Position position, std::string_view cause) const {
+    return absl::InvalidArgumentError(
+        absl::StrCat(Place(position), ": ", cause, "; --skip-damaged imports the rest"));
+  }
+
+  Tag& TagOf(const File& file, const tfevents::Value& value) const {
+    const auto [tag, is_new] = file.folder->tags.try_emplace(value.tag());
+    if (is_new && !value.tag().empty()) {
+      tag->second.name = absl::StrCat(options_.prefix, file.file.subfolder, value.tag());
+    }
+    if (tag->second.plugin.empty()) tag->second.plugin = value.metadata().plugin().name();
+    return tag->second;
+  }
+
+  absl::Status CheckEvent(Position position, const tfevents::Event& event) {
+    const File& file = files_[position.first];
+    if (event.session_log().status() == kSessionStart)
+      file.folder->sessions.Add(position, event.step());
+    for (const tfevents::Value& value : event.summary().values()) {
+      // Before all of its own file, where steps that repeat are kept.
+      TagOf(file, value).restarts.Add({position.first, -1}, event.step());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeEvent(Position position, const tfevents::Event& event, LogSink& sink,
+                         Account& account) {
+    const File& file = files_[position.first];
+    const Stamp stamp = {
+        .step = event.step(), .time_ms = SecondsAsMs(event.wall_time()), .rank = options_.rank};
+    for (const tfevents::Value& value : event.summary().values()) {
+      const Tag& tag = TagOf(file, value);
+      const auto skip = [&](std::string_view what) {
+        account.Skip(
+            what, [&] { return absl::StrCat(Place(position), ": ", QuoteExcerpt(value.tag())); });
+      };
+      const bool is_scalar =
+          value.has_simple_value() || (value.has_tensor() && tag.plugin == "scalars");
+      const bool is_histogram =
+          value.has_histogram() || (value.has_tensor() && tag.plugin == "histograms");
+      if (!is_scalar && !is_histogram) {
+        const std::string_view kind = value.has_image()   ? "images"
+                                      : value.has_audio() ? "audio"
+                                                          : std::string_view(tag.plugin);
+        skip(absl::StrCat("values of the kind ", QuoteExcerpt(kind)));
+      } else if (tag.restarts.Supersede(position, stamp.step) ||
+                 file.folder->sessions.Supersede(position, stamp.step)) {
+        skip("values that a restart supersedes");
+      } else if (FaultOfName(tag.name)) {
+        skip("values whose name is empty, over 1,024 bytes or not UTF-8");
+      } else if (is_scalar) {
+        const std::optional<double> number = value.has_tensor()
+                                                 ? ScalarOf(value.tensor())
+                                                 : std::optional<double>(value.simple_value());
+        if (!number) skip("scalars that are not one number");
+        if (number)
+          OUTFEED_RETURN_IF_ERROR(sink.Scalars(stamp, std::array{NamedValue{tag.name, *number}}));
+      } else if (auto summary = value.has_tensor() ? SummaryOf(value.tensor())
+                                                   : SummaryOf(value.histogram())) {
+        const LoggedTensor tensor = {.shape = {static_cast<int64_t>(summary->count)},
+                                     .summary = *std::move(summary)};
+        OUTFEED_RETURN_IF_ERROR(sink.Tensor(stamp, tag.name, tensor));
+      } else {
+        skip("histograms whose buckets are not finite, or do not count values");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const LogOptions options_;
+  std::map<std::string, Folder> folders_;
+  std::vector<File> files_;
+  // So that a small event is parsed without allocating.
+  std::vector<char> arena_block_ = std::vector<char>(1 << 16);
+  int64_t bytes_ = 0;
+  int64_t reported_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<LogReader> MakeEventLog(std::span<const LogFile> files, const LogOptions& options) {
+  return std::make_unique<EventLog>(files, options);
+}
+
+}  // namespace outfeed::logs

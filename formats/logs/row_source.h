@@ -1,0 +1,74 @@
+// A text log as rows of named cells, before any meaning is given to them.
+
+#ifndef OUTFEED_FORMATS_LOGS_ROW_SOURCE_H_
+#define OUTFEED_FORMATS_LOGS_ROW_SOURCE_H_
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace outfeed::logs {
+
+struct Cell {
+  std::string_view key;
+  // Empty if there is no value.
+  std::string_view text;
+};
+
+// Its text lasts until the source's next row.
+struct Row {
+  enum class Form {
+    kPlain,
+    // Its "step" counts from 1 in each epoch.
+    kStepWithinEpoch,
+    // Its "epoch" is how many epochs are done, so 1.0 is the last step of epoch 0.
+    kEpochsDone,
+  };
+  enum class End {
+    kWhole,
+    // Nothing shows where the last cell ends, since the file does.
+    kOpen,
+    kCutOff,
+  };
+
+  std::vector<Cell> cells;
+  int64_t line = 0;
+  Form form = Form::kPlain;
+  End end = End::kWhole;
+  // False where the format has none, so that "0,1" is text. Reset leaves it.
+  bool may_have_decimal_commas = true;
+  // If not empty, this is no row of data but one of these: "lines above the header".
+  std::string_view skipped;
+  // If not OK, the row cannot be read, though those after it can.
+  absl::Status damage;
+  // What was assumed in reading it, for the Account.
+  std::string_view note;
+
+  void Reset(int64_t its_line) {
+    cells.clear();
+    line = its_line;
+    form = Form::kPlain;
+    end = End::kWhole;
+    skipped = note = {};
+    damage = absl::OkStatus();
+  }
+};
+
+class RowSource {
+ public:
+  virtual ~RowSource() = default;
+
+  // False at the end of the file. If `can_grow`, a later call gives what was appended.
+  virtual absl::StatusOr<bool> Next(Row& row) = 0;
+  virtual bool can_grow() const = 0;
+
+  virtual int64_t stored_bytes_read() const = 0;
+  virtual std::string_view format_name() const = 0;
+};
+
+}  // namespace outfeed::logs
+
+#endif  // OUTFEED_FORMATS_LOGS_ROW_SOURCE_H_
