@@ -73,6 +73,14 @@ cc_proto(
     ],
 )
 
+cc_proto(
+    name = "transfer",
+    deps = [
+        ":batch",
+        ":query",
+    ],
+)
+
 # Between the messages and the types of //tensor, for the server and the C++ client alike.
 cc_library(
     name = "tensor_conversion",

@@ -19,7 +19,7 @@ cc_library(
     hdrs = ["serve.h"],
     deps = [
         ":config_proto",
-        "//formats:text",
+        "//formats:json_text",
         "//server/access:certificates",
         "//server/access:gate",
         "//server/access:security",
@@ -48,6 +48,7 @@ cc_binary(
         "//server/cluster:store_uri",
         "//server/log",
         "//server/salvage",
+        "//version",
         "@conda//:absl",
         "@conda//:cli11",
     ],

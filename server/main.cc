@@ -11,6 +11,7 @@
 #include "server/log/log.h"
 #include "server/salvage/salvage.h"
 #include "server/serve.h"
+#include "version/version.h"
 
 namespace {
 
@@ -154,7 +155,7 @@ struct StoreCommands {
 int main(int argc, char** argv) {
   outfeed::ServeOptions options;
   CLI::App app("Outfeed's server: a flight recorder for model training.", "outfeed-server");
-  app.set_version_flag("--version", "outfeed-server 0.1.0");
+  app.set_version_flag("--version", std::string("outfeed-server ") + outfeed::kVersion);
   app.add_option("--data", options.data_folder, "The folder that holds the runs")
       ->type_name("DIR")
       ->check(CheckFolder)

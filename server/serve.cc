@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "formats/text.h"
+#include "formats/json_text.h"
 #include "google/protobuf/json/json.h"
 #include "server/access/dispatch.h"
 #include "server/access/security.h"
@@ -37,7 +37,9 @@ constexpr size_t kMaxConfigFileBytes = 64 << 20;
 absl::StatusOr<config::ServerConfig> ReadServerConfig(const std::string& path) {
   config::ServerConfig config;
   if (path.empty()) return config;
-  OUTFEED_ASSIGN_OR_RETURN(const std::string text, ReadText(path, kMaxConfigFileBytes));
+  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+  OUTFEED_ASSIGN_OR_RETURN(const std::string text,
+                           ReadJsonText(std::move(file), kMaxConfigFileBytes));
   const absl::Status read = google::protobuf::json::JsonStringToMessage(text, &config);
   if (!read.ok()) return absl::InvalidArgumentError(absl::StrCat(path, ": ", read.message()));
   return config;

@@ -9,6 +9,7 @@ cc_library(
     ],
     deps = [
         "//client/cpp:text",
+        "//formats:instant",
         "//status:macros",
         "@conda//:absl",
     ],
@@ -58,13 +59,21 @@ cc_library(
 )
 
 cc_library(
+    name = "run_parameters",
+    hdrs = ["run_parameters.h"],
+    deps = [
+        ":command",
+        "//client/cpp:client",
+    ],
+)
+
+cc_library(
     name = "query_commands",
     srcs = [
         "chart_commands.cc",
         "examples_command.cc",
         "flat_config.h",
         "run_commands.cc",
-        "run_parameters.h",
         "series_commands.cc",
         "watchdog_commands.cc",
     ],
@@ -72,6 +81,7 @@ cc_library(
     deps = [
         ":command",
         ":output",
+        ":run_parameters",
         ":text_chart",
         "//client/cpp:client",
         "//tensor:view",
@@ -146,6 +156,37 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "transfer_commands",
+    srcs = [
+        "long_task.cc",
+        "long_task.h",
+        "transfer_commands.cc",
+    ],
+    copts = ["-O1"],
+    deps = [
+        ":command",
+        ":output",
+        ":run_parameters",
+        "//client/transfer:export",
+        "//client/transfer:import",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "completion",
+    srcs = ["completion.cc"],
+    hdrs = ["completion.h"],
+    copts = ["-O1"],
+    deps = [
+        ":command",
+        ":output",
+        "//client/cpp:client",
+        "@conda//:absl",
+    ],
+)
+
 cc_binary(
     name = "outfeed",
     srcs = ["main.cc"],
@@ -153,13 +194,16 @@ cc_binary(
     deps = [
         ":command",
         ":command_line",
+        ":completion",
         ":decode_commands",
         ":output",
         ":query_commands",
         ":storage_commands",
         ":sync_command",
         ":token_command",
+        ":transfer_commands",
         "//client/cpp:client",
         "//status:macros",
+        "//version",
     ],
 )

@@ -6,6 +6,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "formats/instant.h"
 
 namespace outfeed::cli {
 namespace {
@@ -16,19 +17,17 @@ absl::Status NotA(std::string_view word, std::string_view wanted) {
   return absl::InvalidArgumentError(absl::StrCat(Quoted(word), " is not ", wanted));
 }
 
-std::optional<absl::Time> ParseInstant(std::string_view word) {
-  absl::Time time;
-  if (absl::ParseTime("%Y-%m-%d", word, &time, nullptr)) return time;
-  for (const char* separator : {"%ET", " "}) {
-    for (const char* clock : {"%H:%M:%E*S", "%H:%M"}) {
-      for (const char* zone : {"", " %Ez", " UTC"}) {
-        const std::string format = absl::StrCat("%Y-%m-%d", separator, clock, zone);
-        if (absl::ParseTime(format, word, &time, nullptr)) return time;
-      }
-    }
+struct ChoiceSetter {
+  std::vector<std::string> words;
+  std::function<void(size_t)> choose;
+
+  absl::Status operator()(std::string_view word) const {
+    const auto found = std::ranges::find(words, word);
+    if (found == words.end()) return NotA(word, "one of " + absl::StrJoin(words, ", "));
+    choose(found - words.begin());
+    return absl::OkStatus();
   }
-  return std::nullopt;
-}
+};
 
 }  // namespace
 
@@ -77,12 +76,12 @@ Setter Into(absl::Duration& target) {
 }
 
 Setter OneOf(std::vector<std::string> words, std::function<void(size_t)> choose) {
-  return [words = std::move(words), choose = std::move(choose)](std::string_view word) {
-    const auto found = std::ranges::find(words, word);
-    if (found == words.end()) return NotA(word, "one of " + absl::StrJoin(words, ", "));
-    choose(found - words.begin());
-    return absl::OkStatus();
-  };
+  return ChoiceSetter{std::move(words), std::move(choose)};
+}
+
+std::vector<std::string> ChoicesOf(const Setter& set) {
+  const ChoiceSetter* choice = set.target<ChoiceSetter>();
+  return choice == nullptr ? std::vector<std::string>() : choice->words;
 }
 
 Parameter Parameter::Required() && {

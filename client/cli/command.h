@@ -66,11 +66,15 @@ Setter Into(std::vector<T>& target) {
 
 // Calls `choose` with the index of the word among `words`.
 Setter OneOf(std::vector<std::string> words, std::function<void(size_t)> choose);
+// The words of a setter that OneOf made, and none for any other.
+std::vector<std::string> ChoicesOf(const Setter& set);
 
 struct Parameter {
   // "RUN" for a positional argument, "--last" or "-n,--last" for an option.
   std::string name;
-  // What an option takes, such as "N". Empty for a flag.
+  // What an option takes, such as "N". Empty for a flag. This, or an argument's name, also says
+  // what the shell completes: runs for RUN, files for FILE and PATH, folders for a name ending in
+  // DIR.
   std::string value_name;
   std::string help;
   Setter set;
@@ -96,7 +100,7 @@ struct Usage {
   std::vector<Parameter> parameters;
   // Follows the options in the help.
   std::string notes;
-  // Whole command lines.
+  // Whole command lines, at least one.
   std::vector<std::string> examples;
 };
 

@@ -26,12 +26,15 @@ std::unique_ptr<Command> MakeRenameCommand();
 std::unique_ptr<Command> MakeDeleteCommand();
 std::unique_ptr<Command> MakeStorageCommand();
 std::unique_ptr<Command> MakeBackupCommand();
+std::unique_ptr<Command> MakeImportCommand();
+std::unique_ptr<Command> MakeExportCommand();
 std::unique_ptr<Command> MakeSyncCommand();
 std::unique_ptr<Command> MakeDecodeCommand();
 std::unique_ptr<Command> MakeAlignCommand();
 std::unique_ptr<Command> MakeScoreCommand();
 std::unique_ptr<Command> MakeModelsCommand();
 std::unique_ptr<Command> MakeTokenCommand();
+std::unique_ptr<Command> MakeCompletionCommand();
 
 }  // namespace outfeed::cli
 

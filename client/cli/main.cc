@@ -7,14 +7,14 @@
 #include "client/cli/command.h"
 #include "client/cli/command_line.h"
 #include "client/cli/commands.h"
+#include "client/cli/completion.h"
 #include "client/cli/terminal.h"
 #include "client/cpp/client.h"
 #include "status/macros.h"
+#include "version/version.h"
 
 namespace outfeed::cli {
 namespace {
-
-constexpr std::string_view kVersion = "0.1.0";
 
 // In the order in which the help lists them.
 constexpr std::unique_ptr<Command> (*kCommands[])() = {
@@ -22,9 +22,9 @@ constexpr std::unique_ptr<Command> (*kCommands[])() = {
     MakeAverageCommand, MakeStatsCommand,    MakePlotCommand,   MakeTailCommand,
     MakeCompareCommand, MakeExamplesCommand, MakeAlertsCommand, MakeWhyCommand,
     MakeTensorsCommand, MakeRulesCommand,    MakeStopCommand,   MakeRenameCommand,
-    MakeDeleteCommand,  MakeSyncCommand,     MakeDecodeCommand, MakeAlignCommand,
-    MakeScoreCommand,   MakeModelsCommand,   MakeTokenCommand,  MakeStorageCommand,
-    MakeBackupCommand,
+    MakeDeleteCommand,  MakeImportCommand,   MakeExportCommand, MakeSyncCommand,
+    MakeDecodeCommand,  MakeAlignCommand,    MakeScoreCommand,  MakeModelsCommand,
+    MakeTokenCommand,   MakeStorageCommand,  MakeBackupCommand, MakeCompletionCommand,
 };
 
 absl::Status Main(std::span<char* const> arguments) {
@@ -50,6 +50,10 @@ absl::Status Main(std::span<char* const> arguments) {
   std::vector<Usage> usages;
   for (const auto make : kCommands) usages.push_back(commands.emplace_back(make())->Describe());
 
+  if (arguments.size() > 1 && arguments[1] == kCompleteWord) {
+    PrintCompletions(program, usages, arguments.subspan(2), options);
+    return FlushOutput();
+  }
   OUTFEED_ASSIGN_OR_RETURN(const std::optional<size_t> chosen,
                            ParseCommandLine(program, kVersion, usages, arguments));
   if (chosen) {

@@ -16,16 +16,6 @@ namespace {
 
 constexpr absl::Duration kLongestTailWait = absl::Seconds(30);
 
-void ToProto(const PointSelection& selection, v1::Selection& message) {
-  if (selection.rank) message.set_rank(*selection.rank);
-  message.set_attempt_id(selection.attempt_id);
-  if (selection.first_step) message.set_first_step(*selection.first_step);
-  if (selection.last_step) message.set_last_step(*selection.last_step);
-  if (selection.epoch) message.set_epoch(*selection.epoch);
-  if (selection.first_time) message.set_first_time_ms(absl::ToUnixMillis(*selection.first_time));
-  if (selection.last_time) message.set_last_time_ms(absl::ToUnixMillis(*selection.last_time));
-}
-
 template <typename Request>
 Request RequestFor(std::string_view run) {
   Request request;
@@ -54,6 +44,16 @@ void AppendPage(v1::Points& page, v1::Points& all) {
 }
 
 }  // namespace
+
+void ToProto(const PointSelection& selection, v1::Selection& message) {
+  if (selection.rank) message.set_rank(*selection.rank);
+  message.set_attempt_id(selection.attempt_id);
+  if (selection.first_step) message.set_first_step(*selection.first_step);
+  if (selection.last_step) message.set_last_step(*selection.last_step);
+  if (selection.epoch) message.set_epoch(*selection.epoch);
+  if (selection.first_time) message.set_first_time_ms(absl::ToUnixMillis(*selection.first_time));
+  if (selection.last_time) message.set_last_time_ms(absl::ToUnixMillis(*selection.last_time));
+}
 
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
   OUTFEED_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Resolve(options.server, options.token));

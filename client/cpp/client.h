@@ -148,6 +148,9 @@ class Client {
   absl::Duration timeout_;
 };
 
+// For requests made by Client::Call.
+void ToProto(const PointSelection& selection, v1::Selection& message);
+
 // The finite value of rank floor(q * (n - 1)), within 2%. NaN if the histogram was left out.
 double Quantile(const v1::TensorStats& stats, double q);
 

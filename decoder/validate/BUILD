@@ -13,6 +13,7 @@ cc_library(
     ],
     deps = [
         "//formats:text",
+        "//version",
         "@conda//:absl",
         "@conda//:cli11",
     ],

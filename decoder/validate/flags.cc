@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "formats/text.h"
+#include "version/version.h"
 
 namespace outfeed::ctc {
 namespace {
@@ -64,6 +65,12 @@ std::variant<ValidateFlags, int> ParseValidateFlags(int argc, char** argv) {
       "prints "
       "the CTC loss and its gradient.",
       "ctc_model_validate");
+  app.set_version_flag("--version", std::string("ctc_model_validate ") + kVersion);
+  app.footer(
+      "EXAMPLES:\n"
+      "  ctc_model_validate --inference --test-length 50 --num-classes 29\n"
+      "  ctc_model_validate --input 0.6,0.6,0.4,0.4 --input-shape 2,2 --expectedSequence 1");
+  app.get_formatter()->enable_footer_formatting(false);
   AddSwitch(app, "--inference", flags.inference, "Decode, rather than work out the loss");
   AddSwitch(app, "--all-paths", flags.all_paths, "Search every label sequence, not a beam");
   AddSwitch(app, "--normalise", flags.normalise,

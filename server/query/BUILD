@@ -27,6 +27,7 @@ cc_library(
         "overview.h",
         "queries.h",
         "scope.h",
+        "tensor_history.h",
     ],
     deps = [
         "//decoder/service:evaluation",
@@ -34,6 +35,7 @@ cc_library(
         "//proto:overview_proto",
         "//proto:query_proto",
         "//proto:tensor_conversion",
+        "//proto:transfer_proto",
         "//server/api:call",
         "//server/evaluation:part_store",
         "//server/runs:catalog",

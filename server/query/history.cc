@@ -4,20 +4,25 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "proto/tensor_conversion.h"
 #include "server/query/point_columns.h"
 #include "server/query/queries.h"
 #include "server/query/scalars.h"
+#include "server/query/tensor_history.h"
 #include "server/runs/user_text.h"
+#include "server/series/tensor_kind.h"
 
 namespace outfeed {
 namespace {
 
 constexpr uint32_t kMaxPageSize = 100'000;
+constexpr uint32_t kMaxTensorPageSize = 500;
 
 // Where a point stands in the history. Writers are ordered as their addresses in the RunView are.
 struct Place {
@@ -52,15 +57,17 @@ absl::StatusOr<std::optional<Place>> DecodeToken(const RunView& run, const std::
 
 // Finds the first `wanted` points after a place, opening pieces in order of their lowest possible
 // place until none can hold an earlier point.
+template <typename Kind>
 class PageSearch {
  public:
-  using Hit = std::pair<Place, Point>;
+  using Record = Kind::Record;
+  using Hit = std::pair<Place, Record>;
 
   PageSearch(const Scope& scope, std::optional<Place> after, size_t wanted)
       : scope_(scope), after_(after), wanted_(wanted) {}
 
-  absl::StatusOr<std::vector<Hit>> Run(const Series<ScalarKind>& series) && {
-    for (const RecordStream<ScalarKind>& stream : series.streams) {
+  absl::StatusOr<std::vector<Hit>> Run(const Series<Kind>& series) && {
+    for (const RecordStream<Kind>& stream : series.streams) {
       if (!scope_.WindowOf(stream).Intersects(stream.extent)) continue;
       OUTFEED_ASSIGN_OR_RETURN(std::vector<Piece> spine, scope_.Reader(stream).Spine());
       Offer(stream, std::move(spine), 0);
@@ -75,7 +82,7 @@ class PageSearch {
         OUTFEED_ASSIGN_OR_RETURN(std::vector<Piece> children, reader.Children(next.piece));
         Offer(*next.stream, std::move(children), next.lowest.index_in_stream);
       } else {
-        OUTFEED_ASSIGN_OR_RETURN(const std::vector<Point> points, reader.Records(next.piece));
+        OUTFEED_ASSIGN_OR_RETURN(const std::vector<Record> points, reader.Records(next.piece));
         Collect(*next.stream, points, next.lowest.index_in_stream);
       }
     }
@@ -86,11 +93,11 @@ class PageSearch {
  private:
   struct Unopened {
     Place lowest;
-    const RecordStream<ScalarKind>* stream;
+    const RecordStream<Kind>* stream;
     Piece piece;
   };
 
-  void Offer(const RecordStream<ScalarKind>& stream, std::vector<Piece> pieces, uint64_t index) {
+  void Offer(const RecordStream<Kind>& stream, std::vector<Piece> pieces, uint64_t index) {
     const Box window = scope_.WindowOf(stream);
     for (Piece& piece : pieces) {
       const Place lowest = {piece.extent.step.low, stream.writer, index};
@@ -102,10 +109,9 @@ class PageSearch {
     }
   }
 
-  void Collect(const RecordStream<ScalarKind>& stream, std::span<const Point> points,
-               uint64_t index) {
+  void Collect(const RecordStream<Kind>& stream, std::span<const Record> points, uint64_t index) {
     const Box window = scope_.WindowOf(stream);
-    for (const Point& point : points) {
+    for (const Record& point : points) {
       const Place place = {point.step, stream.writer, index++};
       if (window.Contains(point) && place > after_ && (!bound_.has_value() || place < *bound_)) {
         hits_.emplace_back(place, point);
@@ -131,31 +137,77 @@ class PageSearch {
   std::optional<Place> bound_;
 };
 
+// The page that `request` asks for. Sets the next one's token in `response`.
+template <typename Kind, typename Request, typename Response>
+absl::StatusOr<std::vector<typename PageSearch<Kind>::Hit>> FindPage(const Scope& scope,
+                                                                     const Series<Kind>& series,
+                                                                     uint32_t max_size,
+                                                                     const Request& request,
+                                                                     Response& response) {
+  OUTFEED_ASSIGN_OR_RETURN(const auto after, DecodeToken(scope.run(), request.page_token()));
+  const size_t size = request.page_size() == 0 ? max_size : std::min(request.page_size(), max_size);
+  OUTFEED_ASSIGN_OR_RETURN(auto hits, PageSearch<Kind>(scope, after, size + 1).Run(series));
+  if (hits.size() > size) {
+    hits.pop_back();
+    response.set_next_page_token(EncodeToken(hits.back().first));
+  }
+  return hits;
+}
+
+absl::Status NoSuchSeries(std::string_view run, std::string_view kind, std::string_view name) {
+  return absl::NotFoundError(absl::StrCat("the run ", Quoted(run), " has no ", kind, " series ",
+                                          Quoted(name), "; `outfeed series` lists its series"));
+}
+
+void ToProto(const TensorEntry& entry, v1::TensorRecord& record) {
+  record.set_step(entry.step);
+  if (entry.epoch != kNoEpoch) record.set_epoch(entry.epoch);
+  record.set_time_ms(entry.time_ms);
+  record.set_order(entry.order);
+  record.set_role(static_cast<v1::TensorRole>(entry.form.role));
+  record.set_microbatch(entry.microbatch);
+  record.set_loss_scale(entry.loss_scale);
+  record.set_step_skipped(entry.step_skipped);
+  record.mutable_tensor()->set_dtype(static_cast<v1::DType>(entry.form.dtype));
+  record.mutable_tensor()->mutable_shape()->Add(entry.form.shape.begin(), entry.form.shape.end());
+  outfeed::ToProto(entry.summary, *record.mutable_summary());
+}
+
 }  // namespace
 
 absl::Status GetHistory(const QueryParts& parts, const Call& call,
                         const v1::GetHistoryRequest& request, v1::GetHistoryResponse& response) {
   OUTFEED_ASSIGN_OR_RETURN(const Scope scope,
                            Scope::Open(parts, call, request.run(), request.selection()));
-  OUTFEED_ASSIGN_OR_RETURN(const auto after, DecodeToken(scope.run(), request.page_token()));
   OUTFEED_ASSIGN_OR_RETURN(const Scalars scalars,
                            ReadScalars(scope, NameFilter::Only({request.name()})));
-  if (scalars.series.empty()) {
-    return absl::NotFoundError(absl::StrCat("the run ", Quoted(request.run()),
-                                            " has no scalar series ", Quoted(request.name()),
-                                            "; `outfeed series` lists its series"));
-  }
-  const size_t size =
-      request.page_size() == 0 ? kMaxPageSize : std::min(request.page_size(), kMaxPageSize);
-  OUTFEED_ASSIGN_OR_RETURN(auto hits, PageSearch(scope, after, size + 1).Run(scalars.series[0]));
-  if (hits.size() > size) {
-    hits.pop_back();
-    response.set_next_page_token(EncodeToken(hits.back().first));
-  }
+  if (scalars.series.empty()) return NoSuchSeries(request.run(), "scalar", request.name());
+  OUTFEED_ASSIGN_OR_RETURN(const auto hits,
+                           FindPage(scope, scalars.series[0], kMaxPageSize, request, response));
   v1::Points& points = *response.mutable_points();
   ListAttempts(scope.run(), points);
   for (const auto& [place, point] : hits) Append(*place.writer, point, points);
   response.set_pending_evaluations(scalars.pending_evaluations);
+  return absl::OkStatus();
+}
+
+absl::Status GetTensorHistory(const QueryParts& parts, const Call& call,
+                              const v1::GetTensorHistoryRequest& request,
+                              v1::GetTensorHistoryResponse& response) {
+  OUTFEED_ASSIGN_OR_RETURN(const Scope scope,
+                           Scope::Open(parts, call, request.run(), request.selection()));
+  OUTFEED_ASSIGN_OR_RETURN(
+      const auto tensors,
+      ReadSnapshot<TensorKind>(parts.blobs, scope.run(), NameFilter::Only({request.name()})));
+  if (tensors.series.empty()) return NoSuchSeries(request.run(), "tensor", request.name());
+  OUTFEED_ASSIGN_OR_RETURN(
+      const auto hits, FindPage(scope, tensors.series[0], kMaxTensorPageSize, request, response));
+  for (const auto& [place, entry] : hits) {
+    v1::StoredTensorRecord& stored = *response.add_records();
+    ToProto(entry, *stored.mutable_record());
+    stored.set_rank(place.writer->rank);
+    stored.set_attempt_id(scope.run().AttemptIdOf(*place.writer));
+  }
   return absl::OkStatus();
 }
 

@@ -17,6 +17,8 @@ cc_library(
         "query_methods.cc",
         "run_methods.cc",
         "services.h",
+        "transfer_methods.cc",
+        "transfer_methods.h",
     ],
     hdrs = ["core.h"],
     deps = [
@@ -41,6 +43,7 @@ cc_library(
         "//server/series:sealer",
         "//server/storage:storage_methods",
         "//server/store",
+        "//server/transfer:import_claims",
         "//server/watchdog",
         "@conda//:absl",
         "@conda//:protobuf",

@@ -11,6 +11,7 @@
 #include "server/query/scope.h"
 #include "server/retention/retention.h"
 #include "server/services/services.h"
+#include "server/services/transfer_methods.h"
 #include "server/storage/storage_methods.h"
 
 namespace outfeed {
@@ -67,6 +68,7 @@ class RunningCore : public Core {
     const QueryParts query = {catalog_, blobs_, areas_};
     AddIngestMethods(streams_, write_pool_, methods_);
     AddRunMethods(query, watch_, sealer_, query_pool_, write_pool_, methods_);
+    AddTransferMethods(query, query_pool_, write_pool_, methods_);
     AddQueryMethods(query, query_pool_, tail_pool_, closing_, methods_);
     watchdog_->AddMethods(query_pool_, write_pool_, methods_);
     AddStorageMethods(catalog_, survey_, query_pool_, methods_);

@@ -38,9 +38,8 @@ from outfeed._results import (
     TensorSummary,
 )
 from outfeed._run import Run
+from outfeed._version import __version__ as __version__
 from outfeed._watchdog import Alert, Evidence, RawTensor, Why
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Alert",
