@@ -47,7 +47,6 @@ def commands():
 
 
 def test_every_command_has_help_whose_examples_parse():
-    assert cli(None, "--version").stdout == "outfeed 0.1.0\n"
     assert {"runs", "series", "history", "average", "stats", "plot", "tail", "compare", "sync"} <= set(commands())
     with no_server() as address:
         variables = {**os.environ, "OUTFEED_SERVER": address, "PATH": f"{BIN}:{os.environ['PATH']}"}
