@@ -20,12 +20,18 @@ using httplib::ContentReader;
 using httplib::Request;
 using httplib::Response;
 
+// Of all requests' bodies together. A small one is never refused for it.
+constexpr size_t kMaxBodyBytesInHand = 512 << 20;
+constexpr size_t kSmallBodyBytes = 1 << 20;
+std::atomic<size_t> body_bytes_in_hand = 0;
+
 class LibraryRequest : public HttpRequest {
  public:
   // `read` is null unless it is a POST.
   LibraryRequest(const Request& request, const ContentReader* read,
                  const std::atomic<bool>& closing)
       : request_(request), read_(read), closing_(closing) {}
+  ~LibraryRequest() override { body_bytes_in_hand -= reserved_; }
 
   std::string Header(const std::string& name) const override {
     return request_.get_header_value(name);
@@ -47,21 +53,39 @@ class LibraryRequest : public HttpRequest {
 
   absl::StatusOr<std::string> ReadBody(size_t max_bytes) const override {
     std::string body;
+    bool room = true;
+    const auto fits = [&](size_t size) {
+      if (size > max_bytes) return false;
+      room = Reserve(size);
+      return room;
+    };
     const auto append = [&](const char* data, size_t size) {
-      return body.append(data, size).size() <= max_bytes;
+      return fits(body.append(data, size).size());
     };
     if (read_ != nullptr && !request_.is_multipart_form_data() &&
-        request_.get_header_value_u64("Content-Length") <= max_bytes && (*read_)(append)) {
+        fits(request_.get_header_value_u64("Content-Length")) && (*read_)(append)) {
       return body;
+    }
+    if (!room) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the server is taking in its limit of ", kMaxBodyBytesInHand,
+                       " bytes of large requests; try again shortly"));
     }
     return absl::InvalidArgumentError(
         absl::StrCat("the body must be JSON, within the limit of ", max_bytes, " bytes"));
   }
 
  private:
+  bool Reserve(size_t size) const {
+    if (size <= reserved_ || size <= kSmallBodyBytes) return true;
+    const size_t more = size - std::exchange(reserved_, size);
+    return (body_bytes_in_hand += more) <= kMaxBodyBytesInHand;
+  }
+
   const Request& request_;
   const ContentReader* const read_;
   const std::atomic<bool>& closing_;
+  mutable size_t reserved_ = 0;
 };
 
 // Each handshake takes the certificates of the moment. None is resumed, since that would skip the

@@ -1,12 +1,16 @@
 #include "server/rpc/reactors.h"
 
 #include <deque>
+#include <functional>
+#include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "server/access/dispatch.h"
@@ -22,6 +26,7 @@ using BidiReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 // Escaping may triple it, and clients refuse trailers past 8 KiB.
 constexpr size_t kMaxStatusBytes = 2000;
 constexpr size_t kMaxUnsentResponses = 16;
+constexpr size_t kMaxArrivingRequests = 8;
 
 grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()),
@@ -62,18 +67,65 @@ class RefusingReactor : public BidiReactor {
   void OnDone() override { delete this; }
 };
 
+// Lets only so many unary requests of one connection arrive at once. Flow control holds the others
+// back, where they would otherwise all be in memory before any queue could refuse them.
+class Arrivals {
+ public:
+  static Arrivals& Get() {
+    static absl::NoDestructor<Arrivals> arrivals;
+    return *arrivals;
+  }
+
+  // Calls `read` now, or when its turn comes. Each must be followed by Leave.
+  void Enter(const std::string& peer, std::function<void()> read) {
+    {
+      absl::MutexLock lock(mutex_);
+      Line& line = lines_[peer];
+      if (line.reading == kMaxArrivingRequests) return line.waiting.push_back(std::move(read));
+      ++line.reading;
+    }
+    read();
+  }
+
+  void Leave(const std::string& peer) {
+    std::function<void()> next;
+    {
+      absl::MutexLock lock(mutex_);
+      Line& line = lines_[peer];
+      if (line.waiting.empty()) {
+        if (--line.reading == 0) lines_.erase(peer);
+        return;
+      }
+      next = std::move(line.waiting.front());
+      line.waiting.pop_front();
+    }
+    next();
+  }
+
+ private:
+  struct Line {
+    size_t reading = 0;
+    std::list<std::function<void()>> waiting;
+  };
+
+  absl::Mutex mutex_;
+  std::map<std::string, Line> lines_ ABSL_GUARDED_BY(mutex_);
+};
+
 class UnaryReactor : public BidiReactor {
  public:
-  UnaryReactor(const Method& method, const Gate& gate, Pass pass, CallMeter meter)
+  UnaryReactor(const Method& method, const Gate& gate, Pass pass, std::string peer, CallMeter meter)
       : method_(method),
         gate_(gate),
         pass_(std::move(pass)),
+        peer_(std::move(peer)),
         meter_(std::move(meter)),
         call_(pass_.grant) {
-    StartRead(&request_);
+    Arrivals::Get().Enter(peer_, [this] { StartRead(&request_); });
   }
 
   void OnReadDone(bool ok) override {
+    Arrivals::Get().Leave(peer_);
     // gRPC itself tells the caller of a message past kMaxMessageSize.
     if (!ok) return End(absl::InvalidArgumentError("no request arrived"));
     if (const size_t limit = MaxRequestBytes(method_); request_.Length() > limit) {
@@ -112,6 +164,7 @@ class UnaryReactor : public BidiReactor {
   const Method& method_;
   const Gate& gate_;
   const Pass pass_;
+  const std::string peer_;
   const CallMeter meter_;
   Call call_;
   grpc::ByteBuffer request_;
@@ -256,7 +309,7 @@ BidiReactor* ServeCall(const Method& method, Gate& gate,
   if (!pass.ok()) return new RefusingReactor(meter, pass.status());
   if (method.open_stream != nullptr)
     return new StreamReactor(method, gate, *pass, std::move(meter));
-  return new UnaryReactor(method, gate, *std::move(pass), std::move(meter));
+  return new UnaryReactor(method, gate, *std::move(pass), context.peer(), std::move(meter));
 }
 
 }  // namespace outfeed

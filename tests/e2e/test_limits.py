@@ -1,7 +1,11 @@
 """Each stated limit refuses by name, while a neighbour goes on logging and reading."""
 
+import contextlib
+import http.client
 import itertools
 import json
+import ssl
+import threading
 
 import grpc
 import pytest
@@ -117,6 +121,45 @@ def test_streams(secured, wire, run_name, neighbour):
         neighbour()
         for stream in held:
             stream.finish()
+
+
+def test_requests_that_are_slow_to_arrive_hold_back_only_their_own_connection(wire, neighbour):
+    list_runs = wire.channel.stream_unary("/outfeed.v1.RunService/ListRuns")
+
+    def held_back():
+        try:
+            list_runs(iter([b""]), timeout=0.5)
+        except grpc.RpcError as error:
+            return error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+
+    release = threading.Event()
+    try:
+        calls = [list_runs.future((b"" for _ in [0] if release.wait()), timeout=120) for _ in range(20)]
+        wait_until(held_back, "the connection's turns to be taken")
+        neighbour()
+    finally:
+        release.set()
+    assert [call.code() for call in calls] == [grpc.StatusCode.OK] * 20
+
+
+def test_http_bodies_in_hand(secured):
+    context = ssl.create_default_context(cafile=secured.authority)
+    headers = {"Authorization": f"Bearer {secured.admin}", "Content-Length": str(64 * MIB)}
+    large = "{}".ljust(2 * MIB)
+
+    def refused_while_others_arrive():
+        with contextlib.ExitStack() as stack:
+            for _ in range(8):
+                connection = http.client.HTTPSConnection(secured.http, timeout=60, context=context)
+                stack.enter_context(contextlib.closing(connection)).request("POST", "/api/v1/Log", None, headers)
+            secured.api(secured.admin, "ListRuns")
+            return (
+                f"limit of {512 * MIB}"
+                in secured.request("POST", "/api/v1/Log", large, secured.admin).json()["message"]
+            )
+
+    wait_until(refused_while_others_arrive, "the refusal")
+    wait_until(lambda: secured.request("POST", "/api/v1/Log", large, secured.admin).status == 400, "room again")
 
 
 def test_query_size(secured, wire, run_name):
