@@ -208,7 +208,7 @@ def test_ranks_are_merged_by_count_or_split(dashboard, server, run_name):
     assert max(y for _, y in chart.pixels("line-0")) < 0.2 < 0.8 < min(y for _, y in chart.pixels("line-1"))
 
 
-def test_of_ten_thousand_series_only_those_in_sight_are_made_and_fetched(dashboard, server, run_name):
+def test_of_ten_thousand_series_only_those_near_the_window_are_made_and_fetched(dashboard, server, run_name):
     with job(server, run_name) as run:
         run.log({f"layer{n // 100}/s{n}": n for n in range(10_000)})
     asked = set()
@@ -218,7 +218,7 @@ def test_of_ten_thousand_series_only_those_in_sight_are_made_and_fetched(dashboa
     page.evaluate("scrollTo(0, document.body.scrollHeight)")
     expect(dashboard.card("layer99/s9999").locator(".value")).to_have_text("9999")
     assert page.locator("figure").count() < 30
-    assert len(asked) < 60
+    assert len(asked) < 100
 
 
 def test_smoothing_draws_a_short_and_a_long_run_of_one_curve_alike(dashboard, server, run_name):

@@ -4,7 +4,8 @@ import {
   create,
   type DescMessage,
   type DescMethodUnary,
-  fromJsonString,
+  fromJson,
+  type JsonValue,
   type MessageInitShape,
   type MessageShape,
   toJsonString,
@@ -21,7 +22,7 @@ function encode<I extends DescMessage>(input: I, request: MessageInitShape<I>): 
 }
 
 function decode<O extends DescMessage>(output: O, text: string): MessageShape<O> {
-  return fromJsonString(output, text, { ignoreUnknownFields: true });
+  return fromJson(output, JSON.parse(text) as JsonValue, { ignoreUnknownFields: true });
 }
 
 /** Throws an ApiError, unless `signal` ends it. */
@@ -60,4 +61,9 @@ export function useCall<I extends DescMessage, O extends DescMessage>(
   );
   const { data, error, pending } = usePoll<Answer<MessageShape<O>> | undefined>(load, periodMs);
   return { data: pending || data?.body === body ? data?.reply : undefined, error, pending };
+}
+
+/** Equal for equal requests or replies. */
+export function fingerprint(value: unknown): string {
+  return JSON.stringify(value, (_, inner: unknown) => (typeof inner === "bigint" ? `${inner}` : inner));
 }

@@ -61,7 +61,8 @@ export function usePoll<T>(
     function pauseAfter(error: ApiError | undefined): number {
       const given = period.current;
       const usual = typeof given === "number" ? given : latest.current === undefined ? RETRY_MS : given(latest.current);
-      return error && PASSING.includes(error.code) ? RETRY_MS : usual;
+      if (!error) return usual;
+      return PASSING.includes(error.code) ? RETRY_MS : Math.max(usual, RETRY_MS);
     }
     async function ask() {
       clearTimeout(timer);

@@ -4,7 +4,7 @@ import { type GetRunResponse, type Run, RunService, RunState } from "@proto/run"
 import { type Alert, type RunHealth, WatchdogService } from "@proto/watchdog";
 import { useCallback } from "preact/hooks";
 
-import { call } from "./call.ts";
+import { call, fingerprint } from "./call.ts";
 import { ApiError } from "./http.ts";
 import { IDLE_MS, LIVE_MS, type Polled, usePoll } from "./poll.ts";
 
@@ -21,11 +21,12 @@ export interface RunFacts {
   epochs?: ListEpochsResponse;
   /** Its data may be changing: a side job or an evaluation can add to a run that has ended. */
   live: boolean;
-  /** By performance.now(). */
-  readAt: number;
+
   /** The one attempt that the user looks at. Otherwise it is the run as its restarts have left it. */
   attemptId?: string;
 }
+
+const readTimes = new WeakMap<RunFacts, number>();
 
 async function loadFacts(run: string, withEpochs: boolean, signal: AbortSignal, old?: RunFacts): Promise<RunFacts> {
   const listSeries = async () => (await call(QueryService.method.listSeries, { run }, signal)).series;
@@ -42,7 +43,7 @@ async function loadFacts(run: string, withEpochs: boolean, signal: AbortSignal, 
   // Names are only ever added, and a listing of thousands is too long to fetch every second.
   const outdated = old && (old.run.id !== details.run.id || BigInt(series.length) !== overview.seriesCount);
   const moved = old !== undefined && old.progress?.lastTimeMs !== overview.progress?.lastTimeMs;
-  return {
+  const facts = {
     run: details.run,
     details,
     progress: overview.progress,
@@ -51,8 +52,12 @@ async function loadFacts(run: string, withEpochs: boolean, signal: AbortSignal, 
     series: outdated ? await listSeries() : series,
     epochs,
     live: details.run.state === RunState.RUNNING || details.pendingEvaluations > 0n || moved,
-    readAt: performance.now(),
   };
+  // The same object while nothing changes, so that no chart is drawn again.
+  const content = (each: RunFacts) => fingerprint({ ...each, run: undefined, series: undefined });
+  const result = old?.series === facts.series && content(old) === content(facts) ? old : facts;
+  readTimes.set(result, performance.now());
+  return result;
 }
 
 export function periodFor(...runs: RunFacts[]): number {
@@ -69,7 +74,8 @@ export function useRunFacts(names: string[], withEpochs: boolean): Polled<RunFac
         all.map(async (name) => {
           const old = previous.find((facts) => facts.run.name === name);
           // One live run does not have all that it is compared with read at its pace.
-          const resting = all.length > 1 && old?.live === false && performance.now() - old.readAt < IDLE_MS;
+          const resting =
+            all.length > 1 && old?.live === false && performance.now() - (readTimes.get(old) ?? 0) < IDLE_MS;
           if (resting && withEpochs === (old.epochs !== undefined)) return old;
           return loadFacts(name, withEpochs, signal, old).catch((error: unknown) => {
             if (error instanceof ApiError && error.code === "NOT_FOUND") return error;
@@ -79,7 +85,9 @@ export function useRunFacts(names: string[], withEpochs: boolean): Polled<RunFac
       );
       const found = outcomes.flatMap((outcome) => (outcome instanceof ApiError ? [] : [outcome]));
       if (found.length === 0 && outcomes[0] instanceof ApiError) throw outcomes[0];
-      return found;
+      return found.length > 0 && found.length === previous.length && found.every((facts, i) => facts === previous[i])
+        ? previous
+        : found;
     },
     [key, withEpochs],
   );

@@ -69,7 +69,10 @@ export function ChartBoard({ runs }: { runs: RunFacts[] }) {
   const route = useRoute();
   const settings = useMemo(() => readSettings(route), [route]);
   const query = route.text("q");
-  const all = useMemo(() => [...new Set(runs.flatMap((facts) => facts.series.map((series) => series.name)))], [runs]);
+  // Names are only ever added, and thousands are too many to sort into groups at each poll.
+  const listed = runs.map(({ run, series }) => `${run.id} ${series.length}`).join();
+  // eslint-disable-next-line hooks/exhaustive-deps
+  const all = useMemo(() => [...new Set(runs.flatMap((facts) => facts.series.map(({ name }) => name)))], [listed]);
   const names = useMemo(() => {
     const matches = matcher(query);
     return all.filter((name) => matches(name));

@@ -3,7 +3,7 @@
 import { type Chart, QueryService } from "@proto/query";
 import { useCallback, useRef } from "preact/hooks";
 
-import { call } from "../api/call.ts";
+import { call, fingerprint } from "../api/call.ts";
 import { LIVE_MS, type Polled, usePoll } from "../api/poll.ts";
 import { periodFor, type RunFacts } from "../api/run_facts.ts";
 import type { ChartSettings } from "./settings.ts";
@@ -56,23 +56,30 @@ function requestsFor(runs: RunFacts[], { axis, zoom, byRank }: ChartSettings, wi
   };
 }
 
-export function useFeed(runs: RunFacts[], names: string[], settings: ChartSettings, widthPx: number): Polled<Feed> {
+export interface Wanted {
+  inSight: string[];
+  /** Those and some more, which are fetched once so as to be ready for a scroll. */
+  nearby: string[];
+}
+
+export function useFeed(runs: RunFacts[], names: Wanted, settings: ChartSettings, widthPx: number): Polled<Feed> {
   const plan = useRef(requestsFor(runs, settings, widthPx));
   plan.current = requestsFor(runs, settings, widthPx);
-  const question = JSON.stringify(plan.current, (_, value: unknown) =>
-    typeof value === "bigint" ? `${value}` : value,
-  );
+  const question = fingerprint(plan.current);
   const wanted = useRef(names);
   wanted.current = names;
 
   const load = useCallback(
     async (signal: AbortSignal, previous: Feed = new Map()) => {
       const fetchedAt = performance.now();
-      const inSight = wanted.current;
-      // After a scroll, what is new comes first and alone.
-      const missing = inSight.filter((name) => previous.get(name)?.question !== question);
-      const aged = inSight.filter((name) => fetchedAt - (previous.get(name)?.fetchedAt ?? 0) >= LIVE_MS / 2);
-      const due = missing.length > 0 ? missing : aged;
+      const { inSight, nearby } = wanted.current;
+      const missing = (name: string) => previous.get(name)?.question !== question;
+      const aged = (name: string) => fetchedAt - (previous.get(name)?.fetchedAt ?? 0) >= LIVE_MS;
+      // What the user waits for comes first and alone.
+      const due = [inSight.filter(missing), nearby.filter(missing), inSight.filter(aged)].find(
+        (some) => some.length > 0,
+      );
+      if (!due) return previous;
       const { requests, namesInACall } = plan.current;
       const replies = await Promise.all(
         requests.flatMap((request) =>
@@ -92,11 +99,13 @@ export function useFeed(runs: RunFacts[], names: string[], settings: ChartSettin
         feed.set(name, { charts: same ? old : charts, question, fetchedAt });
       }
       for (const name of feed.keys()) {
-        if (feed.size > MOST_KEPT && !inSight.includes(name)) feed.delete(name);
+        if (feed.size > MOST_KEPT && !nearby.includes(name)) feed.delete(name);
       }
       return feed;
     },
     [question],
   );
-  return usePoll<Feed>(load, periodFor(...runs), JSON.stringify(names));
+  const period = (feed: Feed) =>
+    names.nearby.every((name) => feed.get(name)?.question === question) ? periodFor(...runs) : 0;
+  return usePoll<Feed>(load, period, JSON.stringify(names.inSight));
 }

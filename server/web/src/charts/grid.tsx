@@ -12,11 +12,12 @@ import { GAP_PX, type Group, groupNames, layOut, type Row } from "./layout.ts";
 import type { ChartSettings } from "./settings.ts";
 
 const NARROWEST_CARD_PX = 380;
-/** Rows within so much of the window are made and fetched too. */
-const BEYOND_PX = 300;
+/** Rows within so much of the window are drawn too, and so many beyond those are fetched. */
+const BEYOND_PX = 150;
+const ROWS_AHEAD = 3;
 
-/** The rows in and near the window. */
-function useRowsInSight(container: HTMLElement | null, rows: Row[]): Row[] {
+/** The indexes of the rows in the window. */
+function useRowsInSight(container: HTMLElement | null, rows: Row[]): { first: number; end: number } {
   const [range, setRange] = useState({ first: 0, end: 0 });
   useLayoutEffect(() => {
     if (!container) return;
@@ -40,7 +41,7 @@ function useRowsInSight(container: HTMLElement | null, rows: Row[]): Row[] {
       observer.disconnect();
     };
   }, [container, rows]);
-  return rows.slice(range.first, range.end);
+  return range;
 }
 
 function Heading({ group, open }: { group: Group; open: boolean }) {
@@ -71,8 +72,11 @@ export function ChartGrid({ runs, names, settings }: { runs: RunFacts[]; names: 
     return [{ top: 0, height, group: { id: "enlarged", title: "", names: [] }, columns: 1, names: [enlarged] }];
   }, [groups, route, columns, fitting, enlarged, width]);
 
-  const inSight = useRowsInSight(width > 0 ? container : null, rows);
-  const wanted = inSight.flatMap((row) => ("names" in row ? row.names : []));
+  const { first, end } = useRowsInSight(width > 0 ? container : null, rows);
+  const inSight = rows.slice(first, end);
+  const nearby = rows.slice(Math.max(first - ROWS_AHEAD, 0), end && end + ROWS_AHEAD);
+  const namesOf = (some: Row[]) => some.flatMap((row) => ("names" in row ? row.names : []));
+  const wanted = { inSight: namesOf(inSight), nearby: namesOf(nearby) };
   const widthOf = (across: number) => Math.floor((width - GAP_PX * (across - 1)) / across);
   const feed = useFeed(runs, wanted, settings, widthOf(columns));
   const [pins, closed, last] = [route.list("pin"), route.list("closed"), rows.at(-1)];

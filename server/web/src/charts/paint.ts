@@ -61,7 +61,7 @@ export function paintLines(canvas: Canvas, lines: Line[], span: Span, scale: Val
   context.beginPath();
   context.rect(-4, -1, width + 8, height + 2);
   context.clip();
-  context.lineJoin = "round";
+  context.lineJoin = "bevel";
 
   const crowding = Math.max(1 / Math.sqrt(lines.length), 0.3);
   for (const line of lines) {
