@@ -131,7 +131,7 @@ def paced(cluster, jobs, ranks):
 
 def main():
     sections = {
-        "jobs": lambda cluster, _, scale: paced(cluster, max(1, int(25 * scale)), 8),
+        "jobs": lambda cluster, _, scale: paced(cluster, max(1, int(40 * scale)), 8),
         "ranks": lambda cluster, _, scale: paced(cluster, 1, int(500 * scale)),
         "sustained": sustained,
     }
