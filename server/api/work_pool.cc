@@ -23,13 +23,15 @@ constexpr size_t kTaskOverheadBytes = 16 << 10;
 }  // namespace
 
 struct WorkPool::Meters {
-  explicit Meters(metrics::Labels pool)
-      : threads("outfeed_pool_threads", "Threads of a pool.", pool),
-        waiting("outfeed_pool_queued_tasks", "Tasks that wait for a thread.", pool),
+  explicit Meters(const std::string& pool)
+      : threads("outfeed_pool_threads", "Threads of a pool.", {{"pool", pool}}),
+        waiting("outfeed_pool_queued_tasks", "Tasks that wait for a thread.", {{"pool", pool}}),
         waiting_bytes("outfeed_pool_queued_bytes", "Bytes that count against a queue's limit.",
-                      pool),
-        busy("outfeed_pool_busy_seconds_total", "Time that threads spent on tasks.", pool),
-        refused("outfeed_pool_refused_tasks_total", "Tasks refused by a full queue.", pool) {}
+                      {{"pool", pool}}),
+        busy("outfeed_pool_busy_seconds_total", "Time that threads spent on tasks.",
+             {{"pool", pool}}),
+        refused("outfeed_pool_refused_tasks_total", "Tasks refused by a full queue.",
+                {{"pool", pool}}) {}
 
   metrics::Gauge threads;
   metrics::Gauge waiting;
@@ -39,8 +41,7 @@ struct WorkPool::Meters {
 };
 
 WorkPool::WorkPool(Options options)
-    : options_(std::move(options)),
-      meters_(std::make_unique<Meters>(metrics::Labels{{"pool", options_.name}})) {
+    : options_(std::move(options)), meters_(std::make_unique<Meters>(options_.name)) {
   meters_->threads.Set(options_.threads);
   for (int i = 0; i < options_.threads; ++i) threads_.emplace_back([this] { Work(); });
 }
