@@ -266,7 +266,7 @@ absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(Store& store, std::string_view
   OUTFEED_RETURN_IF_ERROR(ScanRecords<v1::Alert>(
       store, RunPartition(run_id),
       {KeyOf(*episodes.front()), KeyRange::Only(KeyOf(*episodes.back())).end},
-      [&](std::string_view key, v1::Alert alert) { stored.emplace(key, std::move(alert)); }));
+      [&](std::string_view key, v1::Alert alert) { stored[std::string(key)] = std::move(alert); }));
   alerts.reserve(episodes.size());
   for (const Episode* episode : episodes) {
     const auto found = stored.find(KeyOf(*episode));
