@@ -81,7 +81,7 @@ absl::Status Database::Open() {
   if (exists) OUTFEED_RETURN_IF_ERROR(OpenForReading(db));
   if (options_.read_only) {
     Fail(absl::FailedPreconditionError("the store is open for reading alone"));
-  } else if (const absl::Status opened = OpenForWriting(db); !opened.ok()) {
+  } else if (absl::Status opened = OpenForWriting(db); !opened.ok()) {
     if (!exists || !absl::IsResourceExhausted(opened)) return opened;
     Fail(opened);
     OUTFEED_RETURN_IF_ERROR(SyncLogs());
