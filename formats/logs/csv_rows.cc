@@ -54,8 +54,7 @@ std::vector<std::string> KeysOf(const CsvRecord& record, char separator) {
 // TensorBoard's download holds one series, which only the file's name names: "loss.csv", or
 // "run-train-tag-epoch_loss.csv" for epoch_loss in the folder train.
 std::string NameInFileName(const std::string& file_name) {
-  const std::string stem =
-      std::filesystem::path(absl::StripSuffix(file_name, ".gz")).stem().string();
+  std::string stem = std::filesystem::path(absl::StripSuffix(file_name, ".gz")).stem().string();
   const size_t tag = stem.find("-tag-");
   if (!stem.starts_with("run") || tag == std::string::npos || tag < 4) return stem;
   const std::string folder = stem.substr(4, tag - 4);

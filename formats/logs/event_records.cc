@@ -1,7 +1,6 @@
 #include "formats/logs/event_records.h"
 
 #include <bit>
-#include <cstring>
 
 #include "absl/crc/crc32c.h"
 #include "status/macros.h"
@@ -21,8 +20,8 @@ uint32_t Checksum(std::string_view bytes) {
 
 template <typename Word>
 Word Load(std::string_view bytes) {
-  Word word;
-  std::memcpy(&word, bytes.data(), sizeof(word));
+  Word word = 0;
+  bytes.copy(reinterpret_cast<char*>(&word), sizeof(word));
   return word;
 }
 

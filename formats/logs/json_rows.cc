@@ -27,7 +27,7 @@ class JsonRows : public RowSource {
         tokens_(LineReader(std::move(file), TextOptions::ForLog(growing_))) {}
 
   absl::StatusOr<bool> Next(Row& row) override {
-    const absl::StatusOr<bool> found = ReadRow(row);
+    absl::StatusOr<bool> found = ReadRow(row);
     OUTFEED_RETURN_IF_ERROR(tokens_.lines().status());
     if (found.ok() || !by_line_ || place_ != Place::kTop) return found;
     tokens_.SkipRestOfLine();

@@ -165,8 +165,7 @@ class RowLog : public LogReader {
   absl::Status TakeRow(LogSink& sink, Account& account) {
     ++data_rows_;
     const auto place = [&] { return meaning_.Place(row_); };
-    const absl::Status damage =
-        row_.damage.ok() ? meaning_.Read(row_, &account, content_) : row_.damage;
+    absl::Status damage = row_.damage.ok() ? meaning_.Read(row_, &account, content_) : row_.damage;
     if (!damage.ok()) {
       if (!options_.skip_damaged) return damage;
       account.Skip("damaged rows", [&] { return std::string(damage.message()); });
