@@ -1,5 +1,6 @@
 """Unpacks Debian packages into a folder. It needs apt's package lists, but not root, and installs nothing."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -18,7 +19,11 @@ def unpacked(*names: str) -> Path:
     say(f"Fetching the Debian packages {', '.join(names)} (once)")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        fetch = subprocess.run(["apt-get", "download", *names], cwd=scratch, capture_output=True, text=True)
+        download = ["apt-get", "download", *names]
+        fetch = subprocess.run(download, cwd=scratch, capture_output=True, text=True)
+        if fetch.returncode != 0 and os.geteuid() == 0:  # A new container has no package lists.
+            subprocess.run(["apt-get", "update"], capture_output=True)
+            fetch = subprocess.run(download, cwd=scratch, capture_output=True, text=True)
         if fetch.returncode != 0:
             raise SystemExit(f"{fetch.stderr}Could not fetch {', '.join(names)}; try `apt-get update` first.")
         for package in Path(scratch).glob("*.deb"):
