@@ -56,7 +56,7 @@ def test_nothing_in_it_refers_to_the_build_environment_or_the_checkout(prefix):
             assert bytes(CACHE) not in content, file
             assert bytes(ROOT) + b"/" not in content, file
     for program in (prefix / "bin").iterdir():
-        assert program.name in call(program, "--help")
+        assert outfeed.__version__ in call(program, "--version")
 
 
 def test_it_serves_the_demos_job_with_its_own_libraries(prefix, packaged):

@@ -16,7 +16,7 @@ _CLIENT = ROOT / "client" / "python"
 
 
 def _version() -> str:
-    text = (_CLIENT / "src" / "outfeed" / "__init__.py").read_text(encoding="utf-8")
+    text = (_CLIENT / "src" / "outfeed" / "_version.py").read_text(encoding="utf-8")
     return str(re.findall(r'__version__ = "(.+)"', text)[0])
 
 
