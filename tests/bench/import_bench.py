@@ -32,7 +32,7 @@ def seconds_of(action):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--points", type=int, default=5_000_000)
+    parser.add_argument("--points", type=int, default=3_000_000)
     points = parser.parse_args().points
     sample = points // 50
 

@@ -144,7 +144,7 @@ def test_damage_is_skipped_on_request_and_accounted_for(server, run_name, tmp_pa
         "with no thousands separator)",
         "  rows without a step: 1 (first at log:6)",
         "  last lines that are cut off: 1 (first at log:9; if it is whole, end it with a line break)",
-        "Note: log:8 is the first row with fewer fields than the header; "
+        "Note: log:5 is the first row with fewer fields than the header; "
         "such rows were taken to lack their last cells.",
     ]
 

@@ -12,7 +12,7 @@ def test_the_files_of_keras_callbacks(server, run_name, tmp_path):
     import keras
 
     x = np.random.default_rng(0).normal(size=(32, 3)).astype("float32")
-    model = keras.Sequential([keras.Input([3]), keras.layers.Dense(20, name="dense"), keras.layers.Dense(1)])
+    model = keras.Sequential([keras.Input([3]), keras.layers.Dense(20), keras.layers.Dense(1)])
     model.compile("sgd", "mse", metrics=["mae"])
     callbacks = [
         keras.callbacks.TensorBoard(str(tmp_path / "logs"), histogram_freq=1),
