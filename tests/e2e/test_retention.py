@@ -3,6 +3,8 @@
 import json
 import threading
 
+import numpy as np
+
 import outfeed
 from tests.harness import Server, cli, wait_until
 from tests.load import Writer
@@ -34,6 +36,25 @@ def test_oldest_runs_go_until_the_rest_fit(own_server):
     assert names(own_server) == ["p/running", "p/x", "paper/oldest"]
     assert "by retention.max_bytes" in own_server.log.read_text()
     writers["p/x"].check(own_server)
+
+
+def test_raw_tensors_go_before_any_run(own_server):
+    tensor = np.random.default_rng(0).normal(size=250_000)
+    tensor[7] = np.nan
+    for name in ("p/older", "p/newer"):
+        with outfeed.Run(name, own_server.address) as run:
+            run.log_tensor("fc/output", tensor, step=1, role="activation")
+            run.log({"loss": np.nan}, step=1)
+    own_server.restart()
+    before = store_bytes(own_server)
+
+    configure(own_server, max_bytes=storage(own_server)["run_bytes"] - 1000).restart()
+    wait_until(lambda: store_bytes(own_server) < before - 0.9 * tensor.nbytes, "the space to come back")
+    with outfeed.Client(own_server.address) as client:
+        assert not client.raw_tensors("p/older")
+        assert client.why("p/older").name == "fc/output"
+        assert client.tensor_stats("p/older")["fc/output"].nan_count == 1
+        np.testing.assert_array_equal(client.raw_tensor("p/newer"), tensor)
 
 
 def test_run_goes_once_it_is_old(tmp_path):

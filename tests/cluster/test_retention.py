@@ -1,0 +1,37 @@
+"""Retention on MongoDB, applied by two servers at once."""
+
+import json
+
+import pytest
+
+import outfeed
+from tests.harness import Server, wait_until
+from tests.load import Writer
+from tests.operating import storage
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+def test_two_servers_delete_the_oldest_runs_and_no_more(mongodb, empty_database, tmp_path):
+    store = ("--store", mongodb.uri(empty_database))
+    writers = [Writer(f"p/{name}", rows=5000) for name in "dcba"]
+    with Server(tmp_path / "first", *store) as server:
+        for writer in writers:
+            writer.write(server, 2, end=True)
+        wait_until(lambda: all(run["bytes"] > 60_000 for run in storage(server)["runs"]), "the seals")
+        each = storage(server)["run_bytes"] / 4
+
+    config = tmp_path / "config.json"
+    policy = {"max_bytes": int(2.5 * each), "min_age_days": 0, "start_delay_seconds": 0}
+    config.write_text(json.dumps({"retention": policy}))
+    a, b = (Server(tmp_path / name, *store, "--config", config) for name in "ab")
+
+    def stored_bytes():
+        with mongodb.entry.connect() as database:
+            return sum(len(entry["v"]) for entry in database[empty_database].entries.find())
+
+    with a, b, outfeed.Client(b.address) as client:
+        wait_until(lambda: stored_bytes() < 2.5 * each, "two runs to be purged")
+        assert [run.name for run in client.runs()] == ["p/a", "p/b"]
+        for writer in writers[2:]:
+            writer.check(a)

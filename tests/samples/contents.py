@@ -1,0 +1,19 @@
+"""What the samples of format version 1 hold. Like the samples, this must never change."""
+
+import math
+
+import numpy as np
+
+STEPS = 40_000  # Enough for chunks and a node above them.
+ODD_VALUES = [math.inf, -math.inf, math.nan, 1e300, -0.0, 5e-324]
+CONFIG = {"lr": 0.003, "model": {"name": "résumé"}}
+TENSOR_STEPS = 20
+DIVERGED = np.array([[1, 2], [math.nan, 4]], "f4")
+
+
+def ramp(steps):
+    return np.asarray(steps) % 97 / 8
+
+
+def weights(step):
+    return np.arange(-2, 4, dtype="f4").reshape(2, 3) * (step + 1)
