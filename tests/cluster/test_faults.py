@@ -1,6 +1,7 @@
 """Two servers over a sharded cluster lose and double nothing, whatever fails while jobs log."""
 
 import functools
+import os
 import random
 import struct
 import threading
@@ -93,9 +94,11 @@ def test_cutting_a_server_off_from_the_database(mongodb, tmp_path, run_name):
 
 def test_what_a_killed_server_left_undone_is_done_by_the_other(mongodb, pair, run_name):
     a, b = pair
-    # Noise, which keeps the decoder busy.
+    # Noise in a wide beam, which keeps one core busy for seconds.
+    a.program = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *a.program]
+    a.restart()
     logits = np.random.default_rng(0).normal(size=(16, 2000, 27)).astype(np.float16)
-    form = {"kind": "logits", "blank": 0, "vocabulary": "-abcdefghijklmnopqrstuvwxyz", "method": "beam"}
+    form = {"kind": "logits", "blank": 0, "vocabulary": "-abcdefghijklmnopqrstuvwxyz", "beam_width": 96}
     with outfeed.Client(b.address) as client, mongodb.entry.connect() as database:
         with outfeed.Run(run_name, server=a.address) as run:
             for step in range(4):
