@@ -1,7 +1,10 @@
 """Real Outfeed processes, for tests and benchmarks."""
 
+import contextlib
+import http.client
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -65,6 +68,18 @@ class Server:
     def restart(self):
         self.stop()
         return self.start()
+
+    def await_sealing(self):
+        """Waits until it has sealed something since it started, and has nothing left to seal."""
+
+        def sealed():
+            with contextlib.closing(http.client.HTTPConnection(self.http, timeout=60)) as connection:
+                connection.request("GET", "/metrics")
+                text = connection.getresponse().read().decode()
+            found = dict(re.findall(r"^outfeed_seal_(seconds_count|backlog_bytes) (\S+)$", text, re.MULTILINE))
+            return float(found["seconds_count"]) > 0 and float(found["backlog_bytes"]) == 0
+
+        wait_until(sealed, "the journal to be sealed")
 
     def __enter__(self):
         return self.start()

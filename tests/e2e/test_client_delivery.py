@@ -166,7 +166,8 @@ def test_a_replayed_spool_doubles_nothing_and_revives_no_deleted_run(own_server,
     family = leave_a_spool(own_server, run_name, batches=20).parent
     shutil.copytree(family, tmp_path / "copy")
     deliver(own_server, run_name)
-    own_server.restart()  # A server seals its journal as it stops.
+    own_server.await_sealing()
+    own_server.restart()
 
     shutil.copytree(tmp_path / "copy", family)
     deliver(own_server, run_name)

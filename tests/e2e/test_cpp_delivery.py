@@ -169,7 +169,8 @@ def test_a_replayed_spool_doubles_nothing_and_revives_no_deleted_run(own_server,
     with stopped(own_server) as address:
         folder = leave_a_spool(address, run_name)
     shutil.copytree(folder, tmp_path / "copy")
-    sync()  # The writer's end has its batches sealed.
+    sync()
+    own_server.await_sealing()
     own_server.restart()
     shutil.copytree(tmp_path / "copy", folder)
     deliver(own_server, run_name)
