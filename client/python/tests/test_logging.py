@@ -24,7 +24,7 @@ from outfeed import _system
 from outfeed._api import messages
 from outfeed._batch import BatchBuilder, RowBlock
 from outfeed._evaluations import PredictionsEntry
-from outfeed._queue import LogQueue
+from outfeed._queue import BALLAST, LogQueue
 from outfeed._records import SegmentWriter
 from outfeed._warner import Warner
 from tests.harness import wait_until
@@ -269,15 +269,15 @@ def test_condensing_a_burst_never_races_with_the_packer(monkeypatch, packer):
 
     packed, encode = [], RowBlock.__init__
     queue = LogQueue(types.SimpleNamespace(pack=packed.extend), 1 << 28, None, None)
-    queue.items = Items(field for step in range(300) for field in row(step))
+    queue.items = Items(queue.items + [field for step in range(300) for field in row(step)])
     if packer == "takes them meanwhile":
         monkeypatch.setattr(RowBlock, "__init__", encode_late)
     if packer == "is about to cut them off":
         queue._drain()
-        assert queue.items == list(row(300))
+        assert queue.items[BALLAST:] == list(row(300))
     else:
         queue._condense()
-        assert [type(item) for item in queue.items[::5]] == [RowBlock if packer == "idle" else dict]
+        assert [type(item) for item in queue.items[BALLAST::5]] == [RowBlock if packer == "idle" else dict]
     assert [len(fields) // 5 for _, fields in packed] == ([] if packer == "idle" else [300])
 
 

@@ -21,6 +21,10 @@ from outfeed._waiting import Changes, Deadline, Flag
 # A row of up to so many values counts against the queue's capacity only by the fields that it adds.
 NARROW_ROW = 32
 
+# Fields that stay at the head of the queue. An emptied list gives its memory back, and then every few calls would
+# have to reallocate it.
+BALLAST = 128 * ROW_FIELDS
+
 _FIELD_BYTES = 400  # At most about this much memory hangs on each.
 _MAX_CAPACITY = 1024 * ROW_FIELDS  # More would spill from the CPU caches, and wake the garbage collector.
 _MIN_BLOCK_FIELDS = 256 * ROW_FIELDS
@@ -100,7 +104,7 @@ class LogQueue:
     def __init__(
         self, packer: Packer, max_bytes: int, start_thread: StartThread, hand_over: Callable[[], None] | None
     ) -> None:
-        self.items: list[Any] = []  # The fields of rows. Anything else is padded to as many.
+        self.items: list[Any] = [None] * BALLAST  # Then the fields of rows. Anything else is padded to as many.
         self.capacity = 0  # Past this length of `items`, the job's thread must attend to the packer.
         self.closed = False
         self._packer = packer
@@ -160,12 +164,12 @@ class LogQueue:
 
     def run(self, linger_seconds: Callable[[], float]) -> None:
         while not self._stopping:
-            if self.items:
-                self._asleep, self.capacity = False, self._full_capacity
+            if len(self.items) > BALLAST:
+                self._asleep, self.capacity = False, BALLAST + self._full_capacity
                 self._drain()
             else:
                 self._asleep, self.capacity = True, 0
-                if self.items:
+                if len(self.items) > BALLAST:
                     continue
             with contextlib.suppress(queue.Empty):
                 self._bell.get(timeout=1 if self._asleep else linger_seconds())
@@ -186,7 +190,7 @@ class LogQueue:
             return
         self._bell.put(None)
         if self._asleep:
-            self._asleep, self.capacity = False, self._full_capacity
+            self._asleep, self.capacity = False, BALLAST + self._full_capacity
             return
         # The job logs faster than the CPU can pack. Give the packer the interpreter until it has taken the queue.
         for _ in range(100):
@@ -239,7 +243,7 @@ class LogQueue:
                 return  # A signal handler has interrupted the loop below, which will see its item.
             try:
                 self._in_drain = True
-                while self.items:
+                while len(self.items) > BALLAST:
                     self._drain()
                     after()
             finally:
@@ -247,8 +251,8 @@ class LogQueue:
 
     def _drain(self) -> None:
         self._taking = True
-        fields = self.items.copy()
-        del self.items[: len(fields)]
+        fields = self.items[BALLAST:]
+        del self.items[BALLAST : BALLAST + len(fields)]
         self._condenser = None
         self._taking = False
         start = 0
