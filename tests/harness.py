@@ -69,13 +69,16 @@ class Server:
         self.stop()
         return self.start()
 
+    def scrape(self):
+        with contextlib.closing(http.client.HTTPConnection(self.http, timeout=60)) as connection:
+            connection.request("GET", "/metrics")
+            return connection.getresponse().read().decode()
+
     def await_sealing(self):
         """Waits until it has sealed something since it started, and has nothing left to seal."""
 
         def sealed():
-            with contextlib.closing(http.client.HTTPConnection(self.http, timeout=60)) as connection:
-                connection.request("GET", "/metrics")
-                text = connection.getresponse().read().decode()
+            text = self.scrape()
             found = dict(re.findall(r"^outfeed_seal_(seconds_count|backlog_bytes) (\S+)$", text, re.MULTILINE))
             return float(found["seconds_count"]) > 0 and float(found["backlog_bytes"]) == 0
 

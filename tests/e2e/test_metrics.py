@@ -1,6 +1,5 @@
 """/metrics, and the rules and dashboard in deploy/, against a real Prometheus."""
 
-import contextlib
 import http.client
 import json
 import math
@@ -168,18 +167,12 @@ def test_a_projects_token_gets_only_that_projects_runs(secured):
     assert not re.search("odd|outfeed_store", text)
 
 
-def scrape(server):
-    with contextlib.closing(http.client.HTTPConnection(server.http, timeout=60)) as connection:
-        connection.request("GET", "/metrics")
-        return connection.getresponse().read().decode()
-
-
 def test_the_cap_is_shared_among_runs_and_what_it_leaves_out_is_counted(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"metrics": {"series": ["v4?", "v*"], "max_series": 11}}))
     with Server(tmp_path, "--config", tmp_path / "config.json") as server, Wire(server.address) as wire:
         many = {f"v{n}": n for n in range(50)}
         _streams = [log(wire, "p/a", many), log(wire, "p/b", many), log(wire, "p/c", {"v0": 0, "loss": 1})]
-        text = scrape(server)
+        text = server.scrape()
     shown = re.findall(r'outfeed_run_value\{project="p",run="p/(.)",series="(\w+)"', text)
     assert shown == [(run, f"v{n}") for run in "ab" for n in range(40, 45)] + [("c", "v0")]
     assert "outfeed_run_values_omitted 90\n" in text
@@ -193,7 +186,7 @@ def test_ranks_left_behind_by_a_restart_and_side_jobs_do_not_count(server, run_n
         stream.send(batch=rows(2, (102, {"reward": 1, "loss": 0.125}), (9000, {"by_samples": 1})))
         stream.wait_for(2)
         log(wire, run_name, {"loss": 7, "imported_loss": 3}, step=5000, id="side", kind="WRITER_KIND_SIDE_JOB").finish()
-        shown = re.findall(rf'outfeed_run_(\w+)\{{.*"{run_name}"(?:,series="(\w+)")?\}} (.*)', scrape(server))
+        shown = re.findall(rf'outfeed_run_(\w+)\{{.*"{run_name}"(?:,series="(\w+)")?\}} (.*)', server.scrape())
     assert {(kind, series): float(value) for kind, series, value in shown} == {
         ("value", "loss"): 0.125,
         ("value", "imported_loss"): 3,
