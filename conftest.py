@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+import outfeed
 from tests.harness import Server
 
 _PREFIXES = ("OUTFEED_TLS_", "SLURM_", "OMPI_", "PMI_", "TORCHELASTIC_")
@@ -36,3 +37,17 @@ def own_server(tmp_path):
 @pytest.fixture
 def run_name():
     return f"tests/{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def client(server):
+    with outfeed.Client(server.address) as connected:
+        yield connected
+
+
+@pytest.fixture
+def run(server, run_name, caplog):
+    """It must give no warning, unless the test clears that."""
+    with outfeed.Run(run_name, server.address, system_interval=None) as opened:
+        yield opened
+    assert [record.getMessage() for record in caplog.get_records("call") if record.name == "outfeed"] == []

@@ -41,7 +41,7 @@ def is_ready(server):
 
 
 def open_streams(server):
-    return int(float(re.search(r"^outfeed_open_streams (\S+)$", get(server, "/metrics")[1], re.MULTILINE)[1]))
+    return int(float(re.search(r"^outfeed_open_streams (\S+)$", server.scrape(), re.MULTILINE)[1]))
 
 
 def value_of(rank, step, column):

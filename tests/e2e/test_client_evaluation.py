@@ -17,11 +17,6 @@ VOCABULARY = "- abc"
 FORMAT = {"kind": "logits", "blank": 0, "vocabulary": VOCABULARY}
 
 
-@pytest.fixture
-def client(server):
-    return outfeed.Client(server.address)
-
-
 def sentences(random, count):
     def word():
         return "".join(random.choice(list("abc"), random.integers(1, 4)))

@@ -11,11 +11,6 @@ from tests.harness import cli, wait_until
 from tests.jobs import Job, no_server, points_of, run_job, spool_folders, spooled_batches
 
 
-@pytest.fixture
-def client(server):
-    return outfeed.Client(server.address)
-
-
 @pytest.mark.parametrize(
     ("ending", "status", "state", "message"),
     [

@@ -8,11 +8,6 @@ import outfeed
 from tests.jobs import Job, run_job
 
 
-@pytest.fixture
-def client(server):
-    return outfeed.Client(server.address)
-
-
 def launch(server, name, source, world_size, **variables):
     with contextlib.ExitStack() as stack:
         ranks = [

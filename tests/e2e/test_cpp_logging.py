@@ -9,18 +9,11 @@ import subprocess
 import numpy as np
 import pytest
 
-import outfeed
 from tests.cpp_jobs import PROGRAMS, CppJob
 from tests.harness import ROOT, cli, wait_until
 from tests.jobs import no_server
 
 FLOAT32, BFLOAT16, FLOAT8_E4M3FN = 2, 4, 5
-
-
-@pytest.fixture
-def client(server):
-    with outfeed.Client(server.address) as connected:
-        yield connected
 
 
 @pytest.fixture

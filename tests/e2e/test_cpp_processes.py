@@ -12,12 +12,6 @@ from tests.harness import cli, wait_until
 from tests.jobs import spool_folders, spooled_batches
 
 
-@pytest.fixture
-def client(server):
-    with outfeed.Client(server.address) as connected:
-        yield connected
-
-
 def values(client, run, name, **selection):
     return client.history(run, name, **selection).values.tolist()
 

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import outfeed
 from tests.e2e.decoding import AB_OR_BB, ARPA, LOGITS, collapse, one_hot, peaky, server_with_models
 from tests.harness import cli
 
@@ -24,12 +23,6 @@ def run(request, server):
     if request.param == "server":
         return lambda *arguments, **options: cli(server, *arguments, **options)
     return lambda *arguments, **options: cli(None, *arguments, "--local", **options)
-
-
-@pytest.fixture
-def client(server):
-    with outfeed.Client(server.address) as connected:
-        yield connected
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import outfeed
 from tests.harness import cli
 
 FOLDER = Path(os.environ.get("OUTFEED_EXTRA_TEST_DATA", ""))
@@ -20,12 +19,6 @@ pytestmark = pytest.mark.skipif(not FOLDER.name, reason="OUTFEED_EXTRA_TEST_DATA
 def cases():
     lines = (FOLDER / "cases.jsonl").read_text(encoding="utf-8").splitlines()
     return {case["name"]: case for case in map(json.loads, lines)}
-
-
-@pytest.fixture(scope="module")
-def client(server):
-    with outfeed.Client(server.address) as connected:
-        yield connected
 
 
 def form(case):

@@ -13,12 +13,6 @@ import outfeed
 NAMES = ["loss", "lr", "data_time", "Time", "input_image", "image_time", "timestep_loss"]
 
 
-@pytest.fixture
-def client(server):
-    with outfeed.Client(server.address) as connected:
-        yield connected
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_the_servers_average_equals_the_log_buffers(server, client, run_name, seed):
     random = np.random.default_rng(seed)

@@ -14,12 +14,6 @@ from tests.wire import Wire, rows
 
 
 @pytest.fixture
-def client(server):
-    with outfeed.Client(server.address) as opened:
-        yield opened
-
-
-@pytest.fixture
 def run(server, run_name):
     with open_run(server, run_name) as opened:
         yield opened

@@ -45,12 +45,6 @@ def _one_thread():
     torch.set_num_threads(before)
 
 
-@pytest.fixture(scope="module")
-def client(server):
-    with outfeed.Client(server.address) as opened:
-        yield opened
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("case", faults.NON_FINITE)
 def test_why_names_the_tensor_and_the_step(server, client, run_name, case, seed):

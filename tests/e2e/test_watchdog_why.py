@@ -17,12 +17,6 @@ FINE, NAN, MASK = np.float32([1, 2]), np.float32([1, math.nan]), np.float32([1, 
 
 
 @pytest.fixture
-def client(server):
-    with outfeed.Client(server.address) as opened:
-        yield opened
-
-
-@pytest.fixture
 def run(server, run_name):
     with open_run(server, run_name) as opened:
         yield opened
