@@ -157,7 +157,7 @@ def test_damage_becomes_a_gap_and_a_torn_tail_does_not(own_server, run_name, del
     deliver(own_server, run_name)
     assert values(own_server, run_name) == [0, 2, 3]
     details = outfeed.Client(own_server.address).run(run_name)
-    assert [(gap.first_batch, gap.last_batch) for gap in details.gaps] == [(2, 2)]
+    assert [(gap.first_batch, gap.last_batch, gap.attempt) for gap in details.gaps] == [(2, 2, details.attempts[0].id)]
     assert details.state == "lost"
 
 

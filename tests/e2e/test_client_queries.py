@@ -17,12 +17,6 @@ from tests.jobs import no_server, spool_folders, warnings_of
 
 
 @pytest.fixture
-def client(server):
-    with outfeed.Client(server.address) as connected:
-        yield connected
-
-
-@pytest.fixture
 def run(server, run_name):
     with outfeed.Run(run_name, server.address) as opened:
         yield opened
@@ -55,6 +49,9 @@ def test_a_run_reads_back_as_it_was_logged_and_leaves_no_spool(server, client, r
     columns = (history.steps, history.values, history.counts, history.ranks, history.epochs, history.attempts)
     assert [column.tolist() for column in columns] == [[0, 1], [4, 2], [1, 3], [0, 0], [0, -1], [attempt.id] * 2]
     assert began.timestamp() * 1000 < history.times[0] <= time.time() * 1000
+    [bucket] = client.chart(run_name, "loss", buckets=1)
+    assert [bucket.first_time_ms, bucket.last_time_ms] == history.times.tolist()
+    assert [point.time_ms for point in client.tail(run_name, "loss")] == history.times.tolist()
 
     averages = client.average(run_name)
     assert averages == {"loss": 2.5, "step_time": 3}

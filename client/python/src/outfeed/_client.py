@@ -57,7 +57,7 @@ class Client(DecodingClient, WatchdogClient):
     `attempt` is given, and also take `first_step`, `last_step`, `since` and `until`.
     """
 
-    def __init__(self, server: str | None = None, *, token: str | None = None, timeout: float | None = 120) -> None:
+    def __init__(self, server: str | None = None, *, token: str | None = None, timeout: float | None = 300) -> None:
         self._connection = Connection(server, token, timeout)
 
     def runs(

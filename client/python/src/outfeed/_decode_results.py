@@ -10,7 +10,7 @@ from outfeed._decode_requests import KIND, STYLE
 from outfeed._errors import InvalidArgumentError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Token:
     """A label and where the best alignment puts it. `confidence` is its probability in `peak_frame`."""
 
@@ -22,7 +22,7 @@ class Token:
     confidence: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Word:
     """`confidence` is the lowest of its tokens'."""
 
@@ -32,7 +32,7 @@ class Word:
     confidence: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Hypothesis:
     """One transcription. `text` and `words` are empty without a vocabulary.
 
@@ -86,7 +86,7 @@ class Alignment(list[Token]):
         self.log_prob = hypothesis.log_prob
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PartialResult:
     """A stream's `best` hypothesis after so many `frames`, or None if a lexicon allows none.
 
@@ -99,7 +99,7 @@ class PartialResult:
     stable_text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelInfo:
     """A model in the server's config. `defaults` holds the weights and pruning that it sets, by argument name."""
 
@@ -119,8 +119,21 @@ def hypothesis(message: Any) -> Hypothesis:
         text=message.text,
         log_prob=message.log_prob,
         score=message.score,
-        tokens=[Token(t.label, t.text, t.start_frame, t.end_frame, t.peak_frame, t.confidence) for t in message.tokens],
-        words=[Word(w.text, w.start_frame, w.end_frame, w.confidence) for w in message.words],
+        tokens=[
+            Token(
+                label=t.label,
+                text=t.text,
+                start_frame=t.start_frame,
+                end_frame=t.end_frame,
+                peak_frame=t.peak_frame,
+                confidence=t.confidence,
+            )
+            for t in message.tokens
+        ],
+        words=[
+            Word(text=w.text, start_frame=w.start_frame, end_frame=w.end_frame, confidence=w.confidence)
+            for w in message.words
+        ],
     )
 
 
@@ -134,7 +147,8 @@ def decoded_row(message: Any) -> DecodedRow:
 
 def partial_result(reply: Any) -> PartialResult:
     best = hypothesis(reply.hypotheses[0]) if reply.hypotheses else None
-    return PartialResult(best, reply.frames, best.labels[: reply.stable_labels] if best else [], reply.stable_text)
+    stable = best.labels[: reply.stable_labels] if best else []
+    return PartialResult(best=best, frames=reply.frames, stable_labels=stable, stable_text=reply.stable_text)
 
 
 def model_info(message: Any) -> ModelInfo:

@@ -49,7 +49,12 @@ def _attempt(attempt: Any) -> results.Attempt:
         state=RUN_STATE.name(attempt.state),
         ranks=[
             results.RankStatus(
-                r.rank, RUN_STATE.name(r.state), r.message, to_datetime(r.last_seen_time_ms), r.host, r.pid
+                rank=r.rank,
+                state=RUN_STATE.name(r.state),
+                message=r.message,
+                last_seen=to_datetime(r.last_seen_time_ms),
+                host=r.host,
+                pid=r.pid,
             )
             for r in attempt.ranks
         ],
@@ -62,15 +67,15 @@ def run_details(reply: Any) -> results.RunDetails:
         attempts=[_attempt(attempt) for attempt in reply.attempts],
         gaps=[
             results.Gap(
-                g.writer_id,
-                g.attempt_id,
-                g.rank,
-                g.first_number,
-                g.last_number,
-                g.points,
-                g.tensors,
-                g.evaluations,
-                g.reason,
+                writer_id=g.writer_id,
+                attempt=g.attempt_id,
+                rank=g.rank,
+                first_batch=g.first_number,
+                last_batch=g.last_number,
+                points=g.points,
+                tensors=g.tensors,
+                evaluations=g.evaluations,
+                reason=g.reason,
             )
             for g in reply.gaps
         ],
@@ -120,17 +125,40 @@ def averages(reply: Any) -> results.Averages:
 
 
 def chart(c: Any) -> results.Chart:
-    steps_and_values = (c.first_steps, c.last_steps, c.mins, c.maxes, c.means)
-    counts_and_times = (c.counts, c.nan_counts, c.inf_counts, c.first_times_ms, c.last_times_ms, c.epochs)
-    buckets = [results.Bucket(*row) for row in zip(*steps_and_values, *counts_and_times, strict=True)]
-    return results.Chart(c.run, c.name, c.rank if c.HasField("rank") else None, buckets)
+    columns = {
+        "first_step": c.first_steps,
+        "last_step": c.last_steps,
+        "min": c.mins,
+        "max": c.maxes,
+        "mean": c.means,
+        "count": c.counts,
+        "nan_count": c.nan_counts,
+        "inf_count": c.inf_counts,
+        "first_time_ms": c.first_times_ms,
+        "last_time_ms": c.last_times_ms,
+        "epoch": c.epochs,
+    }
+    buckets = []
+    for row in zip(*columns.values(), strict=True):
+        buckets.append(bucket := object.__new__(results.Bucket))  # Without __init__, as in `series`.
+        vars(bucket).update(zip(columns, row))  # noqa: B905 (They are of one length, and the keyword is slow.)
+    return results.Chart(run=c.run, name=c.name, rank=c.rank if c.HasField("rank") else None, buckets=buckets)
 
 
 def tail_points(reply: Any) -> Iterator[results.Point]:
     p = reply.points
     columns = (reply.name_indexes, p.steps, p.values, p.counts, p.ranks, p.epochs, p.times_ms, p.attempt_indexes)
-    for name, step, value, count, rank, epoch, time, attempt in zip(*columns, strict=True):
-        yield results.Point(reply.names[name], step, value, count, rank, epoch, time, p.attempt_ids[attempt])
+    for name, step, value, count, rank, epoch, time_ms, attempt in zip(*columns, strict=True):
+        yield results.Point(
+            name=reply.names[name],
+            step=step,
+            value=value,
+            count=count,
+            rank=rank,
+            epoch=epoch,
+            time_ms=time_ms,
+            attempt=p.attempt_ids[attempt],
+        )
 
 
 def _lower_edges(bins: NDArray[np.int32]) -> NDArray[np.float64]:
@@ -182,7 +210,7 @@ def tensor_stats(stats: Any) -> results.TensorStats:
 
 
 def _edits(edits: Sequence[Any]) -> list[results.Edit]:
-    return [results.Edit(_EDIT_KIND.name(edit.kind), edit.reference, edit.hypothesis) for edit in edits]
+    return [results.Edit(kind=_EDIT_KIND.name(e.kind), reference=e.reference, hypothesis=e.hypothesis) for e in edits]
 
 
 def ctc_examples(reply: Any) -> results.CtcExamples:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 BINS_PER_OCTAVE = 32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunInfo:
     """`state` is "running", "finished", "failed", "stopped" or "lost". `stop_reason` is None unless a stop is asked."""
 
@@ -28,7 +28,7 @@ class RunInfo:
     stop_reason: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RankStatus:
     """`message` says why the rank ended, such as its exception."""
 
@@ -40,7 +40,7 @@ class RankStatus:
     pid: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Attempt:
     """One launch of the job, across all its ranks."""
 
@@ -53,12 +53,12 @@ class Attempt:
     ranks: list[RankStatus]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Gap:
     """Something that was logged but is not stored. The counts say how much, as far as is known."""
 
     writer_id: str
-    attempt_id: str
+    attempt: str
     rank: int
     first_batch: int
     last_batch: int
@@ -68,7 +68,7 @@ class Gap:
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunDetails(RunInfo):
     """`gaps` holds the first 1,000 of `gap_count`. `superseded_count` is what later attempts hide."""
 
@@ -78,7 +78,7 @@ class RunDetails(RunInfo):
     superseded_count: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Series:
     """`kind` is "scalar" or "tensor"."""
 
@@ -89,7 +89,7 @@ class Series:
     last_step: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class History:
     """The points of one series as arrays of equal length, in step order.
 
@@ -134,7 +134,7 @@ class Averages(dict[str, float]):
     skipped_names: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Bucket:
     """A range of steps. `min`, `max` and `mean` describe its finite values; `count` is of all."""
 
@@ -146,12 +146,12 @@ class Bucket:
     count: int
     nan_count: int
     inf_count: int
-    first_time: int
-    last_time: int
+    first_time_ms: int
+    last_time_ms: int
     epoch: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Chart:
     """`rank` is None if the buckets merge all ranks."""
 
@@ -161,9 +161,9 @@ class Chart:
     buckets: list[Bucket]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Point:
-    """`epoch` is -1 if there is none, and `time` is milliseconds since 1970 UTC."""
+    """`epoch` is -1 if there is none, and `time_ms` counts from 1970 UTC."""
 
     name: str
     step: int
@@ -171,11 +171,11 @@ class Point:
     count: int
     rank: int
     epoch: int
-    time: int
+    time_ms: int
     attempt: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Histogram:
     """The occupied bins in ascending order, each with its edges. Zeros have a bin of no width."""
 
@@ -184,7 +184,7 @@ class Histogram:
     counts: NDArray[np.int64]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TensorSummary:
     """Tensor records, merged. `mean`, `std`, `min` and `max` describe the finite values, and `count` is of all."""
 
@@ -222,7 +222,7 @@ class TensorSummary:
         return low + (high - low) / 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TensorStats(TensorSummary):
     """A summary with the shape, dtype and role of the last record in it. The shape includes padding."""
 
@@ -232,7 +232,7 @@ class TensorStats(TensorSummary):
     role: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Edit:
     """A stretch of an alignment. `kind` is "match", "substitution", "deletion" or "insertion"."""
 
@@ -241,7 +241,7 @@ class Edit:
     hypothesis: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CtcExample:
     """A decoding beside its truth. `failure` says why its emissions could not be decoded, if so."""
 

@@ -27,7 +27,7 @@ Rules = Iterable[Mapping[str, Any]] | Mapping[str, Any]
 _PHASE = Enum("Phase")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
     """`measure` says what the numbers are. `lead_up` has (step, value) pairs, oldest first."""
 
@@ -39,7 +39,7 @@ class Evidence:
     ranks: list[int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Alert:
     """One episode of one rule. `attempt` is empty for a side job, and `resolved` is None while the episode lasts."""
 
@@ -57,7 +57,7 @@ class Alert:
     tensor: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Why:
     """The first harmful non-finite value. `message` tells the story in three lines.
 
@@ -76,7 +76,7 @@ class Why:
     spread: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RawTensor:
     """A tensor whose elements the server still has. An `offending` one is among the first non-finite ones."""
 
@@ -110,7 +110,12 @@ def _alert(alert: Any) -> Alert:
         stopped=alert.stopped,
         tensor=alert.tensor,
         evidence=Evidence(
-            evidence.measure, evidence.value, limit, baseline, _samples(evidence.lead_up), list(evidence.ranks)
+            measure=evidence.measure,
+            value=evidence.value,
+            limit=limit,
+            baseline=baseline,
+            lead_up=_samples(evidence.lead_up),
+            ranks=list(evidence.ranks),
         ),
     )
 
@@ -199,7 +204,16 @@ class WatchdogClient:
     def raw_tensors(self, run: str | Named) -> list[RawTensor]:
         """The tensors that `raw_tensor` can fetch: offenders first, and then the latest first."""
         return [
-            RawTensor(t.id, t.name, t.step, t.rank, t.attempt_id, DTYPE.name(t.dtype), tuple(t.shape), t.offending)
+            RawTensor(
+                id=t.id,
+                name=t.name,
+                step=t.step,
+                rank=t.rank,
+                attempt=t.attempt_id,
+                dtype=DTYPE.name(t.dtype),
+                shape=tuple(t.shape),
+                offending=t.offending,
+            )
             for t in self._connection.call("ListRawTensors", run=name_of(run)).tensors
         ]
 
