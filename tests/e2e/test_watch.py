@@ -13,19 +13,6 @@ from outfeed.torch._summaries import summarize_on_device, take_summary
 from tests.watching import Nested, assert_same_summary, assert_summaries_equal_the_servers, hard_tensors, mlp, train
 
 
-@pytest.fixture
-def client(server):
-    with outfeed.Client(server.address) as connected:
-        yield connected
-
-
-@pytest.fixture
-def run(server, run_name, caplog):
-    with outfeed.Run(run_name, server.address, system_interval=None) as opened:
-        yield opened
-    assert [record.getMessage() for record in caplog.get_records("call") if record.name == "outfeed"] == []
-
-
 def stats_of(client, run, **selection):
     assert run.flush(60)
     return client.tensor_stats(run, **selection)
@@ -208,8 +195,11 @@ def test_it_can_be_removed_and_does_not_follow_copies(client, run):
     with outfeed.torch.watch(model, run, every=1):  # Replaces the first.
         train(model, torch.randn(2, 8, 4), run)
         torch.save(model, saved := io.BytesIO())
+        assert b"outfeed" not in saved.getvalue()
         for other in (copy.deepcopy(model), torch.load(io.BytesIO(saved.getvalue()), weights_only=False)):
             train(other, torch.randn(2, 8, 4))
+            train(copy.deepcopy(other), torch.randn(2, 8, 4))
+            torch.compile(other, backend="eager", fullgraph=True)(torch.randn(8, 4))
     train(model, torch.randn(2, 8, 4))
     assert {stats.records for stats in stats_of(client, run).values()} == {2}
     assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())

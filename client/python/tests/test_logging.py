@@ -10,6 +10,8 @@ import fractions
 import itertools
 import json
 import math
+import pickle
+import pickletools
 import random
 import threading
 import time
@@ -367,6 +369,14 @@ def test_a_run_leaves_the_jobs_random_numbers_alone_and_survives_being_copied():
         assert not run.flush(0.2)
         assert copy.deepcopy({"run": run})["run"] is run
     assert random.getstate() == state
+
+
+def test_a_pickled_run_names_one_function_and_no_class():
+    with offline_run(max_memory_bytes=np.int64(1 << 20)) as run:
+        run.log({"x": 1}, step=np.int64(3))
+        pickled = pickle.dumps(run, protocol=3)
+    names = [name for opcode, name, _ in pickletools.genops(pickled) if opcode.name == "GLOBAL"]
+    assert names == ["outfeed._run _join"]
 
 
 def test_warnings_hold_no_control_characters(caplog):

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import pickle
 import socket
 
 import pytest
@@ -65,6 +66,16 @@ def test_accumulated_batches_of_a_language_model_each_log_their_own_mean(client,
     transformers.Trainer(model, arguments, train_dataset=rows, callbacks=[callback]).train()
     assert points(client, run_name, "batch/loss")[::2] == ([1, 1, 1], [8, 8, 6])
     assert client.history(run_name, "batch/loss").values == pytest.approx([expected] * 3, rel=1e-5)
+
+
+def test_a_model_pickled_in_training_needs_no_outfeed_and_logs_nothing(client, run_name, tmp_path):
+    def use_a_copy(model):
+        pickled = pickle.dumps(model)
+        assert b"outfeed" not in pickled
+        assert pickle.loads(pickled)(torch.ones(2, 4, dtype=int), labels=torch.ones(2, dtype=int)).loss > 0
+
+    trainer_of(tmp_path, AtStep(2, use_a_copy), outfeed.transformers.RunCallback(run_name, watch=True)).train()
+    assert points(client, run_name, "batch/loss")[0] == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_nan_that_the_trainer_filters_out_is_logged(client, run_name, tmp_path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from pathlib import Path
 from time import time_ns
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -332,7 +332,20 @@ class Run:
         return f"<outfeed.Run {self.name!r}, rank {self.rank}, logging to {self._writer.settings.server}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _join, (self._key, self._writer.settings, self._writer.step, self._writer.queue.closed)
+        writer, settings = self._writer, self._writer.settings
+        state = {
+            "key": self._key,
+            "writer": settings.identity,
+            "server": settings.server,
+            "spool_dir": str(settings.spool_root),
+            "max_memory_bytes": int(settings.limits.memory_bytes),
+            "max_spool_bytes": int(settings.limits.spool_bytes),
+            "family_host": settings.family_host,
+            "family_pid": settings.family_pid,
+            "step": writer.step,
+            "closed": writer.queue.closed,
+        }
+        return _join, (state,)
 
     def _open(self, settings: Settings, token: str | None, step: int, system_interval: float | None) -> None:
         self._token = token
@@ -404,14 +417,24 @@ class Run:
             writer.queue.put(entry)
 
 
-def _join(key: str, settings: Settings, step: int, closed: bool) -> Run:
+# Users' checkpoints store the name `outfeed._run._join` and the keys of `state`, so these must never change. Read a
+# key that is added with a default, and keep the values plain, since a pickle would store the name of any class too.
+def _join(state: Mapping[str, Any]) -> Run:
     """Unpickles a run: as itself in a process that has it open, and otherwise as a child."""
-    run: Run | None = _lifecycle.open_runs.get(key)
+    run: Run | None = _lifecycle.open_runs.get(state["key"])
     if run is None:
-        if settings.family_pid == os.getpid() or not _launch.is_running(settings.family_pid):
-            settings = replace(settings, family_host="")  # From a checkpoint, say. No rank is left to deliver for it.
+        pid = state["family_pid"]
+        orphaned = pid == os.getpid() or not _launch.is_running(pid)  # From a checkpoint, say.
+        settings = Settings(
+            identity=state["writer"],
+            server=state["server"],
+            spool_root=Path(state["spool_dir"]),
+            limits=_launch.Limits(state["max_memory_bytes"], state["max_spool_bytes"]),
+            family_host="" if orphaned else state["family_host"],  # With no rank left, it delivers for itself.
+            family_pid=pid,
+        )
         run = Run.__new__(Run)
-        run._open(settings.for_child(), None, step, None)
-        if closed:
+        run._open(settings.for_child(), None, state["step"], None)
+        if state["closed"]:
             run.close(0)
     return run

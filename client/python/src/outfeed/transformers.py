@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -114,15 +115,16 @@ class RunCallback(transformers.TrainerCallback):
 class _BatchHook:
     """A callback is shown no batches, so this shows it them. In a copy or a pickle of the model it does nothing."""
 
-    def __init__(self, callback: RunCallback | None = None) -> None:
+    def __init__(self, callback: RunCallback) -> None:
         self._callback = callback
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _BatchHook, ()
+        # A saved model must name nothing of Outfeed's. This callable of the standard library ignores its arguments.
+        return getattr, (contextlib.nullcontext(), "__exit__")
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __call__(self, module: Any, arguments: Any, keywords: Any, output: Any) -> None:
-        if self._callback is not None and module.training and torch.is_grad_enabled():
+        if module.training and torch.is_grad_enabled():
             self._callback._on_batch(module, arguments, keywords, output)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -59,7 +61,11 @@ class Site:
         self._number = torch.tensor(number, device="cpu")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Site, ()
+        # A saved model must name nothing of Outfeed's, so its hooks become a callable of the standard library that
+        # ignores its arguments. A deep copy binds this class's own methods to the stand-in: hence the last two names.
+        idle = contextlib.nullcontext().__exit__
+        names = {"enter": idle, "output": idle, "leave": idle, "_report": idle, "_listener": None}
+        return types.SimpleNamespace, (), names
 
     def silence(self) -> None:
         """Code that was compiled with the hooks may outlive them."""
