@@ -8,7 +8,13 @@ STEPS = 40_000  # Enough for chunks and a node above them.
 ODD_VALUES = [math.inf, -math.inf, math.nan, 1e300, -0.0, 5e-324]
 CONFIG = {"lr": 0.003, "model": {"name": "résumé"}}
 TENSOR_STEPS = 20
-DIVERGED = np.array([[1, 2], [math.nan, 4]], "f4")
+DIVERGED = np.pad(np.array([[1, 2], [math.nan, 4]], "f4"), (400, 0))  # A kept tensor of two parts.
+THRESHOLDS = {"attempt": 100, "by_hand": 200, "side_job": 300}
+CLAIM = {"run": "sample/family", "log_id": "log", "importer": {"id": "importer"}}
+
+# The pickle has these in place of a server's address and a folder.
+SERVER_MARK = b"@SERVER@"
+SPOOL_MARK = b"@SPOOL@"
 
 
 def ramp(steps):

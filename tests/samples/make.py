@@ -4,19 +4,24 @@ A committed sample is never made again. When a format gets a new version, this m
 """
 
 import gzip
+import json
 import os
+import pickle
+import shutil
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import outfeed
 from tests.cpp_jobs import CppJob
 from tests.harness import Server, cli, wait_until
-from tests.jobs import no_server
+from tests.jobs import Job, no_server
 from tests.samples import contents
+from tests.secured import SecuredServer, environment
 from tests.wire import Wire, rows
 
 
@@ -60,20 +65,109 @@ def log_sealed_runs(server, wire, client):
     cli(server, "delete", "sample/deleted")
 
 
+def threshold(name):
+    return [{"rule": "threshold", "names": [name], "above": contents.THRESHOLDS[name]}]
+
+
+def log_family(wire, client):
+    """A rank, its child and a side job. The last two fail, which would be the run's state if they were ranks."""
+    run, failed = "sample/family", {"outcome": "OUTCOME_FAILED"}
+    launch = {"launch_id": "launch", "start_time_us": 1_700_000_000_000_000}
+
+    def batch(step, rules):
+        return rows(1, (step, {"x": step}), rules_json=json.dumps({"rules": threshold(rules)}))
+
+    write(wire, run, batch(1, "attempt"), end={}, **launch)
+    client.clear_average(run)
+    child = {"kind": "WRITER_KIND_CHILD", "parent_id": "writer", "parent_start_time_us": launch["start_time_us"]}
+    write(wire, run, rows(1, (2, {"x": 2})), end=failed, id="child", **launch, **child)
+    write(wire, run, batch(4, "side_job"), end=failed, id="side", kind="WRITER_KIND_SIDE_JOB")
+    client.set_rules(run, threshold("by_hand"), merge=True)
+    wire.call("ClaimImport", **contents.CLAIM)
+
+
+def log_large_value(server):
+    """The scores take 4.8 MB, and so two parts. The AUC is 2/3, and needs both."""
+    scores, labels = np.repeat([0.5, 0.25, 0.75], [300_000, 200_000, 100_000]), np.repeat([1, 0], 300_000)
+    with outfeed.Run("sample/large", server.address) as run:
+        run.log_predictions("auc", scores, labels, step=0)
+        assert run.flush(60)
+
+
+def log_slow_evaluation(server):
+    """Its emissions still wait when the server is killed. Each row reads "abab...", one edit from its reference."""
+    logits = np.tile(8 * np.eye(27, dtype="f4")[[1, 2]], (8, 250, 1))
+    form = {"kind": "logits", "blank": 0, "vocabulary": "-abcdefghijklmnopqrstuvwxyz", "beam_width": 1000}
+    with outfeed.Run("sample/waiting", server.address) as run:
+        run.log_ctc("eval", logits, ["ab" * 249 + "ac"] * len(logits), step=0, **form)
+
+
+def interrupt_jobs(server, spool):
+    """Stops the server under a job of each client's, so that step 0 is in the store and the rest in the spool."""
+    source = """
+        run = outfeed.Run(NAME)
+        run.log({"x": 0}, step=0)
+        print(run.flush(60))
+        input()
+        run.log({"x": 1}, step=1)
+        if not os.fork():
+            run.log({"x": 2}, step=2)
+            os._exit(0)
+        os.wait()
+        run.close(1)
+    """
+    with (
+        Job(source, server.address, "sample/cut-python", OUTFEED_SPOOL_DIR=spool) as python,
+        CppJob(server.address, "sample/cut-cpp", {"OUTFEED_SPOOL_DIR": spool}) as cpp,
+    ):
+        cpp.log({"x": 0}, step=0)
+        assert (python.line(), cpp.flush(ms=60_000)) == ("True", "OK")
+        server.stop()
+        python.resume()
+        cpp.log({"x": 1}, step=1)
+        cpp.flush(ms=1000)
+        python.wait()
+    assert (len(list(spool.glob("*/*/header"))), len(list(spool.glob("*/*/progress")))) == (3, 2)
+
+
 def make_store(scratch, output):
     with Server(scratch / "server") as server:
         with Wire(server.address) as wire, outfeed.Client(server.address) as client:
             log_sealed_runs(server, wire, client)
-        server.restart()
+            log_family(wire, client)
+        log_large_value(server)
+        interrupt_jobs(server, scratch / "interrupted")
+        server.start()
         # The kill leaves this one in the journal, and that in the log.
         with Wire(server.address) as wire:
             dropped = {"points": 5, "reason": "the queue was full"}
             write(wire, "sample/killed", rows(1, (0, {"loss": 0.5})), rows(2, (1, {"loss": 0.25}), dropped=dropped))
-        cli(server, "stop", "sample/killed", "--reason", "enough")
-        cli(server, "backup", scratch / "backup")
-        server.kill()
+            stream = wire.ingest("sample/killed")
+            stream.send(skip={"first_number": 3, "last_number": 5, "reason": "the spool was damaged"})
+            stream.wait_for(5)
+            stream.finish()
+            cli(server, "stop", "sample/killed", "--reason", "enough")
+            log_slow_evaluation(server)
+            cli(server, "backup", scratch / "backup")
+            assert wire.call("GetRun", run="sample/waiting").pending_evaluations
+            server.kill()
     pack(server.data / "store", output / "store.tar.gz")
     pack(scratch / "backup", output / "backup.tar.gz")
+    pack(scratch / "interrupted", output / "interrupted.tar.gz")
+
+
+def make_secured(scratch, output):
+    """A store and its backup. Of the secrets, only that of a token that may read one project is kept."""
+    folder = scratch / "secured"
+    folder.mkdir()
+    with SecuredServer(scratch / "secured-server") as server:
+        for run in ("sample/shown", "other/hidden"):
+            server.api(server.admin, "Log", run=run, values={"x": 1})
+        (folder / "throwaway-token").write_text(server.token("read", "sample", name="throwaway"))
+        cli(server, "backup", folder / "backup", env=environment(server.admin))
+    shutil.copytree(server.data / "store", folder / "store")
+    shutil.copy(server.authority, folder)
+    pack(folder, output / "secured.tar.gz")
 
 
 def make_spools(scratch, output):
@@ -95,12 +189,25 @@ def make_spools(scratch, output):
     pack(spool, output / "spool.tar.gz")
 
 
+def make_pickle(scratch, output):
+    """Protocol 0 does not count the bytes of a text, so one can be replaced."""
+    spool = scratch / "pickled"
+    # On a host of the same name, a process that had the same id would pass for the run's rank.
+    with no_server() as address, mock.patch("socket.gethostname", return_value="sample.invalid"):
+        run = outfeed.Run("sample/pickled", address, rank=3, world_size=4, attempt_id="launch", spool_dir=spool)
+        run.log({"x": 0}, step=41)
+        pickled = pickle.dumps(run, protocol=0)
+        run.close(0)
+    marked = pickled.replace(address.encode(), contents.SERVER_MARK).replace(bytes(spool), contents.SPOOL_MARK)
+    (output / "run.pickle").write_bytes(marked)
+
+
 def main(output):
     output.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["OUTFEED_SPOOL_DIR"] = f"{scratch}/unused"
-        make_store(Path(scratch), output)
-        make_spools(Path(scratch), output)
+        for make in (make_store, make_secured, make_spools, make_pickle):
+            make(Path(scratch), output)
 
 
 if __name__ == "__main__":

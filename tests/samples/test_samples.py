@@ -1,5 +1,7 @@
 """Every build must read what earlier ones wrote. A failure here calls for a fix, never for a new sample."""
 
+import pickle
+import ssl
 import tarfile
 from pathlib import Path
 
@@ -12,16 +14,33 @@ from outfeed._connection import Connection
 from outfeed._courier import ForeignSpool
 from outfeed._spool import SpoolFolder
 from outfeed._warner import Warner
-from tests.harness import Server, cli
+from tests.harness import Server, cli, wait_until
 from tests.operating import offline
 from tests.samples import contents
+from tests.secured import SecuredServer
 from tests.wire import Wire, rows
+
+VERSION_1 = Path(__file__).parent / "1"
+X509_V_FLAG_NO_CHECK_TIME = 0x200000  # OpenSSL's, for which `ssl` has no name.
+RUNS = ["cut-cpp", "cut-python", "diverged", "family", "killed", "large", "long", "mixed", "waiting"]
 
 
 def unpack(name, folder):
-    with tarfile.open(Path(__file__).parent / "1" / f"{name}.tar.gz") as archive:
+    with tarfile.open(VERSION_1 / f"{name}.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     return folder / name
+
+
+def deliver(reader, server, spool):
+    if reader == "command":
+        cli(server, "sync", spool)
+    else:
+        for path in spool.glob("*/*"):
+            folder = SpoolFolder(path)
+            ForeignSpool(folder, folder.read_header()).visit(
+                Connection(server.address, None), Warner("sample"), even_if_alive=False
+            )
+    assert not list(spool.iterdir())
 
 
 def assert_odd_values(client, run):
@@ -61,6 +80,37 @@ def assert_diverged_run(client):
     np.testing.assert_array_equal(client.raw_tensor("sample/diverged"), contents.DIVERGED)
 
 
+def assert_family_run(client, wire):
+    run = "sample/family"
+    history, details = client.history(run, "x"), client.run(run)
+    assert (list(history.values), list(history.attempts)) == ([1, 2, 4], ["launch", "launch", ""])
+    assert (details.state, [len(attempt.ranks) for attempt in details.attempts]) == ("finished", [1])
+    assert (client.average(run)["x"], client.average(run, include_cleared=True)["x"]) == (3, pytest.approx(7 / 3))
+    assert wire.call("ClaimImport", **contents.CLAIM).renewed
+
+    thresholds = {rule["names"][0]: rule["above"] for rule in client.rules(run) if rule["rule"] == "threshold"}
+    assert thresholds == {name: contents.THRESHOLDS[name] for name in ("attempt", "by_hand")}
+    # The rules of side jobs are not listed, but apply.
+    wire.call("Log", run=run, values={"side_job": contents.THRESHOLDS["side_job"] + 1})
+    assert [(alert.rule, alert.name) for alert in client.alerts(run)] == [("threshold", "side_job")]
+
+
+def assert_killed_run(client, wire):
+    killed = client.run("sample/killed")
+    assert killed.stop_reason == "enough"
+    assert [(gap.first_batch, gap.last_batch, gap.points) for gap in killed.gaps] == [(2, 2, 5), (3, 5, 0)]
+    batches = [rows(5, (1, {"loss": 9})), rows(6, (2, {"loss": 0.125}))]
+    wire.call("Write", hello={"writer": {"id": "writer", "run": "sample/killed"}}, batches=batches)
+    assert list(client.history("sample/killed", "loss").values) == [0.5, 0.25, 0.125]
+
+
+def assert_evaluations(client, wire):
+    large = client.history("sample/large", "auc")
+    assert (list(large.values), list(large.counts)) == ([pytest.approx(2 / 3)], [600_000])
+    wait_until(lambda: not wire.call("GetRun", run="sample/waiting").pending_evaluations, "the waiting emissions")
+    assert list(client.history("sample/waiting", "eval/cer").values) == [1 / 500]
+
+
 @pytest.mark.parametrize("sample", ["store", "backup"])
 def test_store_of_version_1(sample, tmp_path):
     server = Server(tmp_path)
@@ -68,36 +118,48 @@ def test_store_of_version_1(sample, tmp_path):
         unpack("store", server.data)
     else:
         offline("restore", unpack("backup", tmp_path), "--data", server.data)
-    assert "No damage found. Runs: 4." in offline("verify", "--data", server.data)
+    assert f"No damage found. Runs: {len(RUNS)}." in offline("verify", "--data", server.data)
     with server, outfeed.Client(server.address) as client, Wire(server.address) as wire:
         runs = {run.name: run for run in client.runs()}
-        assert list(runs) == ["sample/diverged", "sample/killed", "sample/long", "sample/mixed"]
+        assert list(runs) == [f"sample/{name}" for name in RUNS]
         assert runs["sample/mixed"].config == contents.CONFIG
         assert_long_run(client)
         assert_mixed_run(client)
         assert_diverged_run(client)
-
-        killed = wire.call("GetRun", run="sample/killed")
-        assert (killed.run.stop.reason, [gap.points for gap in killed.gaps]) == ("enough", [5])
-        batches = [rows(2, (1, {"loss": 9})), rows(3, (2, {"loss": 0.125}))]
-        wire.call("Write", hello={"writer": {"id": "writer", "run": "sample/killed"}}, batches=batches)
-        assert list(client.history("sample/killed", "loss").values) == [0.5, 0.25, 0.125]
+        assert_family_run(client, wire)
+        assert_killed_run(client, wire)
+        assert_evaluations(client, wire)
         with pytest.raises(grpc.RpcError, match="was deleted"):
             wire.ingest("sample/deleted", start_time_us=1)
 
 
+@pytest.mark.parametrize("sample", ["store", "backup"])
+def test_secured_store_of_version_1_asks_for_its_tokens_without_a_flag(sample, tmp_path):
+    folder = unpack("secured", tmp_path)
+    server = SecuredServer(tmp_path / "server")
+    server.arguments.remove("--secure")
+    if sample == "store":
+        server.data.mkdir()
+        (folder / "store").rename(server.data / "store")
+    else:
+        offline("restore", folder / "backup", "--data", server.data)
+    token = (folder / "throwaway-token").read_text()
+    # It trusts only the sample's authority, whatever the date.
+    context = ssl.create_default_context(cafile=folder / "ca.pem")
+    context.verify_flags |= X509_V_FLAG_NO_CHECK_TIME
+
+    def call(method, token, body="{}"):
+        return server.request("POST", f"/api/v1/{method}", body, token, context)
+
+    with server:
+        assert call("ListRuns", None).status == 401
+        assert [run["name"] for run in call("ListRuns", token).json()["runs"]] == ["sample/shown"]
+        assert call("StopRun", token, '{"run": "sample/shown"}').status == 403
+
+
 @pytest.mark.parametrize("reader", ["command", "python"])
 def test_spools_of_version_1(reader, own_server, tmp_path):
-    spool = unpack("spool", tmp_path)
-    if reader == "command":
-        cli(own_server, "sync", spool)
-    else:
-        for path in spool.glob("*/*"):
-            folder = SpoolFolder(path)
-            ForeignSpool(folder, folder.read_header()).visit(
-                Connection(own_server.address, None), Warner("sample"), even_if_alive=False
-            )
-    assert not list(spool.iterdir())
+    deliver(reader, own_server, unpack("spool", tmp_path))
     with outfeed.Client(own_server.address) as client:
         runs = {run.name: run for run in client.runs()}
         assert {name: run.state for name, run in runs.items()} == {"sample/cpp": "lost", "sample/python": "finished"}
@@ -106,3 +168,32 @@ def test_spools_of_version_1(reader, own_server, tmp_path):
             assert_odd_values(client, name)
             stats = client.tensor_stats(name)["weights"]
             assert (tuple(stats.shape), stats.min, stats.max) == ((2, 3), -2, 3)
+
+
+@pytest.mark.parametrize("reader", ["command", "python"])
+def test_partly_delivered_spools_of_version_1(reader, tmp_path):
+    server = Server(tmp_path)
+    unpack("store", server.data)
+    spool = unpack("interrupted", tmp_path)
+    with server, outfeed.Client(server.address) as client:
+        folders = [SpoolFolder(path.parent) for path in spool.glob("*/*/progress")]
+        known = {folder.read_header().writer.run: folder.read_progress().run_id for folder in folders}
+        assert known == {run.name: run.id for run in client.runs(pattern="sample/cut-*")}
+        assert [list(client.history(name, "x").values) for name in known] == [[0], [0]]
+        deliver(reader, server, spool)
+        # The Python job's last value is its child's.
+        for name, values, state in (("sample/cut-python", [0, 1, 2], "finished"), ("sample/cut-cpp", [0, 1], "lost")):
+            details = client.run(name)
+            assert list(client.history(name, "x").values) == values
+            assert (details.state, details.attempt_count, details.gaps) == (state, 1, [])
+
+
+def test_pickled_run_of_version_1(server, client, tmp_path):
+    marked = (VERSION_1 / "run.pickle").read_bytes()
+    pickled = marked.replace(contents.SERVER_MARK, server.address.encode())
+    with pickle.loads(pickled.replace(contents.SPOOL_MARK, bytes(tmp_path))) as run:
+        assert (run.name, run.rank, run.world_size) == ("sample/pickled", 3, 4)
+        run.log({"x": 1})
+        assert run.flush(60)
+    history = client.history("sample/pickled", "x")
+    assert (list(history.steps), list(history.ranks), list(history.attempts)) == ([42], [3], ["launch"])
