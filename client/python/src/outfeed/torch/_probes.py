@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from math import inf
 
 import torch
 
 from outfeed._arrays import snapshot
-from outfeed.torch._records import Probes, Sighting
+from outfeed.torch._records import Probes, SightingFields
 from outfeed.torch._summaries import in_memory_order
 
 _FIRST_ROWS = 64
@@ -25,10 +26,10 @@ class ProbeTable:
         self._lock = threading.RLock()
         self._used = 0
         self._stream: torch.cuda.Stream | None = None
-        self.sightings: list[Sighting] = []
+        self.sightings: list[SightingFields] = []
         self._rows: list[int] = []
 
-    def take(self, sighting: Sighting, values: torch.Tensor) -> torch.Tensor:
+    def take(self, sighting: SightingFields, values: torch.Tensor) -> torch.Tensor:
         """Returns the two values, which stay as they are until `drain`."""
         with self._lock:
             row = self._used
@@ -43,7 +44,23 @@ class ProbeTable:
             self._rows.append(row)
             return pair
 
-    def repeat(self, sighting: Sighting) -> torch.Tensor:
+    def take_if_finite(self, sighting: SightingFields, values: torch.Tensor) -> bool:
+        """For a table in host memory. It also declines values of another dtype, device or layout."""
+        with self._lock:
+            try:
+                pair, elements = self._views[self._used]
+                torch.aminmax(values, out=elements)
+            except (IndexError, RuntimeError):
+                return False
+            low, high = pair.tolist()
+            if not -inf < low <= high < inf:
+                return False
+            self.sightings.append(sighting)
+            self._rows.append(self._used)
+            self._used += 1
+            return True
+
+    def repeat(self, sighting: SightingFields) -> torch.Tensor:
         """The tensor that was last taken, under another name."""
         with self._lock:
             if self._used:

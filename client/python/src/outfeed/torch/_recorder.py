@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from outfeed._entries import DeviceRow
 from outfeed._run import Run
 from outfeed._values import Number, take_values
 from outfeed.torch._probes import ProbeTable
-from outfeed.torch._records import Detail, DetailsEntry, ProbeRing, Sighting, StepEntry, is_harmful
+from outfeed.torch._records import Detail, DetailsEntry, ProbeRing, Sighting, SightingFields, StepEntry, is_harmful
 from outfeed.torch._summaries import Summary, dtype_name, take_summary
 
 _MAX_COPY_BYTES = 16 << 20
@@ -40,10 +40,15 @@ def plain(tensor: torch.Tensor, *, dense: bool = False) -> torch.Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
+def _version(tensor: torch.Tensor) -> int:
+    return -1 if tensor.is_inference() else tensor._version
+
+
 class Recorder:
     """Nothing here reads a value that is not in host memory, unless `capture` asks for that.
 
-    `see` runs hundreds of times a step, each time on caches that the model has just filled, so it does little.
+    `see` runs hundreds of times a step, on caches that the model has just filled, where each line costs about a
+    microsecond. So it first tries whether a tensor is what it was last time.
     """
 
     def __init__(self, run: Run, ring_steps: int, capture: bool) -> None:
@@ -58,7 +63,8 @@ class Recorder:
         self._details: list[Detail] = []
         self._places = 0
         self._held_bytes = 0
-        self._checked_names: set[str] = set()
+        # Each name so far. It has a table if its last tensor was plain, finite and in host memory.
+        self._usual: dict[str, ProbeTable | None] = {}
         self._were_harmful: set[str] = set()
         self._were_masks: set[str] = set()
         self._step_has_harm = False
@@ -83,16 +89,24 @@ class Recorder:
         probe: bool = True,
         summarize: bool = False,
     ) -> None:
-        if name not in self._checked_names:
-            check_name(f"{name}/probe")
-            self._checked_names.add(name)
-        sighting = tuple.__new__(Sighting, (name, role, self._places, microbatch, loss_scale))
+        sighting = name, role, self._places, microbatch, loss_scale
         self._places += 1
         if self._places > _MAX_HELD_SIGHTINGS:
             self.is_full = True
-        dtype = tensor.dtype
-        if type(tensor) in _USUAL_TYPES and dtype in _USUAL_DTYPES and tensor.layout is torch.strided:
-            values = probed = plain(tensor) if tensor.is_nested else tensor.data
+        table = None if summarize or not probe or type(tensor) not in _USUAL_TYPES else self._usual.get(name)
+        if table is not None and table.take_if_finite(sighting, tensor.data):
+            self._last = (weakref.ref(tensor), _version(tensor), table, None) if role == "activation" else None
+        else:
+            self._examine(sighting, tensor, probe=probe, summarize=summarize)
+
+    def _examine(self, sighting: SightingFields, tensor: torch.Tensor, *, probe: bool, summarize: bool) -> None:
+        name, role, _, _, loss_scale = sighting
+        if name not in self._usual:
+            check_name(f"{name}/probe")
+        self._usual[name] = None
+        is_plain = type(tensor) in _USUAL_TYPES and tensor.layout is torch.strided and not tensor.is_nested
+        if is_plain := is_plain and tensor.dtype in _USUAL_DTYPES:
+            values = probed = tensor.data
         else:
             values = plain(tensor, dense=summarize)
             probe = probe and values.is_floating_point()
@@ -102,25 +116,32 @@ class Recorder:
                 self._keep(sighting, values, None, offends=False)
             return
 
-        version, last = -1 if tensor.is_inference() else tensor._version, self._last
+        version, last = _version(tensor), self._last
         if last is not None and last[0]() is tensor and last[1] == version >= 0:
             table, summary = last[2:]
-            pair = table.repeat(sighting)
+            pair, is_plain = table.repeat(sighting), False
         else:
             key = probed.device, probed.dtype
             table, summary = self._tables.get(key) or self._tables.setdefault(key, ProbeTable(*key)), None
             pair = table.take(sighting, probed)
-        offends = False
+        offends, extremes = False, None
         if loss_scale is None and (self._capture or pair.is_cpu):
-            low, high = pair.tolist()
-            if self._were_harmful or not -math.inf < low <= high < math.inf:
-                offends = self._offends(name, role, low, high)
+            extremes = low, high = pair.tolist()
+            offends = self._offends(name, role, low, high)
+            if is_plain and pair.is_cpu and -math.inf < low <= high < math.inf and probed.is_contiguous():
+                self._usual[name] = table
         if offends or summarize:
-            summary = self._keep(sighting, values, summary, offends=offends)
+            summary = self._keep(sighting, values, summary, offends=offends, extremes=extremes)
         self._last = weakref.ref(tensor), version, table, summary
 
     def _keep(
-        self, sighting: Sighting, values: torch.Tensor, summary: Summary | None, *, offends: bool
+        self,
+        sighting: SightingFields,
+        values: torch.Tensor,
+        summary: Summary | None,
+        *,
+        offends: bool,
+        extremes: Sequence[float] | None = None,
     ) -> Summary | None:
         """Holds a copy or a summary. Takes and returns the summary, if there is one."""
         content: Summary | Array
@@ -128,9 +149,9 @@ class Recorder:
             content = snapshot(values).fetch()
             self._held_bytes += content.nbytes
         else:
-            content = summary = summary or take_summary(values)
+            content = summary = summary or take_summary(values, extremes)
             self._held_bytes += sum(part.nbytes for part in summary.parts())
-        self._details.append(Detail(sighting, dtype_name(values), tuple(values.shape), content))
+        self._details.append(Detail(Sighting(*sighting), dtype_name(values), tuple(values.shape), content))
         self.is_full |= self._held_bytes > _MAX_HELD_BYTES
         return summary
 

@@ -33,10 +33,15 @@ class Sighting(NamedTuple):
     loss_scale: Number | None
 
 
+# A Sighting's fields. The garbage collector stops following a plain tuple, while the hundreds of objects that each
+# step left in the ring would bring on its full passes.
+SightingFields = tuple[str, str, int, int, Number | None]
+
+
 class Probes(NamedTuple):
     """The minimum and maximum of tensors of one dtype and device, as [rows, 2]. A NaN makes both NaN."""
 
-    sightings: Sequence[Sighting]
+    sightings: Sequence[SightingFields]
     rows: Sequence[int]  # For each sighting.
     extremes: Snapshot
 
@@ -83,7 +88,7 @@ class StepEntry(Entry):
             for sightings, rows, extremes in step.probes:
                 array = extremes.fetch()
                 finite = np.isfinite(array.to_float64()).all(axis=1)
-                for sighting, row in zip(sightings, rows, strict=True):
+                for sighting, row in zip(map(Sighting._make, sightings), rows, strict=True):
                     record = step.record(sighting, scales, finite[row])
                     Array(array.dtype, array.data[row]).write_to(record.tensor)
                     _append(batch, f"{sighting.name}/probe", record)
@@ -140,7 +145,7 @@ class ProbeRing:
             if not self._bad_tensors:
                 self._origin = step if tensors else None
             else:
-                self._bad_tensors -= {sighting.name for probes in step.probes for sighting in probes.sightings}
+                self._bad_tensors -= {name for probes in step.probes for name, *_ in probes.sightings}
             self._bad_tensors |= tensors
             self._bad_losses = self._bad_losses - step.losses.keys() | losses
             if self._origin is not None and step.step < self._origin.step:

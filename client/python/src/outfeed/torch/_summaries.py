@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,10 +103,10 @@ class DeviceSummary:
 Summary = HostSummary | CopiedSummary | DeviceSummary
 
 
-def take_summary(tensor: torch.Tensor) -> Summary:
-    """Of a detached, strided, real tensor as it is now."""
+def take_summary(tensor: torch.Tensor, extremes: Sequence[float] | None = None) -> Summary:
+    """Of a detached, strided, real tensor as it is now. `extremes` are its minimum and maximum, if they are known."""
     if tensor.is_cpu:
-        return HostSummary(_summarize_on_host(tensor))
+        return HostSummary(_summarize_on_host(tensor, extremes))
     return CopiedSummary(snapshot(tensor)) if tensor.is_mps else summarize_on_device(tensor)
 
 
@@ -116,27 +118,40 @@ def _append_bins(histogram: Any, counts_by_sign: NDArray[np.int64], lowest_bin: 
         count_field.extend(counts[occupied].tolist())
 
 
-def _summarize_on_host(tensor: torch.Tensor) -> Any:
+class _Scratch(threading.local):
+    """Kept, since touching fresh memory costs more than the arithmetic in it. Unused pages take no room."""
+
+    def __init__(self) -> None:
+        self.keys = np.empty(_HOST_CHUNK, np.int16)
+        with torch.inference_mode(False):
+            self.wide = torch.empty(_HOST_CHUNK, dtype=torch.float64, device="cpu")
+
+
+_scratch = _Scratch()
+
+
+def _summarize_on_host(tensor: torch.Tensor, extremes: Sequence[float] | None) -> Any:
     """Takes bins straight from float32's bits. Anything else, and any non-finite value, goes the general way."""
     flat = in_memory_order(tensor).reshape(-1)
     size = flat.numel()
     if flat.dtype not in _NARROW_FLOATS or not size:
         return summarize(to_array(flat))
-    low, high = (float(extreme) for extreme in torch.aminmax(flat))
+    low, high = extremes or [float(extreme) for extreme in torch.aminmax(flat)]
     if not math.isfinite(low + high):
         return summarize(to_array(flat))
 
-    counts = np.zeros(2 * _KEYS_PER_SIGN, np.int64)
-    keys, wide = np.empty(min(size, _HOST_CHUNK), np.int16), flat.new_empty(min(size, _HOST_CHUNK), dtype=torch.float64)
+    keys, wide = _scratch.keys, _scratch.wide
+    counts: Any = None
     centre = (low + high) / 2 if low > 0 or high < 0 else 0.0  # So that little cancels in the variance.
     total = squares = 0.0
     zeros, denormals = 0, []
-    for chunk in flat.split(_HOST_CHUNK):  # type: ignore[no-untyped-call]
+    for start in range(0, size, _HOST_CHUNK):
+        chunk = flat[start : start + _HOST_CHUNK]
         values = chunk.float().numpy()
         bits = values.view(np.uint32)
         np.right_shift(bits, _KEY_SHIFT, out=keys[: len(bits)], casting="unsafe")
-        found = torch.bincount(torch.from_numpy(keys[: len(bits)]), minlength=len(counts)).numpy()
-        counts += found
+        found = torch.bincount(torch.from_numpy(keys[: len(bits)]), minlength=2 * _KEYS_PER_SIGN).numpy()
+        counts = found if counts is None else np.add(counts, found, out=counts)
         if tiny := int(found.reshape(2, -1)[:, :BINS_PER_OCTAVE].sum()):
             zeros += (exact := int(np.count_nonzero(values == 0)))
             if tiny > exact:

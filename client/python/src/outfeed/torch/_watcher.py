@@ -26,6 +26,15 @@ if TYPE_CHECKING:
 _never_compiled: Callable[[Any], Any] = torch.compiler.disable
 _MAY_HAVE_CUDA: bool = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 _watched: weakref.WeakKeyDictionary[nn.Module, weakref.ref[Watcher]] = weakref.WeakKeyDictionary()
+_watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
+
+
+def _silence_all() -> None:
+    for watcher in _watchers:
+        watcher._silent = True
+
+
+os.register_at_fork(after_in_child=_silence_all)
 
 
 def watch(
@@ -120,8 +129,8 @@ class Watcher:
         self._activations = options.activations
         self._output_gradients = options.output_gradients
         self._tracker = StepTracker(run, options, self._find_weights)
-        self._pid = os.getpid()
-        self._removed = False
+        self._silent = False  # Once it is removed, and in a forked child.
+        _watchers.add(self)
         self._in_training_pass = False
         self._sites: list[Site] = []
         self._handles: list[RemovableHandle] = []
@@ -149,7 +158,7 @@ class Watcher:
     def remove(self) -> None:
         """Logs what it still holds, and takes every hook off. The run stays open."""
         self._guarded(self._tracker.end_step)
-        self._removed = True
+        self._silent = True
         for handle in self._handles:
             handle.remove()
         for site in self._sites:
@@ -166,7 +175,7 @@ class Watcher:
 
     def _guarded(self, action: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
         """Trouble in a hook must not end the training."""
-        if self._removed or self._pid != os.getpid():
+        if self._silent:
             return
         try:
             if _MAY_HAVE_CUDA and is_capturing():
