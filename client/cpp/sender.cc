@@ -97,6 +97,10 @@ absl::Status Sender::Deliver(BatchSource& source, WhenIdle when_idle) {
       status = absl::UnavailableError("the server closed the stream");
     }
   }
+  // From an address that has answered before, it is a proxy's 404 while its routes are changing.
+  if (absl::IsUnimplemented(status) && !source.Greeting().run_id().empty()) {
+    status = absl::UnavailableError(status.message());
+  }
   return is_cancelled() ? absl::CancelledError("the delivery was cancelled") : status;
 }
 
@@ -106,7 +110,9 @@ absl::Status Sender::Converse(BatchSource& source, WhenIdle when_idle, MessageSt
   uint64_t number = 0;
   {
     const absl::MutexLock lock(mutex_);
-    const auto answered = [this] { return durable_number_ || stream_over_; };
+    const auto answered = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+      return durable_number_ || stream_over_;
+    };
     if (!mutex_.AwaitWithTimeout(absl::Condition(&answered), kHelloTimeout)) {
       return absl::UnavailableError(
           absl::StrCat("the server at ", connection_->endpoint().server, " does not answer"));
@@ -151,7 +157,8 @@ void Sender::Receive(std::string_view message, BatchSource& source) {
 
 bool Sender::WaitForMore(absl::Duration limit, bool& woken) {
   const absl::MutexLock lock(mutex_);
-  const auto stirred = [this] { return woken_ || stream_over_; };
+  const auto stirred = [this]()
+                           ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return woken_ || stream_over_; };
   // A stream that has stayed up this long counts as a success too.
   if (!mutex_.AwaitWithTimeout(absl::Condition(&stirred), limit)) failures_ = 0;
   woken = std::exchange(woken_, false);
@@ -166,7 +173,9 @@ bool Sender::BackOff() {
   if (pause < kLongestBackoff) ++failures_;
   // The shortest wait is kept even in a hurry, or a job that flushes each step would hammer away.
   mutex_.AwaitWithTimeout(absl::Condition(&cancelled_), kFirstBackoff * share);
-  const auto interrupted = [this] { return cancelled_ || hurried_; };
+  const auto interrupted = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return cancelled_ || hurried_;
+  };
   mutex_.AwaitWithTimeout(absl::Condition(&interrupted), (pause - kFirstBackoff) * share);
   if (std::exchange(hurried_, false)) failures_ = 0;
   return !cancelled_;
@@ -199,7 +208,9 @@ bool IsRefusal(const absl::Status& status) {
          MeansRunDeleted(status);
 }
 
-bool MeansRunDeleted(const absl::Status& status) { return absl::IsFailedPrecondition(status); }
+bool MeansRunDeleted(const absl::Status& status) {
+  return absl::IsFailedPrecondition(status) && status.message().starts_with("run deleted:");
+}
 
 bool MergeProgress(const v1::IngestResponse& response, v1::IngestResponse& progress) {
   const std::string before = progress.SerializeAsString();

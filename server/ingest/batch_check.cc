@@ -137,6 +137,10 @@ void Faults::AddReason(std::string_view reason) {
 Faults CleanBatch(v1::Batch& batch,
                   absl::FunctionRef<absl::Status(const v1::EvaluationRecord&)> check_evaluation) {
   Faults faults;
+  if (!batch.unknown_fields().empty()) {
+    faults.AddReason("the batch holds a kind of record that this server is too old to know");
+    batch.mutable_unknown_fields()->Clear();
+  }
   CleanScalars(batch, faults);
   faults.tensors = CleanRecords(batch, *batch.mutable_tensors(), "tensor", Summarise, faults);
   faults.evaluations =

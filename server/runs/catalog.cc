@@ -50,8 +50,10 @@ absl::Status UpdateRun(Store& store, std::string_view run_id, Change change) {
 }  // namespace
 
 absl::Status DeletedRunError(std::string_view name) {
-  return absl::FailedPreconditionError(absl::StrCat(
-      "the run ", Quoted(name), " was deleted after this writer started, so its data is refused"));
+  // Clients discard their spool when they see how this begins. ingest.proto promises it.
+  return absl::FailedPreconditionError(
+      absl::StrCat("run deleted: ", Quoted(name),
+                   " was deleted after this writer started, so its data is refused"));
 }
 
 absl::StatusOr<RunRecord> ReadRunRecord(Store& store, std::string_view run_id) {
@@ -158,7 +160,8 @@ absl::StatusOr<std::string> Catalog::AttemptIdOf(const v1::Writer& writer,
   OUTFEED_RETURN_IF_ERROR(writer.launch_id().empty() ? ReadRosters(store_, run)
                                                      : ReadRostersNear(store_, writer.rank(), run));
   const WriterInfo* seated = run.WriterAt(enrolment.seat);
-  if (seated == nullptr) return DeletedRunError(writer.run());
+  // The run is probably being deleted, which the writer's next try will find.
+  if (seated == nullptr) return absl::UnavailableError("the writer's record is gone; try again");
   return run.AttemptIdOf(*seated);
 }
 

@@ -68,12 +68,18 @@ v1::Attempt Describe(const AttemptInfo& info) {
   return attempt;
 }
 
+// OUTCOME_LOST is only a guess by whoever found the spool, perhaps a copy of it. Told that it has
+// ended, the writer itself would discard what it has still to send.
+bool HasOwnEnd(const WriterStatus& status) {
+  return status.has_end() && status.end().outcome() != v1::OUTCOME_LOST;
+}
+
 }  // namespace
 
 absl::StatusOr<bool> RecordSighting(Store& store, const Enrolment& writer, absl::Time now) {
   bool ended = false;
   OUTFEED_RETURN_IF_ERROR(UpdateStatus(store, writer, [&](WriterStatus& status) {
-    ended = status.has_end();
+    ended = HasOwnEnd(status);
     if (now - absl::FromUnixMicros(status.last_seen_us()) >= kSightingInterval / 2) {
       status.set_last_seen_us(absl::ToUnixMicros(now));
     }
@@ -83,7 +89,7 @@ absl::StatusOr<bool> RecordSighting(Store& store, const Enrolment& writer, absl:
 
 absl::Status RecordEnd(Store& store, const Enrolment& writer, const v1::End& end, absl::Time now) {
   return UpdateStatus(store, writer, [&](WriterStatus& status) {
-    if (status.has_end() && status.end().outcome() != v1::OUTCOME_LOST) return;
+    if (HasOwnEnd(status)) return;
     status.set_last_seen_us(absl::ToUnixMicros(now));
     status.mutable_end()->set_outcome(end.outcome());
     status.mutable_end()->set_message(Truncated(end.message(), kMaxMessageBytes));

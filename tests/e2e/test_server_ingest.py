@@ -109,6 +109,26 @@ def test_bad_scalars_and_unreadable_batches_become_gaps(wire, run_name):
     assert [gap.points for gap in wire.call("GetRun", run=run_name).gaps] == [2, 2, 0, 0]
 
 
+def test_a_kind_of_record_from_a_later_release_is_not_dropped_unseen(wire, run_name):
+    batch = rows(1, (1, {"loss": 1}))
+    batch.MergeFromString(b"\xfa\x07\x01x")  # Field 127.
+    stream = wire.ingest(run_name)
+    stream.send(batch=batch)
+    [rejection] = stream.wait_for(1)
+    assert "too old" in rejection.reason
+    assert steps(wire, run_name) == [1]
+    assert wire.call("GetRun", run=run_name).gap_count == 1
+
+
+@pytest.mark.parametrize(("outcome", "ended"), [("OUTCOME_LOST", False), ("OUTCOME_FAILED", True)])
+def test_a_writer_given_up_for_lost_is_not_told_that_it_has_ended(wire, run_name, outcome, ended):
+    """A copy of its spool may have been delivered, and a writer that has ended discards what it holds."""
+    stream = wire.ingest(run_name)
+    stream.send(end={"outcome": outcome})
+    assert stream.finish()[-1].ended
+    assert wire.ingest(run_name).greeting.ended is ended
+
+
 def test_a_batch_larger_than_a_stored_value_arrives_in_parts(wire, run_name):
     count = 600_000
     scalars = {"steps": range(count), "times_ms": [0] * count, "sizes": [1] * count, "name_indexes": [0] * count}

@@ -89,6 +89,10 @@ def server_address(server: str | None) -> str:
     return server or os.environ.get("OUTFEED_SERVER") or DEFAULT_SERVER
 
 
+class UnknownCallError(_errors.InvalidArgumentError):
+    """What answers at the address is not an Outfeed server that has this method."""
+
+
 class Connection:
     """Calls the API's methods by name, from any thread. It dials when first used, and again after a failure.
 
@@ -240,7 +244,7 @@ class Connection:
                 f"the server at {self.address} {verdict} ({details}); set OUTFEED_TOKEN"
             )
         if code == grpc.StatusCode.UNIMPLEMENTED:
-            return _errors.InvalidArgumentError(
+            return UnknownCallError(
                 f"{self.address} does not know this call; is it an Outfeed server, as new as this client, "
                 f"and not decode-only? {details}"
             )

@@ -11,13 +11,14 @@ from outfeed import _errors
 from outfeed._addresses import lead_to_one_store
 from outfeed._api import OUTCOME, WRITER_KIND, messages
 from outfeed._connection import Connection
-from outfeed._ingest import FINAL_ERRORS, Backoff, ingest
+from outfeed._ingest import FINAL_ERRORS, Backoff, RunDeletedError, ingest
 from outfeed._records import Kind, Record, SegmentReader
 from outfeed._spool import Header, SpoolFolder, UnreadableSpoolError, subfolders
 from outfeed._waiting import Changes, Deadline, Flag
 from outfeed._warner import Warner
 
 _ROUND_SECONDS = 0.2
+_IDLE_ROUND_SECONDS = 1  # Each round takes a core from the job, and most jobs have no child that logs.
 
 _LOST_END = messages.End(outcome=OUTCOME.numbers["lost"]).SerializeToString()
 # How often the server is asked for news when a living writer has nothing to send.
@@ -54,7 +55,7 @@ class ForeignSpool:
             self.done = True
         except FINAL_ERRORS as error:
             self.done = True
-            if isinstance(error, _errors.FailedPreconditionError):
+            if isinstance(error, RunDeletedError):
                 self.folder.remove()
             else:
                 warner.once("refused", f"the server refused {self.folder.path}, which is kept: {error}")
@@ -145,7 +146,7 @@ class Courier:
             self._begun += 1
             try:
                 self._round()
-                backoff, delay = Backoff(), _ROUND_SECONDS
+                backoff, delay = Backoff(), _ROUND_SECONDS if self._children else _IDLE_ROUND_SECONDS
             except Exception as error:
                 if not isinstance(error, _errors.Error) and not self._stopping:  # The sender reports the server's.
                     self._warner.once("courier", f"cannot deliver another process's spool yet: {error}")

@@ -10,13 +10,18 @@ from typing import Any, Protocol
 
 from outfeed import _errors
 from outfeed._api import messages
-from outfeed._connection import Connection
+from outfeed._connection import Connection, UnknownCallError
 from outfeed._records import Kind, Record
 from outfeed._waiting import Flag
 from outfeed._warner import Warner
 
+
+class RunDeletedError(_errors.Error):
+    """The one answer on which a spool is discarded."""
+
+
 # Trying again would only be refused again.
-FINAL_ERRORS = (_errors.InvalidArgumentError, _errors.FailedPreconditionError, _errors.PermissionDeniedError)
+FINAL_ERRORS = (_errors.InvalidArgumentError, _errors.PermissionDeniedError, RunDeletedError)
 
 _PART_BYTES = 1 << 20
 _LOST = "the client's spool was damaged or could not be written"
@@ -51,6 +56,15 @@ def ingest(connection: Connection, writer: Any, run_id: str, source: Source, war
                     warner.once(("rejected", cause), f"the server rejected some of what was logged: {rejection.reason}")
                 source.acknowledge(response)
                 requests.resume_after(response.durable_number)
+    except _errors.FailedPreconditionError as error:
+        if str(error).startswith("run deleted:"):
+            raise RunDeletedError(str(error)) from None
+        raise
+    except UnknownCallError as error:
+        # From an address that has answered before, it is a proxy's 404 while its routes are changing.
+        if run_id:
+            raise _errors.UnavailableError(str(error)) from None
+        raise
     finally:
         requests.abandon()
         call.cancel()

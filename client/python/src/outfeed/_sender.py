@@ -7,7 +7,7 @@ from typing import Any
 
 from outfeed import _errors
 from outfeed._connection import Connection
-from outfeed._ingest import FINAL_ERRORS, Backoff, ingest
+from outfeed._ingest import FINAL_ERRORS, Backoff, RunDeletedError, ingest
 from outfeed._outbox import Outbox
 from outfeed._records import Record, SegmentReader
 from outfeed._waiting import Flag
@@ -87,7 +87,7 @@ class Sender:
                 return
 
     def _give_up(self, error: _errors.Error) -> None:
-        deleted = isinstance(error, _errors.FailedPreconditionError)
+        deleted = isinstance(error, RunDeletedError)
         if deleted:
             outcome = "Nothing more is logged to it"
         elif isinstance(error, _errors.PermissionDeniedError):
