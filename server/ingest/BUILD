@@ -1,31 +1,41 @@
-package(default_visibility = ["//server:__subpackages__"])
+package(default_visibility = [
+    "//server:__subpackages__",
+    "//tests/fuzz:__pkg__",
+])
+
+cc_library(
+    name = "batch_check",
+    srcs = ["batch_check.cc"],
+    hdrs = ["batch_check.h"],
+    deps = [
+        "//proto:batch_proto",
+        "//proto:tensor_conversion",
+        "//server/runs:user_text",
+        "//server/series:shard",
+        "//status:macros",
+        "//tensor",
+        "@conda//:absl",
+    ],
+)
 
 cc_library(
     name = "writer_connection",
-    srcs = [
-        "batch_check.cc",
-        "writer_connection.cc",
-    ],
-    hdrs = [
-        "batch_check.h",
-        "writer_connection.h",
-    ],
+    srcs = ["writer_connection.cc"],
+    hdrs = ["writer_connection.h"],
     deps = [
+        ":batch_check",
         "//proto:ingest_proto",
-        "//proto:tensor_conversion",
         "//server/api:call",
         "//server/evaluation:evaluator",
         "//server/limits:series_limit",
         "//server/metrics",
         "//server/runs:catalog",
         "//server/runs:run_config",
-        "//server/runs:user_text",
         "//server/runs:writer_status",
         "//server/series:sealer",
         "//server/series:shard",
         "//server/watchdog",
         "//status:macros",
-        "//tensor",
         "@conda//:absl",
     ],
 )
@@ -42,10 +52,31 @@ cc_library(
 )
 
 cc_library(
+    name = "batch_assembler",
+    srcs = ["batch_assembler.cc"],
+    hdrs = ["batch_assembler.h"],
+    deps = [
+        ":batch_check",
+        "//proto:ingest_proto",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_test(
+    name = "batch_assembler_test",
+    size = "small",
+    srcs = ["batch_assembler_test.cc"],
+    deps = [
+        ":batch_assembler",
+        "//status:test_macros",
+        "@conda//:gtest_main",
+    ],
+)
+
+cc_library(
     name = "ingest_session",
     srcs = [
-        "batch_assembler.cc",
-        "batch_assembler.h",
         "committer.cc",
         "ingest_session.cc",
     ],
@@ -54,6 +85,7 @@ cc_library(
         "ingest_session.h",
     ],
     deps = [
+        ":batch_assembler",
         ":run_watch",
         ":writer_connection",
         "//proto:ingest_proto",

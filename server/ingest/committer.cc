@@ -58,7 +58,9 @@ bool Committer::Submit(const std::shared_ptr<Submitter>& submitter,
 }
 
 void Committer::WaitUntilIdle() {
-  const auto idle = [this] { return next_.submissions.empty() && !committing_; };
+  const auto idle = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return next_.submissions.empty() && !committing_;
+  };
   absl::MutexLock lock(mutex_, absl::Condition(&idle));
 }
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "server/ingest/batch_assembler.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -23,7 +22,7 @@ class IngestSession : public StreamHandler,
                       public std::enable_shared_from_this<IngestSession> {
  public:
   IngestSession(StreamParts& parts, std::shared_ptr<Stream> stream)
-      : parts_(parts), stream_(std::move(stream)), assembler_(parts.unfinished_batch_bytes) {}
+      : parts_(parts), stream_(std::move(stream)), assembler_(parts.unfinished_batches) {}
 
   void OnMessage(std::string bytes) override {
     WorkPool& pool = connection_.has_value() ? parts_.batch_pool : parts_.writer_pool;
@@ -129,7 +128,7 @@ class IngestSession : public StreamHandler,
       case v1::IngestRequest::kBatch:
         return Commit(connection_->Prepare(std::move(*request.mutable_batch())));
       case v1::IngestRequest::kPart:
-        return AddPart(*request.mutable_part());
+        return AddPart(*request.mutable_part(), received);
       case v1::IngestRequest::kSkip:
         return Commit(connection_->PrepareSkip(request.skip()));
       case v1::IngestRequest::kEnd:
@@ -164,8 +163,9 @@ class IngestSession : public StreamHandler,
     return absl::OkStatus();
   }
 
-  absl::Status AddPart(v1::BatchPart& part) {
-    OUTFEED_ASSIGN_OR_RETURN(const std::optional<std::string> encoded, assembler_.Add(part));
+  absl::Status AddPart(v1::BatchPart& part, absl::Time received) {
+    OUTFEED_ASSIGN_OR_RETURN(const std::optional<std::string> encoded,
+                             assembler_.Add(part, received));
     if (!encoded.has_value()) {
       stream_->Read();
       return absl::OkStatus();

@@ -1,12 +1,11 @@
 #ifndef OUTFEED_SERVER_INGEST_INGEST_SESSION_H_
 #define OUTFEED_SERVER_INGEST_INGEST_SESSION_H_
 
-#include <atomic>
-#include <cstdint>
 #include <memory>
 
 #include "server/api/stream.h"
 #include "server/api/work_pool.h"
+#include "server/ingest/batch_assembler.h"
 #include "server/ingest/committer.h"
 #include "server/ingest/run_watch.h"
 #include "server/ingest/writer_connection.h"
@@ -22,7 +21,7 @@ struct StreamParts {
   WorkPool& batch_pool;
   // Opens and ends writers, which mostly waits for the disk.
   WorkPool& writer_pool;
-  std::atomic<int64_t> unfinished_batch_bytes = 0;
+  UnfinishedBatches unfinished_batches = {};
 };
 
 // Serves one Ingest stream.
