@@ -106,6 +106,7 @@ cc_library(
         ":token_book",
         "//server/api:address",
         "//server/log",
+        "//server/store:data_folder",
         "//status:macros",
         "@conda//:absl",
     ],

@@ -14,6 +14,7 @@
 #include "server/access/token_book.h"
 #include "server/access/token_methods.h"
 #include "server/log/log.h"
+#include "server/store/data_folder.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -49,6 +50,14 @@ absl::Status CheckExposure(const SecurityOptions& options, const Security::Site&
       "; or add --insecure, on a network that you trust"));
 }
 
+// For a file that this start does not need, so that a full disk cannot keep the server down.
+void Publish(const std::filesystem::path& path, std::string_view text) {
+  StagedFile file(path);
+  absl::Status written = file.Write(text, 0644);
+  if (written.ok()) written = file.Commit();
+  if (!written.ok()) LogWarning(written.message());
+}
+
 class RunningSecurity : public Security {
  public:
   explicit RunningSecurity(const Site& site)
@@ -64,6 +73,14 @@ class RunningSecurity : public Security {
   absl::Status Prepare(const SecurityOptions& options) {
     OUTFEED_ASSIGN_OR_RETURN(storage::AccessRecord record, ReadRecord());
     const bool tokens = options.secure || IsSecured(record);
+    const std::filesystem::path mark = DataFolder(site_.data_folder).secured_mark_path();
+    if (std::error_code ignored;
+        !tokens && site_.store != nullptr && std::filesystem::exists(mark, ignored)) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "this server had tokens, but its store has none, as after a salvage or the restore of "
+          "an earlier backup. Add --secure to make new ones; or remove ",
+          mark.string(), " to let everyone in"));
+    }
     OUTFEED_RETURN_IF_ERROR(CheckExposure(options, site_, tokens));
     // Files come first, so that a mistake in them leaves the store as it was.
     ServerTls::Options tls = {.certificate_file = options.tls_cert,
@@ -88,6 +105,7 @@ class RunningSecurity : public Security {
         OUTFEED_RETURN_IF_ERROR(UseOwnAuthority(std::move(tls)));
       }
       OUTFEED_RETURN_IF_ERROR(ProvideAdminToken(book, options.reset_admin_token));
+      Publish(mark, "This server has tokens, and will not start without them.\n");
     }
     OUTFEED_RETURN_IF_ERROR(gate_.Reload());
     thread_ = std::thread([this] { KeepUpToDate(); });
@@ -119,11 +137,7 @@ class RunningSecurity : public Security {
       }
     }
     OUTFEED_ASSIGN_OR_RETURN(authority_der_, ToDer(tls.authority.certificates));
-    // Only other programs need the file, so a full disk must not keep the server from starting.
-    StagedFile file(InDataFolder("ca.pem"));
-    absl::Status written = file.Write(tls.authority.certificates, 0644);
-    if (written.ok()) written = file.Commit();
-    if (!written.ok()) LogWarning(written.message());
+    Publish(InDataFolder("ca.pem"), tls.authority.certificates);
     OUTFEED_ASSIGN_OR_RETURN(tls_, ServerTls::Load(std::move(tls), absl::Now));
     return absl::OkStatus();
   }

@@ -39,6 +39,7 @@ cc_library(
         "//server/series:sealer",
         "//server/series:shard",
         "//server/store",
+        "//server/store:embedded_store",
         "//status:macros",
         "@conda//:absl",
     ],

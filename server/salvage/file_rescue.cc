@@ -13,10 +13,13 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "rocksdb/db.h"
 #include "server/salvage/log_reader.h"
 #include "server/salvage/table_reader.h"
@@ -42,19 +45,30 @@ struct Files {
   uint64_t sequence = 0;
 };
 
-// The runs that some bytes of a log speak of.
-std::vector<KeyRange> RunsNamedIn(std::string_view bytes) {
+// Empty for a key that is not a run's.
+std::string_view RunIdOf(std::string_view key) {
+  if (!absl::ConsumePrefix(&key, RunPartition(""))) return {};
+  return {key.begin(), std::ranges::find_if_not(key, absl::ascii_isxdigit)};
+}
+
+// What some damaged bytes of a log may have held. The damage may have hit a run's id itself, so at
+// any sign of that, it is everything.
+std::vector<KeyRange> KeysHintedAt(std::string_view bytes,
+                                   const absl::flat_hash_set<std::string>& run_ids) {
+  constexpr size_t kSectorBytes = 512;
+  if (absl::StrContains(bytes, std::string(kSectorBytes, '\0'))) return {KeyRange::All()};
   const std::string prefix = RunPartition("");
-  std::vector<KeyRange> ranges;
   for (size_t at = bytes.find(prefix); at != bytes.npos; at = bytes.find(prefix, at + 1)) {
-    const std::string_view rest = bytes.substr(at + prefix.size());
-    const std::string_view id(rest.begin(), std::ranges::find_if_not(rest, absl::ascii_isxdigit));
-    if (!id.empty()) ranges.push_back(KeyRange::WithPrefix(RunPartition(id)));
+    if (!run_ids.contains(RunIdOf(bytes.substr(at)))) return {KeyRange::All()};
   }
-  if (bytes.find(FullKey(kCatalogPartition, "")) != bytes.npos) {
+  std::vector<KeyRange> ranges;
+  for (const std::string& id : run_ids) {
+    if (absl::StrContains(bytes, id)) ranges.push_back(KeyRange::WithPrefix(RunPartition(id)));
+  }
+  if (absl::StrContains(bytes, FullKey(kCatalogPartition, ""))) {
     ranges.push_back(KeyRange::WithPrefix(kCatalogPartition));
   }
-  return ranges;
+  return ranges.empty() ? std::vector{KeyRange::All()} : ranges;
 }
 
 class Rescuer : public rocksdb::WriteBatch::Handler {
@@ -65,6 +79,9 @@ class Rescuer : public rocksdb::WriteBatch::Handler {
     OUTFEED_ASSIGN_OR_RETURN(const Files files, ListFiles());
     OUTFEED_RETURN_IF_ERROR(CopyTables(files.tables));
     for (const auto& [number, name] : files.logs) OUTFEED_RETURN_IF_ERROR(ReplayLog(name));
+    for (const auto& [index, bytes] : damaged_bytes_) {
+      damage_[index].keys = KeysHintedAt(bytes, run_ids_);
+    }
     const uint64_t synced = SyncMark::Read(from_);
     sequence_ = std::max(sequence_, files.sequence);
     if (sequence_ < synced && !after_damage_) {
@@ -77,6 +94,7 @@ class Rescuer : public rocksdb::WriteBatch::Handler {
   }
 
   void Put(const rocksdb::Slice& key, const rocksdb::Slice& value) override {
+    if (const std::string_view id = RunIdOf(key.ToStringView()); !id.empty()) run_ids_.emplace(id);
     if (!IsLeftOut(key, /*deletion=*/false)) added_.Update(FromRocksDb(batch_.Put(key, value)));
   }
 
@@ -183,9 +201,9 @@ class Rescuer : public rocksdb::WriteBatch::Handler {
       // Whether a torn write mattered shows by what follows it, or by the mark.
       if (item->kind == LogReader::Item::Kind::kTornEnd) continue;
       if (item->kind == LogReader::Item::Kind::kDamage) {
+        damaged_bytes_[damage_.size()] = item->bytes;
         damage_.push_back({absl::StrFormat("%d bytes of %s, from offset %d, fail their checksum",
-                                           item->bytes.size(), name, item->offset),
-                           RunsNamedIn(item->bytes)});
+                                           item->bytes.size(), name, item->offset)});
         after_damage_ = interrupted_ = true;
         continue;
       }
@@ -229,6 +247,9 @@ class Rescuer : public rocksdb::WriteBatch::Handler {
   rocksdb::WriteBatch batch_;
   absl::Status added_;
   std::vector<FileDamage> damage_;
+  // Of the logs, by their place in `damage_`.
+  std::map<size_t, std::string> damaged_bytes_;
+  absl::flat_hash_set<std::string> run_ids_;
   // The last change that was read.
   uint64_t sequence_ = 0;
   bool replaying_ = false;

@@ -17,6 +17,7 @@
 #include "server/salvage/evaluation_check.h"
 #include "server/salvage/shard_check.h"
 #include "server/series/sealer.h"
+#include "server/store/embedded_store.h"
 #include "server/store/record.h"
 
 namespace outfeed {
@@ -53,7 +54,7 @@ class RunChecker {
              RunFindings& findings)
       : store_(store), traces_(traces), repair_(repair), findings_(findings), run_{.id = id} {}
 
-  absl::Status Run(bool suspect) {
+  absl::Status Run(std::span<const KeyRange> lost_keys) {
     OUTFEED_ASSIGN_OR_RETURN(const auto record, ReadRunRecord(store_, run_.id));
     if (record.deleted_us() != 0) return repair_ ? Purge() : absl::OkStatus();
     OUTFEED_RETURN_IF_ERROR(ReadRosters(store_, run_));
@@ -73,10 +74,14 @@ class RunChecker {
       OUTFEED_RETURN_IF_ERROR(CheckRoster(number, found.slots));
       for (const Loss& loss : found.losses) OUTFEED_RETURN_IF_ERROR(Note(number, loss));
     }
-    if (!suspect || findings_.losses.size() > losses_before) return absl::OkStatus();
+    // A shard's losses can mostly be named, and those of the run's own records cannot.
+    const bool named = findings_.losses.size() > losses_before;
+    const std::string partition = RunPartition(run_.id);
+    if (!Touches(lost_keys, named ? FullKey(partition, "") : partition)) return absl::OkStatus();
     return Note(run_.shards.empty() ? 0 : run_.shards.begin()->first,
-                {.what = "nothing that can be named, but perhaps its last batches, config, state "
-                         "or alerts"});
+                {.what = absl::StrCat(named ? "" : "nothing that can be named, but ",
+                                      "perhaps its last batches, config, tags, state, alerts or "
+                                      "raw tensors")});
   }
 
  private:
@@ -180,16 +185,19 @@ absl::StatusOr<RunFindings> VisitRuns(Store& store, std::span<const std::string>
   OUTFEED_ASSIGN_OR_RETURN(const auto runs, FindRuns(store, partitions));
   RunFindings findings;
   for (const auto& [id, traces] : runs) {
-    const KeyRange keys = KeyRange::WithPrefix(RunPartition(id));
-    const bool suspect = std::ranges::any_of(lost_keys, [&](const KeyRange& lost) {
-      return lost.begin < keys.end && keys.begin < lost.end;
-    });
-    OUTFEED_RETURN_IF_ERROR(RunChecker(store, id, traces, repair, findings).Run(suspect));
+    OUTFEED_RETURN_IF_ERROR(RunChecker(store, id, traces, repair, findings).Run(lost_keys));
   }
   return findings;
 }
 
 }  // namespace
+
+bool Touches(std::span<const KeyRange> ranges, std::string_view prefix) {
+  const KeyRange keys = KeyRange::WithPrefix(prefix);
+  return std::ranges::any_of(ranges, [&](const KeyRange& range) {
+    return range.begin < keys.end && keys.begin < range.end;
+  });
+}
 
 absl::StatusOr<RunFindings> CheckRuns(Store& store, std::span<const std::string> partitions) {
   return VisitRuns(store, partitions, {}, /*repair=*/false);

@@ -27,6 +27,9 @@ absl::StatusOr<RunFindings> CheckRuns(Store& store, std::span<const std::string>
 absl::StatusOr<RunFindings> RepairRuns(Store& store, std::span<const std::string> partitions,
                                        std::span<const KeyRange> lost_keys);
 
+// Whether any of `ranges` holds keys that begin with `prefix`.
+bool Touches(std::span<const KeyRange> ranges, std::string_view prefix);
+
 }  // namespace outfeed
 
 #endif  // OUTFEED_SERVER_SALVAGE_RUN_CHECK_H_

@@ -2,7 +2,6 @@
 
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <system_error>
@@ -62,10 +61,7 @@ absl::StatusOr<std::string> Rebuild(const std::string& damaged_store, const std:
   OUTFEED_ASSIGN_OR_RETURN(const auto partitions, ListPartitions(*store));
   OUTFEED_ASSIGN_OR_RETURN(const RunFindings findings, RepairRuns(*store, partitions, lost_keys));
   for (const std::string& loss : findings.losses) absl::StrAppend(&report, loss, ".\n");
-  const KeyRange tokens = KeyRange::WithPrefix(FullKey(kCatalogPartition, Key(kAccessTag)));
-  if (std::ranges::any_of(lost_keys, [&](const KeyRange& lost) {
-        return lost.begin < tokens.end && tokens.begin < lost.end;
-      })) {
+  if (Touches(lost_keys, FullKey(kCatalogPartition, Key(kAccessTag)))) {
     absl::StrAppend(&report, "Tokens may be lost, or revoked ones back: check them.\n");
   }
   return absl::StrCat(report, "Runs kept: ", findings.runs, ". `outfeed show` lists their gaps.\n");
@@ -121,6 +117,8 @@ absl::StatusOr<std::string> Salvage(const std::string& data_folder, const std::s
           absl::StrCat("the data folder ", output, " has a store; name a new one with --output"));
     }
     OUTFEED_ASSIGN_OR_RETURN(elsewhere, DataFolder::Create(output));
+    std::error_code absent;
+    std::filesystem::copy_file(source->secured_mark_path(), elsewhere->secured_mark_path(), absent);
   }
   const DataFolder& target = elsewhere != nullptr ? *elsewhere : *source;
   target.RemoveUnfinished();

@@ -2,17 +2,35 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "status/macros.h"
 
 namespace outfeed {
+namespace {
+
+// Root may restore or salvage a store that a service's own user then has to write. For anyone
+// else these calls fail or change nothing.
+void GiveToOwnerOf(const std::string& model, const std::string& store) {
+  struct stat owner;
+  if (stat(model.c_str(), &owner) != 0) return;
+  std::error_code error;
+  for (std::filesystem::directory_iterator file(store, error), end; file != end;
+       file.increment(error)) {
+    if (lchown(file->path().c_str(), owner.st_uid, owner.st_gid) != 0) return;
+  }
+  std::ignore = lchown(store.c_str(), owner.st_uid, owner.st_gid);
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<DataFolder>> DataFolder::Create(const std::string& path) {
   auto folder = std::make_unique<DataFolder>(path);
@@ -23,6 +41,9 @@ absl::StatusOr<std::unique_ptr<DataFolder>> DataFolder::Create(const std::string
                                                       error.message(), "); see --data"));
   }
   if (made) {
+    // It will hold every project's runs, and perhaps the key of the server's authority. Some file
+    // systems have no modes.
+    chmod(folder->store_path().c_str(), S_IRWXU);
     // RocksDB syncs only its own folder, and a power cut could take the names that lead there.
     // A folder that may not be read was not made here.
     for (auto above = std::filesystem::canonical(path, error); above.has_relative_path();
@@ -65,6 +86,7 @@ absl::Status DataFolder::Lock() {
 
 absl::Status DataFolder::AdoptUnfinished() const {
   const std::string built = DataFolder(unfinished_path()).store_path();
+  GiveToOwnerOf(path_, built);
   if (std::rename(built.c_str(), store_path().c_str()) != 0) {
     return absl::ErrnoToStatus(errno, absl::StrCat("moving ", built, " to ", store_path()));
   }

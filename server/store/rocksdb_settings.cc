@@ -67,6 +67,8 @@ rocksdb::Options RocksDbSettings(const RocksDbOptions& options) {
   settings.enable_write_thread_adaptive_yield = false;
 
   rocksdb::BlockBasedTableOptions table;
+  // A newer RocksDB's default would change the files without a new version of our format.
+  table.format_version = 7;
   table.block_cache = rocksdb::NewLRUCache(32 << 20, /*num_shard_bits=*/2);
   table.cache_index_and_filter_blocks = true;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));

@@ -47,7 +47,10 @@ def kill_under_load(server, writers, delay):
         streams = [pool.submit(writer.stream, server, stop, 0.002 + writer.rows / 100_000) for writer in writers]
         try:
             wait_until(
-                lambda: any(stream.done() for stream in streams) or [w.acknowledged for w in writers] > before,
+                lambda: (
+                    any(stream.done() for stream in streams)
+                    or all(writer.acknowledged > count for writer, count in zip(writers, before, strict=True))
+                ),
                 "the load to begin",
             )
             time.sleep(delay)

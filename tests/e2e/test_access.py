@@ -141,6 +141,7 @@ def test_only_hashes_are_stored_and_a_secured_store_stays_so(tmp_path):
             assert hashlib.sha256(secret.encode()).digest() in stored
             assert secret[8:].encode() not in stored + server.log.read_bytes()
         assert stat.S_IMODE((server.data / "admin-token").stat().st_mode) == 0o600
+        assert stat.S_IMODE((server.data / "store").stat().st_mode) == 0o700
 
         (server.data / "admin-token").unlink()
         server.arguments = ["--insecure"]

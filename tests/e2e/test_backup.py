@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import os
 import shutil
 import stat
 import threading
@@ -114,6 +115,14 @@ def test_nothing_is_ever_replaced(server, backup, tmp_path):
 
 def test_only_its_owner_may_read_a_backup(original):
     assert {stat.S_IMODE(file.stat().st_mode) for file in original.iterdir()} == {0o600}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_store_that_root_restores_belongs_to_the_owner_of_the_data_folder(backup, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    os.chown(data, 1234, 5678)
+    offline("restore", backup, "--data", data)
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in data.rglob("*")} == {(1234, 5678)}
 
 
 def test_interrupted_backup_is_not_restored_and_can_be_made_again(server, backup, tmp_path):

@@ -12,6 +12,7 @@ from tests.harness import Server, cli
 from tests.jobs import SOAK
 from tests.load import Writer, values_at
 from tests.operating import flip_bit, offline, refused_start
+from tests.secured import SecuredServer
 from tests.wire import Wire
 
 # One run is sealed in a table file. The other is in the log, a batch to a write.
@@ -87,9 +88,50 @@ def test_flipped_bit_in_the_log_costs_one_batch(victim):
     assert "damage/sealed" not in report
     with victim:
         np.testing.assert_array_equal(LOGGED.steps(victim), np.r_[0:600, 700:2000])
-        assert [(gap.first_number, gap.last_number) for gap in gaps(victim, LOGGED)] == [(7, 7)]
+        # The other gap is for whatever else of the run the damaged write may have held.
+        assert sorted((gap.first_number, gap.last_number) for gap in gaps(victim, LOGGED)) == [(0, 0), (7, 7)]
         SEALED.check(victim)
         assert not gaps(victim, SEALED)
+
+
+@pytest.mark.parametrize("place", [0, len("run/") + 3], ids=["prefix", "id"])
+def test_flipped_bit_in_the_key_of_the_last_batch_still_names_its_run(victim, place):
+    log = largest(victim, "*.log")
+    key = log.read_bytes().rindex(b"run/", 0, offset_in_log(log, batch=LOGGED_BATCHES))
+    flip_bit(log, key + place)
+    assert '"damage/logged" lost' in salvage(victim)
+    with victim:
+        assert len(LOGGED.steps(victim)) == (LOGGED_BATCHES - 1) * LOGGED.rows
+        assert gaps(victim, LOGGED)
+
+
+def test_a_lost_config_is_owned_up_to_beside_losses_that_can_be_named(tmp_path):
+    with Server(tmp_path) as server:
+        with outfeed.Run(SEALED.run, server.address, config={"optimizer": "unmistakable"}, side_job=True):
+            pass
+        Writer(SEALED.run, rows=5000).write(server, 2, end=True)
+        server.restart()
+    for table in (server.data / "store").glob("*.sst"):
+        if (offset := table.read_bytes().find(b"unmistakable")) >= 0:
+            flip_bit(table, offset)
+    report = salvage(server)
+    assert re.search(r"lost \d+ points", report)
+    assert "lost perhaps its last batches, config, tags" in report
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_server_that_has_lost_its_tokens_does_not_let_everyone_in(tmp_path, in_place):
+    with SecuredServer(tmp_path / "first", "--no-tls") as server:
+        server.restart()
+    table = largest(server, "*.sst")
+    flip_bit(table, table.read_bytes().index(b"PRIVATE KEY"))
+    salvaged = Server(tmp_path / ("first" if in_place else "second"))
+    output = [] if in_place else ["--output", salvaged.data]
+    assert "Tokens may be lost" in offline("salvage", "--data", server.data, *output)
+    assert "Add --secure" in refused_start(salvaged.data, "--no-tls")
+    with SecuredServer(salvaged.folder) as again:
+        again.api(None, "ListRuns", status=401)
+        again.api(again.admin, "ListRuns")
 
 
 def lengthen_the_last_write(log):
