@@ -27,6 +27,7 @@ cc_library(
         ":input_file",
         "//status:macros",
         "@conda//:absl",
+        "@conda//:protobuf",
     ],
 )
 

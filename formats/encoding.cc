@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "utf8_validity.h"
+
 namespace outfeed::encoding {
 namespace {
 
@@ -23,23 +25,7 @@ void AppendUtf8(char32_t code, std::string& out) {
 
 }  // namespace
 
-bool IsUtf8(std::string_view bytes) {
-  constexpr char32_t kSmallestOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
-  for (size_t i = 0; i < bytes.size();) {
-    const auto lead = static_cast<uint8_t>(bytes[i++]);
-    if (lead < 0x80) continue;
-    const int length = std::countl_one(lead);
-    if (length < 2 || length > 4 || i + length - 1 > bytes.size()) return false;
-    char32_t code = lead & (0x7f >> length);
-    for (int j = 1; j < length; ++j) {
-      const auto next = static_cast<uint8_t>(bytes[i++]);
-      if ((next & 0xc0) != 0x80) return false;
-      code = (code << 6) | (next & 0x3f);
-    }
-    if (code < kSmallestOfLength[length] || code > 0x10ffff || IsSurrogate(code)) return false;
-  }
-  return true;
-}
+bool IsUtf8(std::string_view bytes) { return utf8_range::IsStructurallyValid(bytes); }
 
 size_t AppendUtf16AsUtf8(std::string_view bytes, std::endian order, std::string& out) {
   const size_t high = order == std::endian::big ? 0 : 1;

@@ -63,6 +63,8 @@ absl::StatusOr<std::string_view> InputFile::Read(size_t size) {
 
 absl::StatusOr<std::string_view> InputFile::Peek(size_t size) {
   buffer_.erase(0, std::exchange(consumed_, 0));
+  // zlib reads ahead, and would stop at an end that it met before the file grew.
+  if (buffer_.size() < size && !is_gzipped()) gzclearerr(file_.get());
   while (buffer_.size() < size) {
     const size_t had = buffer_.size();
     buffer_.resize(had + std::min(size - had, kMaxBytesPerRead));
@@ -71,10 +73,7 @@ absl::StatusOr<std::string_view> InputFile::Peek(size_t size) {
     buffer_.resize(had + std::max(got, 0));
     int code = Z_OK;
     gzerror(file_.get(), &code);
-    if (code == Z_OK && got == 0) {
-      if (!is_gzipped()) gzclearerr(file_.get());
-      break;
-    }
+    if (code == Z_OK && got == 0) break;
     if (code == Z_OK) continue;
     if (code == Z_ERRNO) {
       return absl::ErrnoToStatus(read_errno, absl::StrCat(name_, ": cannot read the file"));

@@ -120,6 +120,16 @@ TEST(LogsTest, AGrowingLogGivesEachRecordOnceWhereverItsWritesEnd) {
   }
 }
 
+TEST(LogsTest, AGrowingLogMayHaveNoWholeLineAtFirst) {
+  Save("epoch: 1, step: 2, a: 0.5");
+  ASSERT_OK_AND_ASSIGN(const auto reader, OpenLog(Files(), {.growing = true}));
+  Recorder recorder;
+  ASSERT_OK(ReadOn(*reader, recorder));
+  Save("25\n", std::ios::app);
+  ASSERT_OK(ReadOn(*reader, recorder));
+  EXPECT_EQ(recorder.records, Records{"a@2=0.525"});
+}
+
 TEST(LogsTest, ALogCutOffInItsLastRecordGivesNothingWrong) {
   for (const auto& [start, rest, records] : Samples()) {
     const size_t line_end = rest.rfind('\n', rest.size() - 2);

@@ -67,6 +67,12 @@ TEST(ChunkTest, ChunkCutShortIsReportedAsDamage) {
   }
 }
 
+TEST(ChunkTest, ExtremesOutOfOrderAreDamage) {
+  const TensorEntry entry = {.summary = {.count = 1, .min = 2, .max = 1}};
+  EXPECT_THAT(TensorKind::DecodeChunk(TensorKind::EncodeChunk({&entry, 1}), Detail::kAll).status(),
+              FailsWith(absl::StatusCode::kDataLoss, "damaged"));
+}
+
 TEST(ChunkTest, TensorEntryKeepsEveryField) {
   const TensorEntry entry = {
       {-5, 1700, 2, 9},

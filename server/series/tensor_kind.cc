@@ -27,6 +27,7 @@ TensorSummary ReadMoments(ByteReader& in) {
   TensorSummary summary;
   for (const auto count : kCounts) summary.*count = in.Varint();
   for (const auto moment : kMoments) summary.*moment = in.Fixed<double>();
+  if (summary.finite_count() != 0 && !(summary.min <= summary.max)) in.Fail();
   return summary;
 }
 

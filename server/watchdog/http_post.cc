@@ -68,6 +68,8 @@ absl::StatusOr<HttpAnswer> PostJson(const HttpTarget& target, const std::string&
   if (!certificates.empty()) client.set_ca_cert_path(certificates);
 
   httplib::Request request;
+  // The limit on the whole call counts from here, and `send` does not set it as `Post` does.
+  request.start_time_ = std::chrono::steady_clock::now();
   request.method = "POST";
   request.path = target.path;
   request.body = body;

@@ -75,37 +75,37 @@ class Document {
   bool is_list_ = false;
 };
 
+// The driver counts on the 128-byte alignment of bson_iter_t, which a template such as
+// std::optional would drop.
+inline bool FindField(const bson_t& document, const char* path, bson_iter_t& field) {
+  bson_iter_t top;
+  return bson_iter_init(&top, &document) && bson_iter_find_descendant(&top, path, &field);
+}
+
 // These take a path such as "writeErrors.0.code", and give nullopt if nothing of their type is
 // there. Views last as long as the document.
 
-inline std::optional<bson_iter_t> FieldOf(const bson_t& document, const char* path) {
-  bson_iter_t top;
-  bson_iter_t field;
-  if (!bson_iter_init(&top, &document) || !bson_iter_find_descendant(&top, path, &field)) return {};
-  return field;
-}
-
 // Also of a boolean.
 inline std::optional<int64_t> NumberOf(const bson_t& document, const char* path) {
-  const auto field = FieldOf(document, path);
-  if (!field.has_value()) return {};
-  return bson_iter_as_int64(&*field);
+  bson_iter_t field;
+  if (!FindField(document, path, field)) return {};
+  return bson_iter_as_int64(&field);
 }
 
 inline std::optional<std::string_view> TextOf(const bson_t& document, const char* path) {
-  const auto field = FieldOf(document, path);
-  if (!field.has_value() || !BSON_ITER_HOLDS_UTF8(&*field)) return {};
+  bson_iter_t field;
+  if (!FindField(document, path, field) || !BSON_ITER_HOLDS_UTF8(&field)) return {};
   uint32_t size = 0;
-  const char* text = bson_iter_utf8(&*field, &size);
+  const char* text = bson_iter_utf8(&field, &size);
   return std::string_view(text, size);
 }
 
 inline std::optional<std::string_view> BytesOf(const bson_t& document, const char* path) {
-  const auto field = FieldOf(document, path);
-  if (!field.has_value() || !BSON_ITER_HOLDS_BINARY(&*field)) return {};
+  bson_iter_t field;
+  if (!FindField(document, path, field) || !BSON_ITER_HOLDS_BINARY(&field)) return {};
   uint32_t size = 0;
   const uint8_t* bytes = nullptr;
-  bson_iter_binary(&*field, nullptr, &size, &bytes);
+  bson_iter_binary(&field, nullptr, &size, &bytes);
   return std::string_view(reinterpret_cast<const char*>(bytes), size);
 }
 

@@ -42,9 +42,9 @@ struct Outcome {
 // Of an insert that the driver calls failed. Fails if a document was refused for another reason.
 absl::StatusOr<size_t> CountDuplicates(const Uri& uri, const bson_t& reply) {
   size_t duplicates = 0;
-  const auto errors = FieldOf(reply, "writeErrors");
+  bson_iter_t errors;
   bson_iter_t error;
-  if (!errors.has_value() || !bson_iter_recurse(&*errors, &error)) return duplicates;
+  if (!FindField(reply, "writeErrors", errors) || !bson_iter_recurse(&errors, &error)) return 0;
   for (; bson_iter_next(&error); ++duplicates) {
     const uint8_t* bytes = nullptr;
     uint32_t size = 0;
@@ -120,7 +120,7 @@ absl::StatusOr<size_t> Session::Insert(std::span<const Document> documents) {
   }
   // The driver's error names only the first thing that went wrong, so each document is accounted
   // for. MongoDB reports a duplicate once the document that it met is itself on a majority.
-  if (FieldOf(outcome.reply, "writeConcernErrors.0").has_value()) {
+  if (bson_iter_t first; FindField(outcome.reply, "writeConcernErrors.0", first)) {
     return Failure(database_.uri(), 0,
                    TextOf(outcome.reply, "writeConcernErrors.0.errmsg").value_or(""));
   }
