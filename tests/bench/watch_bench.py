@@ -2,6 +2,7 @@
 
 Each variant trains a copy of the same model on the same data, logs its loss at every step, and makes full summaries
 once in 50 steps. The peers record weights and their gradients; Outfeed also records activations, and probes every step.
+"loss alone" is Outfeed without the watcher, which tells how much of its overhead is the logging and the server.
 
 The variants take turns step by step, in shuffled order, so that drift touches all alike. A turn begins by logging the
 last step, so that what a variant's threads and server then do competes with its own training, as in a real job. The
@@ -66,6 +67,13 @@ def unwatched(model, folder):
 
 
 @contextlib.contextmanager
+def loss_alone(model, folder):
+    with Server(folder / "losses") as server, outfeed.Run("bench/loss", server.address, spool_dir=folder) as run:
+        yield lambda loss, step: run.log({"loss": loss}, step)
+        assert run.flush()
+
+
+@contextlib.contextmanager
 def ours(model, folder):
     with Server(folder / "server") as server, outfeed.Run("bench/watch", server.address, spool_dir=folder) as run:
         outfeed.torch.watch(model, run)
@@ -99,7 +107,13 @@ def tensorboard(model, folder):
         yield log
 
 
-VARIANTS = {"none": unwatched, "outfeed": ours, "wandb": wandb_watch, "tensorboard": tensorboard}
+VARIANTS = {
+    "none": unwatched,
+    "outfeed": ours,
+    "loss alone": loss_alone,
+    "wandb": wandb_watch,
+    "tensorboard": tensorboard,
+}
 
 
 def trainer(model, log):
@@ -172,7 +186,7 @@ def main():
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     for size in [options.size] if options.size else BATCH_BY_SIZE:
-        batch, names = options.batch or BATCH_BY_SIZE.get(size, 32), list(VARIANTS)[: 2 if options.no_peers else None]
+        batch, names = options.batch or BATCH_BY_SIZE.get(size, 32), list(VARIANTS)[: 3 if options.no_peers else None]
         with tempfile.TemporaryDirectory(prefix="outfeed-bench-") as folder:
             os.environ.update(NO_TELEMETRY, WANDB_CACHE_DIR=folder, WANDB_CONFIG_DIR=folder, WANDB_DATA_DIR=folder)
             results = measure(names, size, batch, options.cycles, Path(folder), options.device)

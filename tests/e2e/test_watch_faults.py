@@ -72,6 +72,26 @@ def test_a_nan_of_the_backward_pass_alone(outputs, origin):
     assert (name, first.step, ROLE.name(first.role)) == (f"{origin}/probe", 3, "gradient")
 
 
+@pytest.mark.parametrize(
+    "change", [torch.Tensor.double, torch.Tensor.half, torch.Tensor.to_sparse, lambda x: x.T, lambda x: x[:0]]
+)
+def test_a_tensor_that_changes_its_kind_between_steps_is_still_probed_rightly(change, caplog):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.aside, self.poison, self.rest = Apply(change, 3), Apply(lambda x: x * math.nan, 5), mlp()
+
+        def forward(self, x):
+            self.aside(x)
+            return self.rest(self.poison(x))
+
+    batches = torch.randn(6, 8, 4)
+    probes = {r.step: values_of(r).tolist() for name, r in records(Model(), batches) if name == "aside/output/probe"}
+    shown = {step: (change(x) if step == 3 else x).to_dense() for step, x in enumerate(batches)}
+    assert probes == {step: [x.min().item(), x.max().item()] for step, x in shown.items() if x.numel()}
+    assert warnings_of(caplog) == []
+
+
 def test_the_microbatch_is_on_record():
     batches = torch.randn(9, 8, 4)
     batches[5, 0, 0] = math.inf

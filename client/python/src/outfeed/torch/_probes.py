@@ -45,7 +45,7 @@ class ProbeTable:
             return pair
 
     def take_if_finite(self, sighting: SightingFields, values: torch.Tensor) -> bool:
-        """For a table in host memory. It also declines values of another dtype, device or layout."""
+        """For a table in host memory. It also declines values of another dtype, device or layout, or with a graph."""
         with self._lock:
             try:
                 pair, elements = self._views[self._used]

@@ -40,6 +40,11 @@ def plain(tensor: torch.Tensor, *, dense: bool = False) -> torch.Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
+def _is_plain(tensor: torch.Tensor) -> bool:
+    strided = type(tensor) in _USUAL_TYPES and tensor.layout is torch.strided and not tensor.is_nested
+    return strided and tensor.dtype in _USUAL_DTYPES
+
+
 def _version(tensor: torch.Tensor) -> int:
     return -1 if tensor.is_inference() else tensor._version
 
@@ -94,7 +99,7 @@ class Recorder:
         if self._places > _MAX_HELD_SIGHTINGS:
             self.is_full = True
         table = None if summarize or not probe or type(tensor) not in _USUAL_TYPES else self._usual.get(name)
-        if table is not None and table.take_if_finite(sighting, tensor.data):
+        if table is not None and table.take_if_finite(sighting, tensor if role == "gradient" else tensor.data):
             self._last = (weakref.ref(tensor), _version(tensor), table, None) if role == "activation" else None
         else:
             self._examine(sighting, tensor, probe=probe, summarize=summarize)
@@ -104,8 +109,8 @@ class Recorder:
         if name not in self._usual:
             check_name(f"{name}/probe")
         self._usual[name] = None
-        is_plain = type(tensor) in _USUAL_TYPES and tensor.layout is torch.strided and not tensor.is_nested
-        if is_plain := is_plain and tensor.dtype in _USUAL_DTYPES:
+        is_usual = _is_plain(tensor)
+        if is_usual:
             values = probed = tensor.data
         else:
             values = plain(tensor, dense=summarize)
@@ -119,7 +124,7 @@ class Recorder:
         version, last = _version(tensor), self._last
         if last is not None and last[0]() is tensor and last[1] == version >= 0:
             table, summary = last[2:]
-            pair, is_plain = table.repeat(sighting), False
+            pair, is_usual = table.repeat(sighting), False
         else:
             key = probed.device, probed.dtype
             table, summary = self._tables.get(key) or self._tables.setdefault(key, ProbeTable(*key)), None
@@ -128,7 +133,7 @@ class Recorder:
         if loss_scale is None and (self._capture or pair.is_cpu):
             extremes = low, high = pair.tolist()
             offends = self._offends(name, role, low, high)
-            if is_plain and pair.is_cpu and -math.inf < low <= high < math.inf and probed.is_contiguous():
+            if is_usual and pair.is_cpu and -math.inf < low <= high < math.inf and probed.is_contiguous():
                 self._usual[name] = table
         if offends or summarize:
             summary = self._keep(sighting, values, summary, offends=offends, extremes=extremes)
