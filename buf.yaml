@@ -3,8 +3,6 @@ modules:
   - path: proto
     lint:
       use: [STANDARD]
-    breaking:
-      use: [FILE]
   # The server's private messages lie beside the code that uses them.
   - path: .
     includes: [server]
