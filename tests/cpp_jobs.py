@@ -6,9 +6,11 @@ import signal
 import subprocess
 import tempfile
 
-from tests.harness import ROOT
+from tests.harness import BIN, ROOT
 
 PROGRAMS = ROOT / "bazel-bin" / "tests" / "e2e" / "programs"
+# ./run sanitize puts its own beside the other programs.
+_JOB = BIN / "cpp_job" if (BIN / "cpp_job").exists() else PROGRAMS / "cpp_job"
 
 
 def _escaped(value):
@@ -35,10 +37,10 @@ class CppJob:
     """
 
     def __init__(self, address, name, variables=None, preexec_fn=_interruptible, **options):
-        assert (PROGRAMS / "cpp_job").exists(), "build it with `./run bazel build //tests/e2e/programs/...`"
+        assert _JOB.exists(), "build it with `./run bazel build //tests/e2e/programs/...`"
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  # Closed in __exit__.
         self.process = subprocess.Popen(
-            [PROGRAMS / "cpp_job", name, *_words({"server": address, **options})],
+            [_JOB, name, *_words({"server": address, **options})],
             env={**os.environ, **{key: str(value) for key, value in (variables or {}).items()}},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

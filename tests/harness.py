@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BIN = ROOT / "dist" / "bin"
+BIN = Path(os.environ.get("OUTFEED_TEST_BIN", ROOT / "dist" / "bin"))
 
 # Or every server of a test would write to the user's own database.
 os.environ.pop("OUTFEED_STORE", None)

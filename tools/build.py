@@ -7,8 +7,10 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
-from tools import environment, precompiled, web
+from tools import clang, environment, precompiled, web
+from tools.sanitizers import Sanitizer
 from tools.shell import CACHE, ROOT, StepError, call, say
 
 BIN = ROOT / "dist" / "bin"
@@ -17,45 +19,51 @@ PROGRAMS = (
     "//client/cli:outfeed",
     "//decoder/validate:ctc_model_validate",
 )
-_TRIPLE = "x86_64-conda-linux-gnu"
 
 
-def bazel(command: str, arguments: Sequence[str]) -> int:
+def bazel(command: str, arguments: Sequence[str], sanitizer: Sanitizer | None = None) -> int:
     toolchain = environment.ensure("build")
     variables = toolchain.variables()
     # A fixed PATH keeps Bazel from detecting its toolchain again whenever the caller's differs.
     variables["PATH"] = f"{toolchain.prefix / 'bin'}:/usr/bin:/bin"
     variables["JAVA_HOME"] = str(toolchain.prefix / "lib" / "jvm")
     for name, tool in (("CC", "gcc"), ("AR", "ar"), ("LD", "ld"), ("NM", "nm"), ("STRIP", "strip")):
-        variables[name] = str(toolchain.program(f"{_TRIPLE}-{tool}"))
+        variables[name] = str(toolchain.program(f"{clang.TRIPLE}-{tool}"))
+    if sanitizer:
+        variables["CC"] = str(clang.compiler())
     options = []
     if command in ("build", "test", "run", "coverage"):
         web.bundle()
     if command in ("build", "test", "run"):
         options.append(f"--disk_cache={CACHE / 'bazel'}")
-        options += precompiled.bazel_options(variables["CC"])
+        options += sanitizer.bazel_options() if sanitizer else precompiled.bazel_options(variables["CC"])
         if not sys.stderr.isatty():
             options += ["--show_progress_rate_limit=20", "--show_result=0"]
     return call([toolchain.program("bazel"), command, *options, *arguments], variables)
 
 
-def build(targets: Sequence[str]) -> None:
-    if bazel("build", targets) != 0:
+def build(targets: Sequence[str], sanitizer: Sanitizer | None = None) -> None:
+    if bazel("build", targets, sanitizer) != 0:
         raise StepError("The build failed; the compiler's messages are above.")
 
 
-def build_programs() -> None:
+def build_programs(targets: Sequence[str] = PROGRAMS, sanitizer: Sanitizer | None = None) -> Path:
+    """Returns the folder that they are in."""
     environment.ensure("build")
     say("Building the programs (several minutes the first time, seconds after that)")
-    build(PROGRAMS)
-    BIN.mkdir(parents=True, exist_ok=True)
-    for target in PROGRAMS:
+    build(targets, sanitizer)
+    folder, outputs = BIN, ROOT / "bazel-bin"
+    if sanitizer:
+        folder, outputs = BIN.with_name(sanitizer.name), BIN.with_name(f"{sanitizer.name}-bin")
+    folder.mkdir(parents=True, exist_ok=True)
+    for target in targets:
         package, name = target[2:].split(":")
-        built, installed = ROOT / "bazel-bin" / package / name, BIN / name
+        built, installed = outputs / package / name, folder / name
         if installed.exists() and filecmp.cmp(built, installed, shallow=False):
             continue
         # Renamed into place, since the old file may be running.
-        staged = BIN / f".{name}.{os.getpid()}"
+        staged = folder / f".{name}.{os.getpid()}"
         shutil.copyfile(built, staged)
         staged.chmod(0o755)
         staged.replace(installed)
+    return folder

@@ -10,10 +10,9 @@ import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from tools import environment, precompiled
+from tools import clang, environment, precompiled
 from tools.shell import CACHE, ROOT, say
 
-_TRIPLE = "x86_64-conda-linux-gnu"
 _SDK = "client/sdk/include"
 _INCLUDE = re.compile(r'^\s*(?:#\s*include|import)\s+"([^"]+)"', re.MULTILINE)
 
@@ -46,12 +45,8 @@ def _fingerprint(name: str, command: Sequence[str]) -> str:
 
 
 def _compiler_flags() -> list[str]:
-    """Points clang at the headers that GCC compiles with."""
     prefix = environment.ensure("build").prefix
-    gcc = next((prefix / "lib" / "gcc" / _TRIPLE).iterdir())
     system = [
-        gcc / "include" / "c++",
-        gcc / "include" / "c++" / _TRIPLE,
         prefix / "include",
         prefix / "include" / "libbson-1.0",
         prefix / "include" / "libmongoc-1.0",
@@ -64,11 +59,10 @@ def _compiler_flags() -> list[str]:
         "-DCPPHTTPLIB_OPENSSL_SUPPORT",
         "-DSPDLOG_COMPILED_LIB",
         "-DSPDLOG_FMT_EXTERNAL",
-        f"--target={_TRIPLE}",
-        f"--gcc-install-dir={gcc}",
-        f"--sysroot={prefix / _TRIPLE / 'sysroot'}",
+        *clang.target_flags(),
         "-I.",
         f"-I{_SDK}",
+        *clang.standard_library_flags(),
         *(f"-isystem{folder}" for folder in system),
     ]
 
@@ -81,8 +75,8 @@ def _precompiled_header(name: str, flags: Sequence[str]) -> list[str]:
         includes = precompiled.FOR_SOURCES
     else:
         return []
-    clang = [str(environment.ensure("lint").program("clang")), "--no-default-config", "-fpch-instantiate-templates"]
-    return ["-include-pch", f"{precompiled.header(includes, [*clang, *flags])}.gch"]
+    compiler = [str(environment.ensure("lint").program("clang")), "--no-default-config", "-fpch-instantiate-templates"]
+    return ["-include-pch", f"{precompiled.header(includes, [*compiler, *flags])}.gch"]
 
 
 def check(files: Sequence[str]) -> bool:

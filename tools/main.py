@@ -6,8 +6,9 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
-from tools import bench, build, crash, descriptors, environment, lint, testing
+from tools import bench, build, crash, descriptors, environment, fuzz, lint, sanitize, testing
 from tools.package.archive import package
 from tools.python import python
 from tools.shell import StepError, say
@@ -44,8 +45,10 @@ def _cluster(options: argparse.Namespace) -> int:
     return python(["-m", "tools.cluster", *options.rest])
 
 
-def _generate(_: argparse.Namespace) -> int:
+def _generate(options: argparse.Namespace) -> int:
     descriptors.generate()
+    if options.promise:
+        descriptors.promise()
     return 0
 
 
@@ -67,7 +70,10 @@ def _parser() -> argparse.ArgumentParser:
         commands.add_parser(name, help=description)
     commands.add_parser("build", help="leave the programs in dist/bin").set_defaults(action=_build)
     commands.add_parser("package", help="leave a tarball and a wheel in dist").set_defaults(action=lambda _: package())
-    commands.add_parser("generate", help="update the Python client from the protos").set_defaults(action=_generate)
+
+    command = commands.add_parser("generate", help="update the Python client from the protos")
+    command.add_argument("--promise", action="store_true", help="at a release: hold later changes to these protos")
+    command.set_defaults(action=_generate)
 
     command = commands.add_parser("test", help="run the tests")
     command.add_argument("--frameworks", action="store_true", help="also those that install TensorFlow and JAX")
@@ -78,6 +84,17 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--kills", type=int, default=200, metavar="N")
     command.add_argument("--seed", type=int, default=1, metavar="N")
     command.set_defaults(action=lambda o: crash.run_crash_suite(o.kills, o.seed))
+
+    command = commands.add_parser("sanitize", help="run tests under ASan with UBSan, and under TSan")
+    command.add_argument("--only", choices=sanitize.BY_NAME)
+    command.add_argument("--unit", action="store_true", help="leave out the end-to-end tests")
+    command.set_defaults(action=lambda o: sanitize.run_sanitizers(o.only, not o.unit))
+
+    command = commands.add_parser("fuzz", help="fuzz the parsers")
+    command.add_argument("names", nargs="*", metavar="NAME", help=f"by default all: {', '.join(fuzz.targets())}")
+    command.add_argument("--seconds", type=int, default=300, metavar="N", help="for each (default 300)")
+    command.add_argument("--replay", type=Path, metavar="FILE", help="only try this input")
+    command.set_defaults(action=lambda o: fuzz.run_fuzzers(o.names, o.seconds, o.replay))
 
     command = commands.add_parser("lint", help="run the formatters, linters and type checkers")
     command.add_argument("paths", nargs="*", metavar="PATH", help="only files whose path begins so")

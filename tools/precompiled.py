@@ -11,6 +11,7 @@ from pathlib import Path
 from tools import environment
 from tools.shell import CACHE, quiet_step
 
+FOLDER = CACHE / "precompiled"
 _STANDARD = "algorithm atomic cmath deque filesystem functional map memory optional random set span thread variant"
 _ABSEIL = (
     "container/flat_hash_map container/flat_hash_set functional/function_ref status/statusor strings/str_cat "
@@ -25,6 +26,7 @@ FOR_SOURCES = (
 FOR_TESTS = (*FOR_SOURCES, "gmock/gmock.h", "gtest/gtest.h")
 
 _FOLDERS = "^(client|formats|server)/"
+_SOURCES, _TESTS = r".*\.cc$,-_test\.cc$", r".*_test\.cc$"
 # GCC takes a precompiled header only if it was made with the same code options and macros as Bazel passes.
 _AS_BAZEL = ("-std=c++20", "-fPIC", "-fstack-protector", "-fno-omit-frame-pointer", "-DNDEBUG")
 _MACROS = ("-DNOMINMAX", "-DPROTOBUF_USE_DLLS", "-U_FORTIFY_SOURCE")
@@ -34,7 +36,7 @@ _FOR_GTEST = ("-DGTEST_HAS_PTHREAD=1", "-O0")
 def header(includes: Sequence[str], command: Sequence[str]) -> Path:
     """A header that has these includes, with the compiler's output beside it as NAME.gch."""
     text = "".join(f"#include <{name}>\n" for name in includes)
-    folder = CACHE / "precompiled" / hashlib.sha256("\0".join([text, *command]).encode()).hexdigest()[:12]
+    folder = FOLDER / hashlib.sha256("\0".join([text, *command]).encode()).hexdigest()[:12]
     source, compiled, staged = folder / "libraries.h", folder / "libraries.h.gch", folder / "staged"
     if not compiled.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -47,14 +49,22 @@ def header(includes: Sequence[str], command: Sequence[str]) -> Path:
     return source
 
 
+def _option(compiler: str, files: str, includes: Sequence[str], level: Sequence[str]) -> str:
+    libraries = f"-isystem{environment.ensure('build').prefix / 'include'}"
+    path = header(includes, [compiler, *_AS_BAZEL, *_MACROS, *level, libraries])
+    return f"--per_file_copt={_FOLDERS}{files}@{','.join([*_MACROS, *level])},-Winvalid-pch,-include,{path}"
+
+
 def bazel_options(compiler: str) -> list[str]:
     """With OUTFEED_UNOPTIMIZED=1 the server and the clients compile at -O0, which is about twice as quick."""
-    libraries = f"-isystem{environment.ensure('build').prefix / 'include'}"
-
-    def option(files: str, includes: Sequence[str], level: Sequence[str]) -> str:
-        path = header(includes, [compiler, *_AS_BAZEL, *_MACROS, *level, libraries])
-        return f"--per_file_copt={_FOLDERS}{files}@{','.join([*_MACROS, *level])},-Winvalid-pch,-include,{path}"
-
     level = ["-O0"] if os.environ.get("OUTFEED_UNOPTIMIZED") == "1" else ["-D_FORTIFY_SOURCE=1", "-O2"]
     # Tests are never optimised: they spend their time in the code under test.
-    return [option(r".*\.cc$,-_test\.cc$", FOR_SOURCES, level), option(r".*_test\.cc$", FOR_TESTS, _FOR_GTEST)]
+    return [_option(compiler, _SOURCES, FOR_SOURCES, level), _option(compiler, _TESTS, FOR_TESTS, _FOR_GTEST)]
+
+
+def clang_options(compiler: str, flags: Sequence[str]) -> list[str]:
+    level = [*flags, "-fpch-instantiate-templates"]
+    return [
+        _option(compiler, _SOURCES, FOR_SOURCES, level),
+        _option(compiler, _TESTS, FOR_TESTS, [*level, *_FOR_GTEST]),
+    ]

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
 
 from tools import build, chromium
-from tools.python import python
+from tools.python import IN_PARALLEL, python
 from tools.shell import say
 
 # By environment. The Keras tests run in two, on the backends that each has.
@@ -21,8 +21,6 @@ _FRAMEWORKS = {
     "trainers": ("tests/frameworks/trainers", "tests/frameworks/test_keras.py"),
     "mindspore": ("tests/frameworks/mindspore",),
 }
-# One more worker than cores, since most tests spend some of their time waiting for another process.
-_IN_PARALLEL = (f"--numprocesses={min(len(os.sched_getaffinity(0)) + 1, 8)}", "--dist=loadgroup")
 _ON_OLDEST = (
     "client/python/tests/test_logging.py",
     "client/python/tests/test_summary.py",
@@ -79,7 +77,7 @@ def run_tests(frameworks: bool, soak: bool) -> int:
         os.environ["OUTFEED_SOAK"] = "1"
     with tempfile.TemporaryDirectory(prefix="outfeed-test-") as folder:
         scratch = Path(folder)
-        counts = _cpp_tests(scratch) + _python_tests(scratch, "the Python and end-to-end tests", "python", _IN_PARALLEL)
+        counts = _cpp_tests(scratch) + _python_tests(scratch, "the Python and end-to-end tests", "python", IN_PARALLEL)
         counts += _python_tests(scratch, "the Python client on the oldest libraries it supports", "oldest", _ON_OLDEST)
         counts += _python_tests(scratch, "the Python client on the newest Python", "newest", _ON_NEWEST)
         chromium.install_if_missing()

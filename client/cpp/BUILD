@@ -1,6 +1,9 @@
 # The C++ client. Programs depend on :run to log, and on :client to read.
 
-package(default_visibility = ["//client:__subpackages__"])
+package(default_visibility = [
+    "//client:__subpackages__",
+    "//tests/fuzz:__pkg__",
+])
 
 cc_library(
     name = "text",

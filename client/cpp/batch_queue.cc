@@ -55,11 +55,12 @@ void BatchQueue::AddValues(std::span<const Scalar> values, BatchBuilder::Row row
   bool all_valid = true;
   for (size_t begin = 0; begin < values.size(); begin += kMaxRowValues) {
     const auto part = values.subspan(begin, std::min(kMaxRowValues, values.size() - begin));
-    Add(BatchBuilder::RowBytes(part.size()), {.points = part.size()}, [&](bool fits) {
-      if (begin == 0) row.step = take_step();
-      row.order = next_order_++;
-      if (fits) all_valid &= builder_.AddRow(part, row);
-    });
+    Add(BatchBuilder::RowBytes(part.size()), {.points = part.size()},
+        [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+          if (begin == 0) row.step = take_step();
+          row.order = next_order_++;
+          if (fits) all_valid &= builder_.AddRow(part, row);
+        });
   }
   if (all_valid) return;
   for (const Scalar& scalar : values) {
@@ -73,7 +74,7 @@ void BatchQueue::AddValues(std::span<const Scalar> values, BatchBuilder::Row row
 void BatchQueue::AddTensor(std::string_view name, std::optional<int64_t> step,
                            v1::TensorRecord record) {
   const size_t bytes = kRecordBytes + record.ByteSizeLong();
-  Add(bytes, {.tensors = 1}, [&](bool fits) {
+  Add(bytes, {.tensors = 1}, [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     record.set_step(TakeStep(step));
     if (!fits) return;
     record.set_name_index(*builder_.Intern(name));
@@ -85,7 +86,7 @@ void BatchQueue::AddTensor(std::string_view name, std::optional<int64_t> step,
 int64_t BatchQueue::AddEvaluation(std::string_view name, std::optional<int64_t> step,
                                   v1::EvaluationRecord record) {
   const size_t bytes = kRecordBytes + record.ByteSizeLong();
-  Add(bytes, {.evaluations = 1}, [&](bool fits) {
+  Add(bytes, {.evaluations = 1}, [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     // The batches of one evaluation share a step, so that they make one point.
     step = step.has_value() ? TakeStep(step) : step_.load(std::memory_order_relaxed);
     if (!fits) return;
@@ -99,7 +100,7 @@ int64_t BatchQueue::AddEvaluation(std::string_view name, std::optional<int64_t> 
 void BatchQueue::AddConfig(std::string json, const std::vector<std::string>& tags) {
   size_t bytes = kRecordBytes + json.size();
   for (const std::string& tag : tags) bytes += sizeof(std::string) + tag.size();
-  Add(bytes, {}, [&](bool fits) {
+  Add(bytes, {}, [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!fits) return;
     v1::Batch& batch = builder_.Extend(bytes);
     for (const std::string& tag : tags) batch.add_tags(ToUtf8(tag));
@@ -111,7 +112,7 @@ void BatchQueue::AddConfig(std::string json, const std::vector<std::string>& tag
 
 void BatchQueue::SetRules(std::string json) {
   const size_t bytes = kRecordBytes + json.size();
-  Add(bytes, {}, [&](bool fits) {
+  Add(bytes, {}, [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (fits) builder_.Extend(bytes).set_rules_json(std::move(json));
   });
 }

@@ -36,8 +36,9 @@ struct ClientOptions {
 // Reads and manages the runs of one server. Results are the messages of proto/outfeed/v1, whose
 // comments describe them. Any thread may call it, and copies share a connection.
 //
-//   OUTFEED_ASSIGN_OR_RETURN(const Client client, Client::Create());
-//   OUTFEED_ASSIGN_OR_RETURN(const v1::Points loss, client.History("speech/baseline", "loss"));
+//   const absl::StatusOr<Client> client = Client::Create();
+//   if (!client.ok()) return client.status();
+//   const absl::StatusOr<v1::Points> loss = client->History("speech/baseline", "loss");
 //
 // A call fails with NOT_FOUND for an unknown run and with UNAVAILABLE if no server answers.
 class Client {

@@ -32,7 +32,9 @@ void Courier::Run() {
   while (true) {
     uint64_t round = 0;
     {
-      const auto wanted = [this] { return cancelled_ || requested_round_ > finished_round_; };
+      const auto wanted = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+        return cancelled_ || requested_round_ > finished_round_;
+      };
       const absl::MutexLock lock(mutex_);
       mutex_.AwaitWithTimeout(absl::Condition(&wanted), kRoundInterval);
       if (cancelled_) break;
@@ -64,7 +66,9 @@ uint64_t Courier::RequestRound() {
 }
 
 bool Courier::WaitForRound(uint64_t ticket, absl::Time deadline) {
-  const auto done = [&] { return finished_round_ >= ticket || cancelled_; };
+  const auto done = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return finished_round_ >= ticket || cancelled_;
+  };
   const absl::MutexLock lock(mutex_);
   mutex_.AwaitWithDeadline(absl::Condition(&done), deadline);
   return finished_round_ >= ticket;

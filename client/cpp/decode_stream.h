@@ -16,12 +16,12 @@ class Connection;
 // Decodes frames as they arrive; Client::DecodeStream makes one. For one thread at a time. An error
 // from the server ends the stream, and destroying it before Finish cancels it.
 //
-//   OUTFEED_ASSIGN_OR_RETURN(StreamingDecoder stream, client.DecodeStream({.model = "english"}));
+//   absl::StatusOr<StreamingDecoder> stream = client.DecodeStream({.model = "english"});
+//   if (!stream.ok()) return stream.status();
 //   for (const TensorView& frames : chunks) {
-//     OUTFEED_ASSIGN_OR_RETURN(const v1::DecodeStreamResponse partial, stream.Feed(frames));
-//     Show(partial.stable_text());
+//     if (const auto partial = stream->Feed(frames); partial.ok()) Show(partial->stable_text());
 //   }
-//   return stream.Finish();
+//   return stream->Finish();
 class StreamingDecoder {
  public:
   StreamingDecoder(StreamingDecoder&&) noexcept;

@@ -71,7 +71,7 @@ Outbox::State Outbox::state() const {
 }
 
 void Outbox::WaitUntilDurable(uint64_t number, absl::Time deadline) const {
-  const auto done = [&] {
+  const auto done = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     return state_.progress.durable_number() >= number || state_.is_settled();
   };
   const absl::MutexLock lock(mutex_);
@@ -83,7 +83,7 @@ void Outbox::WaitUntilSettled(absl::Time deadline) const {
 }
 
 uint64_t Outbox::WaitForChange(uint64_t version, absl::Time deadline) const {
-  const auto changed = [&] { return version_ != version; };
+  const auto changed = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return version_ != version; };
   const absl::MutexLock lock(mutex_);
   mutex_.AwaitWithDeadline(absl::Condition(&changed), deadline);
   return version_;

@@ -36,11 +36,12 @@ struct CtcOptions {
 
 // Logs one process's part of a training run.
 //
-//   OUTFEED_ASSIGN_OR_RETURN(Run run, Run::Open("speech/baseline", {.config = {{"lr", 3e-3}}}));
-//   for (int step = 0; step < steps && !run.should_stop(); ++step) {
-//     run.Log({{"loss", Train(batch)}}, {.step = step, .count = batch.size()});
+//   absl::StatusOr<Run> run = Run::Open("speech/baseline", {.config = {{"lr", 3e-3}}});
+//   if (!run.ok()) return run.status();
+//   for (int step = 0; step < steps && !run->should_stop(); ++step) {
+//     run->Log({{"loss", Train(batch)}}, {.step = step, .count = batch.size()});
 //   }
-//   return run.Close();
+//   return run->Close();
 //
 // Logging copies its arguments and returns. It never waits for the network or the disk, and gives
 // no error that could end a job: what cannot be logged gets one warning, and the rest of the call
@@ -89,7 +90,7 @@ class Run {
   // Each key replaces that key of the run's config.
   void UpdateConfig(const Json::Members& config);
 
-  // Replaces the run's own watchdog rules. Each is a Rule of watchdog.proto, and a wrong one gives
+  // Replaces this attempt's watchdog rules. Each is a Rule of watchdog.proto, and a wrong one gives
   // a warning.
   //
   //   run.SetRules({Json::Object({{"rule", "divergence"}, {"action", "stop"}})});

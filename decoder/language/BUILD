@@ -1,6 +1,9 @@
 # What a search knows of words: n-gram models, lexicons and hotwords.
 
-package(default_visibility = ["//decoder:__subpackages__"])
+package(default_visibility = [
+    "//decoder:__subpackages__",
+    "//tests/fuzz:__pkg__",
+])
 
 # Without this, position-independent code calls its own small methods instead of inlining them.
 HOT_COPTS = ["-fno-semantic-interposition"]

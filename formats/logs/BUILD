@@ -86,7 +86,7 @@ cc_library(
 
 cc_proto(
     name = "event",
-    visibility = ["//visibility:private"],
+    visibility = ["//tests/fuzz:__pkg__"],
 )
 
 cc_library(

@@ -1,4 +1,7 @@
-package(default_visibility = ["//server:__subpackages__"])
+package(default_visibility = [
+    "//server:__subpackages__",
+    "//tests/fuzz:__pkg__",
+])
 
 cc_library(
     name = "grant",

@@ -110,7 +110,7 @@ bool WorkPool::has_backlog() {
 }
 
 void WorkPool::WaitUntilIdle() {
-  const auto idle = [this] { return unfinished_ == 0; };
+  const auto idle = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return unfinished_ == 0; };
   absl::MutexLock lock(mutex_, absl::Condition(&idle));
 }
 

@@ -113,8 +113,9 @@ absl::StatusOr<std::vector<bool>> SeriesLimit::Admit(const std::string& run_id,
   const std::shared_ptr<Names> names = NamesOf(run_id);
   {
     absl::ReaderMutexLock lock(names->mutex);
-    const auto& hashes = names->hashes;
-    const auto known = [&](const std::string& name) { return hashes.contains(HashOf(name)); };
+    const auto known = [&](const std::string& name) ABSL_SHARED_LOCKS_REQUIRED(names->mutex) {
+      return names->hashes.contains(HashOf(name));
+    };
     if (std::ranges::all_of(batch.names(), known)) return std::vector<bool>();
   }
   const std::vector<bool> used = NamesInUse(batch);

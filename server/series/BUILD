@@ -1,4 +1,7 @@
-package(default_visibility = ["//server:__subpackages__"])
+package(default_visibility = [
+    "//server:__subpackages__",
+    "//tests/fuzz:__pkg__",
+])
 
 # Records, their summaries and their compression.
 cc_library(

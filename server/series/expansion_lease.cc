@@ -23,7 +23,7 @@ ExpansionLease::~ExpansionLease() {
 
 void ExpansionLease::Grow(size_t bytes) {
   if (bytes <= kFreeBytes) return;
-  const auto has_room = [&] {
+  const auto has_room = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex) {
     return bytes_ > 0 || total_bytes == 0 || total_bytes + bytes <= kMaxTotalBytes;
   };
   absl::MutexLock lock(mutex, absl::Condition(&has_room));

@@ -148,7 +148,7 @@ void ShardScheduler::Wake(const ShardId& shard, absl::Duration delay) {
 void ShardScheduler::Drain(absl::Duration timeout) {
   absl::MutexLock lock(mutex_);
   for (const auto& [shard, state] : states_) Schedule(shard, absl::Now());
-  const auto all_done = [this] { return states_.empty(); };
+  const auto all_done = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return states_.empty(); };
   mutex_.AwaitWithTimeout(absl::Condition(&all_done), timeout);
 }
 

@@ -117,7 +117,8 @@ absl::Status Database::SyncLogs() {
 }
 
 absl::StatusOr<Database::Handle> Database::Acquire() {
-  const auto may_enter = [this, inside = held == this] { return inside || !recovering_; };
+  const auto may_enter = [this, inside = held == this]()
+                             ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return inside || !recovering_; };
   absl::MutexLock lock(mutex_, absl::Condition(&may_enter));
   if (db_ == nullptr) return failure();
   ++handles_;
@@ -160,12 +161,12 @@ void Database::Fail(const absl::Status& status) {
 void Database::Recover() {
   std::unique_ptr<rocksdb::DB> db;
   {
-    const auto settled = [this] { return !recovering_; };
+    const auto settled = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return !recovering_; };
     absl::MutexLock lock(mutex_, absl::Condition(&settled));
     const absl::Status failed = failure();
     if (failed.ok() || absl::IsDataLoss(failed) || options_.read_only) return;
     recovering_ = true;
-    const auto unused = [this] { return handles_ == 0; };
+    const auto unused = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return handles_ == 0; };
     if (!mutex_.AwaitWithTimeout(absl::Condition(&unused), kWaitForHandles)) {
       recovering_ = false;
       return;

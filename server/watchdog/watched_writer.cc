@@ -78,7 +78,7 @@ absl::Status WatchedWriter::Flush(Recorder record) {
 
 void WatchedWriter::NoteProgress(const v1::Batch& batch, absl::Time now) {
   bool logged = false;
-  const auto note = [&](uint32_t name_index, int64_t step) {
+  const auto note = [&](uint32_t name_index, int64_t step) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (IsSystemName(batch.names(name_index))) return;
     logged = true;
     progress_.Add(step);

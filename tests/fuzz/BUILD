@@ -1,0 +1,136 @@
+load(":fuzz_target.bzl", "fuzz_target")
+
+package(default_testonly = True)
+
+cc_library(
+    name = "target",
+    srcs = ["target.cc"],
+    hdrs = ["target.h"],
+    linkstatic = True,
+    deps = ["@conda//:absl"],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "files",
+    srcs = ["files.cc"],
+    hdrs = ["files.h"],
+    linkstatic = True,
+    deps = [
+        ":target",
+        "//formats:emissions",
+        "//formats:text",
+        "//formats/logs:open_log",
+        "//status:macros",
+        "//tensor:summarize",
+    ],
+)
+
+cc_library(
+    name = "messages",
+    srcs = ["messages.cc"],
+    hdrs = [
+        "messages.h",
+        "sample_batch.h",
+    ],
+    linkstatic = True,
+    deps = [
+        ":target",
+        "@conda//:protobuf",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "requests",
+    srcs = ["requests.cc"],
+    hdrs = ["requests.h"],
+    linkstatic = True,
+    deps = [
+        ":messages",
+        "//proto:ingest_proto",
+        "//server/api:method_table",
+        "@conda//:absl",
+    ],
+)
+
+fuzz_target(
+    name = "arpa",
+    deps = ["//decoder/language:arpa_file"],
+)
+
+fuzz_target(
+    name = "batch",
+    deps = [
+        ":messages",
+        "//server/ingest:batch_check",
+    ],
+)
+
+fuzz_target(
+    name = "chunk",
+    deps = [
+        "//server/series:shard",
+        "//server/store:memory_store",
+    ],
+)
+
+fuzz_target(
+    name = "csv",
+    deps = [":files"],
+)
+
+fuzz_target(
+    name = "decode",
+    deps = [
+        ":requests",
+        "//server/services:core",
+    ],
+)
+
+fuzz_target(
+    name = "events",
+    deps = [
+        ":files",
+        ":messages",
+        "//formats/logs:event_proto",
+        "//formats/logs:events",
+    ],
+)
+
+fuzz_target(
+    name = "json",
+    deps = [":files"],
+)
+
+fuzz_target(
+    name = "npy",
+    deps = [":files"],
+)
+
+fuzz_target(
+    name = "server",
+    deps = [
+        ":requests",
+        "//server/services:core",
+        "//server/store:memory_store",
+        "@conda//:spdlog",
+    ],
+)
+
+fuzz_target(
+    name = "spool",
+    deps = [
+        "//client/cpp:spool",
+        "@conda//:zlib",
+    ],
+)
+
+fuzz_target(
+    name = "vocabulary",
+    deps = [
+        "//decoder/language:lexicon_file",
+        "//decoder/text:vocabulary_file",
+        "//formats:text",
+    ],
+)
