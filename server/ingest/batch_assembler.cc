@@ -19,14 +19,16 @@ absl::Status NoRoom() {
 
 absl::Status UnfinishedBatches::Begin(const void* owner, uint64_t total_bytes, absl::Time now) {
   const absl::MutexLock lock(mutex_);
+  const auto is_stalled = [now](const Held& held) { return now - held.advanced >= kPatience; };
   uint64_t wanted = total_bytes;
-  for (const auto& [_, held] : held_) wanted += held.reserved;
+  uint64_t stalled = 0;
+  for (const auto& [_, held] : held_) (is_stalled(held) ? stalled : wanted) += held.reserved;
+  if (wanted > kMaxBytes) return NoRoom();
   absl::erase_if(held_, [&](const auto& entry) {
-    const bool gives_way = wanted > kMaxBytes && now - entry.second.advanced >= kPatience;
-    if (gives_way) wanted -= entry.second.reserved;
+    const bool gives_way = wanted + stalled > kMaxBytes && is_stalled(entry.second);
+    if (gives_way) stalled -= entry.second.reserved;
     return gives_way;
   });
-  if (wanted > kMaxBytes) return NoRoom();
   Held& held = held_[owner] = {total_bytes, now};
   held.bytes.reserve(total_bytes);
   return absl::OkStatus();

@@ -52,6 +52,15 @@ TEST_F(BatchAssemblerTest, AStalledBatchIsLeftAloneWhileThereIsRoom) {
   EXPECT_THAT(Add(slow_, "c", 2).value(), Optional(std::string("ac")));
 }
 
+TEST_F(BatchAssemblerTest, AStalledBatchIsLeftAloneIfItsRoomWouldNotDo) {
+  ASSERT_OK(Add(slow_, "a", 2));
+  now_ += absl::Hours(1);
+  ASSERT_OK(Add(other_, "b", kAll - 2));
+  BatchAssembler third(shared_);
+  EXPECT_FALSE(Add(third, "c", 3).ok());
+  EXPECT_THAT(Add(slow_, "c", 2).value(), Optional(std::string("ac")));
+}
+
 TEST_F(BatchAssemblerTest, AStreamThatEndsFreesItsRoom) {
   {
     BatchAssembler gone(shared_);

@@ -23,12 +23,11 @@ std::vector<std::string> Seeds() {
       "{\"step\": 1, \"epoch\": 0, \"a\": {\"\\u00e9\": 2, \"b\": [1, true]}, \"time\": 1.7e9}\n",
       absl::StrCat("{\"name\": \"w\", \"step\": 2, ", tensor, "}\n"),
       R"({"log_history": [{"epoch": 0.5, "loss": 1.5, "step": 10}, {"eval_loss": 1, "step": 10}]})",
-      R"({"mode": "train", "epoch": 1, "iter": 50, "lr": 0.02, "loss": 1.25})"
-      "\n"
-      R"({"mode": "val", "epoch": 1, "iter": 5, "mAP": 0.25})"
-      "\n",
-      "epoch: 1, step: 2, a: 0.50, b: 1.50\nepoch: 2, step: 1, a: 0.25, b: 2.25\n"
-      "2026-01-31 14:05:09==== EvalCallBack model.eval(): dict_values([0.75]); eval_time: 12s\n",
+      R"({"mode": "train", "epoch": 1, "iter": 50, "lr": 0.02, "loss": 1.25}
+         {"mode": "val", "epoch": 1, "iter": 5, "mAP": 0.25})",
+      R"(epoch: 1, step: 2, a: 0.50, b: 1.50
+         epoch: 2, step: 1, a: 0.25, b: 2.25
+         2026-01-31 14:05:09==== EvalCallBack model.eval(): dict_values([0.75]); eval_time: 12s)",
   };
 }
 

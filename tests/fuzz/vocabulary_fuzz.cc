@@ -14,7 +14,8 @@ std::vector<std::string> Seeds() {
 
 bool Try(std::string_view input) {
   const auto path = Save("tokens", input);
-  if (const auto words = ctc::ReadLexiconFile(path); words.ok()) Require(!words->empty());
+  const auto words = ctc::ReadLexiconFile(path);
+  Require(words.ok() ? !words->empty() : words.status().message().starts_with(path.string()));
   const auto tokens = ctc::ReadVocabularyFile(path);
   if (!Accepted(tokens.status())) {
     Require(tokens.status().message().starts_with(path.string()), tokens.status().message());

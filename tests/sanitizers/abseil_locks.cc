@@ -51,7 +51,9 @@ void Release(absl::Mutex* mutex, unsigned flags, void (*release)(absl::Mutex*)) 
 namespace absl {
 ABSL_NAMESPACE_BEGIN
 
+#ifdef ABSL_HAVE_THREAD_SANITIZER  // Otherwise the header defines it.
 void Mutex::Dtor() { __tsan_mutex_destroy(this, __tsan_mutex_not_static); }
+#endif
 
 void Mutex::lock() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   Acquire(this, 0, Real<void(Mutex*), &Mutex::lock>(), this);
