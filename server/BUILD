@@ -51,5 +51,6 @@ cc_binary(
         "//version",
         "@conda//:absl",
         "@conda//:cli11",
+        "@conda//:openssl",
     ],
 )

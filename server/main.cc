@@ -6,6 +6,7 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
+#include "openssl/crypto.h"
 #include "server/backup/restore.h"
 #include "server/cluster/copy_command.h"
 #include "server/log/log.h"
@@ -153,6 +154,8 @@ struct StoreCommands {
 }  // namespace
 
 int main(int argc, char** argv) {
+  // gRPC's threads may outlive main, and must not meet OpenSSL freeing its state at exit.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   outfeed::ServeOptions options;
   CLI::App app("Outfeed's server: a flight recorder for model training.", "outfeed-server");
   app.set_version_flag("--version", std::string("outfeed-server ") + outfeed::kVersion);

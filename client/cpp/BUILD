@@ -47,6 +47,7 @@ cc_library(
         "//status:macros",
         "@conda//:absl",
         "@conda//:grpc",
+        "@conda//:openssl",
     ],
 )
 

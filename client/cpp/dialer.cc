@@ -25,6 +25,7 @@
 #include "grpcpp/security/credentials.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/channel_arguments.h"
+#include "openssl/crypto.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -117,6 +118,8 @@ absl::StatusOr<Dialer::Line> NewLine(const std::string& address, std::string_vie
   if (Endpoint{address}.IsLoopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   OUTFEED_ASSIGN_OR_RETURN(const std::optional<ClientTls> tls, ReadClientTls(token));
   if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
+  // gRPC's threads may outlive main, and must not meet OpenSSL freeing its state at exit.
+  if (tls) OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   const auto credentials =
       tls ? grpc::SslCredentials({tls->authorities, tls->key, tls->certificate})
           : grpc::InsecureChannelCredentials();
