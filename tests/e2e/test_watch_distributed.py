@@ -9,6 +9,8 @@ import outfeed
 from tests.harness import wait_until
 from tests.jobs import Job
 
+pytestmark = pytest.mark.xdist_group("distributed")  # Or each worker would train the ranks again.
+
 # Each step has 12 rows, of which rank 0 takes from 2 to 9. In float64, since the two add in different orders.
 JOB = """
 import torch, outfeed.torch

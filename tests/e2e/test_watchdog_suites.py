@@ -120,6 +120,7 @@ def steps_of_two_ranks(server, tmp_path_factory):
 
 
 @pytest.mark.parametrize("case", faults.NON_FINITE_ON_TWO_RANKS)
+@pytest.mark.xdist_group("two ranks")
 def test_why_names_the_rank_and_both_stop_at_one_step(client, steps_of_two_ranks, case):
     fault, (first, second) = faults.NON_FINITE_ON_TWO_RANKS[case], steps_of_two_ranks
     assert_origin(client, f"ranks/{case}", fault, fault.step)
@@ -128,10 +129,12 @@ def test_why_names_the_rank_and_both_stop_at_one_step(client, steps_of_two_ranks
 
 
 @pytest.mark.parametrize("case", faults.FINITE_ON_TWO_RANKS)
+@pytest.mark.xdist_group("two ranks")
 def test_a_finite_fault_of_one_rank_raises_its_rule(client, steps_of_two_ranks, case):
     assert_raised(client, f"ranks/{case}", faults.FINITE_ON_TWO_RANKS[case])
 
 
 @pytest.mark.parametrize("case", healthy.HEALTHY_ON_TWO_RANKS)
+@pytest.mark.xdist_group("two ranks")
 def test_healthy_ranks_give_no_alert(client, steps_of_two_ranks, case):
     assert_healthy(client, f"ranks/{case}", healthy.HEALTHY_ON_TWO_RANKS[case])
