@@ -76,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     command.set_defaults(action=_generate)
 
     command = commands.add_parser("test", help="run the tests")
-    command.add_argument("--frameworks", action="store_true", help="also those that install TensorFlow and JAX")
+    command.add_argument("--frameworks", action="store_true", help="also those of TensorFlow, JAX and MindSpore")
     command.add_argument("--soak", action="store_true", help="with outages at full length and more seeds")
     command.set_defaults(action=lambda o: testing.run_tests(o.frameworks, o.soak))
 

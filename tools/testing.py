@@ -15,10 +15,10 @@ from tools import build, chromium
 from tools.python import IN_PARALLEL, python
 from tools.shell import say
 
-# By environment. The Keras tests run in two, on the backends that each has.
+# The Keras tests run in two environments, on the backends that each has.
+_TRAINERS = ("tests/frameworks/trainers", "tests/frameworks/test_keras.py", *IN_PARALLEL)
 _FRAMEWORKS = {
     "frameworks": ("tests/frameworks", "--ignore=tests/frameworks/trainers", "--ignore=tests/frameworks/mindspore"),
-    "trainers": ("tests/frameworks/trainers", "tests/frameworks/test_keras.py"),
     "mindspore": ("tests/frameworks/mindspore",),
 }
 _ON_OLDEST = (
@@ -80,6 +80,7 @@ def run_tests(frameworks: bool, soak: bool) -> int:
         counts = _cpp_tests(scratch) + _python_tests(scratch, "the Python and end-to-end tests", "python", IN_PARALLEL)
         counts += _python_tests(scratch, "the Python client on the oldest libraries it supports", "oldest", _ON_OLDEST)
         counts += _python_tests(scratch, "the Python client on the newest Python", "newest", _ON_NEWEST)
+        counts += _python_tests(scratch, "the tests of trainers and launchers", "trainers", _TRAINERS)
         chromium.install_if_missing()
         counts += _python_tests(scratch, "the dashboard in Chromium", "browser", ["tests/browser"])
         if frameworks:
