@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import shlex
 from pathlib import Path
 
 from tools import environment, precompiled
+from tools.cache import made_once
 from tools.shell import CACHE
 
 TRIPLE = "x86_64-conda-linux-gnu"
@@ -36,11 +36,9 @@ def compiler() -> Path:
     # Bazel takes what is in a compiler's own folders as declared, and clang lists all that a precompiled header read.
     words += [f"-idirafter{folder}" for folder in (environment.ensure("build").prefix / "include", precompiled.FOLDER)]
     text = f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'
-    script = CACHE / "compilers" / hashlib.sha256(text.encode()).hexdigest()[:12] / "clang"
-    if not script.exists():
-        script.parent.mkdir(parents=True, exist_ok=True)
-        staged = script.with_suffix(f".{os.getpid()}")
+
+    def write(staged: Path) -> None:
         staged.write_text(text, encoding="utf-8")
         staged.chmod(0o755)
-        staged.replace(script)
-    return script
+
+    return made_once(CACHE / "compilers" / hashlib.sha256(text.encode()).hexdigest()[:12] / "clang", write)

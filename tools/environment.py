@@ -6,7 +6,6 @@ Its folder is named by the hash of those lines, so that editing the file makes a
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 import platform
@@ -16,6 +15,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from tools.cache import locked
 from tools.shell import CACHE, ROOT, StepError, quiet_step
 
 _RATTLER = "py-rattler==0.26.*"
@@ -49,9 +49,7 @@ def ensure(name: str) -> Environment:
     if complete.exists():
         return environment
 
-    environment.prefix.parent.mkdir(parents=True, exist_ok=True)
-    with environment.prefix.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(environment.prefix):  # An environment holds its own path, so it cannot be moved into place.
         if not complete.exists():
             shutil.rmtree(environment.prefix, ignore_errors=True)  # What an interrupted attempt left.
             install_conda(name, environment.prefix, [line for line in lines if not line.startswith("pip:")])
@@ -60,6 +58,7 @@ def ensure(name: str) -> Environment:
     return environment
 
 
+@locked(CACHE / "packages")  # All environments are made from one store of unpacked packages.
 def install_conda(name: str, prefix: Path, packages: list[str]) -> None:
     what = f"Installing the '{name}' environment in {prefix} (once)"
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)

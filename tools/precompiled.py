@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from tools import environment
+from tools.cache import made_once
 from tools.shell import CACHE, quiet_step
 
 FOLDER = CACHE / "precompiled"
@@ -37,15 +37,11 @@ def header(includes: Sequence[str], command: Sequence[str]) -> Path:
     """A header that has these includes, with the compiler's output beside it as NAME.gch."""
     text = "".join(f"#include <{name}>\n" for name in includes)
     folder = FOLDER / hashlib.sha256("\0".join([text, *command]).encode()).hexdigest()[:12]
-    source, compiled, staged = folder / "libraries.h", folder / "libraries.h.gch", folder / "staged"
-    if not compiled.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not compiled.exists():
-                source.write_text(text, encoding="utf-8")
-                quiet_step("Precompiling headers (once)", [*command, "-xc++-header", source, "-o", staged])
-                staged.replace(compiled)
+    source = made_once(folder / "libraries.h", lambda staged: staged.write_text(text, encoding="utf-8"))
+    made_once(
+        folder / "libraries.h.gch",
+        lambda staged: quiet_step("Precompiling headers (once)", [*command, "-xc++-header", source, "-o", staged]),
+    )
     return source
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tools import environment
+from tools.cache import locked
 from tools.shell import CACHE, ROOT, call, quiet_step
 
 FOLDER = ROOT / "server" / "web"
@@ -30,8 +30,7 @@ def _install() -> dict[str, str]:
     node = environment.ensure("web")
     shared = CACHE / "npm" / _digest(_MANIFESTS)
     shared.mkdir(parents=True, exist_ok=True)
-    with (shared / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(shared):
         if not (shared / ".complete").exists():
             for manifest in _MANIFESTS:
                 shutil.copy(manifest, shared)
@@ -64,8 +63,7 @@ def bundle() -> None:
     template, script = FOLDER / "buf.gen.yaml", FOLDER / "bundle.ts"
     api = [template, *(ROOT / "proto").rglob("*.proto")]
     buf = environment.ensure("build").program("buf")
-    with (_GENERATED / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(_GENERATED / "bundle"):
         _step("api", "Generating the dashboard's API types", api, [buf, "generate", "--template", template, "proto"])
         sources = [*api, script, FOLDER / "tsconfig.json", *(FOLDER / "src").rglob("*")]
         _step("bundle", "Bundling the dashboard", sources, ["node", script])

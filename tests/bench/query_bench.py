@@ -18,6 +18,7 @@ import numpy as np
 import outfeed
 from tests.bench.measuring import load, median_ms, peak_mib
 from tests.harness import Server, wait_until
+from tools.cache import made_once
 from tools.shell import CACHE
 
 TARGETS = ["//tests/bench:load"]
@@ -28,20 +29,19 @@ MILLION = 1_000_000
 
 def event_folder():
     """The series of `load spiky`, as TensorBoard's own writer stores it. That is slow, so it is kept."""
-    folder = CACHE / "spiky-events"
-    if not folder.exists():
+
+    def write(staged):
         from torch.utils.tensorboard import SummaryWriter
 
         print("Writing a million points with TensorBoard's writer (once)", flush=True)
         values = np.random.default_rng(0).normal(2, 0.1, MILLION)
         values[123 :: MILLION // 20] = 100
         values[MILLION // 40 :: MILLION // 20] = math.nan
-        staged = tempfile.mkdtemp(dir=CACHE)
         with SummaryWriter(staged, max_queue=10_000) as writer:
             for step, value in enumerate(values.tolist()):
                 writer.add_scalar("loss", value, step)
-        Path(staged).rename(folder)
-    return folder
+
+    return made_once(CACHE / "spiky-events", write)
 
 
 def tensorboard_chart():

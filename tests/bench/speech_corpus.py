@@ -4,13 +4,13 @@ The text is from Sense and Sensibility. The language model is built from Jane Au
 `ensure()` works in any environment that has numpy. The first call makes the corpus, in some minutes.
 """
 
-import fcntl
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from tools.cache import made_once
 from tools.python import python
 from tools.shell import CACHE, say
 
@@ -37,15 +37,15 @@ class Corpus:
     blank: int = 0
 
 
+def _synthesise(folder):
+    say(f"Making the speech corpus in {FOLDER} (once)")
+    folder.mkdir()
+    if python(["-m", "tests.bench.speech_synthesis", folder], "speech") != 0:
+        raise SystemExit("The speech corpus could not be made; the cause is above.")
+
+
 def ensure() -> Corpus:
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    index = FOLDER / "utterances.json"
-    with (FOLDER / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not index.exists():
-            say(f"Making the speech corpus in {FOLDER} (once)")
-            if python(["-m", "tests.bench.speech_synthesis", FOLDER], "speech") != 0:
-                raise SystemExit("The speech corpus could not be made; the cause is above.")
+    index = made_once(FOLDER, _synthesise) / "utterances.json"
     classes = json.loads((FOLDER / "vocab.json").read_text(encoding="utf-8"))
     return Corpus(
         utterances=[

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tools import environment
+from tools.cache import made_once
 from tools.shell import CACHE
 
 _COMPILED_IN = ("cli11", "cpp-httplib", "nlohmann_json")
@@ -32,9 +34,13 @@ def _keep_texts(prefix: Path, names: Collection[str]) -> None:
         if package["name"] in names and unpacked.is_dir() and not _kept(package).exists():
             texts = [text for text in unpacked.glob("licenses/**/*") if text.is_file()]
             texts += [prefix / name for name in package["files"] if name.startswith("share/licenses/")]
-            _kept(package).mkdir(parents=True)
-            for text in texts:
-                shutil.copy(text, _kept(package))
+            made_once(_kept(package), functools.partial(_copy, texts))
+
+
+def _copy(texts: Collection[Path], folder: Path) -> None:
+    folder.mkdir()
+    for text in texts:
+        shutil.copy(text, folder)
 
 
 def install(folder: Path, libraries: Collection[Path]) -> None:
