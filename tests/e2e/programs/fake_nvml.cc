@@ -1,12 +1,15 @@
-// Stands in for NVIDIA's library on a machine with two GPUs, of which the second reports no
-// utilisation, as under MIG.
+// Stands in for NVIDIA's library on a machine with two GPUs, or FAKE_NVML_GPUS of them up to 8. The
+// UUID of GPU N begins GPU-NNNNNNNN-, and it has 5 + N GiB in use. Only the first reports its
+// utilisation; under MIG none does.
 
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 
 namespace {
 
 constexpr int kNotSupported = 3;
-unsigned devices[] = {0, 1};
+unsigned devices[] = {0, 1, 2, 3, 4, 5, 6, 7};
 
 }  // namespace
 
@@ -15,12 +18,18 @@ extern "C" {
 int nvmlInit_v2() { return 0; }
 
 int nvmlDeviceGetCount_v2(unsigned* count) {
-  *count = 2;
+  const char* chosen = std::getenv("FAKE_NVML_GPUS");
+  *count = chosen == nullptr ? 2 : std::strtoul(chosen, nullptr, 10);
   return 0;
 }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, unsigned** device) {
   *device = &devices[index];
+  return 0;
+}
+
+int nvmlDeviceGetUUID(const unsigned* device, char* uuid, unsigned size) {
+  std::snprintf(uuid, size, "GPU-%08x-aaaa-bbbb-cccc-dddddddddddd", *device * 0x11111111U);
   return 0;
 }
 
