@@ -22,7 +22,17 @@ def ask_to_stop(run):
     assert run.flush(60)
     with outfeed.Client() as client:
         client.stop(run, "enough")
-    wait_until(lambda: run.should_stop, "the request to stop")
+    wait_until(run._stop_request, "the request to stop")
+
+
+def await_stop(run):
+    """Returns once a rule's stop has come back to the job, without the job having seen it."""
+    assert run.flush(60)
+    wait_until(run._stop_request, "a rule's stop")
+
+
+def announcements(stderr):
+    return [line[line.index("Outfeed asks") :] for line in stderr.splitlines() if "Outfeed asks" in line]
 
 
 def points(client, run, name, **selection):

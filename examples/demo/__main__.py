@@ -84,7 +84,8 @@ def go_wrong(server: Server) -> list[str]:
         "Training in float16 with a warm-up that never ends (examples/demo/diverge.py).\n"
         "    The job calls outfeed.torch.watch and should_stop. No rule has been configured."
     )
-    diverge.train()
+    with contextlib.redirect_stderr(sys.stdout):  # The announcement of the stop is part of the story.
+        diverge.train()
     show("The loss", "plot", diverge.RUN, "loss", "--log")
     show("What the watchdog saw coming", "alerts", diverge.RUN)
     show("Where it began", "why", diverge.RUN)

@@ -58,7 +58,7 @@ def train() -> None:
             if step % 25 == 0:
                 print(f"step {step}: loss {loss.item():.3f}", flush=True)
             if outfeed.torch.should_stop(run):
-                print(f"Stopping at step {step} of {PLANNED_STEPS:,}, as asked: {run.stop_reason}")
+                print(f"Stopping at step {step} of {PLANNED_STEPS:,}, as asked.")
                 break
 
 

@@ -66,7 +66,7 @@ def train(training: digits.Strings, held_out: digits.Strings) -> Reader:
                 for name, weight in model.named_parameters():
                     run.log_tensor(f"{name}/grad", weight.grad, step, epoch=epoch, role="gradient")
                 if run.should_stop:
-                    print(f"Stopping, as asked: {run.stop_reason}")
+                    print("Stopping, as asked.")
                     return model
 
             # The server decodes these, and makes the series eval/cer and eval/wer.

@@ -46,6 +46,7 @@ def test_the_diverging_demo_is_warned_stopped_and_explained(tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
     for shown in ("#/incident?run=demo/diverging", "as asked", "First non-finite tensor", "65,504", "dtype=float16"):
         assert shown in result.stdout
+    assert "Outfeed asks demo/diverging to stop" in result.stdout and "outfeed:" not in result.stdout
 
     with Server(tmp_path) as server, outfeed.Client(server.address) as client:
         loss, why = client.history(diverge.RUN, "loss"), client.why(diverge.RUN)

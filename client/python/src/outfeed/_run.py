@@ -9,7 +9,7 @@ from time import time_ns
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from outfeed import _launch, _lifecycle
+from outfeed import _launch, _lifecycle, _stops
 from outfeed._api import ROLE, WRITER_KIND
 from outfeed._arrays import DeviceArray, estimate_bytes, is_on_host, snapshot, to_array
 from outfeed._batch import check_integer, check_name
@@ -69,6 +69,7 @@ class Run:
 
     _writer: Writer
     _stop_seen: str | None
+    _unfinished: tuple[str, str] | None  # An adapter's outcome and message for a training that has not reached its end.
 
     def __init__(
         self,
@@ -138,14 +139,14 @@ class Run:
 
     @property
     def should_stop(self) -> bool:
-        """Whether the job is asked to end its training. It is up to the job to do so."""
+        """Whether the job is asked to end its training. It is up to the job to do so. The first True is announced."""
         return self.stop_reason is not None
 
     @property
     def stop_reason(self) -> str | None:
         """Why, or None if the job is not asked to stop."""
-        if (reason := self._writer.stop_reason()) is not None:
-            self._stop_seen = reason
+        if (reason := self._stop_request()) is not None:
+            self._heed_stop(reason, _stops.speaks_for_all(self.rank, reason))
         return reason
 
     def log(self, values: Mapping[str, Any], step: Any = None, epoch: Any = None, count: Any = 1) -> None:
@@ -314,6 +315,8 @@ class Run:
         Leaving a `with` block does this, and so does the interpreter's exit.
         """
         outcome, message = _lifecycle.outcome_of(error)
+        if outcome is None and self._unfinished is not None:
+            outcome, message = self._unfinished
         if outcome is None:
             outcome, message = ("finished", "") if self._stop_seen is None else ("stopped", self._stop_seen)
         try:
@@ -349,12 +352,27 @@ class Run:
 
     def _open(self, settings: Settings, token: str | None, step: int, system_interval: float | None) -> None:
         self._token = token
-        self._stop_seen = None
+        self._stop_seen = self._unfinished = None
         self._writer = Writer(settings, token, step, system_interval)
         self._key: str = self._writer.identity.parent_id or self._writer.identity.id
         _lifecycle.register(self._key, self)
 
+    def _stop_request(self) -> str | None:
+        """The reason, for a caller that may not act on it: it is neither announced nor makes the run end as stopped."""
+        return self._writer.stop_reason()
+
+    def _note_training_error(self, error: BaseException) -> None:
+        """The run ends with this, even if the job catches it, unless it trains again."""
+        outcome, message = _lifecycle.outcome_of(error)
+        self._unfinished = (outcome, message) if outcome else ("stopped", "the job exited in mid-training")
+
+    def _heed_stop(self, reason: str, announce: bool) -> None:
+        seen, self._stop_seen = self._stop_seen, reason
+        if announce and reason != seen:
+            _stops.announce(self.name, reason)
+
     def _become_child(self) -> None:
+        self._unfinished = None
         _inherited.append(parent := self._writer)
         self._writer = Writer(parent.settings.for_child(), self._token, parent.step)
         self._writer.outbox.stop_reason = parent.outbox.stop_reason
