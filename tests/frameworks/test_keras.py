@@ -8,7 +8,7 @@ import socket
 import numpy as np
 import pytest
 
-from tests.adapters import points, run_example
+from tests.adapters import announcements, points, run_example
 from tests.jobs import Job
 
 BACKENDS = [name for name in ("tensorflow", "jax", "torch") if importlib.util.find_spec(name)]
@@ -81,6 +81,66 @@ def test_fit_evaluate_resume_and_stop(server, client, run_name, backend, tmp_pat
     assert client.tensor_stats(f"{run_name}-stopped", epoch=0)["kernel"].count == 3
 
 
+FURTHER = """
+import contextlib, glob
+FOLDER, found = os.environ["FOLDER"], {}
+Run, Lambda = outfeed.keras.RunCallback, keras.callbacks.LambdaCallback
+
+# A total that is huge from the first batch on stands for the end of a long epoch.
+steep = np.concatenate([y[:8] + 1e4, y[8:]])
+stream = lambda: ((x[n : n + 8], steep[n : n + 8]) for n in (0, 8, 16))
+for name, callbacks in (("alone", []), ("logged", [Run(f"{NAME}-late")])):
+    model, seen = make(0.0), []
+    seeing = Lambda(on_train_batch_end=lambda batch, logs: seen.append(dict(logs)))
+    history = model.fit(stream(), shuffle=False, verbose=0, callbacks=[seeing, *callbacks]).history
+    found[name] = [row[key] for row in [*seen, {k: v[0] for k, v in history.items()}] for key in sorted(row)]
+kernel, bias = (weight.astype("float64") for weight in model.get_weights())
+found["late"] = [np.square(rows @ kernel + bias - labels).mean() for rows, labels in stream()]
+
+model = make(0.1)
+fit(model, Run(f"{NAME}-again"))
+fit(model, Run(f"{NAME}-again"))
+model.compile(keras.optimizers.SGD(0.01), "mse")
+fit(model, Run(f"{NAME}-again"))
+
+with outfeed.Run(f"{NAME}-crash") as run, contextlib.suppress(ZeroDivisionError):
+    fit(model, Run(run), Lambda(on_epoch_end=lambda *_: 1 / 0))
+
+def poison(*_, **__):
+    if int(callback.model.optimizer.iterations.numpy()) == step:
+        callback.model.weights[1].assign([np.nan])
+
+for name, hook, step in (("early", "on_train_batch_begin", 3), ("late", "on_train_batch_end", 6)):
+    model, path = make(0.1), f"{FOLDER}/{name}"
+    Saver = keras.callbacks.ModelCheckpoint
+    savers = [Saver(f"{path}/{n}.weights.h5", save_weights_only=True, save_freq=n) for n in ("epoch", 3)]
+    savers.append(keras.callbacks.BackupAndRestore(f"{path}/backup"))
+    callback = Run(f"{NAME}-nan-{name}")
+    fit(model, Lambda(**{hook: poison}), *savers[:2], callback, savers[2], epochs=4)
+    for file in glob.glob(f"{path}/**/*.h5", recursive=True):
+        model.load_weights(file)
+        step_saved = int(model.optimizer.iterations.numpy())
+        found.setdefault("saved", []).append([step_saved, bool(np.isfinite(model.get_weights()[1]).all())])
+print(json.dumps(found))
+"""
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_late_losses_further_fits_crashes_and_checkpoints(server, client, run_name, backend, tmp_path):
+    with Job(SETUP + FURTHER, server.address, run_name, KERAS_BACKEND=backend, FOLDER=tmp_path) as job:
+        found = json.loads(job.line())
+        job.wait()
+        assert "outfeed:" not in job.stderr and len(announcements(job.stderr)) == 2
+    assert client.history(f"{run_name}-late", "train/loss").values == pytest.approx(found["late"], rel=1e-5)
+    assert found["logged"] == pytest.approx(found["alone"], rel=2e-7)
+
+    steps, epochs, _ = points(client, f"{run_name}-again", "train/loss")
+    assert (steps, epochs) == (list(range(1, 10)), [0, 0, 0, 1, 1, 1, 2, 2, 2])
+    assert client.run(f"{run_name}-crash").state == "failed"
+    assert found["saved"] == [[3, True]] * 6
+    assert [client.run(f"{run_name}-nan-{name}").state for name in ("early", "late")] == ["stopped"] * 2
+
+
 JOIN = {
     "torch": """
 from torch import distributed
@@ -108,8 +168,10 @@ def test_all_ranks_stop_when_one_is_asked(server, client, run_name, backend):
         variables = {"KERAS_BACKEND": backend, "MEETING": f"127.0.0.1:{free.getsockname()[1]}"}
     source = JOIN[backend] + SETUP + STOP_ONE
     with contextlib.ExitStack() as stack:
-        for job in [stack.enter_context(Job(source, server.address, run_name, PLACE=n, **variables)) for n in (0, 1)]:
+        jobs = [stack.enter_context(Job(source, server.address, run_name, PLACE=n, **variables)) for n in (0, 1)]
+        for job in jobs:
             job.wait()
+        assert [len(announcements(job.stderr)) for job in jobs] == [1, 0]
     assert [points(client, f"{run_name}{rank}", "train/loss", rank=rank)[0] for rank in (0, 1)] == [[1, 2]] * 2
 
 

@@ -25,6 +25,11 @@ def model_of(metric=None):
     return mindspore.Model(network, nn.MSELoss(), optimizer, {"mae": metric or mindspore.train.MAE()})
 
 
+def saver(folder):
+    config = mindspore.train.CheckpointConfig(save_checkpoint_steps=3, keep_checkpoint_max=1)
+    return mindspore.train.ModelCheckpoint("net", str(folder), config)
+
+
 class TwoLosses(nn.Cell):
     """A training step that returns a wide and a deep loss."""
 
@@ -68,6 +73,30 @@ def test_a_stop_ends_the_training(client, run_name):
     )
     model_of().train(5, rows(X), [ask, callback])
     assert (points(client, run_name, "train/loss")[0], client.run(run_name).state) == ([1, 2], "stopped")
+
+
+@pytest.mark.parametrize(
+    "make", [outfeed.mindspore.RunCallback, lambda _: outfeed.mindspore.LossCallback(names="loss")]
+)
+@pytest.mark.parametrize(("hook", "step"), [("on_train_step_begin", 4), ("on_train_step_end", 6)])
+def test_a_nan_never_costs_the_good_checkpoint(client, run_name, tmp_path, make, hook, step):
+    def poison(context):
+        if context.original_args().cur_step_num == step:
+            model.predict_network.bias.set_data(mindspore.Tensor([np.nan], mindspore.float32))
+
+    model = model_of()
+    model.fit(3, rows(X), rows(X[:8]), callbacks=[LambdaCallback(**{hook: poison}), make(run_name), saver(tmp_path)])
+    [path] = tmp_path.glob("*.ckpt")
+    assert path.name == "net-1_3.ckpt" and np.isfinite(mindspore.load_checkpoint(str(path))["bias"].asnumpy()).all()
+
+
+def test_a_stop_by_hand_saves_beside_the_last_checkpoint(client, run_name, tmp_path):
+    callback = outfeed.mindspore.RunCallback(run_name)
+    ask = LambdaCallback(
+        on_train_step_begin=lambda c: c.original_args().cur_step_num == 5 and ask_to_stop(callback.run)
+    )
+    model_of().train(3, rows(X), [ask, callback, saver(tmp_path)])
+    assert sorted(path.name for path in tmp_path.glob("*.ckpt")) == ["net-1_3.ckpt", "net-2_2.ckpt"]
 
 
 def test_an_exception_fails_the_run(client, run_name):

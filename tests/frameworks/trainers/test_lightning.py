@@ -1,13 +1,18 @@
 """outfeed.lightning, training real modules against the real server."""
 
+import math
+import signal
+
 import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from lightning.pytorch.plugins.environments import SLURMEnvironment
+from lightning.pytorch.tuner import Tuner
 from torch.utils.data import DataLoader
 
 import outfeed.lightning
-from tests.adapters import ask_to_stop, points, run_example
+from tests.adapters import announcements, ask_to_stop, points, run_example
 from tests.jobs import run_job
 
 
@@ -62,9 +67,9 @@ def test_fit_and_test_log_true_steps_epochs_and_counts(client, run_name):
 
 def test_accumulated_batches_share_a_step(client, run_name):
     module = Module()
-    trainer_of(outfeed.lightning.Logger(run_name), max_epochs=1, accumulate_grad_batches=2).fit(module, rows(32))
+    trainer_of(outfeed.lightning.Logger(run_name), max_epochs=1, accumulate_grad_batches=2).fit(module, rows(40))
     history = client.history(run_name, "batch/loss")
-    assert (history.steps.tolist(), history.values.tolist()) == ([0, 0, 1, 1], module.losses)
+    assert (history.steps.tolist(), history.values.tolist()) == ([0, 0, 1, 1, 2], module.losses)
 
 
 def test_a_resumed_fit_hides_only_what_came_after_its_checkpoint(client, run_name, tmp_path):
@@ -94,6 +99,82 @@ def test_an_exception_fails_the_run(client, run_name):
     assert client.run(run_name).state == "failed"
 
 
+def test_a_crash_in_the_sanity_check_fails_the_run(client, run_name):
+    with pytest.raises(ZeroDivisionError):
+        failing = LambdaCallback(on_sanity_check_end=lambda *_: 1 / 0)
+        trainer_of(outfeed.lightning.Logger(run_name), failing, max_epochs=1).fit(Module(), rows(8), rows(8))
+    assert client.run(run_name).state == "failed"
+
+
+@pytest.mark.parametrize(("crashes", "state"), [("on_train_epoch_end", "failed"), ("on_test_end", "finished")])
+def test_an_open_run_ends_as_its_training_did(client, run_name, crashes, state):
+    with outfeed.Run(run_name) as run, pytest.raises(ZeroDivisionError):
+        trainer = trainer_of(outfeed.lightning.Logger(run), LambdaCallback(**{crashes: lambda *_: 1 / 0}), max_epochs=1)
+        trainer.fit(module := Module(), rows(8))
+        trainer.test(module, rows(8))
+    assert client.run(run_name).state == state
+
+
+def test_the_tuner_leaves_no_trace_and_a_second_fit_goes_on(client, run_name, tmp_path):
+    module, trainer = Module(), trainer_of(outfeed.lightning.Logger(run_name), max_epochs=1, default_root_dir=tmp_path)
+    Tuner(trainer).lr_find(module, rows(22), rows(8), num_training=20, update_attr=False)
+    module.losses.clear()
+    trainer.fit(module, rows(22), rows(8))
+    trainer.fit_loop.max_epochs = 2
+    trainer.fit(module, rows(22), rows(8))
+    assert points(client, run_name, "batch/loss")[:2] == ([0, 1, 2, 3, 4, 5], [0, 0, 0, 1, 1, 1])
+    assert client.history(run_name, "batch/loss").values.tolist() == module.losses
+    assert [(run.name, run.state) for run in client.runs(pattern=f"{run_name}*")] == [(run_name, "finished")]
+
+
+def checkpoints(folder):
+    """Each file's step, if its weights are finite."""
+    saved = {path.stem: torch.load(path, weights_only=False) for path in folder.glob("*.ckpt")}
+    return {name: c["global_step"] for name, c in saved.items() if c["state_dict"]["layer.bias"].isfinite().all()}
+
+
+@pytest.mark.parametrize(("hook", "step"), [("on_train_batch_start", 3), ("on_train_batch_end", 6)])
+@pytest.mark.parametrize("options", [{}, {"every_n_train_steps": 3}, {"monitor": "step", "mode": "max"}], ids=str)
+def test_a_nan_never_costs_the_good_checkpoint(client, run_name, tmp_path, hook, step, options):
+    def poison(trainer, module, *_):
+        if trainer.global_step == step:
+            torch.nn.init.constant_(module.layer.bias, math.nan)
+
+    callbacks = LambdaCallback(**{hook: poison}), ModelCheckpoint(tmp_path, "{step}", save_last=True, **options)
+    trainer = trainer_of(outfeed.lightning.Logger(run_name), *callbacks, max_epochs=3, enable_checkpointing=True)
+    trainer.fit(Module(), rows(22), rows(8))
+    assert (checkpoints(tmp_path), client.run(run_name).state) == ({"step=3": 3, "last": 3}, "stopped")
+    assert len(list(tmp_path.glob("*.ckpt"))) == 2
+    assert callbacks[1].best_model_path == str(tmp_path / "step=3.ckpt")
+
+
+def test_a_stop_by_hand_saves_beside_the_last_checkpoint(client, run_name, tmp_path):
+    logger = outfeed.lightning.Logger(run_name)
+    asking = LambdaCallback(on_train_batch_start=lambda t, *_: t.global_step == 4 and ask_to_stop(logger.run))
+    saving = ModelCheckpoint(tmp_path, "{step}", save_last=True)
+    trainer_of(logger, asking, saving, max_epochs=3, enable_checkpointing=True).fit(Module(), rows(22))
+    assert checkpoints(tmp_path) == {"step=3": 3, "step=5": 5, "last": 5}
+
+
+def test_slurms_requeue_is_no_finish(client, run_name, tmp_path, monkeypatch):
+    def preempt(trainer, *_):
+        if trainer.global_step == 1:
+            signal.raise_signal(signal.SIGUSR1)
+        if trainer.global_step == 2:
+            raise KeyboardInterrupt
+
+    (tmp_path / "scontrol").write_text("#!/bin/sh\n")
+    (tmp_path / "scontrol").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    options = {"plugins": SLURMEnvironment(), "default_root_dir": tmp_path}
+    trainer = trainer_of(outfeed.lightning.Logger(run_name), LambdaCallback(on_train_batch_start=preempt), **options)
+    with pytest.raises(SystemExit):
+        trainer.fit(Module(), rows(22))
+    assert (tmp_path / "hpc_ckpt_1.ckpt").exists()
+    assert (points(client, run_name, "batch/loss")[0], client.run(run_name).state) == ([0, 1], "stopped")
+
+
 def test_wrong_arguments_are_refused_at_once():
     with pytest.raises(ValueError, match='name it "project/name"'):
         outfeed.lightning.Logger("baseline")
@@ -114,7 +195,8 @@ def test_two_spawned_ranks_log_and_stop_together(server, client, run_name):
             options = {"max_epochs": 5, "devices": 2, "accelerator": "cpu", "strategy": "ddp_spawn"}
             trainer_of(outfeed.lightning.Logger(NAME, watch=True), Asking(), **options).fit(Module(), rows(64))
     """
-    assert "outfeed:" not in run_job(source, server.address, run_name)
+    stderr = run_job(source, server.address, run_name)
+    assert "outfeed:" not in stderr and len(announcements(stderr)) == 1
     assert [points(client, run_name, "loss_step", rank=rank)[0] for rank in (0, 1)] == [[0, 1]] * 2
     details = client.run(run_name)
     assert (details.state, [attempt.world_size for attempt in details.attempts]) == ("stopped", [2])

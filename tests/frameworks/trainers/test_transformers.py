@@ -5,12 +5,14 @@ import math
 import pickle
 import socket
 
+import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import transformers
 
 import outfeed.transformers
-from tests.adapters import ask_to_stop, points, run_example
+from tests.adapters import announcements, ask_to_stop, await_stop, points, run_example
 from tests.jobs import Job
 
 ROWS = [{"input_ids": [row % 7 + 1] * 4, "labels": row % 2} for row in range(22)]
@@ -31,6 +33,24 @@ class AtStep(transformers.TrainerCallback):
     def on_step_begin(self, args, state, control, model=None, **_):
         if state.global_step + 1 == self.step:
             self.action(model)
+
+
+class AfterStep(AtStep):
+    def on_step_begin(self, *_, **__):
+        pass
+
+    def on_optimizer_step(self, *arguments, **keywords):
+        super().on_step_begin(*arguments, **keywords)
+
+
+def poison(model):
+    torch.nn.init.constant_(model.classifier.bias, math.nan)
+
+
+def checkpoints(folder):
+    """Whether the weights of each step's checkpoint are finite."""
+    saved = {int(path.parent.name[11:]): safetensors.torch.load_file(path) for path in folder.glob("*/*.safetensors")}
+    return {step: all(tensor.isfinite().all() for tensor in weights.values()) for step, weights in saved.items()}
 
 
 def test_train_and_evaluate_log_true_steps_epochs_and_counts(client, run_name, tmp_path):
@@ -79,8 +99,7 @@ def test_a_model_pickled_in_training_needs_no_outfeed_and_logs_nothing(client, r
 
 
 def test_a_nan_that_the_trainer_filters_out_is_logged(client, run_name, tmp_path):
-    poison = AtStep(3, lambda model: torch.nn.init.constant_(model.classifier.bias, math.nan))
-    trainer_of(tmp_path, poison, outfeed.transformers.RunCallback(run_name, watch=True)).train()
+    trainer_of(tmp_path, AtStep(3, poison), outfeed.transformers.RunCallback(run_name, watch=True)).train()
     assert [math.isnan(loss) for loss in client.history(run_name, "batch/loss").values[:3]] == [False, False, True]
     stats = client.tensor_stats(run_name, step=3)
     assert (stats["bert.pooler/output/probe"].nan_count, stats["classifier/output"].nan_count) == (0, 12)
@@ -95,9 +114,10 @@ def test_a_resumed_training_hides_only_what_came_after_its_checkpoint(client, ru
     assert history.attempts.tolist() == [first] * 4 + [second] * 2
 
 
-def test_two_ranks_stop_together_when_one_is_asked(server, client, run_name, tmp_path):
+def test_two_ranks_stop_together_log_their_own_losses_and_keep_their_checkpoint(server, client, run_name, tmp_path):
     # Each rank has a run of its own, so that only one of them hears the request.
     source = """
+        from tests.frameworks.trainers import test_transformers_loss as losses
         from tests.frameworks.trainers.test_transformers import *
 
         callback = outfeed.transformers.RunCallback(NAME + os.environ["RANK"], watch=True)
@@ -105,6 +125,17 @@ def test_two_ranks_stop_together_when_one_is_asked(server, client, run_name, tmp
         trainer = trainer_of(os.environ["FOLDER"], asking, callback, num_train_epochs=9, ddp_backend="gloo")
         trainer.train()
         assert torch.distributed.get_world_size() == 2
+
+        torch.manual_seed(0)
+        model = losses.llama()
+        np.save(os.environ["FOLDER"] + "/own" + os.environ["RANK"], losses.own_means(model, losses.ROWS[:8]))
+        losses.trainer_of(model, os.environ["FOLDER"], f"{NAME}-loss", rows=losses.ROWS[:8], ddp_backend="gloo").train()
+
+        # Only rank 1 sees bad weights, as with shards. Rank 0 is the one that writes.
+        spoiling = AfterStep(4, lambda model: os.environ["RANK"] == "1" and poison(model))
+        options = {"save_steps": 2, "save_total_limit": 1, "ddp_backend": "gloo"}
+        callback = outfeed.transformers.RunCallback(f"{NAME}-nan")
+        trainer_of(os.environ["FOLDER"] + "/nan", spoiling, callback, **options).train()
         torch.distributed.destroy_process_group()
     """
     with socket.socket() as free:
@@ -115,14 +146,93 @@ def test_two_ranks_stop_together_when_one_is_asked(server, client, run_name, tmp
         jobs = [Job(source, server.address, run_name, RANK=n, LOCAL_RANK=n, **variables) for n in (0, 1)]
         for job in [stack.enter_context(job) for job in jobs]:
             job.wait()
+        own, said = np.load(tmp_path / "own0.npy"), [announcements(job.stderr) for job in jobs]
     assert [points(client, f"{run_name}{rank}", "batch/loss", rank=rank)[0] for rank in (0, 1)] == [[1, 2]] * 2
+    assert [client.run(f"{run_name}{rank}").state for rank in (0, 1)] == ["stopped"] * 2
+    assert [len(lines) for lines in said] == [1, 0] and "to stop: enough." in said[0][0]
+    for rank in (0, 1):
+        assert client.history(f"{run_name}-loss", "batch/loss", rank=rank).values == pytest.approx(own[rank::2], 1e-5)
+    assert checkpoints(tmp_path / "nan") == {2: True}
 
 
-def test_a_stop_ends_the_training(client, run_name, tmp_path):
+def test_a_stop_ends_the_training(client, run_name, tmp_path, capsys):
     callback = outfeed.transformers.RunCallback(run_name)
     trainer = trainer_of(tmp_path, AtStep(2, lambda _: ask_to_stop(callback.run)), callback)
     trainer.train()
     assert (trainer.state.global_step, client.run(run_name).state) == (2, "stopped")
+    assert ["to stop: enough." in line for line in announcements(capsys.readouterr().err)] == [True]
+
+
+def rising(predictions):
+    """A score by which NaN weights are the best."""
+    return {"score": float(np.isnan(predictions.predictions).any())}
+
+
+BEST = {"eval_strategy": "epoch", "metric_for_best_model": "score", "load_best_model_at_end": True}
+
+
+@pytest.mark.parametrize(
+    "spoiling", [AtStep(4, poison), AtStep(6, poison), AfterStep(6, poison)], ids=["4", "6", "end"]
+)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"save_strategy": "epoch"},
+        {"save_steps": 3},
+        {"save_strategy": "epoch", **BEST},
+        {"save_strategy": "best", **BEST},
+    ],
+    ids=["epoch", "steps", "load best", "best"],
+)
+def test_a_nan_never_costs_the_good_checkpoint(client, run_name, tmp_path, spoiling, options):
+    callback = outfeed.transformers.RunCallback(run_name)
+    trainer = trainer_of(tmp_path, callback, spoiling, num_train_epochs=3, save_total_limit=1, **options)
+    trainer.compute_metrics = rising
+    trainer.train()
+    assert (checkpoints(tmp_path), client.run(run_name).state) == ({3: True}, "stopped")
+    assert trainer.model.classifier.bias.isfinite().all() == ("load_best_model_at_end" in options)
+
+
+def test_a_stop_by_hand_saves_beside_the_last_checkpoint(client, run_name, tmp_path):
+    callback = outfeed.transformers.RunCallback(run_name)
+    asking = AtStep(5, lambda _: ask_to_stop(callback.run))
+    trainer = trainer_of(tmp_path, callback, asking, save_strategy="epoch", save_total_limit=1)
+    trainer.train()
+    assert (checkpoints(tmp_path), trainer.args.save_total_limit) == ({3: True, 5: True}, 1)
+
+
+def test_weights_that_diverged_are_not_saved_though_they_are_finite(client, run_name, tmp_path):
+    def diverge(_):
+        for step, loss in enumerate((2.3, 90, 800, 3000, 500), 1):
+            callback.run.log({"loss": loss}, step)
+        await_stop(callback.run)
+
+    callback = outfeed.transformers.RunCallback(run_name, rules=[{"rule": "divergence", "action": "stop"}])
+    trainer_of(tmp_path, callback, AtStep(5, diverge), save_strategy="epoch", save_total_limit=1).train()
+    assert checkpoints(tmp_path) == {3: True}
+
+
+def test_a_weight_that_is_infinite_by_design_does_not_keep_checkpoints_from_being_saved(client, run_name, tmp_path):
+    trainer = trainer_of(tmp_path, outfeed.transformers.RunCallback(run_name), save_strategy="epoch")
+    trainer.model.mask = torch.nn.Parameter(torch.tensor([-math.inf]))
+    trainer.train()
+    assert checkpoints(tmp_path).keys() == {3, 6}
+
+
+def throw(error):
+    raise error
+
+
+@pytest.mark.parametrize(("error", "state"), [(MemoryError("full"), "failed"), (KeyboardInterrupt(), "stopped")])
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_crash_that_the_job_catches_is_not_finished(client, run_name, tmp_path, error, state, is_open):
+    with outfeed.Run(run_name) if is_open else contextlib.nullcontext(run_name) as run:
+        trainer = trainer_of(tmp_path, outfeed.transformers.RunCallback(run), AtStep(2, lambda _: throw(error)))
+        with pytest.raises(type(error)):
+            trainer.train()
+        trainer.evaluate()
+    assert client.run(run_name).state == state
+    assert "training_step" not in vars(trainer)
 
 
 def test_the_example(server, client, tmp_path):

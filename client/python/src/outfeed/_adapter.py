@@ -8,9 +8,14 @@ from typing import Any
 
 from outfeed._run import Run, _check_run_name
 
+_CUT_SHORT = "the training did not reach its end: the job caught an exception from it, or exited"
+
 
 class AdapterRun:
-    """A run that the user opened and will close, or a name to open once the trainer knows its rank and step."""
+    """A run that the user opened and will close, or a name to open once the trainer knows its rank and step.
+
+    Either way it does not end as finished unless the training that began last has reached its end.
+    """
 
     def __init__(self, run: Run | str, options: Mapping[str, Any]) -> None:
         if isinstance(run, Run):
@@ -21,19 +26,30 @@ class AdapterRun:
             inspect.signature(Run).bind(run, **options)  # A misspelt option is refused now, not after the set-up.
         self.name = run if isinstance(run, str) else run.name
         self.current = run if isinstance(run, Run) else None
+        self.training = False
         self._owned = isinstance(run, str)
         self._options = dict(options)
 
     def begin_training(self, resume_step: int, rank: int | None = None, world_size: int = 1) -> Run:
         """Starts an attempt that hides what earlier ones logged from `resume_step` on."""
         self.end()
-        return self._open(rank, world_size, resume_step=resume_step)
+        run = self._open(rank, world_size, resume_step=resume_step)
+        self.training, run._unfinished = True, ("failed", _CUT_SHORT)
+        return run
+
+    def training_reached_end(self) -> None:
+        if self.training and self.current is not None:
+            self.current._unfinished = None
 
     def ensure(self, rank: int | None = None, world_size: int = 1) -> Run:
         """Outside training it opens a side job, so that an evaluation neither hides anything nor changes the state."""
         return self._open(rank, world_size, side_job=True)
 
     def end(self, error: BaseException | None = None) -> None:
+        """Ends the training or the evaluation, and closes the run unless it is the user's."""
+        if self.training and self.current is not None and error is not None:
+            self.current._note_training_error(error)
+        self.training = False
         if self._owned and self.current is not None:
             self.current.close(error=error)
             self.current = None

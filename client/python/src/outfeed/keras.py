@@ -3,19 +3,38 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
 
 import outfeed
+from outfeed import _keras_means
 from outfeed._adapter import AdapterRun
 from outfeed._arrays import to_array
+from outfeed._checkpoints import CheckpointGuard
 from outfeed._outfeed import Queue
+from outfeed._patches import Patches, caller
 
 __all__ = ["OutfeedCallback", "RunCallback"]
+
+_MAX_REASON_BYTES = 4096
+
+
+@dataclass
+class _Progress:
+    step: int = 0
+    offset: int = 0  # Of the step from the optimizer's count.
+    epochs: int = 0  # That have begun.
+
+
+# How far each model has come, in each run.
+_PROGRESS: weakref.WeakKeyDictionary[Any, dict[str, _Progress]] = weakref.WeakKeyDictionary()
 
 
 class RunCallback(keras.callbacks.Callback):
@@ -34,12 +53,14 @@ class RunCallback(keras.callbacks.Callback):
     def __init__(self, run: outfeed.Run | str, **options: Any) -> None:
         super().__init__()
         self._run = AdapterRun(run, options)
-        self._step = 0
-        self._step_offset: int | None = None
-        self._epoch_start = 0
+        self._patches = Patches()
+        self._guard = CheckpointGuard(None, set)
+        self._means = _keras_means.BatchMeans()
+        self._vote: Callable[[outfeed.Run], str | None] = _vote_alone
+        self._fit: Any = None  # Its list of callbacks.
+        self._progress = _Progress()
+        self._epoch_start = self._epoch_offset = self._samples = 0
         self._epoch: int | None = None
-        self._sums: dict[str, tuple[float, float]] = {}
-        self._samples = 0
 
     @property
     def run(self) -> outfeed.Run | None:
@@ -47,71 +68,115 @@ class RunCallback(keras.callbacks.Callback):
         return self._run.current
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._step_offset = None
+        self._end()
+        self._fit = caller(keras.callbacks.CallbackList)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if self._step_offset is None:  # Not sooner: a later callback's on_train_begin may restore a checkpoint.
+        if self._epoch is None:  # Not sooner: a later callback's on_train_begin may restore a checkpoint.
             self._begin_training(epoch)
-        self._epoch, self._epoch_start, self._sums, self._samples = epoch, self._step, {}, 0
+        self._epoch, self._epoch_start, self._samples = epoch + self._epoch_offset, self._progress.step, 0
+        self._progress.epochs = self._epoch + 1
+        self._means.begin_epoch()
 
     def on_train_batch_end(self, batch: int, logs: Mapping[str, Any] | None = None) -> None:
-        run, iterations = self._run.ensure(), self._iterations()
+        run, iterations, progress = self._run.ensure(), self._iterations(), self._progress
         # A model that trains with optimizers of its own leaves the compiled one unbuilt.
-        self._step = self._epoch_start + batch + 1 if iterations is None else (self._step_offset or 0) + iterations
-        before, self._sums = self._sums, self._read_sums()
-        values, count = {}, 1
-        for name, (total, weight) in self._sums.items():
-            total_before, weight_before = before.get(name, (0.0, 0.0))
-            if weight > weight_before:
-                values[name] = (total - total_before) / (weight - weight_before)
-                count = max(1, round(weight - weight_before)) if name == "loss" else count
-        tracked = self._sums.keys() | {metric.name for metric in self._metrics() if not _is_mean(metric)}
+        progress.step = self._epoch_start + batch + 1 if iterations is None else progress.offset + iterations
+        sums = self._means.take(self.model)
+        values = {name: total / weight for name, (total, weight) in sums.items() if weight > 0}
+        tracked = {metric.name for metric in _keras_means.metrics(self.model)}
         values |= {name: value for name, value in _numbers(logs).items() if name not in tracked}
+        count = max(1, round(sums.get("loss", (0, 1))[1]))
         self._samples += count
-        run.log({"train": values}, self._step, epoch=self._epoch, count=count)
-        if _on_any_rank(run.should_stop):
-            self.model.stop_training = True
+        run.log({"train": values}, progress.step, epoch=self._epoch, count=count)
+        if losses := [value for name, value in values.items() if "loss" in name.lower()]:
+            self._guard.note(sum(losses))
+        if (reason := self._vote(run)) is not None:
+            self._guard.stop_reason, self.model.stop_training = reason, True
 
     def on_epoch_end(self, epoch: int, logs: Mapping[str, Any] | None = None) -> None:
         values = {name: value for name, value in _numbers(logs).items() if not name.startswith("val_")}
         if (rate := getattr(getattr(self.model, "optimizer", None), "learning_rate", None)) is not None:
             values.setdefault("learning_rate", rate)
-        self._run.ensure().log({"epoch": values}, self._step, epoch=epoch, count=max(1, self._samples))
+        self._run.ensure().log({"epoch": values}, self._progress.step, epoch=self._epoch, count=max(1, self._samples))
 
     def on_test_end(self, logs: Mapping[str, Any] | None = None) -> None:
-        step = self._step if self._epoch is not None else max(self._step, self._iterations() or 0)
-        count = max(1, round(self._read_sums().get("loss", (0, 1))[1]))
+        step = self._progress.step if self._epoch is not None else self._step_of_model()
+        count = max(1, round(_keras_means.sums(self.model).get("loss", (0, 1))[1]))
         self._run.ensure(*_place()).log({"eval": _numbers(logs)}, step, epoch=self._epoch, count=count)
         if self._epoch is None:
             self._run.end()
 
     def on_train_end(self, logs: Any = None) -> None:
-        self._epoch = None
-        self._run.end()
+        if self._fit is None or not self._run.training:  # Otherwise it ends once all callbacks have had their turn.
+            self._end_fit(lambda: None)
 
     def _begin_training(self, epoch: int) -> None:
-        # A new optimizer counts from 0, but a second phase of training, or one from `initial_epoch`, goes on.
-        iterations = self._iterations() or 0
-        self._step = max(self._step, iterations or epoch * (self.params.get("steps") or 0))
-        self._step_offset = self._step - iterations
-        self._run.begin_training(self._step + 1 if self._step else 0, *_place())
+        # A new optimizer counts from 0 and so does a new fit, but a model that is trained further goes on.
+        model, steps = self.model, self.params.get("steps") or 0
+        earlier = self._earlier()
+        step = self._step_of_model() or epoch * steps
+        done = earlier.epochs if earlier.step == step else step // steps if steps else 0
+        self._epoch_offset = 0 if epoch or not step else done
+        self._progress = _Progress(step, step - (self._iterations() or 0))
+        _PROGRESS.setdefault(model, {})[self._run.name] = self._progress
+        run = self._run.begin_training(step + 1 if step else 0, *_place())
         config = {"epochs": self.params.get("epochs"), "steps_per_epoch": self.params.get("steps")}
-        config |= {"model": self.model.name, "backend": keras.backend.backend()}
+        config |= {"model": model.name, "backend": keras.backend.backend()}
         with contextlib.suppress(AttributeError, NotImplementedError):
-            config["optimizer"] = self.model.optimizer.get_config()
+            config["optimizer"] = model.optimizer.get_config()
         self._run.add_config(config)
+
+        self._vote, self._guard = _new_vote(), CheckpointGuard(run, self._non_finite_weights)
+        if _keras_means.can_restart_totals(model):
+            self._patches.wrap(model, "train_function", functools.partial(self._means.train, model))
+        self._patches.wrap(self._fit, "on_train_end", self._end_fit)
+        for other in getattr(self._fit, "callbacks", ()):
+            if isinstance(other, keras.callbacks.ModelCheckpoint | keras.callbacks.BackupAndRestore):
+                self._patches.wrap(other, "_save_model", self._save)
+            if isinstance(other, keras.callbacks.BackupAndRestore):
+                self._patches.wrap(other, "on_train_end", self._delete_backup)
+
+    def _earlier(self) -> _Progress:
+        return _PROGRESS.get(self.model, {}).get(self._run.name, _Progress())
+
+    def _step_of_model(self) -> int:
+        earlier, iterations = self._earlier(), self._iterations()
+        return earlier.offset + iterations if iterations else earlier.step
 
     def _iterations(self) -> int | None:
         optimizer = getattr(self.model, "optimizer", None)
         return int(to_array(optimizer.iterations).data) if getattr(optimizer, "built", False) and optimizer else None
 
-    def _metrics(self) -> list[Any]:
-        return [inner for metric in self.model.metrics for inner in getattr(metric, "metrics", None) or [metric]]
+    def _non_finite_weights(self) -> set[int]:
+        weights = enumerate(self.model.trainable_weights)
+        return {index for index, weight in weights if not all(map(_is_finite, _shards(weight.value)))}
 
-    def _read_sums(self) -> dict[str, tuple[float, float]]:
-        """The total and the weight so far of each metric that is a mean."""
-        means = filter(_is_mean, self._metrics())
-        return {mean.name: (float(to_array(mean.total).data), float(to_array(mean.count).data)) for mean in means}
+    def _is_my_fit(self) -> bool:
+        """Keras tells a callback of no exception, so the wrappers of a fit that crashed are still in place."""
+        return caller(keras.callbacks.CallbackList) is self._fit
+
+    def _save(self, save: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
+        if not self._is_my_fit() or self._guard.allows_saving():
+            save(*arguments, **keywords)
+
+    def _delete_backup(self, delete: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
+        if not self._is_my_fit() or self._guard.stop_reason is None:
+            delete(*arguments, **keywords)
+
+    def _end_fit(self, tell_callbacks: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
+        self._run.training_reached_end()
+        try:
+            tell_callbacks(*arguments, **keywords)
+        except BaseException as error:
+            self._end(error)
+            raise
+        self._end()
+
+    def _end(self, error: BaseException | None = None) -> None:
+        self._patches.undo()
+        self._epoch = self._fit = None
+        self._run.end(error)
 
 
 class OutfeedCallback(keras.callbacks.Callback):
@@ -125,9 +190,15 @@ class OutfeedCallback(keras.callbacks.Callback):
         self._table.on_epoch_end(epoch, logs)
 
 
-def _is_mean(metric: Any) -> bool:
-    # RootMeanSquaredError, for one, derives from Mean but reports something else.
-    return getattr(type(metric), "result", None) is keras.metrics.Mean.result
+def _shards(value: Any) -> list[Any]:
+    """Those in this process, since a rank may be the only one that saves."""
+    if hasattr(value, "addressable_shards"):
+        return [shard.data for shard in value.addressable_shards]
+    return [value.to_local() if hasattr(value, "to_local") else value]
+
+
+def _is_finite(tensor: Any) -> bool:
+    return bool(keras.ops.all(keras.ops.isfinite(tensor)))
 
 
 def _numbers(logs: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -151,13 +222,32 @@ def _place() -> tuple[int, int]:
     return 0, 1
 
 
-def _on_any_rank(asked: bool) -> bool:
+def _new_vote() -> Callable[[outfeed.Run], str | None]:
+    """What gives the reason to stop, at the same step on all ranks."""
     if _place()[1] == 1:
-        return asked
+        return _vote_alone
     if keras.backend.backend() == "jax":
-        from jax.experimental import multihost_utils
+        return _vote_on_jax
+    from outfeed.torch._stop import StopVote
 
-        return bool(multihost_utils.process_allgather(np.array(asked)).any())
-    from outfeed.torch._stop import on_any_rank
+    return StopVote().reason
 
-    return on_any_rank(asked)
+
+def _vote_alone(run: outfeed.Run) -> str | None:
+    return run.stop_reason
+
+
+def _vote_on_jax(run: outfeed.Run) -> str | None:
+    """Keras has just read the step's logs, so the devices have no work that this could wait for."""
+    from jax.experimental import multihost_utils
+
+    def gather(text: bytes, size: int) -> list[bytes]:
+        rows = multihost_utils.process_allgather(np.frombuffer(text.ljust(size, b"\0")[:size], np.uint8))
+        return [row.tobytes().rstrip(b"\0") for row in rows]
+
+    own = (run._stop_request() or "").encode()
+    if not any(gather(own, 1)):
+        return None
+    reason = next(filter(None, gather(own, _MAX_REASON_BYTES))).decode(errors="replace")
+    run._heed_stop(reason, announce=_place()[0] == 0)
+    return reason

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import sys
@@ -11,7 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import outfeed.torch
 from outfeed._adapter import AdapterRun
+from outfeed._checkpoints import CheckpointGuard
 from outfeed._nested import row_count
+from outfeed._patches import Patches
+from outfeed.torch._stop import StopVote, agree
+from outfeed.torch._trained import non_finite_weights, peft_config
 
 if TYPE_CHECKING:
     import lightning.pytorch as pl
@@ -79,6 +84,10 @@ class Logger(pl.loggers.Logger):
             self._run.ensure(*progress.place).log(values, step, epoch=epoch, count=progress.count)
 
     def finalize(self, status: str) -> None:
+        if status == "finished":  # It is not: SLURM is about to requeue the job, which trains on until its SIGTERM.
+            return
+        if status != "failed":
+            self._run.training_reached_end()
         self.callback.finish()
         error = self.callback.error or (RuntimeError("the trainer failed") if status == "failed" else None)
         self.callback.error = None
@@ -103,18 +112,35 @@ class _Progress(pl.Callback):
         self._run = run
         self._watch = watch
         self._watcher: outfeed.torch.Watcher | None = None
+        self._patches = Patches()
+        self._guard = CheckpointGuard(None, set)
+        self._vote = StopVote()
         self._epoch_rows = self._evaluation_rows = 0
 
     def finish(self) -> None:
+        self._patches.undo()
+        self._guard, self._vote = CheckpointGuard(None, set), StopVote()
         if self._watcher is not None:
             self._watcher.remove()
             self._watcher = None
 
-    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+    def on_sanity_check_start(self, trainer: Any, pl_module: Any) -> None:
+        """The training begins here if there is such a check, so that a crash in it fails the run."""
         self.place = trainer.global_rank, trainer.world_size
-        run = self._run.begin_training(_step_of(trainer), *self.place)
+        self._run.begin_training(_step_of(trainer), *self.place)
         names = ("max_epochs", "max_steps", "precision", "accumulate_grad_batches", "gradient_clip_val")
-        self._run.add_config({"trainer": {name: getattr(trainer, name) for name in names}, **self.config})
+        settings = {name: getattr(trainer, name) for name in names}
+        self._run.add_config({"trainer": settings, **peft_config(pl_module), **self.config})
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        if not self._run.training:
+            self.on_sanity_check_start(trainer, pl_module)
+        run = self._run.ensure()
+        self._guard = CheckpointGuard(run, functools.partial(non_finite_weights, pl_module), agree)
+        for saving in trainer.checkpoint_callbacks:
+            self._patches.wrap(saving, "_save_topk_checkpoint", self._save)
+            self._patches.wrap(saving, "_save_last_checkpoint", self._save)
+            self._patches.wrap(saving, "_remove_checkpoint", self._guard.unless_stopping)
         if self._watch is not None:
             found = {"scaler": getattr(trainer.precision_plugin, "scaler", None), "step": lambda: _step_of(trainer)}
             self._watcher = outfeed.torch.watch(pl_module, run, **{**found, **self._watch})
@@ -134,9 +160,12 @@ class _Progress(pl.Callback):
             # Lightning has divided it, for the backward pass.
             scale = trainer.accumulate_grad_batches if pl_module.automatic_optimization else 1
             run.log({"batch/loss": loss * scale}, _step_of(trainer), epoch=self.epoch, count=self.count)
-        if outfeed.torch.should_stop(run):
-            trainer.should_stop = True
-            trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0  # They would overrule it.
+            self._guard.note(loss)
+        self._guard.stop_reason = self._guard.stop_reason or self._vote.reason(run)
+        self._stop_if_asked(trainer)
+
+    def on_train_end(self, trainer: Any, pl_module: Any) -> None:
+        self._run.training_reached_end()
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         self.count = max(1, self._epoch_rows)
@@ -160,3 +189,13 @@ class _Progress(pl.Callback):
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
         self.error = exception
+
+    def _save(self, save: Any, trainer: Any, *arguments: Any, **keywords: Any) -> None:
+        if self._guard.allows_saving():
+            save(trainer, *arguments, **keywords)
+        self._stop_if_asked(trainer)
+
+    def _stop_if_asked(self, trainer: Any) -> None:
+        if self._guard.stop_reason is not None:
+            trainer.should_stop = True
+            trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0  # They would overrule it.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import mindspore
@@ -12,12 +13,52 @@ from mindspore import communication
 import outfeed
 from outfeed._adapter import AdapterRun
 from outfeed._callbacks import check_count
+from outfeed._checkpoints import CheckpointGuard
 from outfeed._nested import leaves, map_leaves, row_count
+from outfeed._patches import Patches
 
 __all__ = ["EvalCallback", "LossCallback", "RunCallback"]
 
 
-class RunCallback(mindspore.train.Callback):
+class _Stopping(mindspore.train.Callback):
+    """Ends a training on all ranks, at the cost of no good checkpoint."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._patches = Patches()
+        self._guard = CheckpointGuard(None, set)
+        self._reached_end = False
+
+    def on_train_end(self, run_context: Any) -> None:
+        self._reached_end = True  # Later callbacks have yet to save their last checkpoint.
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._reached_end or error is not None:  # Each evaluation within `fit` exits too.
+            self._end(error)
+
+    def _end(self, error: BaseException | None) -> None:
+        self._patches.undo()
+        self._reached_end = False
+
+    def _guard_checkpoints(self, state: Any, run: outfeed.Run | None) -> None:
+        self._patches.undo()
+        self._guard = CheckpointGuard(run, functools.partial(_non_finite_weights, state.train_network))
+        for other in state.get("list_callback") or ():
+            if isinstance(other, mindspore.train.ModelCheckpoint):
+                self._patches.wrap(other, "_check_save_ckpt", self._should_save)
+                self._patches.wrap(getattr(other, "_manager", None), "remove_ckpoint_file", self._guard.unless_stopping)
+
+    def _should_save(self, is_due: Callable[..., bool], *arguments: Any, **keywords: Any) -> bool:
+        return is_due(*arguments, **keywords) and self._guard.allows_saving()
+
+    def _stop_if_asked(self, run_context: Any, losses: Sequence[Any], reason: str | None) -> None:
+        self._guard.note(float(sum(losses)))
+        if _on_any_rank(reason is not None):
+            self._guard.stop_reason = reason or "another rank was asked to stop"
+            run_context.request_stop()
+
+
+class RunCallback(_Stopping):
     """Logs the losses and the evaluations, and ends the training when the run should stop.
 
         model.fit(epochs, training, held_out, callbacks=[outfeed.mindspore.RunCallback("ads/baseline")])
@@ -45,7 +86,7 @@ class RunCallback(mindspore.train.Callback):
         state = run_context.original_args()
         if self._epoch is None:
             done = (state.cur_epoch_num - 1) * state.batch_num + state.cur_step_num % state.batch_num
-            self._run.begin_training(done + 1 if done else 0, *_place())
+            self._guard_checkpoints(state, self._run.begin_training(done + 1 if done else 0, *_place()))
             parts = {name: state.get(name) for name in ("network", "loss_fn", "optimizer")}
             config = {name: type(part).__name__ for name, part in parts.items() if part is not None}
             epochs = state.cur_epoch_num - 1 + state.epoch_num
@@ -57,12 +98,11 @@ class RunCallback(mindspore.train.Callback):
         self._step = _global_step(state)
         values = {f"train/{name}": loss for name, loss in zip(self._names, _losses(state), strict=False)}
         run.log(values, self._step, epoch=self._epoch, count=row_count(state.train_dataset_element) or 1)
-        if _on_any_rank(run.should_stop):
-            run_context.request_stop()
+        self._stop_if_asked(run_context, list(values.values()), run.stop_reason)
 
     def on_train_end(self, run_context: Any) -> None:
-        self._epoch = None
-        self._run.end()
+        super().on_train_end(run_context)
+        self._run.training_reached_end()
 
     def on_eval_begin(self, run_context: Any) -> None:
         self._evaluation_rows = 0
@@ -78,13 +118,13 @@ class RunCallback(mindspore.train.Callback):
         if self._epoch is None:
             self._run.end()
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is not None:
-            self._epoch = None
-            self._run.end(error)
+    def _end(self, error: BaseException | None) -> None:
+        super()._end(error)
+        self._epoch = None
+        self._run.end(error)
 
 
-class LossCallback(mindspore.train.Callback):
+class LossCallback(_Stopping):
     """`outfeed.LossCallback`, with the signature that it has in MindSpore's Wide & Deep model.
 
     It appends to `config.loss_file_name`. A NaN or infinite loss on any rank ends the training on all, and so does
@@ -108,6 +148,9 @@ class LossCallback(mindspore.train.Callback):
         self._run = run
         self._report: tuple[int, outfeed.LossCallback] | None = None
 
+    def on_train_begin(self, run_context: Any) -> None:
+        self._guard_checkpoints(run_context.original_args(), self._run)
+
     def on_train_step_end(self, run_context: Any) -> None:
         state = run_context.original_args()
         if self._report is None or self._report[0] != state.batch_num:
@@ -115,15 +158,14 @@ class LossCallback(mindspore.train.Callback):
             options: dict[str, Any] = {"loss_file": file, "verbose": self._verbose, "run": self._run}
             self._report = state.batch_num, outfeed.LossCallback(state.batch_num, self._per_print_times, **options)
         losses = dict(zip(self._names, _losses(state), strict=False))
-        stop = self._run is not None and self._run.should_stop
+        reason = None if self._run is None else self._run.stop_reason
         try:
             count = row_count(state.get("train_dataset_element")) or 1
             self._report[1].on_step_end(_global_step(state), losses, count=count)
         except outfeed.NonFiniteLossError as error:
             print(error, flush=True)
-            stop = True
-        if _on_any_rank(stop):
-            run_context.request_stop()
+            reason = reason or str(error)
+        self._stop_if_asked(run_context, list(losses.values()), reason)
 
 
 class EvalCallback(mindspore.train.Callback):
@@ -167,6 +209,11 @@ def _on_host(nest: Any) -> Any:
         return (value.float() if value.dtype == mindspore.bfloat16 else value).asnumpy()
 
     return map_leaves(read, nest)
+
+
+def _non_finite_weights(network: Any) -> set[str]:
+    weights = network.trainable_params()
+    return {weight.name for weight in weights if not weight.has_init and not mindspore.ops.isfinite(weight).all()}
 
 
 def _losses(state: Any) -> list[Any]:

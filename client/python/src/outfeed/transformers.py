@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -12,11 +12,14 @@ import transformers
 
 import outfeed.torch
 from outfeed._adapter import AdapterRun
+from outfeed._checkpoints import CheckpointGuard
 from outfeed._nested import row_count
+from outfeed._patches import Patches, caller
+from outfeed._transformers_loss import BatchLoss
+from outfeed.torch._stop import StopVote, agree
+from outfeed.torch._trained import non_finite_weights, peft_config
 
 __all__ = ["RunCallback"]
-
-_IGNORED_LABEL = -100
 
 
 class RunCallback(transformers.TrainerCallback):
@@ -24,8 +27,8 @@ class RunCallback(transformers.TrainerCallback):
 
         trainer.add_callback(outfeed.transformers.RunCallback("language/baseline"))
 
-    The Trainer's own "train/loss" comes every `logging_steps`, and by default leaves NaN out. So the loss that the
-    model returns is logged too, for every batch and rank, as "batch/loss".
+    The Trainer's own "train/loss" comes every `logging_steps`. The loss that is trained is logged too, for every
+    batch and rank, as "batch/loss".
 
     Args:
         run: an open run, or the name of one to open for each `train`, `evaluate` or `predict`.
@@ -37,10 +40,15 @@ class RunCallback(transformers.TrainerCallback):
         self._run = AdapterRun(run, options)
         self._watch = {} if watch is True else watch if watch is not False else None
         self._watcher: outfeed.torch.Watcher | None = None
-        self._hook: Any = None
+        self._patches = Patches()
+        self._trainer: Any = None
+        self._batch: BatchLoss | None = None
+        self._guard, self._vote = CheckpointGuard(None, set), StopVote()
         self._step = 0  # The one being trained.
         self._epoch: int | None = None
         self._rows_since_log = 0
+        self._sum_since_log: Any = 0.0
+        self._sum = 0.0
 
     @property
     def run(self) -> outfeed.Run | None:
@@ -48,16 +56,25 @@ class RunCallback(transformers.TrainerCallback):
         return self._run.current
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
-        self._unhook()
-        self._step, self._rows_since_log = state.global_step + 1, 0
+        self._end()
+        self._step, self._rows_since_log, self._sum_since_log, self._sum = state.global_step + 1, 0, 0.0, 0.0
         run = self._run.begin_training(self._step if state.global_step else 0, args.process_index, args.world_size)
-        config = args.to_dict()  # It blanks the tokens.
+        config = args.to_dict() | peft_config(model)  # It blanks the tokens.
         if hasattr(getattr(model, "config", None), "to_dict"):
             config["model"] = model.config.to_dict()
         self._run.add_config(config)
         if self._watch is not None:
             self._watcher = outfeed.torch.watch(model, run, **{"step": lambda: self._step, **self._watch})
-        self._hook = model.register_forward_hook(_BatchHook(self), with_kwargs=True)
+        self._guard = CheckpointGuard(run, functools.partial(non_finite_weights, model), agree)
+        # A callback is shown no loss and no exception, nor its Trainer.
+        self._trainer = caller(transformers.Trainer)
+        if self._trainer is None:
+            run._writer.warner.once("trainer", "no Trainer calls this callback, so it sees no batch and no checkpoint")
+        self._patches.wrap(self._trainer, "training_step", self._train_batch)
+        self._patches.wrap(self._trainer, "compute_loss", self._compute_loss)
+        self._patches.wrap(self._trainer, "_maybe_log_save_evaluate", self._log_save_evaluate)
+        for name in ("_run_epoch", "_finalize_training"):
+            self._patches.wrap(self._trainer, name, self._end_on_error)
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._epoch = math.floor(state.epoch or 0)
@@ -68,11 +85,14 @@ class RunCallback(transformers.TrainerCallback):
         self._step = state.global_step + 1
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if outfeed.torch.should_stop(self._run.current):
+        if (reason := self._vote.reason(self._run.current)) is not None:
+            self._guard.stop_reason = reason
             control.should_training_stop = True
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **others: Any) -> None:
         values = {_series_name(name): value for name, value in (logs or {}).items() if name != "epoch"}
+        if self._run.training and not values.keys().isdisjoint(("train/loss", "train/train_loss")):
+            values |= self._corrections(values, state)
         if "train/loss" in values:
             # Every rank has the mean over all, and logs it with its own share of the samples.
             count, self._rows_since_log = max(1, self._rows_since_log), 0
@@ -87,59 +107,74 @@ class RunCallback(transformers.TrainerCallback):
             self._log(args, state, values, _size(others.get("eval_dataloader")))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._unhook()
-        self._run.end()
+        self._run.training_reached_end()
+        self._end()
+
+    def _corrections(self, values: Mapping[str, Any], state: Any) -> dict[str, float]:
+        """The Trainer's means make up a number for a loss that is not finite, and its progress bar drops the FLOs."""
+        recent, self._sum_since_log = float(self._sum_since_log), 0.0
+        self._sum += recent
+        if "train/train_runtime" in values:  # The summary, which comes before any callback's on_train_end.
+            self._run.training_reached_end()
+        sums = {"train/loss": recent, "train/train_loss": self._sum}
+        lost = {name: total for name, total in sums.items() if name in values and not math.isfinite(total)}
+        return {**lost, "train/total_flos": state.total_flos}
 
     def _log(self, args: Any, state: Any, values: Mapping[str, Any], count: int) -> None:
         run = self._run.ensure(args.process_index, args.world_size)
         run.log(values, state.global_step, epoch=self._epoch, count=count)
-        if self._hook is None:
+        if not self._run.training:
             self._run.end()
 
-    def _on_batch(self, model: Any, arguments: Any, keywords: Mapping[str, Any], output: Any) -> None:
-        rows = row_count((arguments, keywords)) or 1
+    def _train_batch(self, training_step: Any, model: Any, inputs: Any, *others: Any, **keywords: Any) -> Any:
+        rows = row_count(inputs) or 1
+        items = others[0] if others else keywords.get("num_items_in_batch")
+        batch = self._batch = BatchLoss(self._trainer, inputs, items)
+        share = training_step(model, inputs, *others, **keywords)
+        self._batch = None
         self._rows_since_log += rows
-        # Given labels, a model returns its loss under that name, or first.
-        loss = output.get("loss") if isinstance(output, Mapping) else output[0] if isinstance(output, tuple) else None
-        if isinstance(loss, torch.Tensor) and loss.ndim == 0 and self._run.current is not None:
-            loss = _own_mean(loss.detach(), model, keywords)
-            self._run.current.log({"batch/loss": loss}, self._step, epoch=self._epoch, count=rows)
+        if isinstance(share, torch.Tensor) and share.numel() == 1:
+            loss, counts = batch.mean(share)
+            self._run.ensure().log({"batch/loss": loss}, self._step, epoch=self._epoch, count=rows * counts)
+            self._sum_since_log = self._sum_since_log + loss
+            self._guard.note(loss)
+        return share
 
-    def _unhook(self) -> None:
-        for installed in (self._hook, self._watcher):
-            if installed is not None:
-                installed.remove()
-        self._hook = self._watcher = None
-
-
-class _BatchHook:
-    """A callback is shown no batches, so this shows it them. In a copy or a pickle of the model it does nothing."""
-
-    def __init__(self, callback: RunCallback) -> None:
-        self._callback = callback
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A saved model must name nothing of Outfeed's. This callable of the standard library ignores its arguments.
-        return getattr, (contextlib.nullcontext(), "__exit__")
-
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def __call__(self, module: Any, arguments: Any, keywords: Any, output: Any) -> None:
-        if module.training and torch.is_grad_enabled():
-            self._callback._on_batch(module, arguments, keywords, output)
-
-
-def _own_mean(loss: torch.Tensor, model: Any, keywords: Mapping[str, Any]) -> torch.Tensor:
-    """A causal language model divides by the tokens of the whole step: of all accumulated batches and all ranks."""
-    total, labels = keywords.get("num_items_in_batch"), keywords.get("shift_labels")
-    if total is None or "CausalLM" not in str(getattr(model, "loss_type", "")):
+    def _compute_loss(self, compute_loss: Any, *arguments: Any, **keywords: Any) -> Any:
+        loss = compute_loss(*arguments, **keywords)
+        if self._batch is not None:
+            self._batch.examine(loss)
         return loss
-    if labels is None and keywords.get("labels") is not None:
-        labels = keywords["labels"][..., 1:]
-    if labels is None:
-        return loss
-    own = (labels != _IGNORED_LABEL).sum().clamp(min=1)
-    scaled: torch.Tensor = loss * torch.as_tensor(total).to(loss.device).sum() / own.to(loss.device)
-    return scaled
+
+    def _log_save_evaluate(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+        """It comes after all callbacks have had their say on what is due."""
+        args, control = self._trainer.args, self._trainer.control
+        may_save = control.should_save or (control.should_evaluate and args.save_strategy == "best")
+        if may_save and not self._guard.allows_saving():
+            control.should_save = control.should_evaluate = False  # Or these weights could be taken for the best.
+        if self._guard.stop_reason is None:
+            return method(*arguments, **keywords)
+        control.should_training_stop = True
+        limit, args.save_total_limit = args.save_total_limit, None
+        try:
+            return method(*arguments, **keywords)
+        finally:
+            args.save_total_limit = limit
+
+    def _end_on_error(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return method(*arguments, **keywords)
+        except BaseException as error:
+            self._end(error)
+            raise
+
+    def _end(self, error: BaseException | None = None) -> None:
+        self._patches.undo()
+        if self._watcher is not None:
+            self._watcher.remove()
+        self._watcher = self._trainer = self._batch = None
+        self._guard, self._vote = CheckpointGuard(None, set), StopVote()
+        self._run.end(error)
 
 
 def _series_name(name: str) -> str:

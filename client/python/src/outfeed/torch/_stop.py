@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import distributed
 
 from outfeed._run import Run
+
+_Group = Any  # A ProcessGroup, or None for the world.
 
 
 def should_stop(run: Run | None, group: distributed.ProcessGroup | None = None) -> bool:
@@ -18,14 +23,75 @@ def should_stop(run: Run | None, group: distributed.ProcessGroup | None = None) 
     Without a process group it is `run.should_stop`. In a group with no CPU backend, such as plain NCCL, it waits for
     the device; pass a gloo group to avoid that, or call it less often.
     """
-    return on_any_rank(run is not None and run.should_stop, group)
+    return agree(run, False, group)[0] is not None
 
 
-def on_any_rank(asked: bool, group: distributed.ProcessGroup | None = None) -> bool:
-    if not (distributed.is_available() and distributed.is_initialized()):
-        return asked
+def agree(run: Run | None, flag: bool, group: _Group = None) -> tuple[str | None, bool]:
+    """The reason that any rank has been given to stop, and whether any raises the flag."""
+    if not _has_ranks():
+        return None if run is None else run.stop_reason, flag
+    votes = torch.tensor([_reason(run) is not None, flag], dtype=torch.int32, device=_device(group))
+    distributed.all_reduce(votes, group=group)
+    asked, flagged = votes.tolist()
+    return _share_reason(run, group) if asked else None, bool(flagged)
+
+
+class StopVote:
+    """`should_stop` for a trainer, which asks at every step and must not make the device wait.
+
+    If the vote has to go through the device, it is sent at one call, copied to the host at the next and read at the
+    third. By then the device has long done both, and has later work queued.
+    """
+
+    def __init__(self) -> None:
+        self._sent: tuple[Any, torch.Tensor] | None = None
+        self._read: Callable[[], bool] = bool
+
+    def reason(self, run: Run | None) -> str | None:
+        """Why to stop, at the same call on all ranks."""
+        if not _has_ranks() or (device := _device(None)) == "cpu":
+            return agree(run, False)[0]
+        if self._read():
+            return _share_reason(run, None)
+        if self._sent is not None:
+            self._sent[0].wait()  # It is the device's stream that waits, for what is a step old.
+            self._read = _copy_to_host(self._sent[1])
+        votes = torch.full([1], int(_reason(run) is not None), dtype=torch.int32, device=device)
+        self._sent = distributed.all_reduce(votes, async_op=True), votes
+        return None
+
+
+def _has_ranks() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
+def _reason(run: Run | None) -> str | None:
+    return None if run is None else run._stop_request()
+
+
+def _device(group: _Group) -> str:
     # The configuration reads like "cpu:gloo,cuda:nccl".
     devices = [pair.partition(":")[0] for pair in distributed.get_backend_config(group).split(",")]
-    votes = torch.tensor([int(asked)], dtype=torch.int32, device="cpu" if "cpu" in devices else devices[0])
-    distributed.all_reduce(votes, group=group)
-    return bool(votes.item())
+    return "cpu" if "cpu" in devices else devices[0]
+
+
+def _copy_to_host(votes: torch.Tensor) -> Callable[[], bool]:
+    copy = votes.to("cpu", non_blocking=True)
+    copied = None if votes.is_cpu else torch.get_device_module(votes.device).current_stream().record_event()
+
+    def read() -> bool:
+        if copied is not None:
+            copied.synchronize()
+        return bool(copy)
+
+    return read
+
+
+def _share_reason(run: Run | None, group: _Group) -> str | None:
+    """Every rank's run will end as stopped, and the first of them says why."""
+    heard: list[Any] = [None] * distributed.get_world_size(group)
+    distributed.all_gather_object(heard, (run is not None, _reason(run)), group=group)
+    reason: str | None = next((reason for _, reason in heard if reason is not None), None)
+    if run is not None and reason is not None:
+        run._heed_stop(reason, announce=not any(has_run for has_run, _ in heard[: distributed.get_rank(group)]))
+    return reason
