@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import resource
 import signal
 import subprocess
 import tempfile
@@ -10,14 +12,14 @@ from tests.harness import BIN, ROOT
 
 PROGRAMS = ROOT / "bazel-bin" / "tests" / "e2e" / "programs"
 # ./run sanitize puts its own beside the other programs.
-_JOB = BIN / "cpp_job" if (BIN / "cpp_job").exists() else PROGRAMS / "cpp_job"
+JOB = BIN / "cpp_job" if (BIN / "cpp_job").exists() else PROGRAMS / "cpp_job"
 
 
 def _escaped(value):
     if isinstance(value, list | tuple):
         return ",".join(map(_escaped, value))
     text = value if isinstance(value, bytes) else str(int(value) if isinstance(value, bool) else value).encode()
-    return "".join(chr(byte) if 32 <= byte < 127 and byte not in b"\\=" else f"\\{byte:03o}" for byte in text)
+    return re.sub(rb"[^ -~]|[\\=]", lambda byte: b"\\%03o" % ord(byte[0]), text).decode()
 
 
 def _words(arguments):
@@ -26,6 +28,10 @@ def _words(arguments):
 
 def _interruptible():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell starts its background commands with it ignored.
+
+
+def no_core_dump():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
 class CppJob:
@@ -37,10 +43,10 @@ class CppJob:
     """
 
     def __init__(self, address, name, variables=None, preexec_fn=_interruptible, **options):
-        assert _JOB.exists(), "build it with `./run bazel build //tests/e2e/programs/...`"
+        assert JOB.exists(), "build it with `./run bazel build //tests/e2e/programs/...`"
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  # Closed in __exit__.
         self.process = subprocess.Popen(
-            [_JOB, name, *_words({"server": address, **options})],
+            [JOB, name, *_words({"server": address, **options})],
             env={**os.environ, **{key: str(value) for key, value in (variables or {}).items()}},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -98,8 +98,14 @@ cc_library(
 
 cc_library(
     name = "process",
-    srcs = ["process.cc"],
-    hdrs = ["process.h"],
+    srcs = [
+        "process.cc",
+        "signals.cc",
+    ],
+    hdrs = [
+        "process.h",
+        "signals.h",
+    ],
     linkopts = ["-pthread"],
     deps = ["@conda//:absl"],
 )
@@ -156,6 +162,7 @@ cc_library(
     hdrs = [
         "sender.h",
         "spool_delivery.h",
+        "store_loss.h",
     ],
     deps = [
         ":connection",
@@ -186,14 +193,19 @@ cc_library(
     srcs = [
         "batch_builder.cc",
         "batch_queue.cc",
+        "declarations.cc",
     ],
     hdrs = [
         "batch_builder.h",
         "batch_queue.h",
         "budget.h",
+        "declarations.h",
+        "record_counts.h",
     ],
     deps = [
         ":identity",
+        ":json",
+        ":process",
         ":text",
         "//proto:batch_proto",
         "@conda//:absl",
@@ -213,12 +225,13 @@ cc_library(
         "streaming_writer.cc",
         "streaming_writer.h",
         "system_monitor.cc",
-        "system_monitor.h",
     ],
     hdrs = [
+        "offenders.h",
         "open_run.h",
         "outbox.h",
         "run_writer.h",
+        "system_monitor.h",
     ],
     linkopts = ["-ldl"],
     deps = [
@@ -230,6 +243,7 @@ cc_library(
         ":spool",
         ":text",
         "//status:macros",
+        "//tensor",
         "@conda//:absl",
     ],
 )

@@ -5,8 +5,10 @@
 #include <limits>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "client/cpp/signals.h"
 #include "client/cpp/text.h"
 
 namespace outfeed {
@@ -17,6 +19,9 @@ constexpr absl::Duration kBatchInterval = absl::Milliseconds(50);
 // How long the first value after a quiet spell waits for the rest of its step.
 constexpr absl::Duration kLinger = absl::Milliseconds(2);
 constexpr absl::Duration kLongestDropNoticeInterval = absl::Minutes(10);
+// What a server or a disk that hangs can cost a job.
+constexpr absl::Duration kLongestWaitForRoom = absl::Seconds(5);
+constexpr size_t kMaxReasonBytes = 2048;
 // Longer calls are split, to keep a batch within the server's limits.
 constexpr size_t kMaxRowValues = 1 << 16;
 constexpr size_t kRecordBytes = 256;
@@ -26,6 +31,10 @@ constexpr size_t kMemoryBytesPerSpare = 32 << 20;
 int64_t NowMs() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
+}
+
+std::string NotLogged(std::string_view name, std::string_view fault) {
+  return ToUtf8(absl::StrCat(Quoted(name), " is not logged: ", fault));
 }
 
 }  // namespace
@@ -59,14 +68,19 @@ void BatchQueue::AddValues(std::span<const Scalar> values, BatchBuilder::Row row
         [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
           if (begin == 0) row.step = take_step();
           row.order = next_order_++;
-          if (fits) all_valid &= builder_.AddRow(part, row);
+          if (!fits || builder_.AddRow(part, row)) return;
+          all_valid = false;
+          for (const Scalar& scalar : part) {
+            if (const absl::Status fault = CheckSeriesName(scalar.name); !fault.ok()) {
+              CountDropped({.points = 1}, NotLogged(scalar.name, fault.message()));
+            }
+          }
         });
   }
   if (all_valid) return;
   for (const Scalar& scalar : values) {
     if (const absl::Status fault = CheckSeriesName(scalar.name); !fault.ok()) {
-      warner_.OnceFor(scalar.name,
-                      absl::StrCat(Quoted(scalar.name), " is not logged: ", fault.message()));
+      warner_.OnceFor(scalar.name, NotLogged(scalar.name, fault.message()));
     }
   }
 }
@@ -97,38 +111,68 @@ int64_t BatchQueue::AddEvaluation(std::string_view name, std::optional<int64_t> 
   return step.value_or(0);
 }
 
-void BatchQueue::AddConfig(std::string json, const std::vector<std::string>& tags) {
-  size_t bytes = kRecordBytes + json.size();
-  for (const std::string& tag : tags) bytes += sizeof(std::string) + tag.size();
+void BatchQueue::AddConfig(Json::Members config, const std::vector<std::string>& tags) {
+  std::erase_if(config, [this](const auto& member) {
+    const size_t bytes = ConfigBytes(member);
+    if (bytes <= kConfigLimitBytes) return false;
+    Refuse(
+        member.first, {},
+        absl::StrCat("it has ", bytes, " bytes, and a whole config may have ", kConfigLimitBytes));
+    return true;
+  });
+  if (config.empty() && tags.empty()) return;
+  const int64_t time_ms = NowMs();
+  const v1::Batch update = ConfigBatch(config, tags, time_ms);
+  const size_t bytes = kRecordBytes + update.ByteSizeLong();
   Add(bytes, {}, [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (!fits) return;
-    v1::Batch& batch = builder_.Extend(bytes);
-    for (const std::string& tag : tags) batch.add_tags(ToUtf8(tag));
-    v1::ConfigUpdate& update = *batch.add_config_updates();
-    update.set_json(std::move(json));
-    update.set_time_ms(NowMs());
+    declarations_.AddConfig(config, tags, time_ms);
+    if (fits) builder_.Extend(bytes).MergeFrom(update);
   });
 }
 
 void BatchQueue::SetRules(std::string json) {
   const size_t bytes = kRecordBytes + json.size();
   Add(bytes, {}, [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    declarations_.SetRules(json);
     if (fits) builder_.Extend(bytes).set_rules_json(std::move(json));
   });
 }
 
-void BatchQueue::Add(size_t bytes, Loss loss, absl::FunctionRef<void(bool fits)> add) {
-  const auto refuse = [this] { warner_.Once("closed", "what is logged after Close is ignored"); };
-  if (closed_) return refuse();
+void BatchQueue::Refuse(std::string_view name, RecordCounts refused, std::string_view fault) {
+  const std::string reason = NotLogged(name, fault);
+  if (const absl::MutexLock lock(mutex_); !drained_) {
+    CountLogged(refused);
+    CountDropped(refused, reason);
+  }
+  warner_.OnceFor(name, reason);
+}
+
+std::optional<v1::Batch> BatchQueue::Redeclare() {
+  const absl::MutexLock lock(mutex_);
+  v1::Batch batch = declarations_.ToBatch();
+  const size_t bytes = batch.ByteSizeLong();
+  if (bytes == 0) return std::nullopt;
+  if (drained_) return batch;
+  builder_.Extend(bytes).MergeFrom(batch);
+  CutLocked();
+  return std::nullopt;
+}
+
+void BatchQueue::Add(size_t bytes, RecordCounts records, absl::FunctionRef<void(bool fits)> add) {
+  const auto ignore = [this] {
+    HaltIfDying();
+    warner_.Once("closed", "what is logged after Close is ignored");
+  };
+  if (closed_) return ignore();
   absl::ReleasableMutexLock lock(mutex_);
+  const bool fits = (budget_.FitsMemory(bytes) && budget_.FitsSpool(bytes)) || AwaitRoom(bytes);
   if (drained_) {
     lock.Release();
-    return refuse();
+    return ignore();
   }
   const bool was_empty = builder_.empty();
-  const bool fits_memory = budget_.MemoryBytes() + bytes <= budget_.max_memory_bytes;
-  const bool fits = fits_memory && budget_.SpoolBytes() + bytes <= budget_.max_spool_bytes;
   add(fits);
+  CountLogged(records);
   if (fits) {
     budget_.open_bytes.store(builder_.bytes(), std::memory_order_relaxed);
     if (builder_.full()) {
@@ -139,22 +183,49 @@ void BatchQueue::Add(size_t bytes, Loss loss, absl::FunctionRef<void(bool fits)>
     return;
   }
 
-  ++drop_count_;
-  const bool is_first = !dropped_;
-  if (is_first) dropped_.emplace();
-  dropped_->set_points(dropped_->points() + loss.points);
-  dropped_->set_tensors(dropped_->tensors() + loss.tensors);
-  dropped_->set_evaluations(dropped_->evaluations() + loss.evaluations);
-  if (!is_first) return;
+  const bool fits_memory = budget_.SpoolIsTighter();
   const std::string reason = absl::StrCat(
       "the client's ", fits_memory ? "spool" : "memory", " limit of ",
       fits_memory ? budget_.max_spool_bytes : budget_.max_memory_bytes, " bytes was reached");
-  dropped_->set_reason(reason);
-  changed_.Signal();
+  CountDropped(records, reason);
   lock.Release();
   warner_.Once("dropped",
                absl::StrCat(reason, ", so new data is dropped until the server catches up; raise ",
                             fits_memory ? "OUTFEED_MAX_SPOOL_BYTES" : "OUTFEED_MAX_MEMORY_BYTES"));
+}
+
+bool BatchQueue::AwaitRoom(size_t bytes) {
+  const auto start = std::chrono::steady_clock::now();
+  while (!stalled_ && !drained_ && budget_.WillFit(bytes)) {
+    if (!builder_.empty()) CutLocked();
+    room_.WaitWithTimeout(&mutex_, absl::Microseconds(500));
+    if (budget_.FitsMemory(bytes) && budget_.FitsSpool(bytes)) return true;
+    stalled_ |= absl::FromChrono(std::chrono::steady_clock::now() - start) > kLongestWaitForRoom;
+  }
+  return false;
+}
+
+void BatchQueue::CountLogged(RecordCounts records) {
+  // The lock is held, which spares each call an atomic addition.
+  const auto count = [](std::atomic<uint64_t>& total, uint64_t more) {
+    total.store(total.load(std::memory_order_relaxed) + more, std::memory_order_relaxed);
+  };
+  count(points_, records.points);
+  count(tensors_, records.tensors);
+  count(evaluations_, records.evaluations);
+}
+
+void BatchQueue::CountDropped(RecordCounts records, std::string_view reason) {
+  ++drop_count_;
+  if (!dropped_) {
+    dropped_.emplace();
+    changed_.Signal();
+  }
+  records.AddTo(*dropped_);
+  std::string& reasons = *dropped_->mutable_reason();
+  if (reasons.size() < kMaxReasonBytes && !absl::StrContains(reasons, reason)) {
+    absl::StrAppend(&reasons, reasons.empty() ? "" : "; ", reason);
+  }
 }
 
 int64_t BatchQueue::TakeStep(std::optional<int64_t> step) {
@@ -194,7 +265,7 @@ std::optional<uint64_t> BatchQueue::Close() {
 
 void BatchQueue::CutLocked() {
   if (builder_.empty() && !dropped_) return;
-  Item item = {.bytes = builder_.bytes()};
+  Item item = {.bytes = builder_.bytes(), .logged = logged()};
   if (spare_columns_.empty()) spare_columns_.emplace_back();
   item.batch = builder_.Finish(std::move(spare_columns_.back()));
   spare_columns_.pop_back();
@@ -257,6 +328,7 @@ void BatchQueue::Recycle(Item item) {
   item.batch.reset();
   budget_.queued_bytes -= item.bytes;
   const absl::MutexLock lock(mutex_);
+  if (budget_.HasRoomForRawTensor(0)) stalled_ = false;
   const size_t most = std::clamp<size_t>(budget_.max_memory_bytes / kMemoryBytesPerSpare, 1, 8);
   if (columns != nullptr && spare_columns_.size() < most)
     spare_columns_.push_back(std::move(columns));

@@ -18,19 +18,24 @@
 #include "absl/time/time.h"
 #include "client/cpp/batch_builder.h"
 #include "client/cpp/budget.h"
+#include "client/cpp/declarations.h"
+#include "client/cpp/record_counts.h"
 #include "client/cpp/run_options.h"
 #include "client/cpp/warner.h"
 #include "outfeed/v1/batch.pb.h"
 
 namespace outfeed {
 
-// Where logging calls leave their data, to be taken as numbered batches. Any thread may add, and
-// never waits for more than another's copying. What does not fit the budget is dropped and counted.
+// Where logging calls leave their data, to be taken as numbered batches. Any thread may add. At a
+// limit of the budget it waits while room is being made, and otherwise its data is dropped and
+// counted.
 class BatchQueue {
  public:
   struct Item {
     std::unique_ptr<v1::Batch> batch;
     size_t bytes = 0;
+    // All that was logged up to the end of this batch.
+    RecordCounts logged;
   };
 
   // `last_step` is what a step that is left out follows; `first_step` serves if there is none.
@@ -44,8 +49,14 @@ class BatchQueue {
   // Gives the step, for further records of the same call.
   int64_t AddEvaluation(std::string_view name, std::optional<int64_t> step,
                         v1::EvaluationRecord record);
-  void AddConfig(std::string json, const std::vector<std::string>& tags);
+  void AddConfig(Json::Members config, const std::vector<std::string>& tags);
   void SetRules(std::string json);
+  // Makes a gap of what cannot be logged under `name`, and warns of it.
+  void Refuse(std::string_view name, RecordCounts refused, std::string_view fault);
+
+  // Adds the config, tags and rules again, whatever the limits. If it is closed, it gives them
+  // instead.
+  std::optional<v1::Batch> Redeclare();
 
   // Ends the open batch, and returns the number of the last one.
   uint64_t Cut();
@@ -66,17 +77,18 @@ class BatchQueue {
   std::optional<int64_t> last_step() const;
   // How many logging calls have lost data.
   uint64_t drop_count() const { return drop_count_; }
+  // Includes what was dropped or refused.
+  RecordCounts logged() const { return {points_, tensors_, evaluations_}; }
 
  private:
-  struct Loss {
-    uint64_t points = 0;
-    uint64_t tensors = 0;
-    uint64_t evaluations = 0;
-  };
-
-  // Calls `add` under the lock if there is room for `bytes`, and otherwise counts `loss`. The step
-  // moves either way.
-  void Add(size_t bytes, Loss loss, absl::FunctionRef<void(bool fits)> add);
+  // Calls `add` under the lock, and tells it whether there is room for `bytes`. If not, `records`
+  // are counted as dropped. The step moves either way.
+  void Add(size_t bytes, RecordCounts records, absl::FunctionRef<void(bool fits)> add);
+  // Returns whether there is room now.
+  bool AwaitRoom(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountLogged(RecordCounts records) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountDropped(RecordCounts records, std::string_view reason)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddValues(std::span<const Scalar> values, BatchBuilder::Row row,
                  absl::FunctionRef<int64_t()> take_step);
   int64_t TakeStep(std::optional<int64_t> step);
@@ -89,11 +101,15 @@ class BatchQueue {
   std::atomic<int64_t> step_;
   std::atomic<bool> step_was_used_;
   std::atomic<uint64_t> drop_count_ = 0;
+  std::atomic<uint64_t> points_ = 0, tensors_ = 0, evaluations_ = 0;
   std::atomic<bool> closed_ = false;
 
   absl::Mutex mutex_;
   // Not a Condition, which every logging call would have to evaluate as it unlocks.
   absl::CondVar changed_;
+  // The budget's counts change without a word, so this is only slept on.
+  absl::CondVar room_;
+  Declarations declarations_ ABSL_GUARDED_BY(mutex_);
   BatchBuilder builder_ ABSL_GUARDED_BY(mutex_);
   // Memory that has been touched before costs a logging call no page faults.
   std::vector<std::unique_ptr<v1::ScalarRows>> spare_columns_ ABSL_GUARDED_BY(mutex_);
@@ -103,6 +119,8 @@ class BatchQueue {
   uint64_t last_number_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Time last_cut_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   absl::Duration drop_notice_interval_ ABSL_GUARDED_BY(mutex_) = absl::Milliseconds(100);
+  // A wait for room was in vain, so there is none until the backlog has halved.
+  bool stalled_ ABSL_GUARDED_BY(mutex_) = false;
   bool drained_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

@@ -151,6 +151,37 @@ TEST(BatchQueueTest, WhatIsPastTheLimitIsCountedAndWarnedOfOnce) {
   EXPECT_THAT(bench.TakeAll().front().scalars().steps(), ElementsAre(1008));
 }
 
+TEST(BatchQueueTest, WhatIsRefusedIsDroppedWithItsCausesAndTallied) {
+  Bench bench;
+  for (int i = 0; i < 3; ++i) bench.Log({{"", 1}, {"good", 2}});
+  bench.queue.Refuse("t", {.tensors = 1}, "it is ragged");
+  const std::optional<BatchQueue::Item> item = bench.queue.TryTake();
+  const v1::Dropped& dropped = item->batch->dropped();
+  EXPECT_EQ(dropped.points(), 3);
+  EXPECT_EQ(dropped.tensors(), 1);
+  EXPECT_EQ(dropped.reason(),
+            R"("" is not logged: its name is empty; "t" is not logged: it is ragged)");
+  EXPECT_TRUE(item->logged == (RecordCounts{.points = 6, .tensors = 1}));
+}
+
+TEST(BatchQueueTest, LatestConfigTagsAndRulesAreDeclaredAgainEvenAfterClosing) {
+  Bench bench;
+  bench.queue.AddConfig({{"lr", 1}, {"depth", 2}}, {"big"});
+  bench.queue.AddConfig({{"lr", 3}}, {});
+  bench.queue.SetRules("old");
+  bench.queue.SetRules("new");
+  bench.TakeAll();
+  EXPECT_FALSE(bench.queue.Redeclare());
+  const v1::Batch queued = bench.TakeAll().at(0);
+  bench.queue.Close();
+  for (const v1::Batch& batch : {queued, bench.queue.Redeclare().value()}) {
+    ASSERT_EQ(batch.config_updates_size(), 1);
+    EXPECT_EQ(batch.config_updates(0).json(), R"({"lr": 3, "depth": 2})");
+    EXPECT_THAT(batch.tags(), ElementsAre("big"));
+    EXPECT_EQ(batch.rules_json(), "new");
+  }
+}
+
 TEST(BatchQueueTest, ClosingGivesUpTheOpenBatchAndRefusesMore) {
   Bench bench;
   bench.Log({{"x", 1}});

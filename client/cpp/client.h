@@ -51,6 +51,7 @@ class Client {
   // The run with its attempts, their ranks, and its gaps.
   absl::StatusOr<v1::GetRunResponse> Details(std::string_view run) const;
   // Oldest first.
+  // Both list the attempts of earlier runs of the name too; Attempt.run says whose each is.
   absl::StatusOr<std::vector<v1::Attempt>> Attempts(std::string_view run) const;
   // In the order in which the names were first logged.
   absl::StatusOr<std::vector<v1::Series>> Series(std::string_view run,
@@ -154,6 +155,11 @@ void ToProto(const PointSelection& selection, v1::Selection& message);
 
 // The finite value of rank floor(q * (n - 1)), within 2%. NaN if the histogram was left out.
 double Quantile(const v1::TensorStats& stats, double q);
+
+// Whether the run of `details` shows this attempt, and no other run of its name does.
+inline bool IsShown(const v1::Attempt& attempt, const v1::GetRunResponse& details) {
+  return attempt.run().empty() || attempt.run() == details.run().name();
+}
 
 }  // namespace outfeed
 

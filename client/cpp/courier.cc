@@ -118,6 +118,7 @@ bool Courier::Deliver(SpoolDelivery& delivery, const SpoolFolder& folder) {
   for (const std::string& reason : delivery.TakeLosses()) {
     warner_.Once("spooled loss", "some data that another process spooled is lost: " + reason);
   }
+  for (const std::string& notice : delivery.TakeNotices()) warner_.Once(notice, notice);
   if (MeansRunDeleted(status)) {
     delivery.Discard();
   } else if (IsRefusal(status)) {

@@ -57,8 +57,7 @@ absl::Status ForkedWriter::Close(const v1::End& end, absl::Time deadline) {
   if (!outbox().state().end && (*number > 0 || !shares_parents_run_)) {
     Commit();
     outbox().End(end);
-    SpoolUpTo(absl::InfiniteFuture()).IgnoreError();
-    spool().Close();
+    LeaveSpoolForOthers();
   }
   mutex_.unlock();
   return AwaitDelivery(*number, deadline);

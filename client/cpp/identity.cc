@@ -22,22 +22,8 @@ namespace {
 constexpr size_t kMaxRunNameBytes = 512;
 constexpr size_t kMaxLaunchIdBytes = 256;
 
-struct RankVariables {
-  const char* rank;
-  const char* world_size;
-  const char* other_world_size = nullptr;
-};
-
-// The innermost launcher comes first: torchrun under SLURM inherits SLURM's variables.
-constexpr RankVariables kLaunchers[] = {
-    {"RANK", "WORLD_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"PMI_RANK", "PMI_SIZE"},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"},
-};
-
 std::optional<uint32_t> NumberVariable(const char* name, Warner& warner) {
-  const std::string_view text = name == nullptr ? "" : EnvironmentVariable(name);
+  const std::string_view text = EnvironmentVariable(name);
   if (text.empty()) return std::nullopt;
   if (uint32_t number = 0; absl::SimpleAtoi(text, &number)) return number;
   warner.Once(name,
@@ -45,46 +31,83 @@ std::optional<uint32_t> NumberVariable(const char* name, Warner& warner) {
   return std::nullopt;
 }
 
-std::string_view TorchrunId() {
-  const std::string_view id = EnvironmentVariable("TORCHELASTIC_RUN_ID");
-  return id == "none" ? "" : id;
+struct Place {
+  uint32_t rank = 0;
+  // 0 if unknown.
+  uint32_t world_size = 0;
+  std::optional<uint32_t> local_rank;
+  bool is_alone_on_host = false;
+};
+
+// The innermost launcher comes first: torchrun under SLURM inherits SLURM's variables.
+Place PlaceFromLauncher(Warner& warner) {
+  const auto number = [&warner](const char* name, const char* other_name = nullptr) {
+    const std::optional<uint32_t> found = NumberVariable(name, warner);
+    return found || other_name == nullptr ? found : NumberVariable(other_name, warner);
+  };
+  if (const auto rank = number("RANK")) {
+    return {*rank, number("WORLD_SIZE").value_or(0), number("LOCAL_RANK"),
+            number("LOCAL_WORLD_SIZE", "LOCAL_SIZE") == 1U};
+  }
+  if (const auto node = number("NODE_RANK")) {  // Lightning sets no RANK.
+    const auto local = number("LOCAL_RANK"), size = number("WORLD_SIZE"),
+               per_node = number("LOCAL_WORLD_SIZE");
+    if (local && size && (per_node || *node == 0)) {
+      return {*node * per_node.value_or(0) + *local, *size, local, per_node == 1U};
+    }
+  }
+  if (const auto rank = number("OMPI_COMM_WORLD_RANK")) {
+    return {*rank, number("OMPI_COMM_WORLD_SIZE").value_or(0), number("OMPI_COMM_WORLD_LOCAL_RANK"),
+            number("OMPI_COMM_WORLD_LOCAL_SIZE") == 1U};
+  }
+  if (const auto rank = number("PMI_RANK")) {
+    return {*rank, number("PMI_SIZE").value_or(0), number("MPI_LOCALRANKID", "SLURM_LOCALID"),
+            number("MPI_LOCALNRANKS") == 1U};
+  }
+  if (const auto rank = number("SLURM_PROCID")) {
+    const uint32_t size = number("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS").value_or(0);
+    return {*rank, size, number("SLURM_LOCALID"), number("SLURM_STEP_NUM_NODES") == size};
+  }
+  return {};
 }
 
 uint64_t ProcessNonce() {
-  static const uint64_t nonce = [] {
+  static const uint64_t drawn = [] {
     std::random_device random;
-    return std::uniform_int_distribution<uint64_t>(1)(random);
+    return std::uniform_int_distribution<uint64_t>()(random);
   }();
-  return nonce;
+  // A forked process that opens a run of its own is another process.
+  return (drawn + 2 * static_cast<uint64_t>(getpid())) | 1;
 }
 
+// It must be the same on all ranks, so the first launcher that applies decides, even if it has
+// none.
 std::string LaunchId(Warner& warner) {
-  std::string id(TorchrunId());
-  const std::string_view job = EnvironmentVariable("SLURM_JOB_ID");
-  const std::string_view step = EnvironmentVariable("SLURM_STEP_ID");
-  // A single task, or an interactive shell, may launch the job many times in one step.
-  if (id.empty() && !job.empty() && !step.empty() &&
-      NumberVariable("SLURM_STEP_NUM_TASKS", warner) > 1U &&
-      EnvironmentVariable("SLURM_PTY_PORT").empty()) {
+  std::string id(EnvironmentVariable("TORCHELASTIC_RUN_ID"));
+  if (id.empty() || id == "none") {
+    // Under mpirun only the far nodes have a SLURM step.
+    if (NumberVariable("OMPI_COMM_WORLD_RANK", warner) || NumberVariable("PMI_RANK", warner)) {
+      return ToUtf8(EnvironmentVariable("PMIX_NAMESPACE"), kMaxLaunchIdBytes);
+    }
+    const std::string_view job = EnvironmentVariable("SLURM_JOB_ID");
+    const std::string_view step = EnvironmentVariable("SLURM_STEP_ID");
+    // A single task, or an interactive shell, may launch the job many times in one step.
+    if (job.empty() || step.empty() ||
+        NumberVariable("SLURM_STEP_NUM_TASKS", warner).value_or(0) <= 1 ||
+        !EnvironmentVariable("SLURM_PTY_PORT").empty()) {
+      return "";
+    }
     id = absl::StrCat("slurm-", job, "-", step);
   }
-  if (id.empty()) return id;
   const uint32_t requeues = NumberVariable("SLURM_RESTART_COUNT", warner).value_or(0);
   if (requeues > 0) absl::StrAppend(&id, "-requeue", requeues);
   return ToUtf8(id, kMaxLaunchIdBytes);
 }
 
 absl::Status SetRank(const RunOptions& options, Warner& warner, v1::Writer& writer) {
-  std::optional<uint32_t> rank, world_size;
-  for (const RankVariables& variables : kLaunchers) {
-    rank = NumberVariable(variables.rank, warner);
-    if (!rank) continue;
-    world_size = NumberVariable(variables.world_size, warner);
-    if (!world_size) world_size = NumberVariable(variables.other_world_size, warner);
-    break;
-  }
-  writer.set_rank(options.rank.value_or(rank.value_or(0)));
-  writer.set_world_size(options.world_size.value_or(world_size.value_or(0)));
+  const Place place = PlaceFromLauncher(warner);
+  writer.set_rank(options.rank.value_or(place.rank));
+  writer.set_world_size(options.world_size.value_or(place.world_size));
   if (writer.world_size() == 0 || writer.rank() < writer.world_size()) return absl::OkStatus();
   const std::string problem =
       absl::StrCat("rank ", writer.rank(), " does not fit a world size of ", writer.world_size());
@@ -133,7 +156,7 @@ absl::StatusOr<v1::Writer> DescribeWriter(std::string_view run, const RunOptions
   if (!writer.launch_id().empty()) {
     writer.set_restart_count(NumberVariable("TORCHELASTIC_RESTART_COUNT", warner).value_or(0));
   }
-  if (options.attempt_id.empty() && !TorchrunId().empty()) writer.set_process_nonce(ProcessNonce());
+  if (options.attempt_id.empty()) writer.set_process_nonce(ProcessNonce());
   if (options.resume_step) writer.set_resume_step(*options.resume_step);
   return writer;
 }
@@ -147,6 +170,15 @@ v1::Writer DescribeChild(const v1::Writer& parent) {
     child.set_parent_start_time_us(parent.start_time_us());
   }
   return child;
+}
+
+std::optional<uint32_t> RankOnSharedHost(const v1::Writer& writer) {
+  if (writer.rank() == 0 && writer.world_size() <= 1) return std::nullopt;
+  Warner silent([](std::string_view /*said before*/) {});
+  const Place place = PlaceFromLauncher(silent);
+  if (place.rank != writer.rank() || place.world_size != writer.world_size()) return writer.rank();
+  if (place.is_alone_on_host) return std::nullopt;
+  return place.local_rank.value_or(writer.rank());
 }
 
 std::string HostName() {

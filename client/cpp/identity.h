@@ -3,6 +3,8 @@
 #ifndef OUTFEED_CLIENT_CPP_IDENTITY_H_
 #define OUTFEED_CLIENT_CPP_IDENTITY_H_
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,6 +22,9 @@ absl::StatusOr<v1::Writer> DescribeWriter(std::string_view run, const RunOptions
 
 // Describes this process as forked from `parent`.
 v1::Writer DescribeChild(const v1::Writer& parent);
+
+// The writer's place among the ranks of its host, or nothing if it is alone there.
+std::optional<uint32_t> RankOnSharedHost(const v1::Writer& writer);
 
 std::string HostName();
 

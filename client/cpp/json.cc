@@ -27,22 +27,63 @@ std::string NumberText(Float value) {
   return text;
 }
 
-// Takes the place of the library's own dump(), which leaves some control characters unescaped.
-void AppendValue(const nlohmann::ordered_json& value, std::string& text) {
-  if (value.is_string()) {
-    text += Json(value.get_ref<const std::string&>()).text();
-  } else if (value.is_structured()) {
-    text += value.is_object() ? '{' : '[';
-    for (auto element = value.begin(); element != value.end(); ++element) {
-      if (element != value.begin()) text += ", ";
-      if (value.is_object()) absl::StrAppend(&text, Json(element.key()).text(), ": ");
-      AppendValue(*element, text);
-    }
-    text += value.is_object() ? '}' : ']';
-  } else {
-    text += value.dump();
+// Gives the members of an object as text, in one pass. The library's own tree would take quadratic
+// time to keep their order, and its dump() leaves some control characters unescaped.
+class MemberReader final : public nlohmann::json::json_sax_t {
+ public:
+  bool null() override { return Value("null"); }
+  bool boolean(bool value) override { return Value(Json(value).text()); }
+  bool number_integer(int64_t value) override { return Value(Json(value).text()); }
+  bool number_unsigned(uint64_t value) override { return Value(Json(value).text()); }
+  bool number_float(double value, const std::string& /*text*/) override {
+    return Value(nlohmann::json(value).dump());
   }
-}
+  bool string(std::string& value) override { return Value(Json(value).text()); }
+  bool binary(binary_t& /*value*/) override { return false; }
+
+  bool start_object(size_t /*size*/) override { return (depth_ == 0 || Value("{")) && Descend(); }
+  bool start_array(size_t /*size*/) override { return Value("[") && Descend(); }
+  bool end_object() override { return Ascend('}'); }
+  bool end_array() override { return Ascend(']'); }
+
+  bool key(std::string& name) override {
+    if (depth_ == 1) {
+      members.emplace_back(name, "");
+    } else {
+      Value(Json(name).text() + ": ");
+    }
+    needs_comma_ = false;
+    return true;
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const nlohmann::json::exception& /*error*/) override {
+    return false;
+  }
+
+  bool too_deep() const { return depth_ > kMaxDepth; }
+
+  std::vector<std::pair<std::string, std::string>> members;
+
+ private:
+  bool Value(std::string_view text) {
+    if (depth_ == 0) return false;
+    absl::StrAppend(&members.back().second, std::exchange(needs_comma_, true) ? ", " : "", text);
+    return true;
+  }
+  bool Descend() {
+    needs_comma_ = false;
+    return ++depth_ <= kMaxDepth;
+  }
+  bool Ascend(char bracket) {
+    if (--depth_ > 0) members.back().second += bracket;
+    needs_comma_ = true;
+    return true;
+  }
+
+  int depth_ = 0;
+  bool needs_comma_ = false;
+};
 
 }  // namespace
 
@@ -87,25 +128,19 @@ Json Json::Object(const Members& members) {
 }
 
 absl::StatusOr<Json::Members> Json::ParseObject(std::string_view text) {
-  bool too_deep = false;
-  const auto limit_depth = [&](int depth, auto /*event*/, auto& /*value*/) {
-    too_deep |= depth > kMaxDepth;
-    return !too_deep;
-  };
-  const auto object = nlohmann::ordered_json::parse(text, limit_depth, /*allow_exceptions=*/false);
-  if (too_deep) {
+  MemberReader reader;
+  const bool is_object = nlohmann::json::sax_parse(text, &reader);
+  if (reader.too_deep()) {
     return absl::InvalidArgumentError(
         absl::StrCat(Quoted(text), " is nested more than ", kMaxDepth, " deep"));
   }
-  if (!object.is_object()) {
+  if (!is_object) {
     return absl::InvalidArgumentError(absl::StrCat(Quoted(text), " is not a JSON object"));
   }
   Members members;
-  for (const auto& member : object.items()) {
-    std::string value;
-    AppendValue(member.value(), value);
-    members.emplace_back(member.key(), FromText(std::move(value)));
-  }
+  members.reserve(reader.members.size());
+  for (auto& [key, value] : reader.members)
+    members.emplace_back(std::move(key), FromText(std::move(value)));
   return members;
 }
 

@@ -12,10 +12,13 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "client/cpp/batch_queue.h"
 #include "client/cpp/budget.h"
 #include "client/cpp/outgoing.h"
+#include "client/cpp/record_counts.h"
 #include "client/cpp/sender.h"
 #include "client/cpp/spool_reader.h"
+#include "client/cpp/store_loss.h"
 #include "client/cpp/warner.h"
 
 namespace outfeed {
@@ -46,11 +49,12 @@ class Outbox final : public BatchSource {
     bool is_settled() const { return ended || IsRefusal(failure); }
   };
 
-  Outbox(v1::Writer writer, SpoolFolder folder, size_t max_cached_bytes, Budget& budget,
-         Warner& warner);
+  Outbox(v1::Writer writer, SpoolFolder folder, size_t max_cached_bytes, BatchQueue& queue,
+         Budget& budget, Warner& warner);
 
   // Numbers rise by one. Nothing is added after the end.
-  void Add(uint64_t number, std::string bytes);
+  void Add(uint64_t number, std::string bytes, RecordCounts logged);
+  // Whatever the queue has counted and has not given up by now becomes a gap.
   void End(v1::End end);
   void SetFailure(absl::Status failure);
 
@@ -64,6 +68,8 @@ class Outbox final : public BatchSource {
   // These give up at the deadline, and when nothing more will be sent.
   void WaitUntilDurable(uint64_t number, absl::Time deadline) const;
   void WaitUntilSettled(absl::Time deadline) const;
+  // While the server is away, the spool is good enough for this one.
+  void WaitUntilSafe(uint64_t number, absl::Time deadline) const;
   // Waits until anything has happened since the call that gave `version`, and gives the next.
   uint64_t WaitForChange(uint64_t version, absl::Time deadline) const;
   // Ends that wait.
@@ -74,10 +80,16 @@ class Outbox final : public BatchSource {
   void OnResponse(const v1::IngestResponse& response) override;
 
  private:
+  void AddLocked(uint64_t number, std::string bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // For a batch that this class makes itself.
+  void AddLast(v1::Batch batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Counts and warns of the loss of batches from `number` on, of which the spool has only `found`.
+  v1::Skip GiveUp(uint64_t number, uint64_t last_absent, const Outgoing& found);
   void ForgetUpTo(uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const v1::Writer writer_;
   const size_t max_cached_bytes_;
+  BatchQueue& queue_;
   Budget& budget_;
   Warner& warner_;
   SpoolReader reader_;
@@ -85,6 +97,12 @@ class Outbox final : public BatchSource {
 
   mutable absl::Mutex mutex_;
   std::map<uint64_t, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  // By the number of a batch, all that was logged up to its end.
+  std::map<uint64_t, RecordCounts> tallies_ ABSL_GUARDED_BY(mutex_) = {{0, RecordCounts()}};
+  StoreLoss store_loss_ ABSL_GUARDED_BY(mutex_);
+  bool must_redeclare_ ABSL_GUARDED_BY(mutex_) = false;
+  // For a server whose loss came to light when the queue was closed. It goes just before the end.
+  std::optional<v1::Batch> declarations_ ABSL_GUARDED_BY(mutex_);
   uint64_t spooled_number_ ABSL_GUARDED_BY(mutex_) = 0;
   State state_ ABSL_GUARDED_BY(mutex_);
   uint64_t version_ ABSL_GUARDED_BY(mutex_) = 1;

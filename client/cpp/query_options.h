@@ -49,7 +49,8 @@ struct AverageOptions {
   // The window: each rank's last so many points of each name. 0 means all.
   uint64_t last = 0;
   PointSelection selection;
-  // Overrides, by name, the rule that "time" means a last value and "image" is skipped.
+  // Overrides, by name, the rule that the word "time" means a last value and the word "image" is
+  // skipped.
   std::map<std::string, v1::AverageRule> rules;
   bool include_system = false;
   // Also what was logged before the last ClearAverage.

@@ -18,16 +18,16 @@
 namespace outfeed {
 namespace {
 
-constexpr size_t kMaxConfigBytes = 1 << 20;
 // A batch may have 256 MiB. Larger input is split into records, which the server joins by step.
 constexpr size_t kMaxRecordBytes = 128 << 20;
 
-// Runs one logging call, whose failure is only a warning.
-void Record(RunWriter& writer, std::string_view name, absl::FunctionRef<absl::Status()> add) {
+// Runs one logging call, whose failure is only a warning and a gap of the size `record`.
+void Record(RunWriter& writer, std::string_view name, RecordCounts record,
+            absl::FunctionRef<absl::Status()> add) {
   absl::Status status = CheckSeriesName(name);
   if (status.ok()) status = add();
-  if (status.ok()) return writer.OnLogged();
-  writer.warner().OnceFor(name, absl::StrCat(Quoted(name), " is not logged: ", status.message()));
+  if (!status.ok()) writer.queue().Refuse(name, record, status.message());
+  writer.OnLogged();
 }
 
 template <typename Options, typename Message>
@@ -57,15 +57,21 @@ absl::Status AddTensor(RunWriter& writer, std::string_view name, const TensorVie
   OUTFEED_ASSIGN_OR_RETURN(const RowMask mask, FromProto(mask_message));
 
   const size_t bytes = tensor.bytes().size();
-  if (bytes <= writer.settings().max_raw_tensor_bytes &&
-      writer.budget().HasRoomForRawTensor(bytes)) {
+  const bool has_room = writer.budget().HasRoomForRawTensor(bytes);
+  bool whole = has_room && bytes <= writer.settings().max_raw_tensor_bytes;
+  TensorSummary summary;
+  if (!whole) {
+    OUTFEED_ASSIGN_OR_RETURN(summary, Summarize(tensor, mask));
+    whole = has_room && bytes <= kLargestOffenderBytes && !options.step_skipped &&
+            writer.offenders().IsNew(name, summary);
+  }
+  if (whole) {
     if (!mask.keeps_all()) {
       OUTFEED_RETURN_IF_ERROR(RealRowBytes(tensor, mask).status());
       *record.mutable_mask() = std::move(mask_message);
     }
     ToProto(tensor, *record.mutable_tensor());
   } else {
-    OUTFEED_ASSIGN_OR_RETURN(const TensorSummary summary, Summarize(tensor, mask));
     ToProto(summary, *record.mutable_summary());
     record.mutable_tensor()->set_dtype(static_cast<v1::DType>(tensor.dtype()));
     record.mutable_tensor()->mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
@@ -160,14 +166,7 @@ absl::Status AddPredictions(RunWriter& writer, std::string_view name,
 
 void AddConfig(RunWriter& writer, const Json::Members& config,
                const std::vector<std::string>& tags) {
-  std::string json = Json::Object(config).text();
-  if (json.size() > kMaxConfigBytes) {
-    writer.warner().Once("config", absl::StrCat("a config of ", json.size(), " bytes is not logged",
-                                                ": it may have ", kMaxConfigBytes));
-    json = "{}";
-  }
-  if (json == "{}" && tags.empty()) return;
-  writer.queue().AddConfig(std::move(json), tags);
+  writer.queue().AddConfig(config, tags);
   writer.OnLogged();
 }
 
@@ -187,18 +186,20 @@ Run::Run(Run&& other) noexcept : Run(std::move(other.open_)) {}
 
 Run& Run::operator=(Run&& other) noexcept {
   if (this == &other) return *this;
-  CloseImplicitly();
+  if (open_ != nullptr) {
+    open_->Close(ExceptionAtHand(), absl::Now() + open_->ImplicitCloseTimeout()).IgnoreError();
+  }
   open_ = std::move(other.open_);
   return *this;
 }
 
-Run::~Run() { CloseImplicitly(); }
+Run::~Run() {
+  if (open_ != nullptr) open_->Release(ExceptionAtHand());
+}
 
-void Run::CloseImplicitly() {
-  if (open_ == nullptr) return;
-  std::optional<std::string_view> failure;
-  if (std::uncaught_exceptions() > uncaught_exceptions_) failure = "an exception ended the run";
-  open_->Close(failure, absl::Now() + open_->ImplicitCloseTimeout()).IgnoreError();
+std::optional<std::string> Run::ExceptionAtHand() const {
+  if (std::uncaught_exceptions() > uncaught_exceptions_) return "an exception ended the run";
+  return open_->CaughtException();
 }
 
 void Run::Log(absl::Span<const Scalar> values, const LogOptions& options) {
@@ -209,13 +210,13 @@ void Run::Log(absl::Span<const Scalar> values, const LogOptions& options) {
 
 void Run::LogTensor(std::string_view name, const TensorView& tensor, const TensorOptions& options) {
   RunWriter& writer = open_->writer();
-  Record(writer, name, [&] { return AddTensor(writer, name, tensor, options); });
+  Record(writer, name, {.tensors = 1}, [&] { return AddTensor(writer, name, tensor, options); });
 }
 
 void Run::LogTensor(std::string_view name, DType dtype, std::span<const std::byte> bytes,
                     absl::Span<const int64_t> shape, const TensorOptions& options) {
   RunWriter& writer = open_->writer();
-  Record(writer, name, [&]() -> absl::Status {
+  Record(writer, name, {.tensors = 1}, [&]() -> absl::Status {
     OUTFEED_RETURN_IF_ERROR(DTypeFromNumber(static_cast<int>(dtype)).status());
     OUTFEED_ASSIGN_OR_RETURN(const TensorView tensor,
                              TensorView::Create(dtype, {shape.data(), shape.size()}, bytes));
@@ -227,14 +228,15 @@ void Run::LogCtc(std::string_view name, const TensorView& emissions,
                  const std::vector<Transcript>& references, const EmissionFormat& format,
                  const CtcOptions& options) {
   RunWriter& writer = open_->writer();
-  Record(writer, name,
+  Record(writer, name, {.evaluations = 1},
          [&] { return AddCtc(writer, name, emissions, references, format, options); });
 }
 
 void Run::LogPredictions(std::string_view name, absl::Span<const double> scores,
                          const std::vector<bool>& labels, const PredictionOptions& options) {
   RunWriter& writer = open_->writer();
-  Record(writer, name, [&] { return AddPredictions(writer, name, scores, labels, options); });
+  Record(writer, name, {.evaluations = 1},
+         [&] { return AddPredictions(writer, name, scores, labels, options); });
 }
 
 void Run::UpdateConfig(const Json::Members& config) { AddConfig(open_->writer(), config, {}); }
@@ -260,12 +262,12 @@ absl::Status Run::Flush(absl::Duration timeout) {
 }
 
 absl::Status Run::Close(std::optional<absl::Duration> timeout) {
-  return open_->Close(std::nullopt,
+  return open_->Close(ExceptionAtHand(),
                       absl::Now() + timeout.value_or(open_->writer().settings().close_timeout));
 }
 
 absl::Status Run::Fail(std::string_view message, std::optional<absl::Duration> timeout) {
-  return open_->Close(message,
+  return open_->Close(std::string(message),
                       absl::Now() + timeout.value_or(open_->writer().settings().close_timeout));
 }
 

@@ -43,9 +43,10 @@ struct CtcOptions {
 //   }
 //   return run->Close();
 //
-// Logging copies its arguments and returns. It never waits for the network or the disk, and gives
-// no error that could end a job: what cannot be logged gets one warning, and the rest of the call
-// is kept. Any thread may call any method, and so may a forked child.
+// Logging copies its arguments and returns. It waits only if the job has outrun the server or the
+// disk by a whole limit of RunOptions. It gives no error that could end a job: what cannot be
+// logged gets one warning and makes a gap, and the rest of the call is kept. Any thread may call
+// any method, and so may a forked child.
 class Run {
  public:
   // Fails only for a bad name or option. It needs no server.
@@ -55,8 +56,10 @@ class Run {
   Run(Run&& other) noexcept;
   Run& operator=(Run&& other) noexcept;
 
-  // Closes the run, as failed if an exception is unwinding the stack. A run that is still open is
-  // also closed by exit(), as failed unless the status is 0, and by std::terminate().
+  // Flushes and ends a run that is still open. Since main may be returning an error, the run counts
+  // as finished only once the process exits with 0, opens another run or has gone on for 2 s. An
+  // open run is also closed by exit(), as failed unless the status is 0, by std::terminate(), and,
+  // as stopped, by SIGTERM and SIGINT.
   ~Run();
 
   // Logs one row. It is quickest when the names come in the same order each time.
@@ -97,7 +100,7 @@ class Run {
   void SetRules(const std::vector<Json>& rules, const std::vector<std::string>& loss_names = {});
 
   // Whether an operator or the server has asked the job to stop. It reads only a flag. Once it has
-  // returned true, the run ends as stopped and not as finished.
+  // returned true, a warning has given the reason, and the run ends as stopped and not as finished.
   bool should_stop() const;
   std::string stop_reason() const;
 
@@ -106,12 +109,13 @@ class Run {
   uint32_t world_size() const;
 
   // Returns OK once all that was logged is durable on the server, also by forked children. Gives
-  // DEADLINE_EXCEEDED while some still waits, DATA_LOSS once if some was dropped or rejected, and
-  // the server's own status, at once, if it refuses this writer.
+  // DEADLINE_EXCEEDED while some still waits, DATA_LOSS once if some was refused, dropped or lost,
+  // and the server's own status, at once, if it refuses this writer.
   absl::Status Flush(absl::Duration timeout = absl::Seconds(10));
 
   // The same, and ends this writer. What is still unacknowledged stays in the spool. The timeout is
-  // by default RunOptions::close_timeout.
+  // by default RunOptions::close_timeout. The run is failed if an exception is unwinding the stack
+  // or being handled.
   absl::Status Close(std::optional<absl::Duration> timeout = std::nullopt);
   // Closes, and marks the run as failed.
   absl::Status Fail(std::string_view message, std::optional<absl::Duration> timeout = std::nullopt);
@@ -133,7 +137,8 @@ class Run {
     return kSigned ? DType::kInt64 : DType::kUint64;
   }
 
-  void CloseImplicitly();
+  // One that was thrown since this object was made, and is unwinding the stack or being handled.
+  std::optional<std::string> ExceptionAtHand() const;
 
   std::shared_ptr<OpenRun> open_;
   // Those already in flight when this object was made.

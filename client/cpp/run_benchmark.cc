@@ -20,7 +20,7 @@
 namespace outfeed {
 namespace {
 
-// Logging outruns any server, so a flush now and then keeps the backlog within the client's limits.
+// A flush now and then keeps the time that calls would wait at a limit out of their cost.
 constexpr int64_t kPointsPerFlush = 20'000'000;
 
 double CpuSeconds(clockid_t clock) {

@@ -42,7 +42,7 @@ struct RunOptions {
   std::optional<size_t> max_memory_bytes;
   std::optional<size_t> max_spool_bytes;
   // A larger tensor is summarised within LogTensor, which costs about as much as copying it and
-  // leaves a few kilobytes to send. At most 128 MiB.
+  // leaves a few kilobytes to send, unless it has just turned non-finite. At most 128 MiB.
   size_t max_raw_tensor_bytes = 1 << 20;
 
   // How often to log the series under "system/". absl::InfiniteDuration() turns them off.
@@ -50,7 +50,7 @@ struct RunOptions {
   // How long closing waits for the server, unless Close is given another limit.
   absl::Duration close_timeout = absl::Seconds(10);
   // Takes each warning in place of standard error. Any thread may call it, and it must not block or
-  // call the Run.
+  // call the Run. It is not called once the Run is destroyed.
   std::function<void(std::string_view)> on_warning;
 };
 

@@ -1,6 +1,7 @@
 #include "client/cpp/run_writer.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -42,6 +43,8 @@ absl::StatusOr<WriterSettings> WriterSettings::Resolve(std::string_view run,
   };
   Warner warner(options.on_warning);
   OUTFEED_ASSIGN_OR_RETURN(settings.writer, DescribeWriter(run, options, warner));
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) settings.gpus.visible = visible;
+  settings.gpus.local_rank = RankOnSharedHost(settings.writer);
   OUTFEED_ASSIGN_OR_RETURN(settings.endpoint, Endpoint::Resolve(options.server, options.token));
   OUTFEED_ASSIGN_OR_RETURN(
       settings.max_memory_bytes,
@@ -56,22 +59,23 @@ RunWriter::RunWriter(WriterSettings settings, Sends sends, std::optional<int64_t
     : settings_(std::move(settings)),
       folder_(SpoolFolder::Of(settings_.spool_root, settings_.writer)),
       warner_(settings_.on_warning),
-      budget_{settings_.max_memory_bytes, settings_.max_spool_bytes},
+      budget_{settings_.max_memory_bytes, settings_.max_spool_bytes, sends == Sends::kItself},
       queue_(settings_.writer.resume_step(), last_step, budget_, warner_),
       outbox_(settings_.writer, folder_,
               sends == Sends::kItself ? std::min(32 * kMebibyte, budget_.max_memory_bytes / 8) : 0,
-              budget_, warner_),
+              queue_, budget_, warner_),
       // Space comes back a segment at a time, so a small spool needs small segments.
       spool_(folder_, {settings_.writer, settings_.endpoint.server}, sends == Sends::kItself,
              std::min(4 * kMebibyte, budget_.max_spool_bytes / 8)) {}
 
 void RunWriter::Pack(BatchQueue::Item item) {
-  outbox_.Add(item.batch->number(), item.batch->SerializeAsString());
+  outbox_.Add(item.batch->number(), item.batch->SerializeAsString(), item.logged);
   queue_.Recycle(std::move(item));
 }
 
 absl::Status RunWriter::SpoolUpTo(absl::Time cutoff) {
   absl::Status status = AppendUpTo(cutoff);
+  budget_.spool_is_broken = !status.ok();
   if (!status.ok()) {
     warner_.Once("spool", absl::StrCat("the spool cannot be written (", status.message(),
                                        "), so data waits in memory, where a crash would lose it; ",
@@ -81,6 +85,7 @@ absl::Status RunWriter::SpoolUpTo(absl::Time cutoff) {
 }
 
 absl::Status RunWriter::AppendUpTo(absl::Time cutoff) {
+  if (end_is_spooled_) return absl::OkStatus();
   OUTFEED_RETURN_IF_ERROR(spool_.Open());
   // Read first: once there is an end, no batch is added.
   const Outbox::State state = outbox_.state();
@@ -90,12 +95,20 @@ absl::Status RunWriter::AppendUpTo(absl::Time cutoff) {
     budget_.spooled_bytes = spool_.bytes();
     outbox_.MarkSpooled(entry->number);
   }
-  if (state.end && !end_is_spooled_) {
+  if (state.end) {
     OUTFEED_RETURN_IF_ERROR(
         spool_.Append(RecordType::kEnd, state.last_number + 1, state.end->SerializeAsString()));
     end_is_spooled_ = true;
   }
   return absl::OkStatus();
+}
+
+void RunWriter::LeaveSpoolForOthers() {
+  if (!SpoolUpTo(absl::InfiniteFuture()).ok()) {
+    const Outbox::State state = outbox_.state();
+    if (state.end) folder_.WriteTally({state.last_number, *state.end}).IgnoreError();
+  }
+  spool_.Close();
 }
 
 void RunWriter::TrimSpool(uint64_t durable_number) {
@@ -114,7 +127,7 @@ absl::Status RunWriter::Verdict(uint64_t number) {
   const uint64_t losses = queue_.drop_count() + state.rejection_count;
   if (reported_losses_.exchange(losses) >= losses) return absl::OkStatus();
   return absl::DataLossError(
-      absl::StrCat("some logged data was dropped or rejected; `outfeed show ",
+      absl::StrCat("some logged data was refused, dropped or lost; `outfeed show ",
                    settings_.writer.run(), "` lists the gaps"));
 }
 

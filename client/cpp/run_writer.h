@@ -16,10 +16,12 @@
 #include "client/cpp/batch_queue.h"
 #include "client/cpp/budget.h"
 #include "client/cpp/endpoint.h"
+#include "client/cpp/offenders.h"
 #include "client/cpp/outbox.h"
 #include "client/cpp/process.h"
 #include "client/cpp/run_options.h"
 #include "client/cpp/spool_writer.h"
+#include "client/cpp/system_monitor.h"
 #include "client/cpp/warner.h"
 
 namespace outfeed {
@@ -35,6 +37,7 @@ struct WriterSettings {
   size_t max_spool_bytes = 0;
   size_t max_raw_tensor_bytes = 0;
   absl::Duration system_interval;
+  GpuChoice gpus;
   absl::Duration close_timeout;
   std::function<void(std::string_view)> on_warning;
 };
@@ -54,11 +57,15 @@ class RunWriter {
   const Budget& budget() const { return budget_; }
   Warner& warner() { return warner_; }
   BatchQueue& queue() { return queue_; }
+  Offenders& offenders() { return offenders_; }
 
   // Follows each addition to the queue.
   virtual void OnLogged() {}
   virtual bool StopRequested() { return outbox_.stop_requested(); }
   std::string StopReason() const { return outbox_.state().progress.stop().reason(); }
+
+  // Waits until what was logged would survive the death of the process.
+  virtual void Secure(absl::Time /*deadline*/) {}
 
   // As in Run. Only the first Close has an effect.
   virtual absl::Status Flush(absl::Time deadline) = 0;
@@ -71,10 +78,12 @@ class RunWriter {
 
   void Pack(BatchQueue::Item item);
 
-  // These three are for one thread at a time.
+  // These four are for one thread at a time.
   // Spools the batches added up to `cutoff`, and the end once all are. Warns of a failure, after
   // which they stay in memory.
   absl::Status SpoolUpTo(absl::Time cutoff);
+  // Spools all, or else leaves word of how much is missing, and lets go of the spool.
+  void LeaveSpoolForOthers();
   void TrimSpool(uint64_t durable_number);
   SpoolWriter& spool() { return spool_; }
 
@@ -93,6 +102,7 @@ class RunWriter {
   Warner warner_;
   Budget budget_;
   BatchQueue queue_;
+  Offenders offenders_;
   Outbox outbox_;
   SpoolWriter spool_;
   bool end_is_spooled_ = false;

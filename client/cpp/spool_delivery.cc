@@ -6,6 +6,14 @@
 #include "status/macros.h"
 
 namespace outfeed {
+namespace {
+
+void KeepIfNew(const std::string& sentence, std::vector<std::string>& kept) {
+  constexpr size_t kMostKept = 10;
+  if (kept.size() < kMostKept && std::ranges::count(kept, sentence) == 0) kept.push_back(sentence);
+}
+
+}  // namespace
 
 absl::StatusOr<std::vector<FoundSpool>> FindSpools(const std::filesystem::path& path) {
   OUTFEED_ASSIGN_OR_RETURN(const std::vector<SpoolFolder> folders, SpoolFolder::FindAll(path));
@@ -99,6 +107,11 @@ std::vector<std::string> SpoolDelivery::TakeLosses() {
   return std::exchange(losses_, {});
 }
 
+std::vector<std::string> SpoolDelivery::TakeNotices() {
+  const absl::MutexLock lock(mutex_);
+  return std::exchange(notices_, {});
+}
+
 v1::Hello SpoolDelivery::Greeting() {
   v1::Hello hello;
   *hello.mutable_writer() = header_.writer;
@@ -108,26 +121,23 @@ v1::Hello SpoolDelivery::Greeting() {
 
 absl::StatusOr<Outgoing> SpoolDelivery::Next(uint64_t number) {
   OUTFEED_ASSIGN_OR_RETURN(Outgoing next, reader_.Read(number, locks_.write != nullptr));
-  if (const auto* skip = std::get_if<v1::Skip>(&next)) {
-    const absl::MutexLock lock(mutex_);
-    AddLoss(skip->reason());
-  }
+  const absl::MutexLock lock(mutex_);
+  if (std::optional<v1::Skip> of_store = store_loss_.SkipFor(number, next))
+    next = *std::move(of_store);
+  if (const auto* skip = std::get_if<v1::Skip>(&next)) KeepIfNew(skip->reason(), losses_);
   return next;
 }
 
 void SpoolDelivery::OnResponse(const v1::IngestResponse& response) {
   const absl::MutexLock lock(mutex_);
   if (!std::exchange(answered_, true)) first_durable_number_ = response.durable_number();
+  store_loss_.Observe(response, progress_);
   MergeProgress(response, progress_);
   ended_ |= response.ended();
-  for (const v1::Rejection& rejection : response.rejections()) AddLoss(rejection.reason());
-}
-
-void SpoolDelivery::AddLoss(const std::string& reason) {
-  constexpr size_t kMostKept = 10;
-  if (losses_.size() < kMostKept && std::ranges::count(losses_, reason) == 0) {
-    losses_.push_back(reason);
+  for (const v1::Rejection& rejection : response.rejections()) {
+    KeepIfNew(rejection.reason(), losses_);
   }
+  for (const std::string& notice : response.notices()) KeepIfNew(notice, notices_);
 }
 
 v1::IngestResponse SpoolDelivery::Progress() const {

@@ -14,6 +14,7 @@
 #include "client/cpp/sender.h"
 #include "client/cpp/spool_folder.h"
 #include "client/cpp/spool_reader.h"
+#include "client/cpp/store_loss.h"
 
 namespace outfeed {
 
@@ -47,6 +48,8 @@ class SpoolDelivery final : BatchSource {
   uint64_t acknowledged_batches() const;
   // Why batches were rejected or skipped, since the last call.
   std::vector<std::string> TakeLosses();
+  // What the server had to say, since the last call.
+  std::vector<std::string> TakeNotices();
 
  private:
   SpoolDelivery(const SpoolFolder& folder, SpoolHeader header, SpoolLocks locks);
@@ -55,7 +58,6 @@ class SpoolDelivery final : BatchSource {
   absl::StatusOr<Outgoing> Next(uint64_t number) override;
   void OnResponse(const v1::IngestResponse& response) override;
 
-  void AddLoss(const std::string& reason) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   v1::IngestResponse Progress() const;
 
   const SpoolFolder folder_;
@@ -70,7 +72,9 @@ class SpoolDelivery final : BatchSource {
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t first_durable_number_ ABSL_GUARDED_BY(mutex_) = 0;
   bool answered_ ABSL_GUARDED_BY(mutex_) = false;
+  StoreLoss store_loss_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::string> losses_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::string> notices_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace outfeed

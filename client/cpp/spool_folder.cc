@@ -24,6 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kFormatVersion = 1;
+constexpr size_t kTallyBytes = 8 << 10;
 
 struct Record {
   RecordType type;
@@ -165,6 +166,10 @@ absl::StatusOr<SpoolLocks> SpoolFolder::Create(const SpoolHeader& header, bool s
   OUTFEED_RETURN_IF_ERROR(WriteWhole(
       path_ / "header", {{RecordType::kWriter, kFormatVersion, header.writer.SerializeAsString()},
                          {RecordType::kServer, 0, header.server}}));
+  // The spool is of use without it.
+  if (const auto tally = RecordFile::Overwrite(path_ / "tally"); tally.ok()) {
+    (*tally)->AppendZeros(kTallyBytes).IgnoreError();
+  }
   return locks;
 }
 
@@ -214,6 +219,22 @@ absl::Status SpoolFolder::WriteProgress(const v1::IngestResponse& progress) cons
   return WriteWhole(path_ / "progress", {{RecordType::kProgress, 0, progress.SerializeAsString()}});
 }
 
+std::optional<SpoolTally> SpoolFolder::ReadTally() const {
+  for (const Record& record : ReadWhole(path_ / "tally").value_or(std::vector<Record>())) {
+    SpoolTally tally = {.last_number = record.number};
+    if (record.type == RecordType::kTally && tally.end.ParseFromString(record.payload))
+      return tally;
+  }
+  return std::nullopt;
+}
+
+absl::Status SpoolFolder::WriteTally(const SpoolTally& tally) const {
+  OUTFEED_ASSIGN_OR_RETURN(const auto file, RecordFile::Overwrite(path_ / "tally"));
+  OUTFEED_RETURN_IF_ERROR(
+      file->Append(RecordType::kTally, tally.last_number, tally.end.SerializeAsString()));
+  return file->SyncToDisk();
+}
+
 absl::StatusOr<std::vector<uint64_t>> SpoolFolder::Segments() const {
   OUTFEED_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, List(path_));
   std::vector<uint64_t> numbers;
@@ -259,7 +280,7 @@ void SpoolFolder::SyncToDisk() const {
 void SpoolFolder::Remove() const {
   for (const uint64_t first : Segments().value_or(std::vector<uint64_t>())) RemoveSegment(first);
   for (const char* name :
-       {"header", "header.tmp", "progress", "progress.tmp", "write.lock", "send.lock"}) {
+       {"header", "header.tmp", "progress", "progress.tmp", "tally", "write.lock", "send.lock"}) {
     unlink((path_ / name).c_str());
   }
   rmdir(path_.c_str());

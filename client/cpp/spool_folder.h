@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +23,12 @@ namespace outfeed {
 struct SpoolHeader {
   v1::Writer writer;
   std::string server;
+};
+
+// What a writer leaves when it cannot append all its records.
+struct SpoolTally {
+  uint64_t last_number = 0;
+  v1::End end;
 };
 
 struct SpoolLocks {
@@ -57,6 +64,11 @@ class SpoolFolder {
   // Empty if it is absent or damaged.
   v1::IngestResponse ReadProgress() const;
   absl::Status WriteProgress(const v1::IngestResponse& progress) const;
+
+  // Empty if it is absent, blank or damaged.
+  std::optional<SpoolTally> ReadTally() const;
+  // It needs no room on the disk, since Create has set that aside.
+  absl::Status WriteTally(const SpoolTally& tally) const;
 
   // The first number of each, in order.
   absl::StatusOr<std::vector<uint64_t>> Segments() const;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::string_view kDamaged = "the batch was damaged in the spool";
 constexpr std::string_view kMissing = "the batch is missing from the spool";
+constexpr std::string_view kUnwritten = "the spool could not be written, and the server was away";
 
 v1::End LostEnd() {
   v1::End end;
@@ -26,7 +27,12 @@ absl::StatusOr<Outgoing> SpoolReader::Read(uint64_t number, bool writer_is_dead)
     if (damaged_ && number <= passed_number_ + 1) {
       return SkipOf(number, passed_number_ + 1, kDamaged);
     }
-    return LostEnd();
+    const std::optional<SpoolTally> tally = folder_.ReadTally();
+    if (!tally) return LostEnd();
+    if (number > tally->last_number) return tally->end;
+    v1::Skip skip = SkipOf(number, tally->last_number, kUnwritten);
+    if (tally->end.has_logged()) *skip.mutable_logged() = tally->end.logged();
+    return skip;
   }
   if (header->number > number) return SkipOf(number, header->number - 1, kMissing);
   OUTFEED_ASSIGN_OR_RETURN(std::optional<std::string> payload, file_->ReadPayload(*header));

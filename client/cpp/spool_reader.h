@@ -20,7 +20,7 @@ class SpoolReader {
 
   // What the spool has for a server that needs `number` next. It is quickest when the numbers rise.
   // Damage becomes a Skip, while a file that cannot be read is an error. Past the last record of a
-  // dead writer that left no End, it gives one with OUTCOME_LOST.
+  // dead writer that left no End, it goes by the spool's tally, or else gives OUTCOME_LOST.
   absl::StatusOr<Outgoing> Read(uint64_t number, bool writer_is_dead);
 
  private:

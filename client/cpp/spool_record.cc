@@ -56,7 +56,16 @@ absl::StatusOr<std::unique_ptr<RecordFile>> RecordFile::Open(std::filesystem::pa
 }
 
 absl::StatusOr<std::unique_ptr<RecordFile>> RecordFile::Create(std::filesystem::path path) {
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+  return OpenToWrite(std::move(path), O_TRUNC);
+}
+
+absl::StatusOr<std::unique_ptr<RecordFile>> RecordFile::Overwrite(std::filesystem::path path) {
+  return OpenToWrite(std::move(path), 0);
+}
+
+absl::StatusOr<std::unique_ptr<RecordFile>> RecordFile::OpenToWrite(std::filesystem::path path,
+                                                                    int flags) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0600);
   if (const int error = errno; descriptor < 0) {
     return absl::ErrnoToStatus(error, "cannot create " + path.string());
   }
@@ -72,8 +81,12 @@ absl::Status RecordFile::Append(RecordType type, uint64_t number, std::string_vi
                          .payload_crc = Crc(payload.data(), payload.size())};
   std::memcpy(&layout, kMarker.data(), kMarker.size());
   layout.crc = Crc(&layout, offsetof(HeaderLayout, crc));
+  return Write({reinterpret_cast<const char*>(&layout), sizeof layout}, payload);
+}
 
-  std::string_view head(reinterpret_cast<const char*>(&layout), sizeof layout);
+absl::Status RecordFile::AppendZeros(size_t bytes) { return Write({}, std::string(bytes, '\0')); }
+
+absl::Status RecordFile::Write(std::string_view head, std::string_view payload) {
   while (!head.empty() || !payload.empty()) {
     const iovec parts[] = {{const_cast<char*>(head.data()), head.size()},
                            {const_cast<char*>(payload.data()), payload.size()}};

@@ -17,7 +17,14 @@
 
 namespace outfeed {
 
-enum class RecordType : uint32_t { kWriter = 1, kServer = 2, kProgress = 3, kBatch = 4, kEnd = 5 };
+enum class RecordType : uint32_t {
+  kWriter = 1,
+  kServer = 2,
+  kProgress = 3,
+  kBatch = 4,
+  kEnd = 5,
+  kTally = 6
+};
 
 inline constexpr size_t kRecordHeaderBytes = 28;
 
@@ -39,6 +46,8 @@ class RecordFile {
   static absl::StatusOr<std::unique_ptr<RecordFile>> Open(std::filesystem::path path);
   // Replaces any file of that name.
   static absl::StatusOr<std::unique_ptr<RecordFile>> Create(std::filesystem::path path);
+  // Writes over the file from its start, which takes no new room on the disk.
+  static absl::StatusOr<std::unique_ptr<RecordFile>> Overwrite(std::filesystem::path path);
 
   RecordFile(const RecordFile&) = delete;
   RecordFile& operator=(const RecordFile&) = delete;
@@ -46,6 +55,7 @@ class RecordFile {
 
   // After a failure the file may end in part of the record.
   absl::Status Append(RecordType type, uint64_t number, std::string_view payload);
+  absl::Status AppendZeros(size_t bytes);
   absl::Status SyncToDisk();
   // Whether the file has lost its name since it was opened.
   bool IsRemoved() const;
@@ -66,6 +76,10 @@ class RecordFile {
   RecordFile(std::filesystem::path path, int descriptor)
       : path_(std::move(path)), descriptor_(descriptor) {}
 
+  static absl::StatusOr<std::unique_ptr<RecordFile>> OpenToWrite(std::filesystem::path path,
+                                                                 int flags);
+
+  absl::Status Write(std::string_view head, std::string_view payload);
   // Gives fewer bytes only at the end of the file.
   absl::StatusOr<std::string> Read(uint64_t offset, size_t size);
   absl::StatusOr<Search> SearchPastDamage(uint64_t offset, uint64_t file_bytes);

@@ -162,6 +162,26 @@ TEST_F(SpoolTest, MissingSegmentsAndUnwrittenBatchesAreGaps) {
   EXPECT_THAT(Sent(3), ElementsAre("b3", "skip 4-6", "b7", "skip 8-9", "finished"));
 }
 
+TEST_F(SpoolTest, TallyStandsInForTheEndAndTheBatchesThatCouldNotBeWritten) {
+  Append(1, 2);
+  const fs::path path = folder_.path() / "tally";
+  EXPECT_EQ(ReadFile(path), std::string(8192, '\0'));
+  EXPECT_THAT(Sent(), ElementsAre("b1", "b2", "lost"));
+
+  SpoolTally tally = {.last_number = 5};
+  tally.end.set_message(std::string(4096, 'x'));
+  tally.end.mutable_logged()->set_points(77);
+  ASSERT_OK(folder_.WriteTally(tally));
+  EXPECT_EQ(fs::file_size(path), 8192);
+  EXPECT_THAT(Sent(), ElementsAre("b1", "b2", "skip 3-5", "finished"));
+  EXPECT_THAT(Sent(6), ElementsAre("finished"));
+  EXPECT_THAT(Sent(1, /*writer_is_dead=*/false), ElementsAre("b1", "b2"));
+  EXPECT_EQ(std::get<v1::Skip>(*reader_.Read(4, /*writer_is_dead=*/true)).logged().points(), 77);
+
+  WriteFile(path, ReadFile(path).replace(100, 1, "y"));
+  EXPECT_THAT(Sent(), ElementsAre("b1", "b2", "lost"));
+}
+
 TEST_F(SpoolTest, UnknownRecordTypeIsIgnored) {
   Append(1, 1);
   ASSERT_OK(writer_.Append(RecordType{99}, 1, "from the future"));

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "client/cpp/signals.h"
 #include "client/cpp/system_monitor.h"
 
 namespace outfeed {
@@ -49,6 +50,7 @@ StreamingWriter::StreamingWriter(WriterSettings settings)
 
 void StreamingWriter::PackBatches() {
   while (std::optional<BatchQueue::Item> item = queue().Take()) {
+    RenewSignalWatch();
     Pack(*std::move(item));
     sender_.Wake();
   }
@@ -59,6 +61,7 @@ void StreamingWriter::SendBatches() {
   do {
     const absl::Status status = sender_.Deliver(outbox(), Sender::WhenIdle::kWait);
     if (status.ok() || stopping_.HasBeenNotified()) return;
+    if (absl::IsAborted(status)) continue;  // The server is there, and wants a new stream.
     if (outbox().state().failure.ok()) outage_began = absl::Now();
     if (IsRefusal(status)) {
       warner().Once("refused", absl::StrCat(status.message(), "; what is logged ",
@@ -93,11 +96,17 @@ void StreamingWriter::SpoolBatches() {
       wake_time = now;
       continue;
     }
-    if (const auto next = outbox().FirstUnspooled()) wake_time = next->added + kSpoolDelay;
+    if (const auto next = outbox().FirstUnspooled(); next && !state.end) {
+      wake_time = next->added + kSpoolDelay;
+    }
 
-    // The durable number alone is not worth a write: the server repeats it on each connection.
-    recorded.set_durable_number(state.progress.durable_number());
-    if (MergeProgress(state.progress, recorded)) folder().WriteProgress(recorded).IgnoreError();
+    // The durable number alone is worth a write only if another process may have to deliver, which
+    // can tell by it that a server has lost batches.
+    v1::IngestResponse progress = state.progress;
+    if (state.failure.ok() && budget().spooled_bytes == 0) {
+      progress.set_durable_number(recorded.durable_number());
+    }
+    if (MergeProgress(progress, recorded)) folder().WriteProgress(state.progress).IgnoreError();
   }
   LeaveSpool();
 }
@@ -107,18 +116,18 @@ void StreamingWriter::LeaveSpool() {
   const bool is_needed = !state.ended && !MeansRunDeleted(state.failure);
   if (is_needed) {
     TrimSpool(state.progress.durable_number());
-    SpoolUpTo(absl::InfiniteFuture()).IgnoreError();
     if (!state.progress.run_id().empty()) folder().WriteProgress(state.progress).IgnoreError();
+    LeaveSpoolForOthers();
   } else {
     TrimSpool(state.last_number);
     folder().Remove();
+    spool().Close();
   }
-  spool().Close();
   spool_left_.Notify();
 }
 
 void StreamingWriter::KeepHouse() {
-  SystemMonitor monitor;
+  SystemMonitor monitor(settings().gpus);
   absl::Duration until_sample = settings().system_interval, until_sync = kDiskSyncInterval;
   while (true) {
     const absl::Duration pause = std::min(until_sample, until_sync);
@@ -139,6 +148,10 @@ void StreamingWriter::KeepHouse() {
     }
   }
   if (spool_left_.WaitForNotificationWithTimeout(kSpoolGrace)) folder().SyncToDisk();
+}
+
+void StreamingWriter::Secure(absl::Time deadline) {
+  if (!queue().closed()) outbox().WaitUntilSafe(queue().Cut(), deadline);
 }
 
 absl::Status StreamingWriter::Flush(absl::Time deadline) {
@@ -169,14 +182,14 @@ absl::Status StreamingWriter::Close(const v1::End& end, absl::Time deadline) {
 }
 
 absl::Status StreamingWriter::Finish(const v1::End& end, absl::Time deadline) {
-  const std::optional<uint64_t> last_number = queue().Close();
+  const bool is_drained = queue().Close().has_value();
   const uint64_t round = courier_.RequestRound();
-  if (last_number) packing_.JoinBy(absl::Now() + kSpoolGrace);
+  if (is_drained) packing_.JoinBy(absl::Now() + kSpoolGrace);
   outbox().End(end);
   sender_.Wake();
   sender_.Hurry();
   outbox().WaitUntilSettled(deadline);
-  absl::Status status = Settle(last_number.value_or(outbox().state().last_number), round, deadline);
+  absl::Status status = Settle(outbox().state().last_number, round, deadline);
   courier_.WaitForLeftovers(deadline);
 
   stopping_.Notify();
@@ -194,7 +207,8 @@ absl::Status StreamingWriter::Finish(const v1::End& end, absl::Time deadline) {
     const std::string rest =
         spooled ? absl::StrCat("The rest waits in ", settings().spool_root.string(),
                                " for `outfeed sync` or the run's next start")
-                : "The rest is lost, since the spool could not be written";
+                : "The rest is lost, since the spool could not be written; `outfeed sync` makes a "
+                  "gap of it";
     status = {spooled ? status.code() : absl::StatusCode::kDataLoss,
               absl::StrCat(status.message(), ". ", rest)};
     warner().Once("unfinished", status.message());

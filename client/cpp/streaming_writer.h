@@ -23,6 +23,7 @@ class StreamingWriter final : public RunWriter {
 
   explicit StreamingWriter(WriterSettings settings);
 
+  void Secure(absl::Time deadline) override;
   absl::Status Flush(absl::Time deadline) override;
   absl::Status Close(const v1::End& end, absl::Time deadline) override;
 

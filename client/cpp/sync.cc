@@ -21,6 +21,7 @@ namespace {
 using State = SyncResult::State;
 
 constexpr absl::Duration kConnectTimeout = absl::Seconds(5);
+constexpr int kMaxAborts = 5;
 
 class Synchronizer {
  public:
@@ -42,6 +43,7 @@ class Synchronizer {
     absl::Status status = Persist(*delivery, result.server);
     result.batches = delivery->acknowledged_batches();
     result.losses = delivery->TakeLosses();
+    result.notices = delivery->TakeNotices();
     if (status.ok()) return State::kDelivered;
     // Another server may merely not know the run, which is no reason to destroy its data.
     if (!MeansRunDeleted(status) || elsewhere) return status;
@@ -60,12 +62,14 @@ class Synchronizer {
     OUTFEED_RETURN_IF_ERROR(unreachable_[server]);
     Sender sender(connection);
     absl::Time deadline = absl::Now() + options_.patience;
-    while (true) {
+    for (int aborts = 0;;) {
       const uint64_t before = delivery.acknowledged_batches();
       absl::Status status = delivery.Advance(sender);
       if (status.ok() || IsRefusal(status)) return status;
       if (delivery.acknowledged_batches() > before) deadline = absl::Now() + options_.patience;
-      if (absl::Now() >= deadline) {
+      // A server that wants a new stream gets one, however little patience is left.
+      const bool is_invited = absl::IsAborted(status) && ++aborts <= kMaxAborts;
+      if (!is_invited && absl::Now() >= deadline) {
         if (!delivery.was_answered()) unreachable_[server] = status;
         return status;
       }

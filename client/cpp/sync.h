@@ -51,6 +51,8 @@ struct SyncResult {
   uint64_t batches = 0;
   // Why some were damaged or rejected. The run shows them as gaps.
   std::vector<std::string> losses;
+  // What the server would have told the job, such as where an earlier run of its name now is.
+  std::vector<std::string> notices;
 };
 
 // Gives one result for each spool, the oldest first. It is safe to repeat and to interrupt.

@@ -3,11 +3,16 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <ctime>
 #include <fstream>
 
+#include "absl/base/no_destructor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 
 namespace outfeed {
 namespace {
@@ -22,20 +27,32 @@ class Nvml {
     void* const library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     int (*start)() = nullptr;
     int (*count)(unsigned*) = nullptr;
+    int (*handle)(unsigned, void**) = nullptr;
+    int (*uuid)(void*, char*, unsigned) = nullptr;
+    unsigned device_count = 0;
     const bool usable = library != nullptr && Find(library, "nvmlInit_v2", start) &&
                         Find(library, "nvmlDeviceGetCount_v2", count) &&
-                        Find(library, "nvmlDeviceGetHandleByIndex_v2", device_) &&
+                        Find(library, "nvmlDeviceGetHandleByIndex_v2", handle) &&
+                        Find(library, "nvmlDeviceGetUUID", uuid) &&
                         Find(library, "nvmlDeviceGetUtilizationRates", utilization_) &&
                         Find(library, "nvmlDeviceGetMemoryInfo", memory_) && start() == 0 &&
-                        count(&device_count_) == 0;
-    if (!usable) device_count_ = 0;
+                        count(&device_count) == 0;
+    for (unsigned index = 0; usable && index < device_count; ++index) {
+      Device& device = devices_.emplace_back();
+      char text[96] = {};
+      if (handle(index, &device.handle) == 0 && uuid(device.handle, text, sizeof text - 1) == 0) {
+        device.uuid = text;
+      }
+    }
   }
 
-  void Sample(Samples& samples) const {
-    for (unsigned index = 0; index < device_count_; ++index) {
-      void* device = nullptr;
-      if (device_(index, &device) != 0) continue;
-      const std::string prefix = absl::StrCat("system/gpu/", index, "/");
+  void Sample(const GpuChoice& choice, Samples& samples) const {
+    std::vector<size_t> own = Visible(choice.visible);
+    if (choice.local_rank && !own.empty()) own = {own[*choice.local_rank % own.size()]};
+    for (const size_t index : own) {
+      const auto& [device, uuid] = devices_[index];
+      if (uuid.empty()) continue;
+      const std::string prefix = absl::StrCat("system/gpu/", uuid, "/");
       if (Utilization use; utilization_(device, &use) == 0) {
         samples.emplace_back(prefix + "utilization_percent", use.gpu);
       }
@@ -46,6 +63,11 @@ class Nvml {
   }
 
  private:
+  struct Device {
+    void* handle = nullptr;
+    // Empty if the device does not answer.
+    std::string uuid;
+  };
   struct Utilization {
     unsigned gpu;
     unsigned memory;
@@ -62,8 +84,29 @@ class Nvml {
     return function != nullptr;
   }
 
-  unsigned device_count_ = 0;
-  int (*device_)(unsigned, void**) = nullptr;
+  // As CUDA reads the list: it ends before the first entry that is wrong.
+  std::vector<size_t> Visible(const std::optional<std::string>& list) const {
+    std::vector<size_t> visible;
+    if (!list) {
+      while (visible.size() < devices_.size()) visible.push_back(visible.size());
+      return visible;
+    }
+    for (const std::string_view entry : absl::StrSplit(*list, ',')) {
+      const size_t index = IndexOf(absl::StripAsciiWhitespace(entry));
+      if (index >= devices_.size() || std::ranges::count(visible, index) > 0) break;
+      visible.push_back(index);
+    }
+    return visible;
+  }
+
+  size_t IndexOf(std::string_view entry) const {
+    if (size_t index = 0; absl::SimpleAtoi(entry, &index)) return index;
+    const auto matches = [entry](const Device& device) { return device.uuid.starts_with(entry); };
+    if (entry.empty() || std::ranges::count_if(devices_, matches) != 1) return devices_.size();
+    return std::ranges::find_if(devices_, matches) - devices_.begin();
+  }
+
+  std::vector<Device> devices_;
   int (*utilization_)(void*, Utilization*) = nullptr;
   int (*memory_)(void*, Memory*) = nullptr;
 };
@@ -76,19 +119,20 @@ double CpuSeconds() {
 
 }  // namespace
 
-SystemMonitor::SystemMonitor()
-    : time_(std::chrono::steady_clock::now()), cpu_seconds_(CpuSeconds()) {}
+SystemMonitor::SystemMonitor(GpuChoice gpus)
+    : gpus_(std::move(gpus)), time_(std::chrono::steady_clock::now()), cpu_seconds_(CpuSeconds()) {}
 
 Samples SystemMonitor::Sample() {
-  const SystemMonitor now;
-  const double seconds = std::chrono::duration<double>(now.time_ - time_).count();
-  Samples samples = {{"system/cpu_percent", 100 * (now.cpu_seconds_ - cpu_seconds_) / seconds}};
-  *this = now;
+  const auto earlier = std::exchange(time_, std::chrono::steady_clock::now());
+  const double cpu_earlier = std::exchange(cpu_seconds_, CpuSeconds());
+  const double seconds = std::chrono::duration<double>(time_ - earlier).count();
+  Samples samples = {{"system/cpu_percent", 100 * (cpu_seconds_ - cpu_earlier) / seconds}};
   if (int64_t size = 0, resident = 0; std::ifstream("/proc/self/statm") >> size >> resident) {
     samples.emplace_back("system/memory_bytes", resident * sysconf(_SC_PAGESIZE));
   }
-  static const Nvml nvml;
-  nvml.Sample(samples);
+  // Never destroyed, since this thread may outlive main.
+  static const absl::NoDestructor<Nvml> nvml;
+  nvml->Sample(gpus_, samples);
   return samples;
 }
 

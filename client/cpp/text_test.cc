@@ -51,6 +51,10 @@ TEST(JsonTest, WritesEveryKindOfValue) {
 TEST(JsonTest, ParsingKeepsOrderAndWholeNumbers) {
   constexpr std::string_view kText = R"({"z": 9007199254740993, "a": {"b": [1.5, "\u009b"]}})";
   EXPECT_EQ(Json::Object(*Json::ParseObject(kText)).text(), kText);
+  constexpr std::string_view kEmpties =
+      R"({"a": [], "b": [{}, [[], null], {"c": true, "d": -1}], "": {}})";
+  EXPECT_EQ(Json::Object(*Json::ParseObject(kEmpties)).text(), kEmpties);
+  EXPECT_THAT(Json::ParseObject(R"({"a": 1} 2)"), FailsWith(kInvalid, "not a JSON object"));
   EXPECT_THAT(Json::ParseObject("[1]"), FailsWith(kInvalid, "not a JSON object"));
   EXPECT_THAT(Json::ParseObject("{\"a\":" + std::string(100'000, '[')),
               FailsWith(kInvalid, "nested"));

@@ -42,15 +42,22 @@ class Warner {
     if (is_last) Say("further warnings about what is logged are left out");
   }
 
+  // Later warnings go to standard error, since what the sink refers to may be gone.
+  void DropSink() {
+    const absl::MutexLock lock(sink_mutex_);
+    sink_ = nullptr;
+  }
+
  private:
   static constexpr size_t kMostNames = 100;
 
-  void Say(std::string_view message) const {
-    if (sink_) return sink_(Printable(message));
+  void Say(std::string_view message) {
+    if (const absl::ReaderMutexLock lock(sink_mutex_); sink_) return sink_(Printable(message));
     std::fputs(absl::StrCat("outfeed: ", Printable(message), "\n").c_str(), stderr);
   }
 
-  const std::function<void(std::string_view)> sink_;
+  absl::Mutex sink_mutex_;
+  std::function<void(std::string_view)> sink_ ABSL_GUARDED_BY(sink_mutex_);
   absl::Mutex mutex_;
   std::set<std::string> topics_ ABSL_GUARDED_BY(mutex_);
   std::set<std::string> names_ ABSL_GUARDED_BY(mutex_);

@@ -231,6 +231,28 @@ def test_a_backlog_far_larger_than_the_memory_limit_waits_on_disk(own_server, ru
     assert values(own_server, run_name, "x/99") == list(range(4000))
 
 
+@pytest.mark.parametrize("limit", ["max_memory_bytes", "max_spool_bytes"])
+def test_a_job_that_outruns_the_server_slows_down_and_drops_nothing(server, run_name, limit):
+    with CppJob(server.address, run_name, **{limit: 200_000}) as job:
+        job.rows(name="x", rows=4000, width=100)
+        assert job.close() == "OK"
+        assert job.stderr == ""
+    assert (values(server, run_name, "x/99"), details(server, run_name).gaps) == (list(range(4000)), [])
+
+
+def test_at_a_limit_a_frozen_server_holds_the_job_up_only_once(own_server, run_name):
+    with CppJob(own_server.address, run_name, max_spool_bytes=200_000) as job:
+        assert job.flush() == "OK"
+        own_server.process.send_signal(signal.SIGSTOP)
+        try:
+            job.rows(name="x", rows=4000, width=100)  # It would take hours if each call waited.
+        finally:
+            own_server.process.send_signal(signal.SIGCONT)
+        assert job.close().startswith("DATA_LOSS")
+    dropped = sum(gap.points for gap in details(own_server, run_name).gaps)
+    assert 0 < dropped == 100 * (4000 - len(values(own_server, run_name)))
+
+
 def small_files_only():
     resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 

@@ -22,6 +22,11 @@ def job(server, run_name):
         yield started
 
 
+@pytest.fixture(autouse=True)
+def _all_gpus_visible(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
 @pytest.fixture
 def as_file(tmp_path):
     def write(array):
@@ -52,17 +57,20 @@ def test_rows_keep_their_step_epoch_count_and_time(job, client, run_name):
     assert history.times[1] == 1_700_000_000_123
 
 
-def test_a_bad_value_gets_one_warning_and_the_rest_is_kept(job, client, run_name, as_file):
+def test_a_bad_value_gets_one_warning_and_a_gap_and_the_rest_is_kept(job, client, run_name, as_file):
     for _ in range(3):
         job.log({"": 1, b"\xff": 2, "n" * 1025: 3, "good": 4}, epoch=-1)
         job.tensor(name="short", file=as_file(np.zeros(3, "f4")), dtype=FLOAT32, shape=[2, 2])
         job.tensor(name="masked", file=as_file(np.zeros(3, "f4")), dtype=FLOAT32, shape=[3], valid_rows=4)
         job.tensor(name="strange", file=as_file(np.zeros(3, "f4")), dtype=99, shape=[3])
+        assert job.flush().startswith("DATA_LOSS")
     assert job.close() == "OK"
     assert client.history(run_name, "good").values.tolist() == [4, 4, 4]
     causes = ["negative epoch", "is empty", "not UTF-8", "1025 bytes", '"short"', '"masked"', '"strange"']
     assert [cause in line for cause, line in zip(causes, job.warnings, strict=True)] == [True] * 7
-    assert client.run(run_name).gaps == []
+    gaps = client.run(run_name).gaps
+    assert (sum(gap.points for gap in gaps), sum(gap.tensors for gap in gaps)) == (9, 9)
+    assert all(any(cause in gap.reason for gap in gaps) for cause in causes[1:])
 
 
 def test_what_the_server_rejects_is_reported_once_and_blocks_nothing(job, client, run_name):
@@ -83,6 +91,7 @@ def test_what_the_server_rejects_is_reported_once_and_blocks_nothing(job, client
         ("noproject", {}, "project/name"),
         ("a/\x1b", {}, "control characters"),
         ("a/b", {"rank": 2, "world_size": 2}, "rank 2 does not fit"),
+        ("a/b", {"attempt_id": "a" * 257}, "at most 256 bytes"),
         ("a/b", {"server": "http://localhost:1"}, "HOST:PORT"),
     ],
 )
@@ -99,6 +108,17 @@ def test_config_and_tags(server, client, run_name):
         job.finish()
     run = client.run(run_name)
     assert (run.config, run.tags, run.state) == ({**config, "lr": 0.001, "warmup": 500}, ["big", "v2"], "finished")
+
+
+def test_a_large_tensor_goes_whole_when_it_turns_non_finite(job, client, run_name, as_file):
+    healthy = np.arange(1 << 19, dtype="f4")
+    masked, broken = np.where(healthy == 5, -np.inf, healthy), np.where(healthy == 7, np.nan, healthy)
+    for step, elements in enumerate([healthy, masked, masked, broken, broken]):
+        job.tensor(name="w", file=as_file(elements), dtype=FLOAT32, shape=elements.shape, step=step)
+    assert job.close() == "OK"
+    assert client.tensor_stats(run_name)["w"].nan_count == 2
+    assert {tensor.step for tensor in client.raw_tensors(run_name)} == {1, 3}
+    np.testing.assert_array_equal(client.raw_tensor(run_name, "w", step=3), broken)
 
 
 @pytest.mark.parametrize("max_raw_tensor_bytes", [0, 1 << 20], ids=["summarised here", "sent raw"])
@@ -147,7 +167,8 @@ def test_ctc_evaluations_and_predictions_become_series(job, server, client, run_
     job.ctc(name="eval", references=["ab", "bba"], lengths=[3, 4, 4], valid_rows=2, **arguments)
     job.ctc(name="uneven", references=["ab"], **arguments)
     job.predictions(name="auc", scores=[0.1, 0.4, 0.35, 0.8, 9], labels=[0, 0, 1, 1, 0], valid_rows=4, step=9)
-    assert job.close() == "OK"
+    assert job.close().startswith("DATA_LOSS")
+    assert [gap.evaluations for gap in client.run(run_name).gaps] == [1]
     wait_until(lambda: client.ctc_examples(run_name, "eval").rows, "the decoding")
     assert client.history(run_name, "eval/cer").values.tolist() == [2 / 5]
     assert client.history(run_name, "auc").values.tolist() == [0.75]
@@ -169,6 +190,26 @@ def test_a_stop_request_reaches_an_idle_job(job, server, client, run_name):
     assert wait_until(job.stop_reason, "the request") == "the loss is flat"
     job.finish()
     assert client.run(run_name).state == "stopped"
+    [line] = job.stderr.splitlines()
+    assert "the loss is flat" in line
+    assert f"`outfeed stop {run_name} --clear`" in line
+
+
+def test_a_rules_stop_is_announced_once_with_a_command_that_turns_it_off(job, server, run_name):
+    job.log({"loss": math.nan}, step=3)
+    assert job.flush() == "OK"
+    assert job.stop_reason() == job.stop_reason() != ""
+    job.finish()
+    [line] = job.stderr.splitlines()
+    assert "loss became NaN at step 3" in line
+    cli(server, *line.split("`")[1].split()[1:])
+    with CppJob(server.address, run_name) as resumed:
+        resumed.log({"loss": math.nan}, step=4)
+        assert (resumed.flush(), resumed.stop_reason()) == ("OK", "")
+
+
+def uuid_of(gpu):
+    return f"GPU-{str(gpu) * 8}-aaaa-bbbb-cccc-dddddddddddd"
 
 
 def test_system_series_are_logged_and_left_out_of_averages(server, client, run_name):
@@ -182,11 +223,35 @@ def test_system_series_are_logged_and_left_out_of_averages(server, client, run_n
     assert values.pop("system/cpu_percent") >= 0
     assert 1e6 < values.pop("system/memory_bytes") < 1e9
     assert values == {
-        "system/gpu/0/utilization_percent": 87,
-        "system/gpu/0/memory_bytes": 5 << 30,
-        "system/gpu/1/memory_bytes": 6 << 30,
+        f"system/gpu/{uuid_of(0)}/utilization_percent": 87,
+        f"system/gpu/{uuid_of(0)}/memory_bytes": 5 << 30,
+        f"system/gpu/{uuid_of(1)}/memory_bytes": 6 << 30,
     }
     assert client.average(run_name) == {"x": 1}
+
+
+@pytest.mark.parametrize(
+    ("variables", "gpus"),
+    [
+        ({"CUDA_VISIBLE_DEVICES": "3,GPU-1111"}, [3, 1]),
+        ({"CUDA_VISIBLE_DEVICES": "2,-1,0"}, [2]),
+        ({"CUDA_VISIBLE_DEVICES": ""}, []),
+        ({"RANK": 6, "WORLD_SIZE": 8, "LOCAL_RANK": 1}, [1]),
+        ({"RANK": 1, "WORLD_SIZE": 2, "LOCAL_RANK": 1, "CUDA_VISIBLE_DEVICES": "3,2"}, [2]),
+        ({"RANK": 1, "WORLD_SIZE": 2, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}, [0, 1, 2, 3]),
+        ({"SLURM_PROCID": 5, "SLURM_NTASKS": 8, "SLURM_LOCALID": 1, "CUDA_VISIBLE_DEVICES": "3"}, [3]),
+    ],
+)
+def test_a_rank_reports_only_its_own_gpus(server, client, run_name, variables, gpus):
+    variables = {"LD_LIBRARY_PATH": PROGRAMS, "FAKE_NVML_GPUS": 4, **variables}
+    with CppJob(server.address, run_name, variables, system_ms=20) as job:
+        job.log({"x": 1})
+        wait_until(lambda: job.flush() and len(client.series(run_name)) > 1, "a sample")
+        job.finish()
+    names = [series.name for series in client.series(run_name, pattern="system/gpu/*/memory_bytes")]
+    assert {name.split("/")[2]: client.history(run_name, name).values[0] for name in names} == {
+        uuid_of(gpu): (5 + gpu) << 30 for gpu in gpus
+    }
 
 
 def test_loopback_bypasses_a_proxy(server, run_name):

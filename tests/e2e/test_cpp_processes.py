@@ -1,8 +1,6 @@
-"""The C++ client under ranks, restarts, forks and every way that a process ends."""
+"""The C++ client under launchers, restarts and forks."""
 
 import json
-import resource
-import signal
 
 import pytest
 
@@ -14,52 +12,6 @@ from tests.jobs import spool_folders, spooled_batches
 
 def values(client, run, name, **selection):
     return client.history(run, name, **selection).values.tolist()
-
-
-def no_core_dump():
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-
-@pytest.mark.parametrize(
-    ("options", "command", "arguments", "status", "state", "message"),
-    [
-        ({}, "exit", {"status": 0}, 0, "finished", ""),
-        ({}, "exit", {"status": 7}, 7, "failed", "status 7"),
-        ({}, "throw", {"message": "out of memory"}, -signal.SIGABRT, "failed", "uncaught exception: out of memory"),
-        ({"catch": 1}, "throw", {}, 3, "failed", "an exception"),
-        ({}, "fail", {"message": b"diverged \xff"}, 0, "failed", "diverged \ufffd"),
-    ],
-)
-def test_however_a_job_ends_its_points_arrive_and_the_run_says_how(
-    server, client, run_name, options, command, arguments, status, state, message
-):
-    with CppJob(server.address, run_name, preexec_fn=no_core_dump, **options) as job:
-        job.rows(name="x", rows=50)
-        job.send(command, **arguments)
-        job.finish(status)
-    assert values(client, run_name, "x") == list(range(50))
-    [rank] = client.attempts(run_name)[0].ranks
-    assert rank.state == state
-    assert message in rank.message
-    assert spool_folders() == []
-
-
-@pytest.mark.parametrize("exit_in_handler", [False, True])
-def test_a_signal_in_the_middle_of_logging_ends_the_job(server, client, run_name, exit_in_handler):
-    with CppJob(server.address, run_name) as job:
-        job.rows(name="x", rows=50)
-        assert job.flush() == "OK"
-        wait_until(spool_folders, "the spool")
-        if exit_in_handler:
-            job.send("exit_in_handler")
-        else:
-            assert job.spin() == "spinning"
-            job.process.send_signal(signal.SIGINT)
-        job.finish(130 if exit_in_handler else -signal.SIGINT)
-    cli(None, "sync")
-    run = client.run(run_name)
-    assert (run.state, run.gaps) == ("failed" if exit_in_handler else "lost", [])
-    assert values(client, run_name, "x") == list(range(50))
 
 
 @pytest.mark.parametrize("ending", ["_exit", "exit", "close", "query"])
@@ -171,6 +123,9 @@ SLURM = {"SLURM_PROCID": 3, "SLURM_NTASKS": 16, "SLURM_STEP_NUM_TASKS": 8, "SLUR
         ({**SLURM, "SLURM_RESTART_COUNT": 2}, "3/8", "slurm-77-0-requeue2"),
         ({**SLURM, "SLURM_PTY_PORT": 1}, "3/8", None),
         ({**SLURM, "RANK": 9, "WORLD_SIZE": 32, "TORCHELASTIC_RUN_ID": "none"}, "9/32", "slurm-77-0"),
+        ({**SLURM, "OMPI_COMM_WORLD_RANK": 1, "OMPI_COMM_WORLD_SIZE": 2, "PMIX_NAMESPACE": "mpi@1"}, "1/2", "mpi@1"),
+        ({"NODE_RANK": 0, "LOCAL_RANK": 1, "WORLD_SIZE": 2}, "1/2", None),
+        ({"NODE_RANK": 2, "LOCAL_RANK": 1, "LOCAL_WORLD_SIZE": 4, "WORLD_SIZE": 12}, "9/12", None),
         ({"RANK": "-1", "WORLD_SIZE": 4}, "0/0", None),
         ({"RANK": 4, "WORLD_SIZE": 4}, "4/0", None),
     ],

@@ -13,6 +13,7 @@
 #include <fstream>
 #include <iostream>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -132,6 +133,7 @@ void LogFromThreads(Run& run, const Arguments& given) {
   if (ending == "close") _exit(run.Close(absl::Minutes(1)).ok() ? 0 : 1);
   if (ending == "exit") std::exit(0);
   while (ending == "stop" && !run.should_stop()) absl::SleepFor(absl::Milliseconds(5));
+  if (ending == "sigterm") std::raise(SIGTERM);
   if (ending == "linger") absl::SleepFor(absl::Minutes(1));
   if (ending == "query") {
     _exit(absl::IsFailedPrecondition(Client::Create()->Runs().status()) ? 0 : 1);
@@ -221,7 +223,72 @@ void ExitFromWithinLog(Run& run) {
   // NOLINTNEXTLINE(bugprone-signal-handler)
   std::signal(SIGSEGV, [](int) { std::exit(130); });
   const void* page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  run.Log({{"x", 50}}, {.step = 50});
   run.Log({{std::string_view(static_cast<const char*>(page), 1), 1}});
+}
+
+struct sigaction displaced_action;
+
+void SayHandled(int /*signal*/) {
+  constexpr std::string_view kLine = "handled\n";
+  if (write(STDOUT_FILENO, kLine.data(), kLine.size()) < 0) _exit(99);
+}
+
+// Gives SIGTERM a handler that says "handled", and then does as real ones do.
+void InstallHandler(const std::string& then) {
+  const std::map<std::string, void (*)(int)> handlers = {
+      {"return", SayHandled},
+      {"exit", [](int signal) { SayHandled(signal), std::exit(128 + signal); }},
+      {"_exit", [](int signal) { SayHandled(signal), _exit(128 + signal); }},
+      {"raise",
+       [](int signal) { SayHandled(signal), std::signal(signal, SIG_DFL), std::raise(signal); }},
+      {"chain",
+       [](int signal) {
+         if (displaced_action.sa_handler != SIG_DFL) displaced_action.sa_handler(signal);
+         SayHandled(signal);
+       }},
+      {"ignore", SIG_IGN},
+  };
+  struct sigaction action = {};
+  action.sa_handler = handlers.at(then);
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, &displaced_action);
+}
+
+// Prints each step once it is logged.
+[[noreturn]] void CountUntilInterrupted(Run& run) {
+  for (int64_t step = 0;; ++step) {
+    run.Log({{"x", step}}, {.step = step});
+    std::cout << step << '\n' << std::flush;
+    absl::SleepFor(absl::Microseconds(200));
+  }
+}
+
+[[noreturn]] void Hang() {
+  std::cout << "hanging\n" << std::flush;
+  while (true) pause();
+}
+
+// As a guard of a scope does, or a handler that tidies up.
+std::string CloseAroundException(Run& run, const Arguments& given) {
+  struct Guard {
+    ~Guard() {
+      if (run != nullptr) run->Close().IgnoreError();
+    }
+    Run* run;
+  };
+  try {
+    const Guard guard = {given.Number("unwinding") ? &run : nullptr};
+    throw std::runtime_error(given.Text("message"));
+  } catch (const std::exception&) {
+    return run.Close().ToString();
+  }
+}
+
+// Destroys a run of its own without closing it.
+std::string LogInScope(const Arguments& given) {
+  Run::Open(given.Text("run"), OptionsFrom(given))->Log({{"scoped", 1}});
+  return "OK";
 }
 
 std::string Obey(std::string_view command, const Arguments& given, Run& run) {
@@ -236,6 +303,10 @@ std::string Obey(std::string_view command, const Arguments& given, Run& run) {
   if (command == "exit") std::exit(static_cast<int>(*given.Number("status")));
   if (command == "throw") throw std::runtime_error(given.Text("message"));
   if (command == "spin") LogUntilInterrupted(run);
+  if (command == "count") CountUntilInterrupted(run);
+  if (command == "hang") Hang();
+  if (command == "close_around") return CloseAroundException(run, given);
+  if (command == "scope") return LogInScope(given);
   if (command == "exit_in_handler") ExitFromWithinLog(run);
   if (command == "log") {
     LogOptions options = {given.Number("step"), given.Number("epoch"), given.Number("count")};
@@ -255,6 +326,8 @@ std::string Obey(std::string_view command, const Arguments& given, Run& run) {
                        {.step = given.Number("step"), .valid_rows = given.Number("valid_rows")});
   } else if (command == "config") {
     run.UpdateConfig(*Json::ParseObject(given.Text("json")));
+  } else if (command == "handler") {
+    InstallHandler(given.Text("then"));
   } else if (command == "rule") {
     run.SetRules({Json::Object(*Json::ParseObject(given.Text("json")))});
   } else {
@@ -264,12 +337,20 @@ std::string Obey(std::string_view command, const Arguments& given, Run& run) {
 }
 
 int Main(const std::string& name, const Arguments& given) {
-  absl::StatusOr<Run> run = Run::Open(name, OptionsFrom(given));
+  if (!given.Text("handler").empty()) InstallHandler(given.Text("handler"));
+  absl::StatusOr<Run> local = Run::Open(name, OptionsFrom(given));
+  const auto as_static = [&]() -> absl::StatusOr<Run>& {
+    static absl::StatusOr<Run> kept = std::move(local);
+    return kept;
+  };
+  absl::StatusOr<Run>& run = given.Number("static") ? as_static() : local;
   std::cout << run.status() << '\n' << std::flush;
   if (!run.ok()) return 1;
   for (std::string line; std::getline(std::cin, line);) {
     const std::vector<std::string> words = absl::StrSplit(line, '\t');
-    const std::string answer = Obey(words[0], Arguments(std::span(words).subspan(1)), *run);
+    const Arguments arguments{std::span(words).subspan(1)};
+    if (words[0] == "return") return static_cast<int>(*arguments.Number("status"));
+    const std::string answer = Obey(words[0], arguments, *run);
     std::cout << answer << '\n' << std::flush;
   }
   return 0;
