@@ -30,8 +30,9 @@ Cell TagsOf(const v1::Run& run) {
                   Json::Array({run.tags().begin(), run.tags().end()}));
 }
 
-Json ConfigOf(const v1::Run& run) {
-  return Json::Object(Json::ParseObject(run.config_json()).value_or(Json::Members()));
+template <typename RunOrAttempt>
+Json ConfigOf(const RunOrAttempt& owner) {
+  return Json::Object(Json::ParseObject(owner.config_json()).value_or(Json::Members()));
 }
 
 Cell StopReasonOf(const v1::Run& run) { return run.has_stop() ? run.stop().reason() : Cell(); }
@@ -110,7 +111,7 @@ class ShowCommand : public Command {
   Usage Describe() override {
     return {
         .name = "show",
-        .summary = "Describe a run: its config, attempts, ranks and gaps",
+        .summary = "Describe a run: its config, attempts, ranks and gaps, and why it failed",
         .parameters = {RunArgument(run_)},
         .examples = {"outfeed show speech/baseline"},
     };
@@ -119,10 +120,13 @@ class ShowCommand : public Command {
   absl::Status Execute(const Context& context) override {
     OUTFEED_ASSIGN_OR_RETURN(const v1::GetRunResponse details, context.client.Details(run_));
     const v1::Run& run = details.run();
+    const v1::Attempt& latest = LatestAttempt(details);
     const std::pair<Column, Cell> facts[] = {
         {{"name", "Run"}, run.name()},
         {{"id", "Id"}, run.id()},
         {{"state", "State"}, StateName(run.state())},
+        {{"failed_rank", "First to fail"}, FailedRankOf(latest)},
+        {{"failure", "Cause"}, FailureOf(latest)},
         {{"stop_reason", "Asked to stop"}, StopReasonOf(run)},
         {{"created_time_ms", "Created (UTC)"}, Cell::Time(run.created_time_ms())},
         {{"updated_time_ms", "Updated (UTC)"}, Cell::Time(run.updated_time_ms())},
@@ -130,8 +134,10 @@ class ShowCommand : public Command {
         {{"superseded_count", "Superseded"}, details.superseded_count()},
         {{"gap_count", "Gaps"}, details.gap_count()},
     };
-    std::pair<std::string, Table> sections[] = {
-        {"attempts", Attempts(details)}, {"ranks", Ranks(details)}, {"gaps", Gaps(details)}};
+    std::pair<std::string, Table> sections[] = {{"attempts", Attempts(details, context.json)},
+                                                {"config_changes", ConfigChanges(details)},
+                                                {"ranks", Ranks(details)},
+                                                {"gaps", Gaps(details)}};
 
     if (context.json) {
       Json::Members members;
@@ -158,18 +164,63 @@ class ShowCommand : public Command {
     table.Finish();
   }
 
-  static Table Attempts(const v1::GetRunResponse& details) {
+  static const v1::Attempt& LatestAttempt(const v1::GetRunResponse& details) {
+    const v1::Attempt* latest = &v1::Attempt::default_instance();
+    for (const v1::Attempt& attempt : details.attempts()) {
+      if (IsShown(attempt, details)) latest = &attempt;
+    }
+    return *latest;
+  }
+
+  static Cell FailedRankOf(const v1::Attempt& attempt) {
+    if (!attempt.has_failed_rank()) return {};
+    return Cell::Of(absl::StrCat("rank ", attempt.failed_rank()), attempt.failed_rank());
+  }
+
+  static Cell FailureOf(const v1::Attempt& attempt) {
+    return attempt.failure().empty() ? Cell() : attempt.failure();
+  }
+
+  static Table Attempts(const v1::GetRunResponse& details, bool json) {
+    // People get these columns only where they say something.
+    bool has_others = false, has_failure = false;
+    for (const v1::Attempt& attempt : details.attempts()) {
+      has_others |= !IsShown(attempt, details);
+      has_failure |= attempt.has_failed_rank();
+    }
     Table table({{"id", "Attempt"},
+                 {"run", has_others ? "Run" : ""},
                  {"state", "State"},
                  {"start_time_ms", "Started (UTC)"},
                  {"world_size", "World size"},
                  {"restart_count", "Restart"},
-                 {"resume_step", "Resume step"}},
+                 {"resume_step", "Resume step"},
+                 {"failed_rank", has_failure ? "First to fail" : ""},
+                 {"failure", has_failure ? "Cause" : ""},
+                 {"config", ""}},
+                /*json=*/false);
+    Json config = Json::Object({});
+    for (const v1::Attempt& attempt : details.attempts()) {
+      if (json && attempt.has_config_json()) config = ConfigOf(attempt);
+      table.Add({attempt.id(), IsShown(attempt, details) ? details.run().name() : attempt.run(),
+                 StateName(attempt.state()), Cell::Time(attempt.start_time_ms()),
+                 attempt.world_size(), attempt.restart_count(),
+                 attempt.has_resume_step() ? attempt.resume_step() : Cell(), FailedRankOf(attempt),
+                 FailureOf(attempt), Cell::Of("", config)});
+    }
+    return table;
+  }
+
+  static Table ConfigChanges(const v1::GetRunResponse& details) {
+    Table table({{"attempt_id", "Changed by attempt"},
+                 {"key", "Config"},
+                 {"before", "From"},
+                 {"after", "To"}},
                 /*json=*/false);
     for (const v1::Attempt& attempt : details.attempts()) {
-      table.Add({attempt.id(), StateName(attempt.state()), Cell::Time(attempt.start_time_ms()),
-                 attempt.world_size(), attempt.restart_count(),
-                 attempt.has_resume_step() ? attempt.resume_step() : Cell()});
+      for (const v1::ConfigChange& change : attempt.config_changes()) {
+        table.Add({attempt.id(), change.key(), change.before(), change.after()});
+      }
     }
     return table;
   }
@@ -268,7 +319,9 @@ class DeleteCommand : public Command {
         .name = "delete",
         .summary = "Delete a run and all its data",
         .parameters = {RunArgument(run_), Flag("-y,--yes", "Do not ask first", yes_)},
-        .notes = "It asks first only at a terminal. Jobs that still log to the run are refused.",
+        .notes =
+            "It asks first only at a terminal. Jobs that still log to the run are refused.\n"
+            "Other runs of the name stay, and the name then shows the latest of them.",
         .examples = {"outfeed delete speech/test"},
     };
   }
@@ -283,6 +336,9 @@ class DeleteCommand : public Command {
       if (answer != "y" && answer != "yes") return absl::CancelledError("nothing was deleted");
     }
     OUTFEED_RETURN_IF_ERROR(context.client.Delete(run_));
+    if (context.client.Details(run_).ok()) {
+      PrintNotice(absl::StrCat(run_, " now shows an earlier run of that name"));
+    }
     return Confirm(context, "Deleted " + run_, {{"run", run_}, {"deleted", true}});
   }
 

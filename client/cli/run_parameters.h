@@ -13,7 +13,7 @@
 namespace outfeed::cli {
 
 inline Parameter RunArgument(std::string& run) {
-  return Argument("RUN", "The run, as project/name", Into(run));
+  return Argument("RUN", "The run, as project/name; an earlier one of a name has ~N", Into(run));
 }
 
 // `parameters`, followed by the options that choose among points.

@@ -150,10 +150,10 @@ class AverageCommand : public Command {
             },
             options_.selection),
         .notes =
-            "By default a name that contains \"time\" gives its last value, and otherwise one\n"
-            "that contains \"image\" is skipped.",
+            "By default a name with the word \"time\", as in data_time, gives its last value, and\n"
+            "otherwise one with the word \"image\", as in input_image, is skipped.",
         .examples = {"outfeed average speech/baseline --last 50",
-                     "outfeed average speech/baseline --epoch 3 --mean timestep_loss"},
+                     "outfeed average speech/baseline --epoch 3 --mean data_time"},
     };
   }
 

@@ -1,4 +1,5 @@
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -62,6 +63,7 @@ class SyncCommand : public Command {
                  {"batches", "Batches"},
                  {"state", "State"},
                  {"losses", ""},
+                 {"notices", ""},
                  {"error", ""},
                  {"folder", ""}},
                 context.json);
@@ -70,6 +72,7 @@ class SyncCommand : public Command {
       table.Add({known ? result.run : Cell(), known ? result.rank : Cell(),
                  known ? result.server : Cell(), result.batches, StateName(result.state),
                  Cell::Of("", Json::Array({result.losses.begin(), result.losses.end()})),
+                 Cell::Of("", Json::Array({result.notices.begin(), result.notices.end()})),
                  result.error.ok() ? Cell() : result.error.message(), result.folder});
     }
     table.Finish("there is nothing to deliver");
@@ -80,7 +83,11 @@ class SyncCommand : public Command {
     int failed = 0;
     bool left_some = false;
     absl::Status previous_error;
+    std::set<std::string_view> said;
     for (const SyncResult& result : results) {
+      for (const std::string& notice : result.notices) {
+        if (said.insert(notice).second) PrintNotice(notice);
+      }
       if (!result.losses.empty()) {
         PrintNotice(absl::StrCat(result.run, " has a gap: ", absl::StrJoin(result.losses, "; ")));
       }

@@ -19,7 +19,8 @@ std::vector<PointSelection> SelectionsOf(const ExportOptions& options,
   std::vector<PointSelection> selections;
   if (options.include_superseded) {
     for (const v1::Attempt& attempt : run.attempts()) {
-      selections.emplace_back(options.selection).attempt_id = attempt.id();
+      if (IsShown(attempt, run))
+        selections.emplace_back(options.selection).attempt_id = attempt.id();
     }
   }
   selections.push_back(options.selection);

@@ -184,16 +184,16 @@ def test_a_time_filter_means_the_same_instant_in_any_zone(server, run_name, zone
 
 def test_average_is_the_log_buffer(server, run_name):
     points = [
-        ({"loss": v, "timestep": v, "image": v}, {"count": count, "epoch": v}) for v, count in ((8, 4), (2, 1), (4, 3))
+        ({"loss": v, "data_time": v, "image": v}, {"count": count, "epoch": v}) for v, count in ((8, 4), (2, 1), (4, 3))
     ]
     log(server, run_name, points)
 
     def average(*options):
         return {each["name"]: (each["value"], each["rule"]) for each in read(server, "average", run_name, *options)}
 
-    assert average("--last", 2) == {"loss": (3.5, "mean"), "timestep": (4, "last"), "image": (None, "skip")}
-    overridden = average("--mean", "timestep", "--last-value", "image", "--skip", "loss")
-    assert overridden == {"timestep": (5.75, "mean"), "image": (4, "last"), "loss": (None, "skip")}
+    assert average("--last", 2) == {"loss": (3.5, "mean"), "data_time": (4, "last"), "image": (None, "skip")}
+    overridden = average("--mean", "data_time", "--last-value", "image", "--skip", "loss")
+    assert overridden == {"data_time": (5.75, "mean"), "image": (4, "last"), "loss": (None, "skip")}
     assert average("--epoch", 2)["loss"] == (2, "mean")
     assert rows(cli(server, "average", run_name, "--clear").stdout)[1] == ["loss", "5.75", "3", "mean"]
     assert ("loss" in average(), average("--cleared")["loss"][0]) == (False, 5.75)
