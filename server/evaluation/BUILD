@@ -2,7 +2,10 @@ load("//third_party:proto.bzl", "cc_proto")
 
 package(default_visibility = ["//server:__subpackages__"])
 
-cc_proto(name = "parts")
+cc_proto(
+    name = "parts",
+    deps = ["//proto:batch"],
+)
 
 cc_library(
     name = "part_store",

@@ -56,8 +56,14 @@ Evaluator::Evaluator(Store& store, ctc::DecodeService decoder, WorkPool& pool)
 
 absl::Status Evaluator::Check(const v1::EvaluationRecord& record) const {
   if (record.has_ctc()) return ctc::CheckEvaluation(decoder_, record.ctc());
+  if (record.has_norm()) {
+    if (record.norm().share() < record.norm().share_count()) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrFormat("it is share %d of %d, counting from 0",
+                                                      record.norm().share(),
+                                                      record.norm().share_count()));
+  }
   if (!record.has_predictions()) {
-    return absl::InvalidArgumentError("it has neither `ctc` nor `predictions`");
+    return absl::InvalidArgumentError("it has neither `ctc` nor `predictions` nor `norm`");
   }
   const v1::Predictions& given = record.predictions();
   if (given.scores_size() == given.labels_size()) return absl::OkStatus();

@@ -65,11 +65,12 @@ absl::Status StoreEvaluations(Store& store, const ShardId& shard, uint8_t slot,
     header.set_time_ms(record.time_ms());
     header.set_predictions(record.has_predictions());
     header.set_samples(record.predictions().scores_size());
+    if (record.has_norm()) *header.mutable_norm() = record.norm();
     entries.push_back({partition, PartKey(name, id, kHeader), header.SerializeAsString()});
     if (record.has_predictions()) {
       AppendLargeValue(partition, IdKey(kEvaluationDetailTag, id),
                        Separate(record.predictions()).SerializeAsString(), entries);
-    } else {
+    } else if (record.has_ctc()) {
       std::string value;
       PutSized(name, value);
       record.ctc().AppendToString(&value);
@@ -99,6 +100,19 @@ absl::StatusOr<std::vector<WaitingEvaluation>> NextWaiting(Store& store, const S
   return waiting;
 }
 
+absl::StatusOr<bool> AnyWaiting(Store& store, const RunView& run) {
+  bool any = false;
+  for (const auto& [shard, slots] : run.shards) {
+    OUTFEED_RETURN_IF_ERROR(store.Scan(ShardId{run.id, shard}.partition(),
+                                       std::array{KeyRange::WithPrefix(Key(kEmissionsTag))},
+                                       [&](std::string_view, std::string_view) {
+                                         any = true;
+                                         return false;
+                                       }));
+  }
+  return any;
+}
+
 absl::Status StoreResult(Store& store, const ShardId& shard, const WaitingEvaluation& waiting,
                          const storage::ErrorCounts& counts, const storage::WorstRows& worst) {
   const std::string partition = shard.partition();
@@ -125,7 +139,8 @@ absl::StatusOr<std::vector<Part>> ReadParts(Store& store, const RunView& run,
       Part part{.name = std::string(in.Bytes(in.BigEndian<uint16_t>())), .id = ReadId(in)};
       if (in.rest() != Key(kHeader) || part.id.batch > watermarks[part.id.slot]) return true;
       part.writer = run.WriterAt({shard, part.id.slot});
-      whole = part.writer != nullptr && part.header.ParseFromString(value);
+      if (part.writer == nullptr) return true;
+      whole = part.header.ParseFromString(value);
       result_key = PartKey(part.name, part.id, kResult);
       parts.push_back(std::move(part));
       return whole;

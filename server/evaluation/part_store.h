@@ -37,7 +37,8 @@ struct Part {
   storage::PartHeader header;
   std::optional<storage::ErrorCounts> counts;
 
-  bool pending() const { return !header.predictions() && !counts.has_value(); }
+  bool is_ctc() const { return !header.predictions() && !header.has_norm(); }
+  bool pending() const { return is_ctc() && !counts.has_value(); }
   Stamp stamp() const {
     return {header.step(), header.time_ms(), header.epoch(), static_cast<int64_t>(id.batch)};
   }
@@ -57,6 +58,9 @@ struct WaitingEvaluation {
 // The first few after `after`, as many as one reply of a database holds. Empty if there are none.
 absl::StatusOr<std::vector<WaitingEvaluation>> NextWaiting(Store& store, const ShardId& shard,
                                                            std::optional<PartId> after);
+
+// Whether any emissions wait, of any run with this one's id.
+absl::StatusOr<bool> AnyWaiting(Store& store, const RunView& run);
 
 // Stores the result, and then drops the emissions.
 absl::Status StoreResult(Store& store, const ShardId& shard, const WaitingEvaluation& waiting,

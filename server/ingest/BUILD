@@ -19,24 +19,66 @@ cc_library(
 )
 
 cc_library(
+    name = "activity_tracker",
+    srcs = ["activity_tracker.cc"],
+    hdrs = ["activity_tracker.h"],
+    deps = [
+        "//proto:batch_proto",
+        "//server/runs:lineage",
+        "//server/runs:records_proto",
+        "//server/series:snapshot",
+        "//server/watchdog:rules",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "writer_connection",
-    srcs = ["writer_connection.cc"],
+    srcs = [
+        "missing_records.cc",
+        "missing_records.h",
+        "notices.cc",
+        "notices.h",
+        "writer_connection.cc",
+    ],
     hdrs = ["writer_connection.h"],
     deps = [
+        ":activity_tracker",
         ":batch_check",
         "//proto:ingest_proto",
         "//server/api:call",
         "//server/evaluation:evaluator",
+        "//server/evaluation:part_store",
         "//server/limits:series_limit",
+        "//server/log",
         "//server/metrics",
         "//server/runs:catalog",
+        "//server/runs:lineage",
         "//server/runs:run_config",
         "//server/runs:writer_status",
+        "//server/series:kinds",
         "//server/series:sealer",
         "//server/series:shard",
+        "//server/series:snapshot",
         "//server/watchdog",
         "//status:macros",
         "@conda//:absl",
+    ],
+)
+
+cc_test(
+    name = "lineage_model_test",
+    srcs = ["lineage_model_test.cc"],
+    deps = [
+        ":writer_connection",
+        "//server/query",
+        "//server/runs:lineage",
+        "//server/runs:run_config",
+        "//server/runs:writer_status",
+        "//server/store:memory_store",
+        "//status:test_macros",
+        "@conda//:absl",
+        "@conda//:gtest_main",
     ],
 )
 

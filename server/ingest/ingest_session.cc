@@ -1,5 +1,6 @@
 #include "server/ingest/ingest_session.h"
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "server/runs/stops.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -24,6 +26,14 @@ class IngestSession : public StreamHandler,
   IngestSession(StreamParts& parts, std::shared_ptr<Stream> stream)
       : parts_(parts), stream_(std::move(stream)), assembler_(parts.unfinished_batches) {}
 
+  // Only now is no thread handling one of its messages.
+  ~IngestSession() override {
+    if (!connection_.has_value() || evicted_) return;
+    if (auto record = connection_->RecorderOfClosing(closed_)) {
+      parts_.writer_pool.Submit(std::move(record));
+    }
+  }
+
   void OnMessage(std::string bytes) override {
     WorkPool& pool = connection_.has_value() ? parts_.batch_pool : parts_.writer_pool;
     pool.Submit([self = shared_from_this(), bytes = std::move(bytes),
@@ -32,6 +42,7 @@ class IngestSession : public StreamHandler,
       // A full disk can refuse a writer before any batch reaches the committer.
       if (absl::IsUnavailable(status) || absl::IsResourceExhausted(status))
         self->parts_.ingest.watchdog.NoteOutage();
+      if (absl::IsAborted(status)) self->evicted_ = true;
       if (!status.ok()) self->FinishInTurn(status);
     });
   }
@@ -42,19 +53,28 @@ class IngestSession : public StreamHandler,
                      : absl::OkStatus());
   }
 
-  void OnClosed() override {}
+  void OnClosed() override { closed_ = parts_.ingest.catalog.Now(); }
 
   void OnRunState(const storage::RunRecord& run) override {
     // The run may have been renamed into a project that is not the writer's.
     if (const absl::Status status = stream_->call().grant().CheckCovers(run.name()); !status.ok()) {
       return FinishInTurn(status);
     }
+    if (IsDeleted(run, seat_)) return OnEvicted(DeletedRunError(run.name()));
     const std::optional<std::string> reason = StopReasonFor(run, attempt_id_);
     absl::MutexLock lock(mutex_);
+    // The record may have been read before a batch of this stream made a stop, and must not undo
+    // it.
+    const bool was_cleared =
+        std::exchange(stops_cleared_, run.stops_cleared()) != run.stops_cleared();
+    if (!reason.has_value() && !was_cleared) return;
     if (std::exchange(stop_reason_, reason) != reason) Respond({});
   }
 
-  void OnEvicted(const absl::Status& status) override { FinishInTurn(status); }
+  void OnEvicted(const absl::Status& status) override {
+    evicted_ = true;
+    FinishInTurn(status);
+  }
 
   void OnCommitted(const absl::Status& status, size_t submissions) override {
     std::vector<std::function<void()>> sequels;
@@ -76,6 +96,7 @@ class IngestSession : public StreamHandler,
         intake.Add(done.intake);
         stopped |= done.stop_reason.has_value();
         if (!stop_reason_.has_value()) stop_reason_ = std::move(done.stop_reason);
+        if (done.notice.has_value()) response.add_notices(*done.notice);
         if (done.rejection.empty()) continue;
         v1::Rejection& rejection = *response.add_rejections();
         rejection.set_number(done.number);
@@ -105,6 +126,7 @@ class IngestSession : public StreamHandler,
     Intake intake;
     std::string rejection;
     std::optional<std::string> stop_reason;
+    std::optional<std::string> notice;
     // Runs once this and all before it is durable. The committer keeps the session alive till then.
     std::function<void()> sequel;
   };
@@ -146,15 +168,18 @@ class IngestSession : public StreamHandler,
   }
 
   absl::Status Open(const v1::Hello& hello, absl::Time received) {
-    OUTFEED_ASSIGN_OR_RETURN(
-        auto opened, WriterConnection::Open(parts_.ingest, stream_->call(), hello, received));
+    OUTFEED_ASSIGN_OR_RETURN(auto opened,
+                             WriterConnection::Open(parts_.ingest, stream_->call(), hello, received,
+                                                    /*is_stream=*/true));
     const v1::IngestResponse& greeting = connection_.emplace(std::move(opened)).greeting();
     shard_ = connection_->enrolment().shard();
+    seat_ = connection_->enrolment().seat;
     attempt_id_ = greeting.attempt_id();
     {
       absl::MutexLock lock(mutex_);
       durable_ = greeting.durable_number();
       ended_ = greeting.ended();
+      stops_cleared_ = connection_->stops_cleared();
       if (greeting.has_stop()) stop_reason_ = greeting.stop().reason();
       Respond(greeting);
     }
@@ -189,7 +214,7 @@ class IngestSession : public StreamHandler,
     {
       absl::MutexLock lock(mutex_);
       outstanding_.push_back({batch->number, batch->intake, std::move(batch->rejection),
-                              std::move(batch->stop_reason)});
+                              std::move(batch->stop_reason), std::move(batch->notice)});
       if (!parts_.committer.Submit(shared_from_this(), std::move(batch->entries))) {
         outstanding_.back().sequel = [this] { ReadUnlessSealingIsBehind(); };
         return absl::OkStatus();
@@ -239,11 +264,18 @@ class IngestSession : public StreamHandler,
   BatchAssembler assembler_;
   // Set by the Hello, and constant after it.
   ShardId shard_;
+  Seat seat_;
   std::string attempt_id_;
+
+  // Then its closing says nothing of the writer.
+  std::atomic<bool> evicted_ = false;
+  // Set by the call, which holds the session until then.
+  absl::Time closed_;
 
   absl::Mutex mutex_;
   std::deque<Outstanding> outstanding_ ABSL_GUARDED_BY(mutex_);
   uint64_t durable_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t stops_cleared_ ABSL_GUARDED_BY(mutex_) = 0;
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
   bool failed_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<std::string> stop_reason_ ABSL_GUARDED_BY(mutex_);

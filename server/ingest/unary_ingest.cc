@@ -69,6 +69,7 @@ absl::Status UnaryIngest::Commit(WriterConnection& connection, v1::Batch batch,
     state.mutable_stop()->set_reason(*prepared.stop_reason);
   }
   state.set_durable_number(prepared.number);
+  if (prepared.notice.has_value()) state.add_notices(*prepared.notice);
   if (!prepared.rejection.empty()) {
     v1::Rejection& rejection = *state.add_rejections();
     rejection.set_number(prepared.number);
@@ -115,8 +116,15 @@ absl::Status UnaryIngest::Log(const Call& call, const v1::LogRequest& request,
   if (!excess.reason.empty()) return absl::InvalidArgumentError(excess.reason);
   absl::MutexLock lock(
       log_mutexes_[absl::HashOf(seat.run_id, request.rank()) % log_mutexes_.size()]);
-  // The call that held the lock may have changed it.
+  // The call that held the lock may have changed it. A side job is of one run, so each run of the
+  // name has its own.
   writer.set_id(LogWriterId(log_writer_));
+  OUTFEED_ASSIGN_OR_RETURN(const Lineage lineage, parts_.catalog.ReadLineage(seat.run_id));
+  if (lineage.run_count() > 1 || !lineage.record().deletions().empty()) {
+    const RunView run = lineage.Run(0);
+    const int64_t started = run.attempts.empty() ? 0 : absl::ToUnixMicros(run.attempts[0].started);
+    writer.set_id(absl::StrFormat("%s-%x", writer.id(), started));
+  }
   OUTFEED_ASSIGN_OR_RETURN(auto connection,
                            WriterConnection::Open(parts_, call, hello, parts_.catalog.Now()));
   v1::IngestResponse state = connection.greeting();

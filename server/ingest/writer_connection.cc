@@ -4,8 +4,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "server/ingest/missing_records.h"
+#include "server/ingest/notices.h"
+#include "server/log/log.h"
 #include "server/metrics/metrics.h"
+#include "server/runs/gaps.h"
+#include "server/runs/lifetime.h"
 #include "server/runs/run_config.h"
+#include "server/runs/stops.h"
+#include "server/runs/user_text.h"
 #include "server/runs/writer_status.h"
 #include "server/series/journal.h"
 #include "server/series/manifest.h"
@@ -53,14 +60,15 @@ void Intake::Count() const {
 }
 
 absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts, const Call& call,
-                                                        const v1::Hello& hello,
-                                                        absl::Time received) {
+                                                        const v1::Hello& hello, absl::Time received,
+                                                        bool is_stream) {
   const auto admit = [&](std::string_view name) { return call.grant().CheckCovers(name); };
   OUTFEED_ASSIGN_OR_RETURN(const Enrolment enrolment, parts.catalog.Enrol(hello, received, admit));
   WriterConnection connection(parts, enrolment);
   Store& store = connection.store();
   OUTFEED_ASSIGN_OR_RETURN(connection.lease_, parts.sealer.scheduler().Hold(enrolment.shard()));
-  OUTFEED_ASSIGN_OR_RETURN(const bool ended, RecordSighting(store, enrolment, received));
+  OUTFEED_ASSIGN_OR_RETURN(const storage::WriterStatus status,
+                           RecordOpening(store, enrolment, received, is_stream));
   OUTFEED_ASSIGN_OR_RETURN(const Watermarks durable,
                            ReadDurable(store, enrolment.shard().partition(), enrolment.seat.slot));
   OUTFEED_ASSIGN_OR_RETURN(const auto attempt,
@@ -68,16 +76,32 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
   OUTFEED_ASSIGN_OR_RETURN(const auto run, ReadRunRecord(store, enrolment.run_id));
   if (run.deleted_us() != 0) return DeletedRunError(run.name());
 
-  connection.touched_ = received;
+  const v1::Writer& writer = hello.writer();
+  const bool is_side_job = writer.kind() == v1::WRITER_KIND_SIDE_JOB;
+  connection.tracker_ = ActivityTracker(status.activity(), enrolment.clock_offset, is_side_job);
+  connection.run_name_ = run.name();
+  // Some trainers log from the last rank alone. To ask for every rank would cost a large job
+  // dearly.
+  connection.may_be_told_ = !is_side_job && writer.kind() != v1::WRITER_KIND_CHILD &&
+                            (writer.rank() == 0 || writer.rank() + 1 == writer.world_size());
+  connection.has_ended_ = HasOwnEnd(status);
+  connection.stops_cleared_ = run.stops_cleared();
+  connection.opened_ = connection.touched_ = received;
   connection.taken_ = durable[enrolment.seat.slot];
-  OUTFEED_ASSIGN_OR_RETURN(connection.watch_, parts.watchdog.Watch(hello.writer(), enrolment,
-                                                                   attempt, connection.taken_));
+  OUTFEED_ASSIGN_OR_RETURN(connection.watch_,
+                           parts.watchdog.Watch(writer, enrolment, attempt, connection.taken_));
   v1::IngestResponse& greeting = connection.greeting_;
   greeting.set_durable_number(connection.taken_);
-  greeting.set_ended(ended);
+  greeting.set_ended(connection.has_ended_);
   greeting.set_run_id(enrolment.run_id);
-  greeting.set_attempt_id(attempt);
-  if (const auto reason = StopReasonFor(run, attempt)) greeting.mutable_stop()->set_reason(*reason);
+  greeting.set_attempt_id(connection.watch_->attempt_id());
+  if (const auto reason = StopReasonFor(run, greeting.attempt_id())) {
+    greeting.mutable_stop()->set_reason(*reason);
+  }
+  if (writer.has_resume_step()) {
+    OUTFEED_ASSIGN_OR_RETURN(const std::optional<std::string> notice, connection.TakeNotice());
+    if (notice.has_value()) greeting.add_notices(*notice);
+  }
   return connection;
 }
 
@@ -108,7 +132,18 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   faults.points += excess.points;
   faults.tensors += excess.tensors;
   faults.evaluations += excess.evaluations;
+  const uint64_t digest = tracker_.activity().config_digest();
+  const bool gave_config = tracker_.activity().gave_config();
   OUTFEED_RETURN_IF_ERROR(ApplyConfig(batch, faults));
+  const ActivityTracker::Change change = tracker_.Add(batch);
+  if (change != ActivityTracker::Change::kSlight || tracker_.activity().config_digest() != digest) {
+    OUTFEED_RETURN_IF_ERROR(RecordActivity());
+  }
+  std::optional<std::string> notice;
+  if (change == ActivityTracker::Change::kSeries ||
+      tracker_.activity().gave_config() != gave_config) {
+    OUTFEED_ASSIGN_OR_RETURN(notice, TakeNotice());
+  }
   if (!batch.evaluations().empty()) {
     OUTFEED_RETURN_IF_ERROR(parts_.evaluator.Take(enrolment_.shard(), enrolment_.seat.slot, batch));
   }
@@ -117,6 +152,9 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   }
   OUTFEED_ASSIGN_OR_RETURN(auto stop_reason, watch_->Judge(batch, TakeElements(batch)));
 
+  prepared_.set_points(prepared_.points() + batch.scalars().values_size());
+  prepared_.set_tensors(prepared_.tensors() + batch.tensors_size());
+  prepared_.set_evaluations(prepared_.evaluations() + batch.evaluations_size());
   std::string cleaned;
   if (encoded.empty() || !scalars_alone || !faults.reasons.empty()) {
     batch.clear_evaluations();
@@ -127,6 +165,7 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   PreparedBatch prepared = Journal(batch.number(), encoded);
   prepared.rejection = std::move(faults.reasons);
   prepared.stop_reason = std::move(stop_reason);
+  prepared.notice = std::move(notice);
   prepared.intake.rejected_batches = prepared.rejection.empty() ? 0 : 1;
   prepared.intake.points = batch.scalars().values_size();
   prepared.intake.tensors = batch.tensors_size();
@@ -134,24 +173,46 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
 }
 
 absl::Status WriterConnection::ApplyConfig(const v1::Batch& batch, Faults& faults) {
-  const auto unless_at_fault = [&](absl::Status status) {
-    if (!absl::IsInvalidArgument(status)) return status;
-    faults.AddReason(status.message());
-    return absl::OkStatus();
-  };
-  for (const v1::ConfigUpdate& update : batch.config_updates()) {
-    const absl::Time time = update.time_ms() == 0
-                                ? parts_.catalog.Now()
-                                : absl::FromUnixMillis(update.time_ms()) + enrolment_.clock_offset;
-    OUTFEED_RETURN_IF_ERROR(
-        unless_at_fault(UpdateConfig(store(), enrolment_.run_id, update.json(), time)));
-  }
   if (!batch.rules_json().empty()) {
-    OUTFEED_RETURN_IF_ERROR(unless_at_fault(watch_->SetRules(batch.rules_json())));
+    absl::Status status = watch_->SetRules(batch.rules_json());
+    if (!status.ok() && !absl::IsInvalidArgument(status)) return status;
+    if (!status.ok()) faults.AddReason(status.message());
   }
-  if (batch.tags().empty()) return absl::OkStatus();
+  if (batch.config_updates().empty() && batch.tags().empty()) return absl::OkStatus();
+  std::vector<TimedUpdate> updates;
+  for (const v1::ConfigUpdate& update : batch.config_updates()) {
+    updates.push_back(
+        {update.json(), update.time_ms() == 0
+                            ? parts_.catalog.Now()
+                            : absl::FromUnixMillis(update.time_ms()) + enrolment_.clock_offset});
+  }
   const std::vector<std::string> tags(batch.tags().begin(), batch.tags().end());
-  return unless_at_fault(AddTags(store(), enrolment_.run_id, tags));
+  OUTFEED_ASSIGN_OR_RETURN(const std::vector<std::string> left_out,
+                           UpdateConfig(store(), enrolment_, updates, tags, tracker_.activity()));
+  for (const std::string& reason : left_out) faults.AddReason(reason);
+  return absl::OkStatus();
+}
+
+absl::Status WriterConnection::RecordActivity() {
+  touched_ = parts_.catalog.Now();
+  return RecordSighting(store(), enrolment_, touched_, tracker_.activity());
+}
+
+absl::StatusOr<std::optional<std::string>> WriterConnection::TakeNotice() {
+  if (!may_be_told_) return std::nullopt;
+  const absl::StatusOr<Lineage> lineage = parts_.catalog.ReadLineage(enrolment_.run_id);
+  if (absl::IsNotFound(lineage.status())) return DeletedRunError(run_name_);
+  OUTFEED_RETURN_IF_ERROR(lineage.status());
+  std::optional<std::string> notice = NoticeFor(*lineage, enrolment_.seat, parts_.catalog.Now());
+  if (!notice.has_value() || std::exchange(last_notice_, *notice) == *notice) return std::nullopt;
+  return notice;
+}
+
+absl::StatusOr<v1::Tally> WriterConnection::FindMissing(const v1::Tally& logged,
+                                                        const v1::Tally& in_gaps) {
+  OUTFEED_ASSIGN_OR_RETURN(const v1::Tally stored, CountStored(parts_.sealer.blobs(), enrolment_,
+                                                               greeting_.durable_number()));
+  return Minus(Minus(Minus(logged, stored), prepared_), in_gaps);
 }
 
 absl::StatusOr<PreparedBatch> WriterConnection::PrepareSkip(const v1::Skip& skip) {
@@ -161,8 +222,28 @@ absl::StatusOr<PreparedBatch> WriterConnection::PrepareSkip(const v1::Skip& skip
   gap.set_first_number(taken_ + 1);
   gap.set_last_number(skip.last_number());
   gap.set_reason(skip.reason());
+  gap.set_unsized(!skip.has_logged());
+  std::optional<std::string> notice;
+  if (skip.has_logged()) {
+    OUTFEED_ASSIGN_OR_RETURN(const WriterGaps known, ReadGapsOf(store(), enrolment_));
+    OUTFEED_ASSIGN_OR_RETURN(const v1::Tally missing, FindMissing(skip.logged(), known.size));
+    gap.set_points(missing.points());
+    gap.set_tensors(missing.tensors());
+    gap.set_evaluations(missing.evaluations());
+    notice = absl::StrFormat("the run %s has lost %d points, %d tensors and %d evaluations: %s",
+                             Quoted(run_name_), gap.points(), gap.tensors(), gap.evaluations(),
+                             Truncated(skip.reason(), kMaxMessageBytes));
+    static LogThrottle throttle;
+    if (throttle.Allows()) LogWarning(*notice);
+  }
+  if (taken_ == 0 && (gap.unsized() || gap.points() + gap.tensors() > 0)) {
+    tracker_.activity().set_lost_start(true);
+    OUTFEED_RETURN_IF_ERROR(RecordActivity());
+  }
   OUTFEED_RETURN_IF_ERROR(RecordGap(store(), enrolment_, gap));
-  return Journal(skip.last_number(), "");
+  PreparedBatch prepared = Journal(skip.last_number(), "");
+  prepared.notice = std::move(notice);
+  return prepared;
 }
 
 absl::StatusOr<PreparedBatch> WriterConnection::PrepareRejection(uint64_t number,
@@ -191,16 +272,35 @@ PreparedBatch WriterConnection::Journal(uint64_t last, std::string_view batch) {
 absl::Status WriterConnection::Touch() {
   const absl::Time now = parts_.catalog.Now();
   watch_->Hear(now);
-  if (now - touched_ < kSightingInterval) return absl::OkStatus();
-  touched_ = now;
-  return RecordSighting(store(), enrolment_, now).status();
+  if (watch_->regrouped()) {
+    return absl::AbortedError("the writer has turned out to be of another attempt; connect again");
+  }
+  return now - touched_ < kSightingInterval ? absl::OkStatus() : RecordActivity();
 }
 
 absl::Status WriterConnection::End(const v1::End& end) {
   parts_.sealer.scheduler().Wake(enrolment_.shard(), absl::ZeroDuration());
-  OUTFEED_RETURN_IF_ERROR(RecordEnd(store(), enrolment_, end, parts_.catalog.Now()));
+  if (end.has_logged()) {
+    OUTFEED_ASSIGN_OR_RETURN(const WriterGaps gaps, ReadGapsOf(store(), enrolment_));
+    if (!gaps.unsized_key.empty()) {
+      OUTFEED_ASSIGN_OR_RETURN(const v1::Tally missing, FindMissing(end.logged(), gaps.size));
+      OUTFEED_RETURN_IF_ERROR(SetGapSize(store(), enrolment_, gaps.unsized_key, missing));
+    }
+  }
+  OUTFEED_RETURN_IF_ERROR(
+      RecordEnd(store(), enrolment_, end, parts_.catalog.Now(), tracker_.activity()));
+  has_ended_ = true;
   watch_->End();
   return absl::OkStatus();
+}
+
+std::function<void()> WriterConnection::RecorderOfClosing(absl::Time time) {
+  if (has_ended_) return nullptr;
+  return [&store = store(), writer = enrolment_, opened = opened_, time,
+          activity = tracker_.activity()] {
+    // Without it, the writer only counts as alive for a minute more.
+    RecordClosing(store, writer, opened, time, activity).IgnoreError();
+  };
 }
 
 }  // namespace outfeed

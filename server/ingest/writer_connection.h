@@ -2,6 +2,7 @@
 #define OUTFEED_SERVER_INGEST_WRITER_CONNECTION_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 #include "outfeed/v1/ingest.pb.h"
 #include "server/api/call.h"
 #include "server/evaluation/evaluator.h"
+#include "server/ingest/activity_tracker.h"
 #include "server/ingest/batch_check.h"
 #include "server/limits/series_limit.h"
 #include "server/runs/catalog.h"
@@ -52,6 +54,8 @@ struct PreparedBatch {
   // If the batch has made a rule stop the writer's attempt.
   std::optional<std::string> stop_reason;
   Intake intake;
+  // For IngestResponse.notices.
+  std::optional<std::string> notice;
 };
 
 // One connection of a writer, by stream or by unary call. One thread at a time may call it, and
@@ -60,7 +64,8 @@ struct PreparedBatch {
 class WriterConnection {
  public:
   static absl::StatusOr<WriterConnection> Open(const IngestParts& parts, const Call& call,
-                                               const v1::Hello& hello, absl::Time received);
+                                               const v1::Hello& hello, absl::Time received,
+                                               bool is_stream = false);
 
   const Enrolment& enrolment() const { return enrolment_; }
   // The first response.
@@ -75,11 +80,18 @@ class WriterConnection {
   // For a batch of which nothing can be read.
   absl::StatusOr<PreparedBatch> PrepareRejection(uint64_t number, const std::string& reason);
 
-  // Notes that the writer is alive.
+  // How often a stop had been withdrawn when the greeting was made.
+  uint64_t stops_cleared() const { return stops_cleared_; }
+
+  // Notes that the writer is alive. ABORTED if it must connect again.
   absl::Status Touch();
 
   // Once all its batches are durable.
   absl::Status End(const v1::End& end);
+
+  // What records that the stream closed at `time`, or null if the writer has ended. It may outlive
+  // this.
+  std::function<void()> RecorderOfClosing(absl::Time time);
 
  private:
   WriterConnection(const IngestParts& parts, Enrolment enrolment)
@@ -90,6 +102,11 @@ class WriterConnection {
   // The config, tags and rules.
   absl::Status ApplyConfig(const v1::Batch& batch, Faults& faults);
   PreparedBatch Journal(uint64_t last, std::string_view batch);
+  absl::Status RecordActivity();
+  // Empty if it is the same as the last.
+  absl::StatusOr<std::optional<std::string>> TakeNotice();
+  // The part of `logged` that is neither stored, nor on its way to the store, nor in a gap.
+  absl::StatusOr<v1::Tally> FindMissing(const v1::Tally& logged, const v1::Tally& in_gaps);
 
   IngestParts parts_;
   Enrolment enrolment_;
@@ -98,6 +115,15 @@ class WriterConnection {
   v1::IngestResponse greeting_;
   // The highest number that is durable or prepared.
   uint64_t taken_ = 0;
+  // What the batches that were prepared here add to the store.
+  v1::Tally prepared_;
+  ActivityTracker tracker_;
+  std::string run_name_;
+  bool may_be_told_ = false;
+  std::string last_notice_;
+  bool has_ended_ = false;
+  uint64_t stops_cleared_ = 0;
+  absl::Time opened_;
   absl::Time touched_;
 };
 

@@ -15,7 +15,7 @@
 #include "prometheus/text_serializer.h"
 #include "server/log/log.h"
 #include "server/query/latest_values.h"
-#include "server/runs/writer_status.h"
+#include "server/runs/run_status.h"
 
 namespace outfeed::metrics {
 namespace {
@@ -123,9 +123,7 @@ class RunSeries {
                                                            std::string_view project) const {
     OUTFEED_ASSIGN_OR_RETURN(const RunView run, parts_.catalog.ViewById(run_id));
     if (!project.empty() && !run.name.starts_with(absl::StrCat(project, "/"))) return std::nullopt;
-    OUTFEED_ASSIGN_OR_RETURN(const RunStatus status,
-                             ReadRunStatus(parts_.catalog.store(), run, parts_.catalog.Now()));
-    if (status.state != v1::RUN_STATE_RUNNING) return std::nullopt;
+    if (StatusOf(run, parts_.catalog.Now()).state != v1::RUN_STATE_RUNNING) return std::nullopt;
     return run.name;
   }
 

@@ -6,7 +6,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "server/query/latest_points.h"
 #include "server/query/positions.h"
@@ -23,8 +22,9 @@ v1::AverageRule RuleFor(const std::string& name, const v1::GetAverageRequest& re
   if (given != request.rules().end() && given->second != v1::AVERAGE_RULE_UNSPECIFIED) {
     return given->second;
   }
-  if (absl::StrContains(name, "time")) return v1::AVERAGE_RULE_LAST;
-  return absl::StrContains(name, "image") ? v1::AVERAGE_RULE_SKIP : v1::AVERAGE_RULE_MEAN;
+  if (HasWord(name, "time") || HasWord(name, "times")) return v1::AVERAGE_RULE_LAST;
+  const bool is_image = HasWord(name, "image") || HasWord(name, "images");
+  return is_image ? v1::AVERAGE_RULE_SKIP : v1::AVERAGE_RULE_MEAN;
 }
 
 absl::Status TakeMean(const Scope& scope, const Series<ScalarKind>& series, uint64_t last,
@@ -106,14 +106,19 @@ absl::Status ClearAverage(const QueryParts& parts, const Call& call,
     OUTFEED_ASSIGN_OR_RETURN(const Scope scope, Scope::Open(parts, call, request.run()));
     const std::string partition = RunPartition(scope.run().id);
     OUTFEED_ASSIGN_OR_RETURN(const auto before, scope.store().Get(partition, Key(kClearedTag)));
-    Positions durable;
+    // Other runs of the name keep their places.
+    Positions cleared = DecodePositions(scope.run(), before.value_or("")).value_or(Positions());
     for (const auto& [shard, slots] : scope.run().shards) {
       OUTFEED_ASSIGN_OR_RETURN(
-          durable[shard], ReadDurable(scope.store(), ShardId{scope.run().id, shard}.partition()));
+          const Watermarks durable,
+          ReadDurable(scope.store(), ShardId{scope.run().id, shard}.partition()));
+      for (size_t slot = 0; slot < slots.size(); ++slot) {
+        if (slots[slot] != RunView::kElsewhere) cleared[shard][slot] = durable[slot];
+      }
     }
     OUTFEED_ASSIGN_OR_RETURN(const bool set,
                              scope.store().CompareAndSet(partition, Key(kClearedTag), before,
-                                                         EncodePositions(scope.run(), durable)));
+                                                         EncodePositions(scope.run(), cleared)));
     if (set) return absl::OkStatus();
   }
 }

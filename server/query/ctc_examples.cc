@@ -48,7 +48,7 @@ absl::Status GetCtcExamples(const QueryParts& parts, const Call& call,
   OUTFEED_ASSIGN_OR_RETURN(
       std::vector<Part> all,
       ReadParts(scope.store(), scope.run(), snapshot.reached, std::vector{request.name()}));
-  std::erase_if(all, [](const Part& part) { return part.header.predictions(); });
+  std::erase_if(all, [](const Part& part) { return !part.is_ctc(); });
   if (all.empty()) {
     return absl::NotFoundError(absl::StrCat("the run ", Quoted(request.run()),
                                             " has no CTC evaluation named ", Quoted(request.name()),

@@ -69,6 +69,8 @@ absl::StatusOr<RunCounts> CountRun(const Scope& scope) {
   OUTFEED_RETURN_IF_ERROR(CountSuperseded<TensorKind>(scope, counts.superseded).status());
   OUTFEED_ASSIGN_OR_RETURN(const Positions reached,
                            CountSuperseded<ScalarKind>(scope, counts.superseded));
+  OUTFEED_ASSIGN_OR_RETURN(const bool any_waiting, AnyWaiting(scope.store(), scope.run()));
+  if (!any_waiting) return counts;
   OUTFEED_ASSIGN_OR_RETURN(const std::vector<Part> parts,
                            ReadParts(scope.store(), scope.run(), reached, std::nullopt));
   counts.pending_evaluations = std::ranges::count_if(parts, &Part::pending);

@@ -1,10 +1,12 @@
 #include "server/query/scalars.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -14,11 +16,16 @@
 namespace outfeed {
 namespace {
 
-enum class Metric { kAuc, kCer, kWer };
+enum class Metric { kAuc, kCer, kWer, kNorm };
 
 // In the order in which they are listed.
 constexpr std::pair<Metric, std::string_view> kSuffixes[] = {
-    {Metric::kAuc, ""}, {Metric::kCer, "/cer"}, {Metric::kWer, "/wer"}};
+    {Metric::kAuc, ""}, {Metric::kCer, "/cer"}, {Metric::kWer, "/wer"}, {Metric::kNorm, ""}};
+
+bool Feeds(const Part& part, Metric metric) {
+  if (metric == Metric::kNorm) return part.header.has_norm();
+  return metric == Metric::kAuc ? part.header.predictions() : part.is_ctc();
+}
 
 // The evaluations that may lie behind the names that `filter` accepts.
 std::optional<std::vector<std::string>> EvaluationNames(const NameFilter& filter) {
@@ -57,22 +64,51 @@ absl::StatusOr<Point> Combine(const Scope& scope, Metric metric, DerivedValues v
   return point;
 }
 
+// The norm of some shares is not the norm, so there is no point until all have come.
+std::optional<Point> CombineShares(std::span<const Part* const> parts) {
+  std::map<uint32_t, const v1::NormShare*> shares;
+  for (const Part* part : parts)
+    shares.try_emplace(part->header.norm().share(), &part->header.norm());
+  double squares = 0;
+  double divisor = 0;
+  for (const auto& [index, share] : shares) {
+    if (share->share_count() != shares.size()) return std::nullopt;
+    squares += share->sum_of_squares();
+    divisor += share->divisor_sum_of_squares();
+  }
+  const storage::PartHeader& first = parts[0]->header;
+  if (!first.norm().has_divisor_sum_of_squares()) divisor = 1;
+  if (divisor == 0 && squares >= 0) divisor = squares > 0 ? squares : 1;
+  return Point{{first.step(), first.time_ms(), first.epoch(), Interval::kMax},
+               std::sqrt(squares / divisor),
+               1};
+}
+
 // One stream for each attempt, in the name of its first writer that took part.
 absl::Status AddStreams(const Scope& scope, Metric metric, DerivedValues values,
                         std::span<const Part* const> parts, Series<ScalarKind>& series) {
   std::map<size_t, RecordStream<ScalarKind>> streams;
-  std::map<int64_t, std::vector<const Part*>> steps;
+  // By step, and for a norm by attempt and round too.
+  std::map<std::tuple<int64_t, size_t, uint32_t>, std::vector<const Part*>> steps;
   for (const Part* part : parts) {
-    const FirstRecord first = {part->stamp().batch, UINT32_MAX - 2 + static_cast<uint32_t>(metric),
+    const FirstRecord first = {part->stamp().batch, UINT32_MAX - 3 + static_cast<uint32_t>(metric),
                                part->header.time_ms(), part->header.step()};
     streams.try_emplace(part->writer->attempt, RecordStream<ScalarKind>{part->writer, first});
-    if (!part->pending()) steps[part->header.step()].push_back(part);
+    if (part->pending()) continue;
+    const size_t attempt = metric == Metric::kNorm ? part->writer->attempt : 0;
+    steps[{part->header.step(), attempt, part->header.norm().round()}].push_back(part);
   }
   for (const auto& [step, of_step] : steps) {
-    OUTFEED_ASSIGN_OR_RETURN(const Point point, Combine(scope, metric, values, of_step));
+    std::optional<Point> point;
+    if (metric == Metric::kNorm) {
+      point = CombineShares(of_step);
+    } else {
+      OUTFEED_ASSIGN_OR_RETURN(point, Combine(scope, metric, values, of_step));
+    }
+    if (!point.has_value()) continue;
     RecordStream<ScalarKind>& stream = streams[of_step.back()->writer->attempt];
-    stream.extent.Add(point);
-    stream.fresh.push_back(point);
+    stream.extent.Add(*point);
+    stream.fresh.push_back(*point);
   }
   for (auto& [attempt, stream] : streams) series.streams.push_back(std::move(stream));
   std::ranges::stable_sort(series.streams, {}, &RecordStream<ScalarKind>::writer);
@@ -120,10 +156,10 @@ absl::StatusOr<Scalars> ReadScalars(const Scope& scope, const NameFilter& filter
   std::map<std::pair<std::string, Metric>, std::vector<const Part*>> derived;
   const auto for_each_series = [&](const Part& part, auto visit) {
     for (const auto& [metric, suffix] : kSuffixes) {
-      if (part.header.predictions() != (metric == Metric::kAuc)) continue;
+      if (!Feeds(part, metric)) continue;
       std::string name = absl::StrCat(part.name, suffix);
       if (!filter(name)) continue;
-      if (metric != Metric::kAuc) scalars.ctc_evaluations.try_emplace(name, part.name);
+      if (part.is_ctc()) scalars.ctc_evaluations.try_emplace(name, part.name);
       visit(derived[{std::move(name), metric}]);
     }
   };

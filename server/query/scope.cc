@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "server/runs/user_text.h"
 
 namespace outfeed {
 namespace {
@@ -14,7 +13,7 @@ constexpr size_t kMaxPatternBytes = 1024;
 
 absl::StatusOr<Scope> Scope::Open(const QueryParts& parts, const Call& call, std::string_view run,
                                   const v1::Selection& selection) {
-  OUTFEED_ASSIGN_OR_RETURN(RunView view, parts.catalog.View(run));
+  OUTFEED_ASSIGN_OR_RETURN(RunView view, parts.catalog.View(run, selection.attempt_id()));
   Scope scope(parts, call, std::move(view));
   Box& box = scope.box_;
   if (selection.has_rank()) scope.rank_ = selection.rank();
@@ -26,13 +25,8 @@ absl::StatusOr<Scope> Scope::Open(const QueryParts& parts, const Call& call, std
   if (selection.attempt_id().empty()) return scope;
 
   const auto& attempts = scope.run_.attempts;
-  const auto attempt = std::ranges::find(attempts, selection.attempt_id(), &AttemptInfo::id);
-  if (attempt == attempts.end()) {
-    return absl::NotFoundError(absl::StrCat("the run ", Quoted(run), " has no attempt ",
-                                            Quoted(selection.attempt_id()),
-                                            "; `outfeed show` lists its attempts"));
-  }
-  scope.attempt_ = attempt - attempts.begin();
+  scope.attempt_ =
+      std::ranges::find(attempts, selection.attempt_id(), &AttemptInfo::id) - attempts.begin();
   scope.hide_superseded_ = false;
   return scope;
 }

@@ -28,6 +28,10 @@ class Scope {
   static absl::StatusOr<Scope> Open(const QueryParts& parts, const Call& call, std::string_view run,
                                     const v1::Selection& selection = {});
 
+  // Of all its records.
+  Scope(const QueryParts& parts, const Call& call, RunView run)
+      : parts_(parts), call_(call), run_(std::move(run)) {}
+
   const QueryParts& parts() const { return parts_; }
   const RunView& run() const { return run_; }
   Store& store() const { return parts_.blobs.store(); }
@@ -65,9 +69,6 @@ class Scope {
   }
 
  private:
-  Scope(const QueryParts& parts, const Call& call, RunView run)
-      : parts_(parts), call_(call), run_(std::move(run)) {}
-
   Box WindowOf(const WriterInfo& writer, std::optional<int64_t> superseded_from) const;
 
   QueryParts parts_;

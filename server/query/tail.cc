@@ -13,8 +13,8 @@
 #include "server/query/point_columns.h"
 #include "server/query/positions.h"
 #include "server/query/queries.h"
+#include "server/runs/run_status.h"
 #include "server/runs/user_text.h"
-#include "server/runs/writer_status.h"
 
 namespace outfeed {
 namespace {
@@ -134,9 +134,8 @@ absl::Status Tail(const QueryParts& parts, const Call& call, const v1::TailReque
   OUTFEED_ASSIGN_OR_RETURN(const NameFilter filter, FilterOf(request));
   OUTFEED_ASSIGN_OR_RETURN(Scope scope, Scope::Open(parts, call, request.run()));
   const RunView& run = scope.run();
-  // Before the points, so that a run reported as ended has no more to come.
-  OUTFEED_ASSIGN_OR_RETURN(const RunStatus status,
-                           ReadRunStatus(scope.store(), run, parts.catalog.Now()));
+  // The view is older than the points, so a run reported as ended has no more to come.
+  const RunStatus status = StatusOf(run, parts.catalog.Now());
   response.set_running(!status.attempts.empty() &&
                        std::ranges::any_of(status.attempts.back().ranks(), [](const auto& rank) {
                          return rank.state() == v1::RUN_STATE_RUNNING;
@@ -159,6 +158,8 @@ absl::Status Tail(const QueryParts& parts, const Call& call, const v1::TailReque
     OUTFEED_ASSIGN_OR_RETURN(const bool more, FindSince(scope, *after, snapshot, found));
     response.set_more(more);
   }
+  // A shard that only other runs of the name have written to was not read.
+  snapshot.reached.merge(*after);
   response.set_cursor(EncodePositions(run, snapshot.reached));
 
   std::ranges::stable_sort(found, {}, [](const Found& f) {

@@ -144,8 +144,17 @@ absl::StatusOr<bool> Retention::IsKept(const SurveyedRun& run) const {
   const auto matches = [&](const std::string& glob) { return MatchesPattern(glob, run.name); };
   if (std::ranges::any_of(policy_.keep_runs(), matches)) return true;
   if (policy_.keep_tags().empty()) return false;
-  OUTFEED_ASSIGN_OR_RETURN(const auto config, ReadConfig(catalog_.store(), run.id));
-  return std::ranges::find_first_of(config.tags(), policy_.keep_tags()) != config.tags().end();
+  const absl::StatusOr<Lineage> lineage = catalog_.ReadLineage(run.id);
+  if (absl::IsNotFound(lineage.status())) return false;
+  OUTFEED_RETURN_IF_ERROR(lineage.status());
+  // The runs of a name are kept or deleted together.
+  for (size_t i = 0; i < lineage->run_count(); ++i) {
+    OUTFEED_ASSIGN_OR_RETURN(const RunConfigs configs,
+                             ReadConfigs(catalog_.store(), lineage->Run(i)));
+    const auto& tags = configs.run.tags();
+    if (std::ranges::find_first_of(tags, policy_.keep_tags()) != tags.end()) return true;
+  }
+  return false;
 }
 
 bool Retention::IsOlder(const SurveyedRun& run, double days) const {

@@ -102,7 +102,11 @@ TEST_F(RetentionTest, SizeTakesAllRawTensorsBeforeAnyRunAndNoMoreThanItMust) {
 
 TEST_F(RetentionTest, KeptRunsAreLeftWhole) {
   AddRun("paper/final");
-  ASSERT_OK(AddTags(store_, AddRun("p/tagged").run_id, std::vector<std::string>{"x", "keep"}));
+  const Enrolment tagged = Enrol("p/tagged");
+  storage::Activity activity;
+  ASSERT_OK(UpdateConfig(store_, tagged, {}, std::vector<std::string>{"x", "keep"}, activity));
+  ASSERT_OK(RecordSighting(store_, tagged, now_, activity));
+  AddRun("p/tagged");
   AddRun("p/other");
   policy_.set_max_bytes(1);
   policy_.set_max_age_days(0.5);

@@ -8,10 +8,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "server/runs/catalog.h"
-#include "server/runs/writer_status.h"
+#include "server/runs/lifetime.h"
 #include "server/series/manifest.h"
 #include "server/store/layout.h"
-#include "server/store/record.h"
+#include "status/macros.h"
 
 namespace outfeed {
 namespace {
@@ -46,23 +46,19 @@ absl::StatusOr<uint64_t> SizeWithoutRawTensors(Store& store, const RunView& run)
   return total;
 }
 
-absl::StatusOr<bool> AllWritersEnded(Store& store, const RunView& run) {
-  size_t ended = 0;
-  OUTFEED_RETURN_IF_ERROR(ScanRecords<storage::WriterStatus>(
-      store, RunPartition(run.id), KeyRange::WithPrefix(Key(kWriterStatusTag)),
-      [&](std::string_view, const storage::WriterStatus& status) { ended += status.has_end(); }));
-  return ended > 0 && ended == run.writers.size();
-}
-
 }  // namespace
 
 absl::StatusOr<SurveyedRun> RunSurvey::One(const std::string& run_id) {
   Store& store = catalog_.store();
   const absl::Time now = catalog_.Now();
-  OUTFEED_ASSIGN_OR_RETURN(const RunView view, catalog_.ViewById(run_id));
-  OUTFEED_ASSIGN_OR_RETURN(const RunStatus status, ReadRunStatus(store, view, now));
-  SurveyedRun run{.id = run_id, .name = view.name, .updated = status.updated};
-  OUTFEED_ASSIGN_OR_RETURN(run.all_writers_ended, AllWritersEnded(store, view));
+  OUTFEED_ASSIGN_OR_RETURN(const Lineage lineage, catalog_.ReadLineage(run_id));
+  const RunView view = lineage.Run(0);
+  SurveyedRun run{.id = run_id, .name = view.name, .updated = view.created};
+  run.all_writers_ended = !lineage.writers().empty();
+  for (const WriterRecord& writer : lineage.writers()) {
+    run.updated = std::max(run.updated, LifetimeOf(writer.Describe(), now).last_seen);
+    run.all_writers_ended &= writer.status->has_end();
+  }
   OUTFEED_ASSIGN_OR_RETURN(
       run.raw_tensor_bytes,
       store.Size(RunPartition(run_id), std::array{KeyRange::WithPrefix(Key(kRawTensorTag))}));

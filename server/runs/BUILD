@@ -9,6 +9,7 @@ cc_proto(
 
 cc_library(
     name = "run_view",
+    srcs = ["run_view.cc"],
     hdrs = [
         "clock.h",
         "run_view.h",
@@ -24,20 +25,44 @@ cc_library(
 )
 
 cc_library(
+    name = "lineage",
+    srcs = [
+        "launch_summary.cc",
+        "launches.cc",
+        "lifetime.cc",
+        "lineage.cc",
+        "roster.cc",
+        "stops.cc",
+    ],
+    hdrs = [
+        "launch_summary.h",
+        "launches.h",
+        "lifetime.h",
+        "lineage.h",
+        "roster.h",
+        "stops.h",
+    ],
+    deps = [
+        ":records_proto",
+        ":run_view",
+        "//server/store",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "catalog",
     srcs = [
-        "attempts.cc",
-        "attempts.h",
         "catalog.cc",
         "hello.cc",
-        "roster.cc",
     ],
     hdrs = [
         "catalog.h",
         "hello.h",
-        "roster.h",
     ],
     deps = [
+        ":lineage",
         ":records_proto",
         ":run_view",
         ":user_text",
@@ -50,11 +75,20 @@ cc_library(
 
 cc_library(
     name = "run_config",
-    srcs = ["run_config.cc"],
-    hdrs = ["run_config.h"],
+    srcs = [
+        "config_json.cc",
+        "run_config.cc",
+    ],
+    hdrs = [
+        "config_json.h",
+        "run_config.h",
+    ],
     deps = [
+        ":catalog",
+        ":lineage",
         ":records_proto",
         ":user_text",
+        "//proto:run_proto",
         "//server/store",
         "@conda//:absl",
         "@conda//:json",
@@ -63,10 +97,19 @@ cc_library(
 
 cc_library(
     name = "writer_status",
-    srcs = ["writer_status.cc"],
-    hdrs = ["writer_status.h"],
+    srcs = [
+        "gaps.cc",
+        "run_status.cc",
+        "writer_status.cc",
+    ],
+    hdrs = [
+        "gaps.h",
+        "run_status.h",
+        "writer_status.h",
+    ],
     deps = [
         ":catalog",
+        ":lineage",
         ":records_proto",
         ":run_view",
         ":user_text",

@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <set>
 #include <utility>
 
 #include "absl/hash/hash.h"
 #include "absl/random/random.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "server/runs/hello.h"
 #include "server/runs/roster.h"
+#include "server/runs/stops.h"
 #include "server/runs/user_text.h"
 #include "server/store/record.h"
 
@@ -36,6 +39,11 @@ bool IsRunId(std::string_view text) {
 absl::Status UnknownRun(std::string_view name) {
   return absl::NotFoundError(
       absl::StrCat("there is no run named ", Quoted(name), "; `outfeed runs` lists the runs"));
+}
+
+absl::Status NameTaken(std::string_view name) {
+  return absl::AlreadyExistsError(
+      absl::StrCat("another run is named ", Quoted(name), "; rename or delete that one first"));
 }
 
 template <typename Change>
@@ -64,7 +72,7 @@ absl::StatusOr<RunRecord> ReadRunRecord(Store& store, std::string_view run_id) {
 
 absl::StatusOr<Enrolment> Catalog::Enrol(const v1::Hello& hello, absl::Time received,
                                          const Admission& admit) {
-  OUTFEED_ASSIGN_OR_RETURN(const Introduction introduction, ReadHello(hello, received));
+  OUTFEED_ASSIGN_OR_RETURN(Introduction introduction, ReadHello(hello, received));
   const std::string& name = hello.writer().run();
   if (admit != nullptr) OUTFEED_RETURN_IF_ERROR(admit(name));
   // Only the ranks of one group compete for a roster.
@@ -76,17 +84,25 @@ absl::StatusOr<Enrolment> Catalog::Enrol(const v1::Hello& hello, absl::Time rece
   if (IsRunId(enrolment.run_id)) {
     OUTFEED_ASSIGN_OR_RETURN(run, ReadRunRecord(store_, enrolment.run_id));
   }
+  OUTFEED_ASSIGN_OR_RETURN(const Resolved earlier, ResolveEarlier(name));
   // An id that this store has never seen came from another; the name is then all there is.
   if (run.name().empty()) {
-    OUTFEED_ASSIGN_OR_RETURN(enrolment.run_id, FindOrCreate(name, introduction.started_by));
+    enrolment.run_id = earlier.run_id;
+    if (earlier.run_id.empty()) {
+      OUTFEED_ASSIGN_OR_RETURN(enrolment.run_id, FindOrCreate(name, introduction.started_by));
+    }
     OUTFEED_ASSIGN_OR_RETURN(run, ReadRunRecord(store_, enrolment.run_id));
   }
   if (admit != nullptr) OUTFEED_RETURN_IF_ERROR(admit(run.name()));
   if (run.deleted_us() != 0) return DeletedRunError(name);
+  const uint32_t number = earlier.run_id == enrolment.run_id ? earlier.number : 0;
+  introduction.member.set_opened_number(number);
   if (introduction.parent.has_value()) {
+    introduction.parent->set_opened_number(number);
     OUTFEED_RETURN_IF_ERROR(TakeSeat(store_, enrolment.run_id, *introduction.parent).status());
   }
   OUTFEED_ASSIGN_OR_RETURN(enrolment.seat, TakeSeat(store_, enrolment.run_id, introduction.member));
+  if (IsDeleted(run, enrolment.seat)) return DeletedRunError(name);
   return enrolment;
 }
 
@@ -128,10 +144,7 @@ absl::StatusOr<std::string> Catalog::Holder(std::string_view name) {
 
 absl::Status Catalog::Claim(std::string_view name, std::string_view run_id) {
   return UpdateRecord<NameRecord>(store_, kCatalogPartition, NameKey(name), [&](NameRecord& held) {
-    if (!held.run_id().empty() && held.run_id() != run_id) {
-      return absl::AlreadyExistsError(
-          absl::StrCat("another run is named ", Quoted(name), "; rename or delete that one first"));
-    }
+    if (!held.run_id().empty() && held.run_id() != run_id) return NameTaken(name);
     held.set_run_id(run_id);
     held.set_claims(held.claims() + 1);
     return absl::OkStatus();
@@ -155,40 +168,83 @@ absl::Status Catalog::Release(std::string_view name, std::string_view run_id, ab
 absl::StatusOr<std::string> Catalog::AttemptIdOf(const v1::Writer& writer,
                                                  const Enrolment& enrolment) {
   if (writer.kind() == v1::WRITER_KIND_SIDE_JOB) return "";
-  RunView run{.id = enrolment.run_id};
-  // Large jobs have launch ids, and so are spared that each rank reads every other's record.
-  OUTFEED_RETURN_IF_ERROR(writer.launch_id().empty() ? ReadRosters(store_, run)
-                                                     : ReadRostersNear(store_, writer.rank(), run));
-  const WriterInfo* seated = run.WriterAt(enrolment.seat);
+  // Large jobs have launch ids, and so are spared that each rank reads every other's record. Where
+  // that gives another answer than all records would, the watchdog corrects it.
+  std::optional<uint32_t> near_rank;
+  if (!writer.launch_id().empty()) near_rank = writer.rank();
+  OUTFEED_ASSIGN_OR_RETURN(const auto writers, ReadWriters(store_, enrolment.run_id, near_rank));
+  for (const Launch& launch : GroupIntoLaunches(writers, Now())) {
+    const auto seat_of = [&](size_t i) { return writers[i].seat; };
+    if (std::ranges::count(launch.writers, enrolment.seat, seat_of) > 0) return launch.info.id;
+  }
+  if (std::ranges::count(writers, enrolment.seat, &WriterRecord::seat) > 0) return "";
   // The run is probably being deleted, which the writer's next try will find.
-  if (seated == nullptr) return absl::UnavailableError("the writer's record is gone; try again");
-  return run.AttemptIdOf(*seated);
+  return absl::UnavailableError("the writer's record is gone; try again");
+}
+
+absl::StatusOr<Catalog::Resolved> Catalog::Resolve(std::string_view name) {
+  Resolved resolved;
+  OUTFEED_ASSIGN_OR_RETURN(resolved.run_id, Holder(name));
+  const size_t tilde = name.rfind('~');
+  if (!resolved.run_id.empty() || tilde == std::string_view::npos) return resolved;
+  const std::string_view digits = name.substr(tilde + 1);
+  if (!absl::SimpleAtoi(digits, &resolved.number) || resolved.number == 0 ||
+      absl::StrCat(resolved.number) != digits) {
+    return Resolved();
+  }
+  OUTFEED_ASSIGN_OR_RETURN(resolved.run_id, Holder(name.substr(0, tilde)));
+  return resolved;
+}
+
+absl::StatusOr<Catalog::Resolved> Catalog::ResolveEarlier(std::string_view name) {
+  if (name.find('~') == std::string_view::npos) return Resolved();
+  const auto found = Find(name);
+  if (!found.ok() && !absl::IsNotFound(found.status())) return found.status();
+  if (!found.ok() || found->second.number == 0) return Resolved();
+  return Resolved{found->second.id, found->second.number};
 }
 
 absl::StatusOr<std::string> Catalog::IdOf(std::string_view name) {
-  OUTFEED_ASSIGN_OR_RETURN(std::string run_id, Holder(name));
-  if (run_id.empty()) return UnknownRun(name);
-  return run_id;
+  OUTFEED_ASSIGN_OR_RETURN(Resolved resolved, Resolve(name));
+  if (resolved.number != 0) {
+    OUTFEED_ASSIGN_OR_RETURN(resolved, ResolveEarlier(name));
+  }
+  if (resolved.run_id.empty()) return UnknownRun(name);
+  return std::move(resolved.run_id);
 }
 
-absl::StatusOr<RunView> Catalog::View(std::string_view name) {
-  OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, IdOf(name));
-  return ViewById(run_id);
+absl::StatusOr<std::pair<Lineage, RunView>> Catalog::Find(std::string_view name) {
+  OUTFEED_ASSIGN_OR_RETURN(const Resolved resolved, Resolve(name));
+  if (resolved.run_id.empty()) return UnknownRun(name);
+  OUTFEED_ASSIGN_OR_RETURN(Lineage lineage, ReadLineage(resolved.run_id));
+  std::optional<RunView> run =
+      resolved.number == 0 ? lineage.Run(0) : lineage.Numbered(resolved.number);
+  if (!run.has_value()) return UnknownRun(name);
+  return std::pair(std::move(lineage), *std::move(run));
+}
+
+absl::StatusOr<RunView> Catalog::View(std::string_view name, std::string_view attempt_id) {
+  OUTFEED_ASSIGN_OR_RETURN(auto found, Find(name));
+  auto& [lineage, run] = found;
+  if (attempt_id.empty() || std::ranges::count(run.attempts, attempt_id, &AttemptInfo::id) > 0) {
+    return std::move(run);
+  }
+  if (std::optional<RunView> other = lineage.Showing(attempt_id)) return *std::move(other);
+  return absl::NotFoundError(absl::StrCat("the run ", Quoted(name), " has no attempt ",
+                                          Quoted(attempt_id),
+                                          "; `outfeed show` lists its attempts"));
+}
+
+absl::StatusOr<Lineage> Catalog::ReadLineage(std::string_view run_id) {
+  OUTFEED_ASSIGN_OR_RETURN(RunRecord run, ReadRunRecord(store_, run_id));
+  if (run.name().empty() || run.deleted_us() != 0) return UnknownRun(run.name());
+  OUTFEED_ASSIGN_OR_RETURN(std::vector<WriterRecord> writers, ReadWriters(store_, run_id));
+  return Lineage(std::string(run_id), std::move(run), std::move(writers), Now());
 }
 
 absl::StatusOr<RunView> Catalog::ViewById(std::string_view run_id) {
-  OUTFEED_ASSIGN_OR_RETURN(const RunRecord run, ReadRunRecord(store_, run_id));
-  if (run.name().empty() || run.deleted_us() != 0) return UnknownRun(run.name());
-  RunView view{.id = std::string(run_id),
-               .name = run.name(),
-               .created = absl::FromUnixMicros(run.created_us())};
-  if (run.has_stop()) view.stop_reason = run.stop().reason();
-  OUTFEED_RETURN_IF_ERROR(ReadRosters(store_, view));
-  if (!run.has_stop() && run.has_rule_stop() && !view.attempts.empty() &&
-      view.attempts.back().id == run.rule_stop_attempt_id()) {
-    view.stop_reason = run.rule_stop().reason();
-  }
-  return view;
+  OUTFEED_ASSIGN_OR_RETURN(const Lineage lineage, ReadLineage(run_id));
+  return lineage.Run(0);
 }
 
 absl::StatusOr<std::vector<Catalog::Entry>> Catalog::List(std::string_view prefix,
@@ -210,10 +266,31 @@ absl::StatusOr<std::vector<Catalog::Entry>> Catalog::List(std::string_view prefi
   return entries;
 }
 
-absl::Status Catalog::SetStop(std::string_view run_id, const std::optional<std::string>& reason) {
-  return UpdateRun(store_, run_id, [&](RunRecord& run) {
-    run.clear_stop();
-    reason.has_value() ? run.mutable_stop()->set_reason(*reason) : run.clear_rule_stop();
+absl::Status Catalog::SetStop(const Lineage& lineage, const RunView& run,
+                              const std::optional<std::string>& reason) {
+  std::vector<std::string> spared;
+  for (size_t i = 1; i < lineage.run_count() && reason.has_value(); ++i) {
+    const RunView other = lineage.Run(i);
+    // It may only be cut off from the server for the moment.
+    const auto may_live = [&](const WriterInfo& writer) {
+      return writer.attempt == other.attempts.size() - 1 && !writer.status->has_end();
+    };
+    if (std::ranges::any_of(other.writers, may_live)) spared.push_back(other.LatestAttemptId());
+  }
+  return UpdateRun(store_, run.id, [&](RunRecord& record) {
+    if (!reason.has_value()) {
+      if (run.number == 0) record.clear_stop();
+      ClearAttemptStop(run.LatestAttemptId(), record);
+    } else if (run.number == 0) {
+      record.mutable_stop()->set_reason(*reason);
+      record.mutable_spared_attempt_ids()->Assign(spared.begin(), spared.end());
+    } else {
+      storage::AttemptStop stop;
+      stop.set_attempt_id(run.LatestAttemptId());
+      stop.set_reason(*reason);
+      stop.set_by_hand(true);
+      StopAttempt(stop, record);
+    }
   });
 }
 
@@ -224,6 +301,14 @@ absl::Status Catalog::Rename(std::string_view name, std::string_view new_name) {
   OUTFEED_RETURN_IF_ERROR(CheckRunName(new_name));
   absl::MutexLock lock(rename_mutex_);
   OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, IdOf(name));
+  OUTFEED_ASSIGN_OR_RETURN(const Resolved earlier, ResolveEarlier(name));
+  if (earlier.number != 0) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        Quoted(name), " is an earlier run of its name, and is renamed with the latest; rename ",
+        Quoted(name.substr(0, name.rfind('~')))));
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const Resolved shadowed, ResolveEarlier(new_name));
+  if (shadowed.number != 0) return NameTaken(new_name);
   OUTFEED_RETURN_IF_ERROR(Holder(new_name).status());
   OUTFEED_RETURN_IF_ERROR(Claim(new_name, run_id));
   std::string replaced;
@@ -248,13 +333,33 @@ absl::Status Catalog::Rename(std::string_view name, std::string_view new_name) {
 absl::Status Catalog::MarkDeleted(std::string_view run_id) {
   std::string name;
   OUTFEED_RETURN_IF_ERROR(UpdateRun(store_, run_id, [&](RunRecord& run) {
-    name = run.name();
-    run.clear_stop();
-    run.clear_rule_stop();
-    run.clear_rules();
-    run.set_deleted_us(absl::ToUnixMicros(Now()));
+    RunRecord tombstone;
+    tombstone.set_name(name = run.name());
+    tombstone.set_created_us(run.created_us());
+    tombstone.set_deleted_us(absl::ToUnixMicros(Now()));
+    run = std::move(tombstone);
   }));
   return Holder(name).status();
+}
+
+absl::Status Catalog::MarkDeleted(const Lineage& lineage, const RunView& run) {
+  std::set<Seat> own;
+  for (const WriterInfo& writer : run.writers) own.insert(writer.seat);
+  for (size_t i = 0; i < lineage.run_count(); ++i) {
+    const RunView other = lineage.Run(i);
+    if (other.number == run.number) continue;
+    if (other.Owns(run.LatestAttemptId())) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          Quoted(other.name), " resumes ", Quoted(run.name), "; delete that one first"));
+    }
+    for (const WriterInfo& writer : other.writers) own.erase(writer.seat);
+  }
+  return UpdateRun(store_, run.id, [&](RunRecord& record) {
+    storage::Deletion& deletion = *record.add_deletions();
+    deletion.set_time_us(absl::ToUnixMicros(Now()));
+    for (const Seat seat : own) deletion.add_seats(SeatNumber(seat));
+    if (run.number == 0) record.clear_stop();
+  });
 }
 
 }  // namespace outfeed

@@ -6,12 +6,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "outfeed/v1/ingest.pb.h"
 #include "server/runs/clock.h"
+#include "server/runs/lineage.h"
 #include "server/runs/records.pb.h"
 #include "server/runs/run_view.h"
 #include "server/store/layout.h"
@@ -35,7 +37,8 @@ absl::Status DeletedRunError(std::string_view name);
 // Empty if there has never been such a run.
 absl::StatusOr<storage::RunRecord> ReadRunRecord(Store& store, std::string_view run_id);
 
-// The runs and their names. It keeps nothing in memory. Any thread may call it, and calls block.
+// The runs and their names. All runs of one name have one id: see lineage.h. It keeps nothing in
+// memory. Any thread may call it, and calls block.
 class Catalog {
  public:
   struct Entry {
@@ -57,11 +60,17 @@ class Catalog {
   absl::StatusOr<Enrolment> Enrol(const v1::Hello& hello, absl::Time received,
                                   const Admission& admit = nullptr);
 
-  // Of an enrolled writer, as things stand. Empty for a side job.
+  // Of an enrolled writer's launch, as things stand. Empty for a side job.
   absl::StatusOr<std::string> AttemptIdOf(const v1::Writer& writer, const Enrolment& enrolment);
 
+  // In these three, `name` may be that of an earlier run.
   absl::StatusOr<std::string> IdOf(std::string_view name);
-  absl::StatusOr<RunView> View(std::string_view name);
+  // With `attempt_id`, the run that has that attempt, which may be another of the same name.
+  absl::StatusOr<RunView> View(std::string_view name, std::string_view attempt_id = "");
+  absl::StatusOr<std::pair<Lineage, RunView>> Find(std::string_view name);
+
+  absl::StatusOr<Lineage> ReadLineage(std::string_view run_id);
+  // The run that the name shows.
   absl::StatusOr<RunView> ViewById(std::string_view run_id);
 
   // Up to `limit` names that begin with `prefix` and follow `after`, in order. After a crash, one
@@ -70,13 +79,27 @@ class Catalog {
                                           size_t limit);
 
   // nullopt withdraws the request.
-  absl::Status SetStop(std::string_view run_id, const std::optional<std::string>& reason);
+  absl::Status SetStop(const Lineage& lineage, const RunView& run,
+                       const std::optional<std::string>& reason);
   absl::Status Rename(std::string_view name, std::string_view new_name);
 
   // Writes the tombstone and frees the name. The run's data is left for PurgeRun.
   absl::Status MarkDeleted(std::string_view run_id);
+  // For a run that is not the only one of its name. Its data stays in the store, unread.
+  absl::Status MarkDeleted(const Lineage& lineage, const RunView& run);
 
  private:
+  struct Resolved {
+    // Empty if no run has the name.
+    std::string run_id;
+    // The N of "name~N", or 0.
+    uint32_t number = 0;
+  };
+
+  // A run that was given a name like "name~N" itself comes first.
+  absl::StatusOr<Resolved> Resolve(std::string_view name);
+  // Empty unless `name` is that of an earlier run.
+  absl::StatusOr<Resolved> ResolveEarlier(std::string_view name);
   // The run that had `name` at `started`; if none had, the one that has it now or a new one.
   absl::StatusOr<std::string> FindOrCreate(std::string_view name, absl::Time started);
   // The run that has `name` now, or an empty id. It frees the name if that run is deleted.

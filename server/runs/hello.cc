@@ -74,6 +74,7 @@ absl::StatusOr<Introduction> ReadHello(const v1::Hello& hello, absl::Time receiv
   if (absl::AbsDuration(measured) >= kMinClockOffset) introduction.clock_offset = measured;
   const auto member = [&](const std::string& id, v1::WriterKind kind, int64_t start_time_us) {
     storage::Member made;
+    made.set_tracked(true);
     made.set_enrolled_us(absl::ToUnixMicros(received));
     v1::Writer& writer = *made.mutable_writer();
     writer.set_id(id);

@@ -1,14 +1,11 @@
 #include "server/runs/roster.h"
 
-#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "server/runs/attempts.h"
 #include "server/store/layout.h"
 #include "server/store/record.h"
 
@@ -33,9 +30,10 @@ absl::StatusOr<Rosters> Read(Store& store, std::string_view run_id, const KeyRan
 
 uint32_t FirstShardOf(uint32_t rank) { return rank / kRanksPerGroup * kShardsPerGroup; }
 
-absl::StatusOr<Rosters> ReadGroup(Store& store, std::string_view run_id, uint32_t rank) {
+// Of the records with this tag, those of one rank's group.
+KeyRange GroupRange(char tag, uint32_t rank) {
   const uint32_t first = FirstShardOf(rank);
-  return Read(store, run_id, {Key(kRosterTag, first), Key(kRosterTag, first + kShardsPerGroup)});
+  return {Key(tag, first), Key(tag, first + kShardsPerGroup)};
 }
 
 WriterInfo::Kind KindOf(const v1::Writer& writer) {
@@ -44,33 +42,12 @@ WriterInfo::Kind KindOf(const v1::Writer& writer) {
                                                    : WriterInfo::Kind::kRank;
 }
 
-void Fill(const Rosters& rosters, RunView& view) {
-  std::vector<const storage::Member*> members;
-  for (const auto& [shard, roster] : rosters) {
-    view.shards[shard].resize(roster.record.members_size());
+void AddMembers(Rosters rosters, std::vector<WriterRecord>& writers) {
+  for (auto& [shard, roster] : rosters) {
     for (int slot = 0; slot < roster.record.members_size(); ++slot) {
-      const storage::Member& member = roster.record.members(slot);
-      const v1::Writer& writer = member.writer();
-      members.push_back(&member);
-      view.writers.push_back({.id = writer.id(),
-                              .seat = {shard, static_cast<uint8_t>(slot)},
-                              .kind = KindOf(writer),
-                              .rank = writer.rank(),
-                              .started = absl::FromUnixMicros(writer.start_time_us()),
-                              .enrolled = absl::FromUnixMicros(member.enrolled_us()),
-                              .host = writer.host(),
-                              .pid = writer.pid()});
+      writers.push_back(
+          {{shard, static_cast<uint8_t>(slot)}, std::move(*roster.record.mutable_members(slot))});
     }
-  }
-  AttemptGrouping grouping = GroupIntoAttempts(members);
-  view.attempts = std::move(grouping.attempts);
-  for (size_t i = 0; i < members.size(); ++i) view.writers[i].attempt = grouping.attempt_of[i];
-  std::ranges::sort(view.writers, {}, [](const WriterInfo& writer) {
-    return std::tie(writer.attempt, writer.rank, writer.started, writer.seat);
-  });
-  for (size_t i = 0; i < view.writers.size(); ++i) {
-    const Seat seat = view.writers[i].seat;
-    view.shards[seat.shard][seat.slot] = i;
   }
 }
 
@@ -82,7 +59,8 @@ absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id,
   const uint32_t first = FirstShardOf(writer.rank());
   const uint32_t end = first + kShardsPerGroup;
   while (true) {
-    OUTFEED_ASSIGN_OR_RETURN(Rosters rosters, ReadGroup(store, run_id, writer.rank()));
+    OUTFEED_ASSIGN_OR_RETURN(Rosters rosters,
+                             Read(store, run_id, GroupRange(kRosterTag, writer.rank())));
     for (const auto& [shard, roster] : rosters) {
       for (int slot = 0; slot < roster.record.members_size(); ++slot) {
         const v1::Writer& seated = roster.record.members(slot).writer();
@@ -106,21 +84,61 @@ absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id,
   }
 }
 
-absl::Status ReadRosters(Store& store, RunView& view) {
-  OUTFEED_ASSIGN_OR_RETURN(const Rosters rosters,
+WriterInfo WriterRecord::Describe() const {
+  return {.id = writer().id(),
+          .seat = seat,
+          .kind = KindOf(writer()),
+          .rank = writer().rank(),
+          .started = absl::FromUnixMicros(writer().start_time_us()),
+          .enrolled = absl::FromUnixMicros(member.enrolled_us()),
+          .host = writer().host(),
+          .pid = writer().pid(),
+          .tracked = member.tracked(),
+          .status = status};
+}
+
+absl::StatusOr<std::vector<WriterRecord>> ReadWriters(Store& store, std::string_view run_id,
+                                                      std::optional<uint32_t> near_rank) {
+  const auto ranges = [&](char tag) -> std::vector<KeyRange> {
+    if (!near_rank.has_value()) return {KeyRange::WithPrefix(Key(tag))};
+    if (*near_rank < kRanksPerGroup) return {GroupRange(tag, 0)};
+    return {GroupRange(tag, 0), GroupRange(tag, *near_rank)};
+  };
+  std::vector<WriterRecord> writers;
+  for (const KeyRange& range : ranges(kRosterTag)) {
+    OUTFEED_ASSIGN_OR_RETURN(Rosters rosters, Read(store, run_id, range));
+    AddMembers(std::move(rosters), writers);
+  }
+  std::map<Seat, storage::WriterStatus> statuses;
+  for (const KeyRange& range : ranges(kWriterStatusTag)) {
+    OUTFEED_RETURN_IF_ERROR(
+        ScanRecords<storage::WriterStatus>(store, RunPartition(run_id), range,
+                                           [&](std::string_view key, storage::WriterStatus status) {
+                                             statuses[SeatOfKey(key)] = std::move(status);
+                                           }));
+  }
+  for (WriterRecord& writer : writers) {
+    writer.status = std::make_shared<storage::WriterStatus>(std::move(statuses[writer.seat]));
+  }
+  return writers;
+}
+
+absl::Status ReadSeats(Store& store, RunView& view) {
+  OUTFEED_ASSIGN_OR_RETURN(Rosters rosters,
                            Read(store, view.id, KeyRange::WithPrefix(Key(kRosterTag))));
-  Fill(rosters, view);
+  std::vector<WriterRecord> writers;
+  AddMembers(std::move(rosters), writers);
+  for (const WriterRecord& writer : writers) {
+    view.writers.push_back(writer.Describe());
+    view.shards[writer.seat.shard].resize(writer.seat.slot + 1);
+  }
+  view.IndexWriters();
   return absl::OkStatus();
 }
 
-absl::Status ReadRostersNear(Store& store, uint32_t rank, RunView& view) {
-  OUTFEED_ASSIGN_OR_RETURN(Rosters rosters, ReadGroup(store, view.id, rank));
-  if (rank >= kRanksPerGroup) {
-    OUTFEED_ASSIGN_OR_RETURN(Rosters first, ReadGroup(store, view.id, 0));
-    rosters.merge(first);
-  }
-  Fill(rosters, view);
-  return absl::OkStatus();
+Seat SeatOfKey(std::string_view key) {
+  ByteReader reader(key.substr(1));
+  return {reader.BigEndian<uint32_t>(), reader.BigEndian<uint8_t>()};
 }
 
 }  // namespace outfeed

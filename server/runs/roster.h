@@ -3,11 +3,16 @@
 #ifndef OUTFEED_SERVER_RUNS_ROSTER_H_
 #define OUTFEED_SERVER_RUNS_ROSTER_H_
 
+#include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/runs/records.pb.h"
 #include "server/runs/run_view.h"
+#include "server/store/bytes.h"
 #include "server/store/store.h"
 
 namespace outfeed {
@@ -20,12 +25,28 @@ inline constexpr uint32_t kMaxRank = (1 << 20) - 1;
 // Returns the seat of the writer with this id and rank, giving it one if it has none.
 absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id, const storage::Member& member);
 
-// Fills in the writers, attempts and shards of the run `view.id`.
-absl::Status ReadRosters(Store& store, RunView& view);
+// All that the store has about one writer.
+struct WriterRecord {
+  Seat seat;
+  storage::Member member;
+  // Never null.
+  std::shared_ptr<const storage::WriterStatus> status;
 
-// The same, from only the groups of rank 0 and of this rank. They are enough to tell the attempt of
-// a writer that has a launch id.
-absl::Status ReadRostersNear(Store& store, uint32_t rank, RunView& view);
+  const v1::Writer& writer() const { return member.writer(); }
+  // Without its attempt.
+  WriterInfo Describe() const;
+};
+
+// In order of seat. With `near_rank`, only those in the groups of that rank and of rank 0.
+absl::StatusOr<std::vector<WriterRecord>> ReadWriters(
+    Store& store, std::string_view run_id, std::optional<uint32_t> near_rank = std::nullopt);
+
+// Fills in the writers and shards of all runs that have the id `view.id`, from the rosters alone.
+absl::Status ReadSeats(Store& store, RunView& view);
+
+// The key of a record of one writer, and the writer of such a key.
+inline std::string SeatKey(char tag, Seat seat) { return Key(tag, seat.shard, seat.slot); }
+Seat SeatOfKey(std::string_view key);
 
 }  // namespace outfeed
 

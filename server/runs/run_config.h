@@ -1,4 +1,4 @@
-// A run's config and tags.
+// Configs and tags. Each writer keeps its own, and those of attempts and runs are made from them.
 
 #ifndef OUTFEED_SERVER_RUNS_RUN_CONFIG_H_
 #define OUTFEED_SERVER_RUNS_RUN_CONFIG_H_
@@ -7,30 +7,45 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "server/runs/catalog.h"
 #include "server/runs/records.pb.h"
+#include "server/runs/run_view.h"
 #include "server/store/store.h"
 
 namespace outfeed {
 
-// Of the config and tags together.
-inline constexpr size_t kMaxConfigBytes = 1 << 20;
+// Of one writer's config and tags together.
+inline constexpr size_t kMaxConfigBytes = Store::kMaxValueBytes;
 
-// Replaces top-level keys with those of the JSON object, except where a later update has already
-// arrived, so repeating it is harmless. INVALID_ARGUMENT means that the update is at fault.
-absl::Status UpdateConfig(Store& store, std::string_view run_id, std::string_view json,
-                          absl::Time time);
+struct TimedUpdate {
+  // A JSON object.
+  std::string_view json;
+  absl::Time time;
+};
 
-absl::Status AddTags(Store& store, std::string_view run_id, std::span<const std::string> tags);
+// Replaces top-level keys of the writer's config, except where a later update has already arrived,
+// so repeating it is harmless. It notes the result in `activity`, which the caller must record.
+// Returns a sentence for each part that it had to leave out.
+absl::StatusOr<std::vector<std::string>> UpdateConfig(Store& store, const Enrolment& writer,
+                                                      std::span<const TimedUpdate> updates,
+                                                      std::span<const std::string> tags,
+                                                      storage::Activity& activity);
 
-absl::StatusOr<storage::ConfigRecord> ReadConfig(Store& store, std::string_view run_id);
+struct RunConfigs {
+  // With the tags.
+  storage::ConfigRecord run;
+  // One for each of RunView::attempts.
+  std::vector<storage::ConfigRecord> attempts;
+};
 
-std::string ConfigJson(const storage::ConfigRecord& config);
+absl::StatusOr<RunConfigs> ReadConfigs(Store& store, const RunView& run);
 
-// Whether the config has `value` at `path`, as ListRunsRequest.config defines them.
-bool ConfigHas(const storage::ConfigRecord& config, std::string_view path, std::string_view value);
+// Lays `from` over `into`, key by key: the one that was set later wins.
+void MergeConfig(const storage::ConfigRecord& from, storage::ConfigRecord& into);
 
 }  // namespace outfeed
 

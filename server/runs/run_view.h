@@ -4,13 +4,19 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/time/time.h"
 
 namespace outfeed {
+
+namespace storage {
+class WriterStatus;
+}  // namespace storage
 
 // Where a writer's data is kept. It never changes.
 struct Seat {
@@ -21,8 +27,9 @@ struct Seat {
 };
 
 struct WriterInfo {
-  enum class Kind { kRank, kChild, kSideJob };
-  // Of a side job. It sorts after every attempt.
+  // A reopening came as a rank, but has not trained. Like a side job, it is in no attempt.
+  enum class Kind { kRank, kChild, kSideJob, kReopening };
+  // It sorts after every attempt.
   static constexpr size_t kNoAttempt = std::numeric_limits<size_t>::max();
 
   std::string id;
@@ -35,6 +42,10 @@ struct WriterInfo {
   absl::Time enrolled;
   std::string host;
   uint32_t pid = 0;
+  // As storage::Member says.
+  bool tracked = false;
+  // Null in a view from ReadSeats.
+  std::shared_ptr<const storage::WriterStatus> status;
 };
 
 struct AttemptInfo {
@@ -43,32 +54,52 @@ struct AttemptInfo {
   uint32_t world_size = 0;
   uint32_t restart_count = 0;
   std::optional<int64_t> resume_step;
+  // One that never got as far as training hides nothing.
+  bool supersedes = true;
 };
 
-// A run's writers and attempts at one moment.
+// One run's writers and attempts at one moment. Runs of one name share their id and their shards.
 struct RunView {
+  // In `shards`, for a writer of another run.
+  static constexpr size_t kElsewhere = std::numeric_limits<size_t>::max();
+
   std::string id;
+  // With "~N" for an earlier run of the name.
   std::string name;
+  // That N, or 0.
+  uint32_t number = 0;
   absl::Time created;
   std::optional<std::string> stop_reason;
   // Oldest first.
   std::vector<AttemptInfo> attempts;
+  // What the watchdog knows its reopenings by, as if they were attempts.
+  std::vector<std::string> reopening_ids;
   // In order of attempt, rank and start.
   std::vector<WriterInfo> writers;
   // For each shard, the index in `writers` of each slot.
   std::map<uint32_t, std::vector<size_t>> shards;
 
-  // Null for a writer that enrolled after this view was taken.
+  // Null for a writer of another run, or one that enrolled after this view was taken.
   const WriterInfo* WriterAt(Seat seat) const {
     const auto shard = shards.find(seat.shard);
     if (shard == shards.end() || seat.slot >= shard->second.size()) return nullptr;
-    return &writers[shard->second[seat.slot]];
+    const size_t index = shard->second[seat.slot];
+    return index == kElsewhere ? nullptr : &writers[index];
   }
 
   // Empty for a side job.
   std::string AttemptIdOf(const WriterInfo& writer) const {
     return writer.attempt == WriterInfo::kNoAttempt ? "" : attempts[writer.attempt].id;
   }
+
+  // Empty if it has none.
+  std::string LatestAttemptId() const { return attempts.empty() ? "" : attempts.back().id; }
+
+  // Whether what was filed under this attempt, or under "" by a side job, is this run's.
+  bool Owns(std::string_view attempt_id) const;
+
+  // Sorts `writers`, and points their slots in `shards` at them.
+  void IndexWriters();
 };
 
 }  // namespace outfeed

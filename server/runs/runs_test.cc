@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <array>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "server/runs/catalog.h"
+#include "server/runs/config_json.h"
 #include "server/runs/run_config.h"
+#include "server/runs/run_status.h"
 #include "server/runs/user_text.h"
 #include "server/runs/writer_status.h"
 #include "server/store/memory_store.h"
@@ -54,17 +57,34 @@ class RunsTest : public testing::Test {
     return catalog_.Enrol(HelloOf(who), now_);
   }
 
-  // "a b | c": the writers of each attempt, oldest attempt first.
+  // "a b | c": the writers of each launch, oldest launch first.
   std::string Grouping(const std::string& name = "p/run") {
-    const RunView run = *catalog_.View(name);
-    std::vector<std::string> attempts(run.attempts.size());
-    for (const WriterInfo& writer : run.writers) {
-      if (writer.attempt == WriterInfo::kNoAttempt) continue;
-      absl::StrAppend(&attempts[writer.attempt], attempts[writer.attempt].empty() ? "" : " ",
-                      writer.id);
+    const std::vector<WriterRecord> writers = *ReadWriters(store_, *catalog_.IdOf(name));
+    std::vector<std::string> launches;
+    for (Launch& launch : GroupIntoLaunches(writers, now_)) {
+      std::ranges::stable_sort(launch.writers, {},
+                               [&](size_t i) { return writers[i].writer().rank(); });
+      launches.push_back(absl::StrJoin(launch.writers, " ", [&](std::string* out, size_t i) {
+        out->append(writers[i].writer().id());
+      }));
     }
-    return absl::StrJoin(attempts, " | ");
+    return absl::StrJoin(launches, " | ");
   }
+
+  std::string IdOfLaunch(const std::string& name, size_t index) {
+    return GroupIntoLaunches(*ReadWriters(store_, *catalog_.IdOf(name)), now_).at(index).info.id;
+  }
+
+  // Returns what was left out.
+  std::string Configure(const Enrolment& writer, const std::string& json, absl::Time time) {
+    storage::Activity activity;
+    const auto left_out =
+        UpdateConfig(store_, writer, std::array{TimedUpdate{json, time}}, {}, activity);
+    EXPECT_OK(RecordSighting(store_, writer, now_, activity));
+    return absl::StrJoin(left_out.value(), "; ");
+  }
+
+  storage::ConfigRecord Config() { return ReadConfigs(store_, *catalog_.View("p/run"))->run; }
 
   void ExpectInAnyArrivalOrder(std::vector<Who> writers, const std::string& expected) {
     std::ranges::sort(writers, {}, &Who::id);
@@ -78,13 +98,15 @@ class RunsTest : public testing::Test {
     } while (std::ranges::next_permutation(writers, {}, &Who::id).found);
   }
 
-  void End(const Enrolment& writer, v1::Outcome outcome) {
+  void End(const Enrolment& writer, v1::Outcome outcome, int at_s = 0) {
     v1::End end;
+    if (at_s != 0) end.set_time_us(absl::ToUnixMicros(At(at_s)));
+    end.set_message(absl::StrCat("at ", at_s));
     end.set_outcome(outcome);
     ASSERT_OK(RecordEnd(store_, writer, end, now_));
   }
 
-  v1::RunState State() { return ReadRunStatus(store_, *catalog_.View("p/run"), now_)->state; }
+  v1::RunState State() { return StatusOf(*catalog_.View("p/run"), now_).state; }
 
   MemoryStore store_;
   absl::Time now_ = At(100);
@@ -106,6 +128,54 @@ TEST_F(RunsTest, RestartCountOutranksStartTime) {
                           "a b | c | d");
 }
 
+TEST_F(RunsTest, NodesThatCountRestartsDifferentlyAreOneLaunch) {
+  const auto of = [](const char* id, int start_s, uint32_t rank, uint32_t restart_count) {
+    return Who{
+        id, start_s, rank, 2, "job", restart_count, 0, "p/run", static_cast<uint64_t>(start_s)};
+  };
+  ExpectInAnyArrivalOrder(
+      {of("a", 1, 0, 0), of("b", 2, 1, 0), of("c", 10, 0, 1), of("d", 11, 1, 0)}, "a b | c d");
+  ExpectInAnyArrivalOrder(
+      {of("a", 1, 0, 0), of("b", 2, 1, 0), of("c", 11, 0, 1), of("d", 10, 1, 0)}, "a b | c d");
+}
+
+TEST_F(RunsTest, RankThatOpensFirstDoesNotJoinALaunchThatDiedWithoutIt) {
+  const Enrolment killed = *Enrol({"a", 1, 0, 2});
+  ASSERT_OK(RecordOpening(store_, killed, At(1), /*is_stream=*/true));
+  ASSERT_OK(RecordClosing(store_, killed, At(1), At(5)));
+  ASSERT_OK(Enrol({"d", 10, 1, 2}));
+  EXPECT_EQ(Grouping(), "a | d");
+  ASSERT_OK(Enrol({"c", 11, 0, 2}));
+  EXPECT_EQ(Grouping(), "a | c d");
+}
+
+TEST_F(RunsTest, RankThatWasOnlyCutOffKeepsItsPeers) {
+  const Enrolment cut = *Enrol({"a", 1, 0, 2});
+  ASSERT_OK(RecordOpening(store_, cut, At(1), /*is_stream=*/true));
+  ASSERT_OK(RecordClosing(store_, cut, At(1), At(5)));
+  ASSERT_OK(Enrol({"b", 10, 1, 2}));
+  ASSERT_OK(RecordOpening(store_, cut, now_, /*is_stream=*/true));
+  ASSERT_OK(RecordClosing(store_, cut, At(1), now_));  // The old stream, noticed late.
+  EXPECT_EQ(Grouping(), "a b");
+}
+
+TEST_F(RunsTest, FirstFailureIsTheCauseWhicheverIsReportedFirst) {
+  std::vector<Enrolment> ranks;
+  for (const uint32_t rank : {0, 1, 2, 3})
+    ranks.push_back(*Enrol({absl::StrCat(rank), 1, rank, 4}));
+  End(ranks[0], v1::OUTCOME_FAILED, 30);
+  End(ranks[1], v1::OUTCOME_STOPPED, 10);
+  End(ranks[2], v1::OUTCOME_FAILED, 20);
+  const auto attempt = [&] { return StatusOf(*catalog_.View("p/run"), now_).attempts.at(0); };
+  EXPECT_EQ(attempt().failed_rank(), 2);
+  EXPECT_EQ(attempt().failure(), "at 20");
+
+  ASSERT_OK(RecordOpening(store_, ranks[3], At(1), /*is_stream=*/true));
+  ASSERT_OK(RecordClosing(store_, ranks[3], At(1), At(15)));
+  EXPECT_EQ(attempt().failed_rank(), 3);
+  EXPECT_THAT(attempt().failure(), testing::HasSubstr("vanished"));
+}
+
 TEST_F(RunsTest, AnotherProcessOrWorldSizeUsesALaunchIdAgain) {
   const auto of = [](Who who, uint64_t process) {
     who.process = process;
@@ -119,12 +189,12 @@ TEST_F(RunsTest, AnotherProcessOrWorldSizeUsesALaunchIdAgain) {
   Who again = late;
   again.run = "p/1";
   EXPECT_EQ(*catalog_.AttemptIdOf(HelloOf(again).writer(), *Enrol(again)), "job~3");
-  EXPECT_EQ(catalog_.View("p/1")->attempts.back().id, "job~3");
+  EXPECT_EQ(IdOfLaunch("p/1", 3), "job~3");
 }
 
 TEST_F(RunsTest, LaunchNamedLikeAnothersRestartIsAnAttemptOfItsOwn) {
   ExpectInAnyArrivalOrder({{"a", 1, 0, 1, "77", 1}, {"b", 2, 0, 1, "77.1", 0}}, "a | b");
-  EXPECT_EQ(catalog_.View("p/1")->attempts[1].id, "77.1+");
+  EXPECT_EQ(IdOfLaunch("p/1", 1), "77.1+");
 }
 
 TEST_F(RunsTest, RestartOnAClockThatIsBehindIsStillLater) {
@@ -133,10 +203,10 @@ TEST_F(RunsTest, RestartOnAClockThatIsBehindIsStillLater) {
 
 TEST_F(RunsTest, AttemptKeepsItsIdWhenAnEarlierRankTurnsUp) {
   ASSERT_OK(Enrol({"late starter", 5, 1, 2}));
-  const std::string id = catalog_.View("p/run")->attempts[0].id;
+  const std::string id = IdOfLaunch("p/run", 0);
   ASSERT_OK(Enrol({"early starter", 4, 0, 2}));
   ASSERT_OK(Enrol({"yesterday", -500, 0, 1}));
-  EXPECT_EQ(catalog_.View("p/run")->attempts[1].id, id);
+  EXPECT_EQ(IdOfLaunch("p/run", 1), id);
 }
 
 TEST_F(RunsTest, ChildThatArrivesFirstIsInItsParentsAttempt) {
@@ -159,7 +229,7 @@ TEST_F(RunsTest, WritersSpreadOverShardsAndKeepTheirSeats) {
 }
 
 TEST_F(RunsTest, StateIsTheWorstOfTheLatestAttemptsRanks) {
-  End(*Enrol({"old", 0, 0, 1}), v1::OUTCOME_FAILED);
+  End(*Enrol({"old", 0, 0, 1}), v1::OUTCOME_FAILED, 5);
   const Enrolment a = *Enrol({"a", 10, 0, 3});
   const Enrolment b = *Enrol({"b", 10, 1, 3});
   const Enrolment c = *Enrol({"c", 10, 2, 3});
@@ -245,9 +315,10 @@ TEST_F(RunsTest, BadHelloIsRefusedByCause) {
 }
 
 TEST_F(RunsTest, LatestConfigUpdateWinsWheneverItArrives) {
-  ASSERT_OK(UpdateConfig(store_, "id", R"({"lr": 0.1, "seed": 9007199254740993})", At(5)));
-  ASSERT_OK(UpdateConfig(store_, "id", R"({"lr": 0.5, "net": {"a.b": {"c": "7"}}})", At(1)));
-  const storage::ConfigRecord config = *ReadConfig(store_, "id");
+  const Enrolment writer = *Enrol({"a"});
+  EXPECT_EQ(Configure(writer, R"({"lr": 0.1, "seed": 9007199254740993})", At(5)), "");
+  EXPECT_EQ(Configure(writer, R"({"lr": 0.5, "net": {"a.b": {"c": "7"}}})", At(1)), "");
+  const storage::ConfigRecord config = Config();
   EXPECT_EQ(ConfigJson(config), R"({"lr":0.1,"seed":9007199254740993,"net":{"a.b":{"c":"7"}}})");
   EXPECT_TRUE(ConfigHas(config, "lr", "1e-1"));
   EXPECT_TRUE(ConfigHas(config, "net.a.b.c", "7"));
@@ -255,18 +326,35 @@ TEST_F(RunsTest, LatestConfigUpdateWinsWheneverItArrives) {
   EXPECT_FALSE(ConfigHas(config, "lr.x", "0.1"));
 }
 
-TEST_F(RunsTest, BadConfigIsRefusedByCause) {
+TEST_F(RunsTest, ConfigKeepsItsOrderAndEveryKindOfValue) {
+  const std::string json =
+      R"({"z":{"b":[1,-2.5,"x:",{},[],null,{"k":"["}],"a":true},"":[[],[[]]],"é":"\"\n"})";
+  EXPECT_EQ(Configure(*Enrol({"a"}), json, now_), "");
+  EXPECT_EQ(ConfigJson(Config()), json);
+}
+
+TEST_F(RunsTest, OfABadConfigOnlyWhatIsAtFaultIsLeftOut) {
+  const Enrolment writer = *Enrol({"a"});
   const std::pair<std::string, std::string> cases[] = {
       {"{", "not JSON"},
       {"[1]", "not array"},
-      {"{\"a\":[" + absl::StrJoin(std::vector<std::string>(30'000, "{}"), ",") + "]}",
-       "20000 keys"},
-      {"{\"a\":" + std::string(100'000, '[') + std::string(100'000, ']') + "}", "64 levels"},
-      {"{\"a\":\"" + std::string(kMaxConfigBytes, 'x') + "\"}", "limit of 1048576"}};
+      {"7", "not number"},
+      {"{\"a\":" + std::string(100'000, '[') + std::string(100'000, ']') + ",\"b\":[1]}",
+       "64 levels"},
+      {"{\"a\":\"" + std::string(kMaxConfigBytes, 'x') + "\",\"c\":2}", "limit of 4194304"}};
   for (const auto& [json, cause] : cases) {
-    EXPECT_THAT(UpdateConfig(store_, "id", json, now_),
-                FailsWith(StatusCode::kInvalidArgument, cause));
+    EXPECT_THAT(Configure(writer, json, now_), testing::HasSubstr(cause));
   }
+  EXPECT_EQ(ConfigJson(Config()), R"({"b":[1],"c":2})");
+}
+
+TEST_F(RunsTest, ConfigOfManyLabelsFits) {
+  std::vector<std::string> labels;
+  labels.reserve(100'000);
+  for (int i = 0; i < 100'000; ++i) labels.push_back(absl::StrCat("\"", i, "\":\"label\""));
+  const std::string json = absl::StrCat("{\"labels\":{", absl::StrJoin(labels, ","), "}}");
+  EXPECT_EQ(Configure(*Enrol({"a"}), json, now_), "");
+  EXPECT_EQ(ConfigJson(Config()), json);
 }
 
 TEST(UserTextTest, PatternsMatchWholeCharacters) {

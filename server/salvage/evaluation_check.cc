@@ -19,6 +19,7 @@ absl::Status CheckEvaluations(Store& store, const ShardId& shard, bool repair,
   const std::string partition = shard.partition();
   const auto check = [&](std::string_view key, std::string_view value) -> absl::Status {
     OUTFEED_ASSIGN_OR_RETURN(const auto header, ParseRecord<storage::PartHeader>(value));
+    if (header.has_norm()) return absl::OkStatus();
     const std::string_view stem = key.substr(0, key.size() - 1);
     ByteReader in(stem.substr(1));
     const std::string_view name = in.Bytes(in.BigEndian<uint16_t>());

@@ -57,7 +57,7 @@ class RunChecker {
   absl::Status Run(std::span<const KeyRange> lost_keys) {
     OUTFEED_ASSIGN_OR_RETURN(const auto record, ReadRunRecord(store_, run_.id));
     if (record.deleted_us() != 0) return repair_ ? Purge() : absl::OkStatus();
-    OUTFEED_RETURN_IF_ERROR(ReadRosters(store_, run_));
+    OUTFEED_RETURN_IF_ERROR(ReadSeats(store_, run_));
     // A crash leaves such a one just before it gets its name.
     if (traces_.name.empty() && traces_.shards.empty() && run_.shards.empty()) {
       return absl::OkStatus();
@@ -146,7 +146,7 @@ class RunChecker {
           return absl::OkStatus();
         }));
     run_ = {.id = run_.id, .name = run_.name};
-    return ReadRosters(store_, run_);
+    return ReadSeats(store_, run_);
   }
 
   absl::Status Note(uint32_t shard, const Loss& loss) {

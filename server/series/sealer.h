@@ -24,6 +24,7 @@ class Sealer {
  public:
   Sealer(BlobCache& blobs, int threads);
 
+  BlobCache& blobs() { return blobs_; }
   ShardScheduler& scheduler() { return scheduler_; }
 
   // Tells of batches that have been added to the journal.

@@ -36,7 +36,7 @@ class SnapshotReader {
       // Writers that enrolled after the view was taken are no part of this snapshot.
       std::fill(reached.begin() + run_.shards.at(shard).size(), reached.end(), kMaxBatchNumber);
       const auto copy = [&](uint8_t slot, uint64_t number, std::string_view batch) {
-        journal.emplace_back(slot, number, batch);
+        if (run_.WriterAt({shard, slot}) != nullptr) journal.emplace_back(slot, number, batch);
         return absl::OkStatus();
       };
       return ReadJournal(blobs_.store(), partition, reached, copy).status();
@@ -146,7 +146,8 @@ void MarkSeries(const RunView& run, const std::vector<std::optional<int64_t>>& r
     if (std::exchange(attempt, writer.attempt) != writer.attempt) begun_later = begun_since;
     stream->superseded_from = begun_later;
     Lower(stream->superseded_from, resumed_after[attempt]);
-    if (writer.kind == WriterInfo::Kind::kRank && !run.attempts[attempt].resume_step.has_value()) {
+    const AttemptInfo& own = run.attempts[attempt];
+    if (writer.kind == WriterInfo::Kind::kRank && own.supersedes && !own.resume_step.has_value()) {
       Lower(begun_since, stream->first.step);
     }
   }
@@ -211,7 +212,9 @@ void MarkSuperseded(const RunView& run, std::vector<Series<Kind>>& series) {
   std::vector<std::optional<int64_t>> resumed_after(run.attempts.size());
   for (size_t later = run.attempts.size(); later-- > 1;) {
     resumed_after[later - 1] = resumed_after[later];
-    Lower(resumed_after[later - 1], run.attempts[later].resume_step);
+    if (run.attempts[later].supersedes) {
+      Lower(resumed_after[later - 1], run.attempts[later].resume_step);
+    }
   }
   for (Series<Kind>& one : series) {
     std::ranges::stable_sort(one.streams, {}, &RecordStream<Kind>::writer);
@@ -224,6 +227,9 @@ absl::StatusOr<Snapshot<Kind>> ReadSnapshot(BlobCache& blobs, const RunView& run
                                             const NameFilter& filter, const Positions* after) {
   SnapshotReader<Kind> reader(blobs, run, filter);
   for (const auto& [shard, slots] : run.shards) {
+    if (std::ranges::all_of(slots, [](size_t index) { return index == RunView::kElsewhere; })) {
+      continue;
+    }
     const bool known = after != nullptr && after->contains(shard);
     OUTFEED_RETURN_IF_ERROR(reader.ReadShard(shard, known ? after->at(shard) : Watermarks()));
   }

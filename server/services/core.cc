@@ -135,7 +135,7 @@ class RunningCore : public Core {
 
 absl::StatusOr<std::unique_ptr<Core>> Core::Start(Store& store, const ctc::DecodeService& decoder,
                                                   Clock clock, const CoreOptions& options) {
-  OUTFEED_RETURN_IF_ERROR(CheckFormat(store));
+  OUTFEED_RETURN_IF_ERROR(RaiseFormat(store));
   OUTFEED_RETURN_IF_ERROR(CheckRetention(options.retention));
   auto core =
       std::make_unique<RunningCore>(store, decoder, std::move(clock), options, UsableCores());

@@ -25,4 +25,12 @@ absl::Status CheckFormat(Store& store) {
   return absl::OkStatus();
 }
 
+absl::Status RaiseFormat(Store& store) {
+  OUTFEED_RETURN_IF_ERROR(CheckFormat(store));
+  const std::string key = Key(kFormatTag);
+  OUTFEED_ASSIGN_OR_RETURN(const auto text, store.Get(kCatalogPartition, key));
+  if (text == absl::StrCat(kFormatVersion)) return absl::OkStatus();
+  return store.CompareAndSet(kCatalogPartition, key, text, absl::StrCat(kFormatVersion)).status();
+}
+
 }  // namespace outfeed

@@ -16,10 +16,14 @@
 
 namespace outfeed {
 
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 // Marks an empty store with kFormatVersion, and refuses one that a newer release wrote.
 absl::Status CheckFormat(Store& store);
+
+// The same, for a server that is about to write. It marks an older store too, which older releases
+// then refuse. The records of every earlier version are read as they are.
+absl::Status RaiseFormat(Store& store);
 
 // The catalogue.
 inline constexpr std::string_view kCatalogPartition = "catalog";
@@ -31,6 +35,7 @@ inline constexpr char kPendingTag = 'p';
 // A run's own partition.
 inline std::string RunPartition(std::string_view run_id) { return absl::StrCat("run/", run_id); }
 inline constexpr char kClearedTag = 'b';
+// Only format 1 wrote this one.
 inline constexpr char kConfigTag = 'c';
 inline constexpr char kGapTag = 'g';
 inline constexpr char kImportTag = 'l';
@@ -39,6 +44,7 @@ inline constexpr char kSeriesNamesTag = 'n';
 inline constexpr char kRosterTag = 'r';
 inline constexpr char kWriterStatusTag = 's';
 inline constexpr char kRawTensorTag = 't';
+inline constexpr char kWriterConfigTag = 'u';
 inline constexpr char kWatchdogTag = 'w';
 
 // A shard holds the data of some of a run's writers, each of which has a slot in it.

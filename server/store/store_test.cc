@@ -212,7 +212,11 @@ TEST_P(StoreTest, LargeValueExistsOnlyWithAllItsParts) {
 TEST_P(StoreTest, RefusesANewerFormatByName) {
   ASSERT_OK(CheckFormat(*store_));
   ASSERT_OK(CheckFormat(*store_));
-  ASSERT_TRUE(*store_->CompareAndSet(kCatalogPartition, Key(kFormatTag), "1", "7"));
+  ASSERT_TRUE(*store_->CompareAndSet(kCatalogPartition, Key(kFormatTag), "2", "1"));
+  ASSERT_OK(CheckFormat(*store_));
+  EXPECT_EQ(*store_->Get(kCatalogPartition, Key(kFormatTag)), "1");
+  ASSERT_OK(RaiseFormat(*store_));
+  ASSERT_TRUE(*store_->CompareAndSet(kCatalogPartition, Key(kFormatTag), "2", "7"));
   EXPECT_THAT(CheckFormat(*store_),
               FailsWith(absl::StatusCode::kFailedPrecondition, "format version 7"));
 }

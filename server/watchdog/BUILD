@@ -20,6 +20,7 @@ cc_library(
         "rules.h",
         "wording.h",
     ],
+    visibility = ["//server/ingest:__pkg__"],
     deps = [
         "//proto:watchdog_proto",
         "//server/runs:user_text",

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "server/store/bytes.h"
 #include "server/store/layout.h"
@@ -19,8 +20,8 @@ inline std::string AlertKey(uint64_t number, uint64_t nonce) {
 }
 
 inline std::string PulsesPrefix() { return Key(kWatchdogTag, uint8_t{'p'}); }
-inline std::string PulsesKey(uint64_t server, uint32_t rank_group) {
-  return Key(kWatchdogTag, uint8_t{'p'}, server, rank_group);
+inline std::string PulsesKey(uint64_t server, uint32_t rank_group, std::string_view attempt_id) {
+  return Key(kWatchdogTag, uint8_t{'p'}, server, rank_group).append(attempt_id);
 }
 
 }  // namespace outfeed::watchdog

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/random/random.h"
+#include "server/runs/stops.h"
 #include "server/store/record.h"
 #include "server/watchdog/episodes.h"
 #include "server/watchdog/keys.h"
@@ -152,21 +153,16 @@ class Posting {
   absl::StatusOr<bool> Stop(const std::string& reason) {
     if (recorded.stop_reason.has_value()) return true;
     if (reporter_.attempt_id.empty()) return false;
-    const absl::StatusOr<RunView> run = catalog_.ViewById(reporter_.run_id);
-    if (absl::IsNotFound(run.status())) return false;
-    OUTFEED_RETURN_IF_ERROR(run.status());
-    if (run->attempts.empty() || run->attempts.back().id != reporter_.attempt_id) return false;
-    OUTFEED_RETURN_IF_ERROR(UpdateRecord<storage::RunRecord>(
-        catalog_.store(), RunPartition(reporter_.run_id), Key(kRunTag),
-        [&](storage::RunRecord& record) {
-          if (record.deleted_us() != 0) return absl::OkStatus();
-          if (!record.has_rule_stop() || record.rule_stop_attempt_id() != reporter_.attempt_id) {
-            record.mutable_rule_stop()->set_reason(reason);
-            record.set_rule_stop_attempt_id(reporter_.attempt_id);
-          }
-          recorded.stop_reason = record.rule_stop().reason();
-          return absl::OkStatus();
-        }));
+    storage::AttemptStop stop;
+    stop.set_attempt_id(reporter_.attempt_id);
+    stop.set_reason(reason);
+    OUTFEED_RETURN_IF_ERROR(
+        UpdateRecord<storage::RunRecord>(catalog_.store(), RunPartition(reporter_.run_id),
+                                         Key(kRunTag), [&](storage::RunRecord& record) {
+                                           if (record.deleted_us() == 0)
+                                             recorded.stop_reason = StopAttempt(stop, record);
+                                           return absl::OkStatus();
+                                         }));
     return recorded.stop_reason.has_value();
   }
 
@@ -258,6 +254,12 @@ absl::StatusOr<Ledger> ReadLedger(Store& store, std::string_view run_id) {
   return std::move(stored.record);
 }
 
+// A writer that has been regrouped leaves episodes under an attempt that is not its own.
+bool IsOfRun(const Episode& episode, const RunView& run) {
+  if (episode.writer_id().empty()) return run.Owns(episode.attempt_id());
+  return std::ranges::count(run.writers, episode.writer_id(), &WriterInfo::id) > 0;
+}
+
 absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(Store& store, std::string_view run_id,
                                                   std::span<const Episode* const> episodes) {
   std::vector<v1::Alert> alerts;
@@ -281,30 +283,30 @@ absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(Store& store, std::string_view
   return alerts;
 }
 
-absl::Status ReadHealth(Catalog& catalog, std::string_view run_id, v1::RunHealth& health) {
+absl::Status ReadHealth(Store& store, const RunView& run, v1::RunHealth& health) {
   health.set_health(v1::HEALTH_OK);
-  OUTFEED_ASSIGN_OR_RETURN(const Ledger ledger, ReadLedger(catalog.store(), run_id));
+  OUTFEED_ASSIGN_OR_RETURN(const Ledger ledger, ReadLedger(store, run.id));
   if (ledger.episodes().empty()) return absl::OkStatus();
-  OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.ViewById(run_id));
-  OUTFEED_ASSIGN_OR_RETURN(const auto record, ReadRunRecord(catalog.store(), run_id));
+  OUTFEED_ASSIGN_OR_RETURN(const auto record, ReadRunRecord(store, run.id));
   const AttemptInfo latest = run.attempts.empty() ? AttemptInfo() : run.attempts.back();
-  if (record.has_rule_stop() && record.rule_stop_attempt_id() == latest.id) {
-    *health.mutable_stop() = record.rule_stop();
+  if (const auto stop = AttemptStopOf(record, latest.id); stop.has_value() && !stop->by_hand()) {
+    health.mutable_stop()->set_reason(stop->reason());
   }
   const auto gravity = [&](const Episode& episode) {
     return std::tuple(HealthOf(episode, health.has_stop()), episode.stopped(), episode.number());
   };
   const Episode* gravest = nullptr;
   for (const Episode& episode : ledger.episodes()) {
-    const bool current = episode.attempt_id().empty()
-                             ? absl::FromUnixMicros(episode.raised_us()) >= latest.started
-                             : episode.attempt_id() == latest.id;
-    if (!current) continue;
+    const bool current =
+        std::ranges::count(run.attempts, episode.attempt_id(), &AttemptInfo::id) > 0
+            ? episode.attempt_id() == latest.id
+            : absl::FromUnixMicros(episode.raised_us()) >= latest.started;
+    if (!current || !IsOfRun(episode, run)) continue;
     health.set_alert_count(health.alert_count() + 1);
     if (gravest == nullptr || gravity(episode) > gravity(*gravest)) gravest = &episode;
   }
   if (gravest == nullptr) return absl::OkStatus();
-  OUTFEED_ASSIGN_OR_RETURN(auto alerts, ReadAlerts(catalog.store(), run_id, std::array{gravest}));
+  OUTFEED_ASSIGN_OR_RETURN(auto alerts, ReadAlerts(store, run.id, std::array{gravest}));
   health.set_health(HealthOf(*gravest, health.has_stop()));
   *health.mutable_alert() = std::move(alerts.front());
   health.mutable_alert()->clear_evidence();

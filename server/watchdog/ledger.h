@@ -36,7 +36,7 @@ struct Recorded {
 };
 
 // Makes an alert of each finding that belongs to no known episode, and stops the attempt if the
-// rule says so and no later attempt has begun. Repeating it, whole or after a failure, is harmless.
+// rule says so. Repeating it, whole or after a failure, is harmless.
 // With `announce`, new alerts wait for the notifier.
 absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& reporter,
                                         std::span<const Finding> findings, bool announce);
@@ -48,12 +48,15 @@ absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Du
 
 absl::StatusOr<storage::Ledger> ReadLedger(Store& store, std::string_view run_id);
 
+// The runs of a name share a ledger.
+bool IsOfRun(const storage::Episode& episode, const RunView& run);
+
 // Of these episodes, which are in order. ABORTED if one has moved since the ledger was read.
 absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(
     Store& store, std::string_view run_id, std::span<const storage::Episode* const> episodes);
 
 // Leaves `health.run` alone.
-absl::Status ReadHealth(Catalog& catalog, std::string_view run_id, v1::RunHealth& health);
+absl::Status ReadHealth(Store& store, const RunView& run, v1::RunHealth& health);
 
 }  // namespace outfeed::watchdog
 

@@ -2,17 +2,13 @@
 
 #include <algorithm>
 #include <iterator>
-#include <span>
 
-#include "absl/container/inlined_vector.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "server/runs/user_text.h"
 
 namespace outfeed::watchdog {
 namespace {
-
-using Words = absl::InlinedVector<std::string_view, 8>;
 
 // These say which of a loss's values a series holds, and no more.
 constexpr std::string_view kQualifiers[] = {
@@ -28,35 +24,44 @@ constexpr std::string_view kFactors[] = {"scale", "scaler", "scaling",     "weig
                                          "coef",  "coeff",  "coefficient", "factor"};
 // And these, anywhere, name a record, which often starts at infinity.
 constexpr std::string_view kRecords[] = {"best", "lowest", "prev", "previous"};
-constexpr std::string_view kMayRise[] = {
-    "val",     "valid",       "validation", "eval",        "evaluation", "test",
-    "dev",     "kl",          "kld",        "aux",         "reg",        "z",
-    "commit",  "commitment",  "vq",         "balance",     "policy",     "actor",
-    "critic",  "value",       "q",          "qf",          "td",         "alpha",
-    "pg",      "vf",          "d",          "g",           "disc",       "discriminator",
-    "gen",     "generator",   "adv",        "gan",         "dloss",      "fm",
-    "penalty", "adversarial", "router",     "consistency", "unsup",      "unsupervised",
-    "distill"};
-
-Words WordsOf(std::string_view name) {
-  Words words;
-  size_t begin = 0;
-  for (size_t i = 0; i <= name.size(); ++i) {
-    const bool letter = i < name.size() && absl::ascii_isalpha(name[i]);
-    if (letter && !(i > 0 && absl::ascii_isupper(name[i]) && absl::ascii_islower(name[i - 1]))) {
-      continue;
-    }
-    if (i > begin) words.push_back(name.substr(begin, i - begin));
-    begin = letter ? i : i + 1;
-  }
-  return words;
-}
-
-bool IsAmong(std::string_view word, std::span<const std::string_view> choices) {
-  return std::ranges::any_of(choices, [&](std::string_view choice) {
-    return word.size() == choice.size() && absl::EqualsIgnoreCase(word, choice);
-  });
-}
+constexpr std::string_view kEvaluations[] = {"val",        "valid", "validation", "eval",
+                                             "evaluation", "test",  "dev"};
+constexpr std::string_view kMayRise[] = {"kl",
+                                         "kld",
+                                         "aux",
+                                         "reg",
+                                         "z",
+                                         "commit",
+                                         "commitment",
+                                         "vq",
+                                         "balance",
+                                         "policy",
+                                         "actor",
+                                         "critic",
+                                         "value",
+                                         "q",
+                                         "qf",
+                                         "td",
+                                         "alpha",
+                                         "pg",
+                                         "vf",
+                                         "d",
+                                         "g",
+                                         "disc",
+                                         "discriminator",
+                                         "gen",
+                                         "generator",
+                                         "adv",
+                                         "gan",
+                                         "dloss",
+                                         "fm",
+                                         "penalty",
+                                         "adversarial",
+                                         "router",
+                                         "consistency",
+                                         "unsup",
+                                         "unsupervised",
+                                         "distill"};
 
 bool IsLossWord(std::string_view word) {
   return absl::EndsWithIgnoreCase(word, "loss") ? !absl::EqualsIgnoreCase(word, "gloss")
@@ -66,8 +71,6 @@ bool IsLossWord(std::string_view word) {
 bool IsQualifier(std::string_view word) { return IsAmong(word, kQualifiers); }
 
 }  // namespace
-
-bool HasWord(std::string_view name, std::string_view word) { return IsAmong(word, WordsOf(name)); }
 
 bool LooksLikeLoss(std::string_view name) {
   // Every name of every batch comes here, and few get further.
@@ -93,7 +96,13 @@ bool IsTotalLoss(std::string_view name) {
   });
 }
 
+bool LooksLikeEvaluation(std::string_view name) {
+  return std::ranges::any_of(WordsOf(name),
+                             [](std::string_view word) { return IsAmong(word, kEvaluations); });
+}
+
 bool ShouldFall(std::string_view name) {
+  if (LooksLikeEvaluation(name)) return false;
   const Words words = WordsOf(name);
   if (IsAmong("entropy", words) && !IsAmong("cross", words)) return false;
   return std::ranges::none_of(words, [](std::string_view word) { return IsAmong(word, kMayRise); });

@@ -10,8 +10,8 @@
 
 namespace outfeed::watchdog {
 
-// Words are split at anything but a letter and at a change to upper case. `word` is in lower case.
-bool HasWord(std::string_view name, std::string_view word);
+// "val/acc", "test_loss".
+bool LooksLikeEvaluation(std::string_view name);
 
 // "loss", "train/ctc_loss" and "MSELoss", but not "loss_scale" or "best_loss".
 bool LooksLikeLoss(std::string_view name);

@@ -22,46 +22,41 @@ absl::StatusOr<v1::RuleSet> ReadOwnRules(Store& store, std::string_view run_id,
   return OwnRules(run, attempt_id);
 }
 
-std::string_view LatestAttempt(const RunView& run) {
-  return run.attempts.empty() ? std::string_view() : run.attempts.back().id;
-}
-
 absl::Status ListAlerts(const MethodParts& parts, const Call&, const v1::ListAlertsRequest& request,
                         v1::ListAlertsResponse& response) {
   Catalog& catalog = parts.query.catalog;
-  OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, catalog.IdOf(request.run()));
   const std::string& attempt_id = request.attempt_id();
-  if (!attempt_id.empty()) {
-    OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.ViewById(run_id));
-    if (std::ranges::count(run.attempts, attempt_id, &AttemptInfo::id) == 0) {
-      return UnknownAttempt(run, attempt_id);
-    }
-  }
-  OUTFEED_ASSIGN_OR_RETURN(const storage::Ledger ledger, ReadLedger(catalog.store(), run_id));
+  OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.View(request.run(), attempt_id));
+  OUTFEED_ASSIGN_OR_RETURN(const storage::Ledger ledger, ReadLedger(catalog.store(), run.id));
   std::vector<const storage::Episode*> chosen;
   for (const storage::Episode& episode : ledger.episodes()) {
     if (episode.number() <= request.after_number()) continue;
-    if (attempt_id.empty() || episode.attempt_id() == attempt_id) chosen.push_back(&episode);
+    if (attempt_id.empty() ? IsOfRun(episode, run) : episode.attempt_id() == attempt_id) {
+      chosen.push_back(&episode);
+    }
   }
-  OUTFEED_ASSIGN_OR_RETURN(auto alerts, ReadAlerts(catalog.store(), run_id, chosen));
+  OUTFEED_ASSIGN_OR_RETURN(auto alerts, ReadAlerts(catalog.store(), run.id, chosen));
   for (v1::Alert& alert : alerts) *response.add_alerts() = std::move(alert);
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<v1::RawTensor>> KeptTensors(const MethodParts& parts,
-                                                       const std::string& run_id) {
-  parts.flush_tensors(run_id).IgnoreError();  // On a full disk, those stored can still be read.
-  return ListRawTensors(parts.query.catalog.store(), run_id);
+                                                       const RunView& run) {
+  parts.flush_tensors(run.id).IgnoreError();  // On a full disk, those stored can still be read.
+  OUTFEED_ASSIGN_OR_RETURN(auto kept, ListRawTensors(parts.query.catalog.store(), run.id));
+  std::erase_if(kept, [&](const v1::RawTensor& tensor) { return !run.Owns(tensor.attempt_id()); });
+  return kept;
 }
 
 absl::Status GetWhy(const MethodParts& parts, const Call& call, const v1::GetWhyRequest& request,
                     v1::GetWhyResponse& why) {
-  OUTFEED_ASSIGN_OR_RETURN(const RunView run, parts.query.catalog.View(request.run()));
+  OUTFEED_ASSIGN_OR_RETURN(const RunView run,
+                           parts.query.catalog.View(request.run(), request.attempt_id()));
   OUTFEED_RETURN_IF_ERROR(
       Explain(parts.query, parts.server_rules, call, run, request.attempt_id(), why));
   const v1::NonFiniteValue& origin = why.origin();
   if (!origin.has_summary()) return absl::OkStatus();
-  OUTFEED_ASSIGN_OR_RETURN(const auto kept, KeptTensors(parts, run.id));
+  OUTFEED_ASSIGN_OR_RETURN(const auto kept, KeptTensors(parts, run));
   const auto own = std::ranges::find_if(kept, [&](const v1::RawTensor& tensor) {
     return tensor.name() == origin.name() && tensor.step() == origin.step() &&
            tensor.rank() == origin.rank() && tensor.attempt_id() == why.attempt_id();
@@ -81,9 +76,8 @@ absl::Status GetRunHealth(const MethodParts& parts, const Call& call,
   for (const std::string& name : request.runs()) {
     OUTFEED_RETURN_IF_ERROR(call.CheckLive());
     v1::RunHealth& health = *response.add_runs();
-    const absl::StatusOr<std::string> run_id = catalog.IdOf(name);
-    const absl::Status status =
-        run_id.ok() ? ReadHealth(catalog, *run_id, health) : run_id.status();
+    const absl::StatusOr<RunView> run = catalog.View(name);
+    const absl::Status status = run.ok() ? ReadHealth(catalog.store(), *run, health) : run.status();
     if (absl::IsNotFound(status)) {
       health.Clear();
     } else {
@@ -100,7 +94,7 @@ absl::Status GetRules(const MethodParts& parts, const Call&, const v1::GetRulesR
   if (!request.run().empty()) {
     OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.View(request.run()));
     OUTFEED_ASSIGN_OR_RETURN(*response.mutable_own(),
-                             ReadOwnRules(catalog.store(), run.id, LatestAttempt(run)));
+                             ReadOwnRules(catalog.store(), run.id, run.LatestAttemptId()));
   }
   *response.mutable_effective() = Rules(parts.server_rules, response.own()).Describe();
   return absl::OkStatus();
@@ -118,8 +112,8 @@ absl::Status SetRules(const MethodParts& parts, const Call&, const v1::SetRulesR
 absl::Status ListKept(const MethodParts& parts, const Call&,
                       const v1::ListRawTensorsRequest& request,
                       v1::ListRawTensorsResponse& response) {
-  OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, parts.query.catalog.IdOf(request.run()));
-  OUTFEED_ASSIGN_OR_RETURN(auto kept, KeptTensors(parts, run_id));
+  OUTFEED_ASSIGN_OR_RETURN(const RunView run, parts.query.catalog.View(request.run()));
+  OUTFEED_ASSIGN_OR_RETURN(auto kept, KeptTensors(parts, run));
   for (v1::RawTensor& tensor : kept) *response.add_tensors() = std::move(tensor);
   return absl::OkStatus();
 }
@@ -155,7 +149,8 @@ void AddMethods(const MethodParts& parts, WorkPool& read_pool, WorkPool& write_p
 
 absl::Status Explain(const QueryParts& parts, const v1::RuleSet& server_rules, const Call& call,
                      const RunView& run, std::string_view attempt_id, v1::GetWhyResponse& why) {
-  if (attempt_id.empty()) attempt_id = LatestAttempt(run);
+  const std::string latest = run.LatestAttemptId();
+  if (attempt_id.empty()) attempt_id = latest;
   OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet own,
                            ReadOwnRules(parts.catalog.store(), run.id, attempt_id));
   return FindWhy(parts.blobs, call, run, attempt_id, Rules(server_rules, own), why);

@@ -57,19 +57,21 @@ Notifier::Notifier(Catalog& catalog, std::vector<Webhook> webhooks, Explain expl
                  [this](const ShardId& shard) { return Visit(shard.run_id); }) {}
 
 absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
-  const absl::StatusOr<RunView> run = catalog_.ViewById(run_id);
-  if (absl::IsNotFound(run.status())) return absl::InfiniteDuration();
-  OUTFEED_RETURN_IF_ERROR(run.status());
+  const absl::StatusOr<Lineage> lineage = catalog_.ReadLineage(run_id);
+  if (absl::IsNotFound(lineage.status())) return absl::InfiniteDuration();
+  OUTFEED_RETURN_IF_ERROR(lineage.status());
+  const RunView latest = lineage->Run(0);
   Store& store = catalog_.store();
   Claim claim;
   OUTFEED_RETURN_IF_ERROR(
       UpdateRecord<Ledger>(store, RunPartition(run_id), LedgerKey(), [&](Ledger& ledger) {
-        claim = ClaimNext(*run, ledger);
+        claim = ClaimNext(latest, ledger);
         return absl::OkStatus();
       }));
   if (claim.webhook == nullptr) return claim.next_due - catalog_.Now();
 
-  absl::StatusOr<absl::Time> again = Deliver(*run, claim);
+  absl::StatusOr<absl::Time> again =
+      Deliver(lineage->Showing(claim.episode.attempt_id()).value_or(latest), claim);
   if (absl::IsAborted(again.status())) again = catalog_.Now() + kFirstDelay;
   OUTFEED_RETURN_IF_ERROR(again.status());
   OUTFEED_RETURN_IF_ERROR(
@@ -135,7 +137,9 @@ absl::StatusOr<absl::Time> Notifier::Deliver(const RunView& run, const Claim& cl
   const Episode& episode = claim.episode;
   OUTFEED_ASSIGN_OR_RETURN(const auto alerts,
                            ReadAlerts(catalog_.store(), run.id, std::array{&episode}));
-  const bool explained = episode.phase() != v1::PHASE_UNSPECIFIED && !episode.attempt_id().empty();
+  const bool explained =
+      episode.phase() != v1::PHASE_UNSPECIFIED &&
+      std::ranges::count(run.attempts, episode.attempt_id(), &AttemptInfo::id) > 0;
   const HttpTarget& target = claim.webhook->target();
   const absl::StatusOr<HttpAnswer> answer = PostJson(
       target,

@@ -4,8 +4,9 @@
 #include <array>
 #include <utility>
 
+#include "server/runs/lifetime.h"
 #include "server/runs/roster.h"
-#include "server/runs/writer_status.h"
+#include "server/runs/run_status.h"
 #include "server/store/record.h"
 #include "server/watchdog/keys.h"
 
@@ -21,7 +22,7 @@ absl::StatusOr<PulsesByRank> Exchange(Store& store, const RunView& run, uint64_t
   const std::string& attempt_id = run.attempts.back().id;
   std::map<std::string, Pulses> groups;
   for (const auto& [rank, pulse] : own) {
-    Pulses& group = groups[PulsesKey(server, rank / kRanksPerGroup)];
+    Pulses& group = groups[PulsesKey(server, rank / kRanksPerGroup, attempt_id)];
     group.set_attempt_id(attempt_id);
     *group.add_pulses() = pulse;
   }
@@ -66,7 +67,7 @@ absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& 
   if (store.shared()) {
     OUTFEED_ASSIGN_OR_RETURN(theirs, Exchange(store, run, server, own));
   }
-  OUTFEED_ASSIGN_OR_RETURN(const RunStatus status, ReadRunStatus(store, run, now));
+  const RunStatus status = StatusOf(run, now);
   std::vector<RankState> ranks;
   ranks.reserve(status.attempts.back().ranks_size());
   for (const v1::RankStatus& stored : status.attempts.back().ranks()) {

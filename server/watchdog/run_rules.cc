@@ -1,5 +1,7 @@
 #include "server/watchdog/run_rules.h"
 
+#include <algorithm>
+
 #include "server/store/record.h"
 #include "server/watchdog/records.pb.h"
 #include "server/watchdog/rules.h"
@@ -8,6 +10,8 @@ namespace outfeed::watchdog {
 namespace {
 
 using storage::RunRules;
+
+constexpr int kMaxOthers = 32;
 
 // `change` is an absl::Status(RunRules&).
 template <typename Change>
@@ -22,6 +26,18 @@ absl::Status UpdateRules(Store& store, std::string_view run_id, Change change) {
       });
 }
 
+void KeepAmongOthers(std::string_view attempt_id, const v1::RuleSet& rules, RunRules& stored) {
+  auto& others = *stored.mutable_of_others();
+  const auto known = std::find_if(others.begin(), others.end(), [&](const auto& other) {
+    return other.attempt_id() == attempt_id;
+  });
+  if (known != others.end()) others.erase(known);
+  if (others.size() >= kMaxOthers) others.DeleteSubrange(0, 1);
+  storage::AttemptRules& added = *others.Add();
+  added.set_attempt_id(attempt_id);
+  *added.mutable_rules() = rules;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::RuleSet> OwnRules(const storage::RunRecord& run, std::string_view attempt_id) {
@@ -31,6 +47,10 @@ absl::StatusOr<v1::RuleSet> OwnRules(const storage::RunRecord& run, std::string_
     MergeRules(stored.of_side_jobs(), own);
   } else if (attempt_id.empty() || attempt_id == stored.attempt_id()) {
     MergeRules(stored.of_attempt(), own);
+  } else {
+    for (const storage::AttemptRules& other : stored.of_others()) {
+      if (other.attempt_id() == attempt_id) MergeRules(other.rules(), own);
+    }
   }
   MergeRules(stored.by_hand(), own);
   return own;
@@ -56,7 +76,15 @@ absl::Status SetRulesOfJob(Catalog& catalog, std::string_view run_id, std::strin
     }
     if (attempt_id != stored.attempt_id()) {
       OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.ViewById(run_id));
-      if (run.attempts.empty() || run.attempts.back().id != attempt_id) return absl::OkStatus();
+      // A reopening that sets rules is most likely a launch that has yet to train.
+      if (run.LatestAttemptId() != attempt_id &&
+          std::ranges::count(run.reopening_ids, attempt_id) == 0) {
+        KeepAmongOthers(attempt_id, rules, stored);
+        return absl::OkStatus();
+      }
+      if (!stored.attempt_id().empty()) {
+        KeepAmongOthers(stored.attempt_id(), stored.of_attempt(), stored);
+      }
     }
     stored.set_attempt_id(attempt_id);
     *stored.mutable_of_attempt() = rules;

@@ -19,7 +19,7 @@ absl::StatusOr<v1::RuleSet> OwnRules(const storage::RunRecord& run, std::string_
 absl::Status SetRulesByHand(Store& store, std::string_view run_id, const v1::RuleSet& rules,
                             bool merge);
 
-// For Batch.rules_json. The late spool of a superseded attempt changes nothing. It blocks.
+// For Batch.rules_json. It changes no other attempt's rules. It blocks.
 absl::Status SetRulesOfJob(Catalog& catalog, std::string_view run_id, std::string_view attempt_id,
                            std::string_view json);
 

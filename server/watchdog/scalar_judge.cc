@@ -279,11 +279,8 @@ void ScalarJudge::JudgeGradientNorm(const Rules& rules, const Plan& plan, const 
 }
 
 void ScalarJudge::JudgeDerived(const Rules& rules, const Subject& subject, double value) {
-  for (const Rule& rule : rules.thresholds()) {
-    if (rule.settings.statistic().empty() && rule.Covers(subject.name)) {
-      thresholds_.Judge(episodes_, rule, subject, value);
-    }
-  }
+  const Needs needs = {.finiteness = false, .trends = LooksLikeGradientNorm(subject.name)};
+  JudgePoint(rules, PlanFor(rules, std::string(subject.name), subject.step, needs), subject, value);
 }
 
 bool ScalarJudge::LossHasFallenTo(double fraction) const {

@@ -37,6 +37,8 @@ class ConnectionWatch : public WriterWatch {
 
   ~ConnectionWatch() override { writer_->Disconnect(); }
 
+  const std::string& attempt_id() const override { return writer_->identity().reporter.attempt_id; }
+  bool regrouped() const override { return writer_->regrouped(); }
   void Hear(absl::Time now) override { writer_->Hear(now); }
 
   absl::Status SetRules(std::string_view json) override {

@@ -39,6 +39,12 @@ class WriterWatch {
  public:
   virtual ~WriterWatch() = default;
 
+  // The writer's attempt, by the watchdog's own reckoning.
+  virtual const std::string& attempt_id() const = 0;
+
+  // Whether the writer has turned out to be of another attempt, and must connect again.
+  virtual bool regrouped() const = 0;
+
   // Notes that the writer is alive.
   virtual void Hear(absl::Time now) = 0;
 
@@ -83,16 +89,6 @@ class Watchdog {
   // Those of WatchdogService. Changes go to `write_pool`.
   virtual void AddMethods(WorkPool& read_pool, WorkPool& write_pool, MethodTable& table) = 0;
 };
-
-// The stop that holds for the writers of an attempt, or for side jobs if `attempt_id` is empty.
-inline std::optional<std::string> StopReasonFor(const storage::RunRecord& run,
-                                                std::string_view attempt_id) {
-  if (run.has_stop()) return run.stop().reason();
-  if (run.has_rule_stop() && run.rule_stop_attempt_id() == attempt_id) {
-    return run.rule_stop().reason();
-  }
-  return std::nullopt;
-}
 
 }  // namespace outfeed
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "server/runs/stops.h"
 #include "server/runs/writer_status.h"
 #include "server/store/memory_store.h"
 #include "server/watchdog/keys.h"
@@ -131,7 +132,9 @@ class Cluster {
     return lines;
   }
 
-  std::string StopReason() { return ReadRunRecord(store, run_id).value().rule_stop().reason(); }
+  std::string StopReason() {
+    return StopReasonFor(ReadRunRecord(store, run_id).value(), "launch").value_or("");
+  }
   absl::Time Now() const { return absl::FromUnixSeconds(1'800'000'000 + seconds_); }
 
   SharedStore store;

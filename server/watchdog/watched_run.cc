@@ -1,6 +1,7 @@
 #include "server/watchdog/watched_run.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
@@ -17,6 +18,7 @@ namespace {
 
 // A writer that comes back within this finds its trends as it left them.
 constexpr absl::Duration kRememberFor = absl::Seconds(60);
+constexpr absl::Duration kWatchEarlierRunsFor = absl::Minutes(10);
 constexpr absl::Duration kLongPause = absl::Minutes(1);
 constexpr absl::Duration kEvaluationInterval = absl::Seconds(1);
 // A visit that is this late shows that the server was not running.
@@ -47,6 +49,26 @@ absl::Duration VisitInterval(const Rules& rules, const RunView& run) {
                 rules[RuleKind::kStalledRun].settings.seconds() / 4});
   // A visit reads a record of each writer.
   return absl::Seconds(seconds) + absl::Seconds(run.writers.size() / 1000);
+}
+
+// The run that the name shows, and the earlier ones that still run or have only just gone silent.
+std::vector<RunView> RunsToWatch(const Lineage& lineage, absl::Time now) {
+  std::vector<RunView> runs = {lineage.Run(0)};
+  std::set<std::string_view> open;
+  const std::vector<std::string_view> launch_ids = lineage.LaunchIds();
+  for (size_t i = 0; i < launch_ids.size(); ++i) {
+    const storage::WriterStatus& status = *lineage.writers()[i].status;
+    const absl::Time seen = absl::FromUnixMicros(status.last_seen_us());
+    if (!status.has_end() && now - seen < kWatchEarlierRunsFor) open.insert(launch_ids[i]);
+  }
+  open.erase(runs[0].LatestAttemptId());
+  for (const std::string_view attempt_id : open) {
+    std::optional<RunView> run = lineage.Showing(attempt_id);
+    if (run.has_value() && run->number != 0 && run->LatestAttemptId() == attempt_id) {
+      runs.push_back(*std::move(run));
+    }
+  }
+  return runs;
 }
 
 // What an attempt's long pauses have taught must outlive the server that saw them.
@@ -83,9 +105,17 @@ absl::StatusOr<std::shared_ptr<WatchedWriter>> WatchedRun::Connect(
   };
   {
     absl::MutexLock lock(mutex_);
+    if (auto corrected = corrections_.extract(identity.seat)) {
+      identity.reporter.attempt_id = std::move(corrected.mapped());
+    }
     if (const auto known = writers_.find(identity.seat); known != writers_.end()) {
-      if (known->second->judged() >= identity.durable) return connect(known->second);
-      writers_.erase(known);  // It has been logging to another server meanwhile.
+      // Or else it has been logging to another server meanwhile.
+      const bool is_current = known->second->judged() >= identity.durable;
+      const bool same_attempt =
+          known->second->identity().reporter.attempt_id == identity.reporter.attempt_id;
+      if (is_current && same_attempt && !known->second->regrouped()) return connect(known->second);
+      known->second->MarkRegrouped();
+      writers_.erase(known);
     }
   }
   const absl::StatusOr<storage::Ledger> ledger = ReadLedger(store(), id_);
@@ -170,18 +200,27 @@ absl::StatusOr<absl::Duration> WatchedRun::Visit() {
   // Until this visit has succeeded, the next must count as late.
   const absl::Time due = std::exchange(next_visit_, absl::InfinitePast());
   if (Now() - due > kLateVisit) listening_since_ = Now();
-  const absl::StatusOr<RunView> run = parts_.query.catalog.ViewById(id_);
-  if (absl::IsNotFound(run.status())) return absl::InfiniteDuration();
-  OUTFEED_RETURN_IF_ERROR(run.status());
+  const absl::StatusOr<Lineage> lineage = parts_.query.catalog.ReadLineage(id_);
+  if (absl::IsNotFound(lineage.status())) return absl::InfiniteDuration();
+  OUTFEED_RETURN_IF_ERROR(lineage.status());
   OUTFEED_RETURN_IF_ERROR(RefreshRules());
   FlushRecentTensors().IgnoreError();  // Newer ones will come, and the rules matter more.
 
-  const std::string latest = run->attempts.empty() ? "" : run->attempts.back().id;
-  absl::Duration interval = VisitInterval(*RulesOf(latest), *run);
-  const Writers writers = KeepWriters(*run);
+  const std::vector<RunView> runs = RunsToWatch(*lineage, Now());
+  const Writers writers = KeepWriters(*lineage, runs);
   Recorded recorded;
-  OUTFEED_ASSIGN_OR_RETURN(const bool ranks_wait, VisitRanks(*run, writers, interval, recorded));
-  OUTFEED_ASSIGN_OR_RETURN(const bool evaluations_wait, VisitEvaluations(*run, writers, recorded));
+  absl::Duration interval = absl::InfiniteDuration();
+  for (const RunView& run : runs) {
+    interval = std::min(interval, VisitInterval(*RulesOf(run.LatestAttemptId()), run));
+  }
+  bool ranks_wait = false;
+  attempts_have_ended_ = true;
+  for (const RunView& run : runs) {
+    OUTFEED_ASSIGN_OR_RETURN(const bool waits, VisitRanks(run, writers, interval, recorded));
+    ranks_wait |= waits;
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const bool evaluations_wait,
+                           VisitEvaluations(runs[0], writers, recorded));
   if (recorded.stop_reason.has_value()) parts_.on_stop(id_);
 
   const absl::Time now = Now();
@@ -189,7 +228,8 @@ absl::StatusOr<absl::Duration> WatchedRun::Visit() {
     return writer->connected() || now - writer->heard() < kRememberFor;
   };
   if (!ranks_wait && std::ranges::none_of(writers, is_recent) && !evaluations_wait) {
-    if (attempt_has_ended_ && store().shared()) OUTFEED_RETURN_IF_ERROR(DeletePulses(store(), id_));
+    if (attempts_have_ended_ && store().shared())
+      OUTFEED_RETURN_IF_ERROR(DeletePulses(store(), id_));
     next_visit_ = absl::InfiniteFuture();
     return absl::InfiniteDuration();
   }
@@ -201,15 +241,30 @@ absl::StatusOr<absl::Duration> WatchedRun::Visit() {
   return delay;
 }
 
-WatchedRun::Writers WatchedRun::KeepWriters(const RunView& run) {
+WatchedRun::Writers WatchedRun::KeepWriters(const Lineage& lineage, std::span<const RunView> runs) {
   const absl::Time now = Now();
+  const std::vector<std::string_view> launch_ids = lineage.LaunchIds();
   Writers kept;
   absl::MutexLock lock(mutex_);
+  for (size_t i = 0; i < launch_ids.size(); ++i) {
+    const auto known = writers_.find(lineage.writers()[i].seat);
+    if (known == writers_.end()) continue;
+    if (known->second->identity().reporter.attempt_id == launch_ids[i]) continue;
+    known->second->MarkRegrouped();
+    // In a job of one group of ranks, the writer will be told its attempt from all the records.
+    if (lineage.writers().back().writer().rank() >= kRanksPerGroup) {
+      corrections_[known->first] = launch_ids[i];
+    }
+  }
   std::erase_if(writers_, [&](const auto& entry) {
     const WatchedWriter& writer = *entry.second;
-    const bool is_compared = writer.identity().is_rank && !run.attempts.empty() &&
-                             writer.identity().reporter.attempt_id == run.attempts.back().id;
+    const bool is_compared =
+        writer.identity().is_rank && std::ranges::count(runs, writer.identity().reporter.attempt_id,
+                                                        &RunView::LatestAttemptId) > 0;
     return !writer.connected() && !is_compared && now - writer.heard() > kRememberFor;
+  });
+  std::erase_if(corrections_, [&](const auto& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !writers_.contains(entry.first);
   });
   kept.reserve(writers_.size());
   for (const auto& [seat, writer] : writers_) kept.push_back(writer);
@@ -276,7 +331,7 @@ absl::StatusOr<bool> WatchedRun::VisitRanks(const RunView& run, const Writers& w
   JudgeOutliers(*current, ranks, findings);
   if (!findings.empty()) OUTFEED_RETURN_IF_ERROR(Record(reporter, findings, recorded));
 
-  attempt_has_ended_ = std::ranges::all_of(ranks.ranks, &RankState::has_ended);
+  attempts_have_ended_ &= std::ranges::all_of(ranks.ranks, &RankState::has_ended);
   return std::ranges::any_of(ranks.ranks, [&](const RankState& rank) {
     // If it is heard from and yet not here, the server that has it is watching.
     const bool is_elsewhere =

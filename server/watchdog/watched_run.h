@@ -37,14 +37,15 @@ struct RunParts {
   std::atomic<int64_t> recent_tensors_held = 0;
 };
 
-// One server's watch over one run. Any thread may call it, and calls block.
+// One server's watch over the runs of one name. Any thread may call it, and calls block.
 class WatchedRun {
  public:
   WatchedRun(RunParts& parts, std::string id);
 
   const std::string& id() const { return id_; }
 
-  // Connects the writer, which it remembers from before or takes on now.
+  // Connects the writer, which it remembers from before or takes on now. It may correct its
+  // attempt.
   absl::StatusOr<std::shared_ptr<WatchedWriter>> Connect(WatchedWriter::Identity identity);
 
   // Reads the run's own rules again.
@@ -72,8 +73,9 @@ class WatchedRun {
   absl::Status Record(const Reporter& reporter, std::span<const Finding> findings,
                       Recorded& recorded);
 
-  // Forgets the writers that are long gone, and returns the rest.
-  Writers KeepWriters(const RunView& run);
+  // Forgets the writers that are long gone, tells those that have changed attempt, and returns the
+  // rest.
+  Writers KeepWriters(const Lineage& lineage, std::span<const RunView> runs);
   // These two return whether there is more to do later.
   absl::StatusOr<bool> VisitEvaluations(const RunView& run, const Writers& writers,
                                         Recorded& recorded);
@@ -88,7 +90,7 @@ class WatchedRun {
   // These belong to the visit.
   absl::Time listening_since_;
   absl::Time next_visit_ = absl::InfiniteFuture();
-  bool attempt_has_ended_ = false;
+  bool attempts_have_ended_ = false;
 
   // The store's compare-and-set makes changes safe. This spares many ranks that fail together from
   // retrying against each other.
@@ -100,6 +102,8 @@ class WatchedRun {
   // By attempt.
   std::map<std::string, std::shared_ptr<const Rules>> rules_ ABSL_GUARDED_BY(mutex_);
   std::map<Seat, std::shared_ptr<WatchedWriter>> writers_ ABSL_GUARDED_BY(mutex_);
+  // The true attempts of a large job's writers that are marked as regrouped.
+  std::map<Seat, std::string> corrections_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace outfeed::watchdog

@@ -108,11 +108,13 @@ void WatchedWriter::NoteProgress(const v1::Batch& batch, absl::Time now) {
 
 void WatchedWriter::NoteEvaluations(const Rules& rules, const v1::Batch& batch, absl::Time now) {
   for (const v1::EvaluationRecord& record : batch.evaluations()) {
+    if (record.norm().share() != 0) continue;  // One rank is enough to ask for the whole.
     for (const std::string_view suffix : {"", "/cer", "/wer"}) {
-      if (suffix.empty() != record.has_predictions()) continue;
+      if (suffix.empty() == record.has_ctc()) continue;
       const std::string name = absl::StrCat(batch.names(record.name_index()), suffix);
       const auto covers = [&](const Rule& rule) { return rule.Covers(name); };
-      if (std::ranges::none_of(rules.thresholds(), covers)) continue;
+      const bool is_gradient_norm = record.has_norm() && LooksLikeGradientNorm(name);
+      if (!is_gradient_norm && std::ranges::none_of(rules.thresholds(), covers)) continue;
       if (evaluations_.size() == kMaxEvaluationSeries && !evaluations_.contains(name)) continue;
       Unjudged& steps =
           evaluations_.try_emplace(name, Unjudged{record.step(), record.step()}).first->second;

@@ -57,6 +57,8 @@ class WatchedWriter {
   void Connect() { ++connections_; }
   void Disconnect() { --connections_; }
   void Hear(absl::Time now) { heard_us_ = absl::ToUnixMicros(now); }
+  void MarkRegrouped() { regrouped_ = true; }
+  bool regrouped() const { return regrouped_; }
   bool connected() const { return connections_ > 0; }
   // The last batch that it has judged, or that came before it.
   uint64_t judged() const { return judged_; }
@@ -68,7 +70,7 @@ class WatchedWriter {
                                    const v1::Batch& batch, std::vector<std::string> elements,
                                    absl::Time now, Recorder record);
 
-  // Applies thresholds to the error rates and AUCs whose steps seem complete. Returns whether some
+  // Applies the rules to the derived series whose steps seem complete. Returns whether some
   // still wait.
   absl::StatusOr<bool> JudgeEvaluations(const Rules& rules, absl::Time now, DerivedReader read,
                                         Recorder record);
@@ -92,6 +94,7 @@ class WatchedWriter {
 
   const Identity identity_;
   std::atomic<int> connections_ = 0;
+  std::atomic<bool> regrouped_ = false;
   std::atomic<int64_t> heard_us_ = 0;
   std::atomic<uint64_t> judged_;
 

@@ -11,7 +11,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "proto/tensor_conversion.h"
-#include "server/runs/user_text.h"
 #include "server/watchdog/tensor_search.h"
 #include "server/watchdog/wording.h"
 
@@ -133,9 +132,11 @@ absl::StatusOr<Suspects> FindSuspects(const TensorSearch& search, const BadLosse
   return later;
 }
 
-// Fills in the origin, the loss and the spread, and returns the lead-up.
+// Fills in the origin, the loss, the spread and how many microbatches the step had, and returns the
+// lead-up.
 absl::StatusOr<ValuesByStep> Trace(const TensorSearch& search, const BadLosses& losses,
-                                   const Suspects& suspects, v1::GetWhyResponse& why) {
+                                   const Suspects& suspects, v1::GetWhyResponse& why,
+                                   uint32_t& microbatches) {
   const std::vector<Sighting>& firsts = suspects.firsts;
   if (firsts.empty() && losses.of_writer.empty()) return ValuesByStep();
   const bool tensor_is_first =
@@ -159,6 +160,7 @@ absl::StatusOr<ValuesByStep> Trace(const TensorSearch& search, const BadLosses& 
       search.ReadStep(writer, tensor_is_first ? firsts[0].entry.step : losses.step));
   const Sighting* origin = nullptr;
   for (const Sighting& sighting : step) {
+    microbatches = std::max(microbatches, sighting.entry.microbatch + 1);
     bool counts =
         sighting.harm == Harm::kCertain && !suspects.chronic.contains(sighting.meaning.name);
     if (sighting.harm == Harm::kDoubtful && origin == nullptr) {
@@ -174,6 +176,12 @@ absl::StatusOr<ValuesByStep> Trace(const TensorSearch& search, const BadLosses& 
   if (origin == nullptr) {
     *why.mutable_origin() = why.loss();
     why.mutable_origin()->set_rank(writer->rank);
+    // The backward pass of the loss that failed is the first to show it.
+    if (!why.spread().empty() && why.spread(0).phase() == v1::PHASE_BACKWARD) {
+      why.mutable_origin()->set_microbatch(why.spread(0).microbatch());
+    } else {
+      microbatches = 0;
+    }
     return losses.lead_up;
   }
   *why.mutable_origin() = Describe(*origin);
@@ -188,32 +196,27 @@ absl::Status FindWhy(BlobCache& blobs, const Call& call, const RunView& run,
   size_t attempt = WriterInfo::kNoAttempt;
   if (!attempt_id.empty()) {
     attempt = std::ranges::find(run.attempts, attempt_id, &AttemptInfo::id) - run.attempts.begin();
-    if (attempt == run.attempts.size()) return UnknownAttempt(run, attempt_id);
   }
   why.set_attempt_id(attempt_id);
   OUTFEED_ASSIGN_OR_RETURN(const BadLosses losses, FindBadLosses(blobs, call, run, attempt, rules));
   OUTFEED_ASSIGN_OR_RETURN(const auto snapshot, ReadSnapshot<TensorKind>(blobs, run, {}));
   const TensorSearch search(blobs, call, run, attempt, snapshot);
   OUTFEED_ASSIGN_OR_RETURN(const Suspects suspects, FindSuspects(search, losses));
-  OUTFEED_ASSIGN_OR_RETURN(const ValuesByStep lead_up, Trace(search, losses, suspects, why));
+  uint32_t microbatches = 0;
+  OUTFEED_ASSIGN_OR_RETURN(const ValuesByStep lead_up,
+                           Trace(search, losses, suspects, why, microbatches));
   for (const auto& [step, value] : lead_up) {
     v1::Sample& sample = *why.add_lead_up();
     sample.set_step(step);
     sample.set_value(value);
   }
-  why.set_message(TellWhy(why, !search.empty()));
+  why.set_message(TellWhy(why, !search.empty(), microbatches));
   if (const std::optional<Sighting>& earlier = suspects.survived; earlier.has_value()) {
     absl::StrAppend(why.mutable_message(), "\nLong before, ", Shown(earlier->meaning.name),
                     " was non-finite ", Place(earlier->entry.step, earlier->writer->rank),
                     ", and the run lived through it.");
   }
   return absl::OkStatus();
-}
-
-absl::Status UnknownAttempt(const RunView& run, std::string_view attempt_id) {
-  return absl::NotFoundError(absl::StrCat("the run ", Quoted(run.name), " has no attempt ",
-                                          Quoted(attempt_id),
-                                          "; `outfeed show` lists its attempts"));
 }
 
 }  // namespace outfeed::watchdog

@@ -13,16 +13,14 @@
 
 namespace outfeed::watchdog {
 
-// Answers GetWhy, but for `raw_tensor_id`. An empty `attempt_id` stands for the side jobs. Any
-// thread may call it, and it blocks. ABORTED means that sealing has removed something meanwhile;
-// ask again.
+// Answers GetWhy, but for `raw_tensor_id`. `attempt_id` is one of the run's, or empty for the side
+// jobs. Any thread may call it, and it blocks. ABORTED means that sealing has removed something
+// meanwhile; ask again.
 absl::Status FindWhy(BlobCache& blobs, const Call& call, const RunView& run,
                      std::string_view attempt_id, const Rules& rules, v1::GetWhyResponse& why);
 
-absl::Status UnknownAttempt(const RunView& run, std::string_view attempt_id);
-
-// The message for the other fields of `why`.
-std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors);
+// The message for the other fields of `why`. `microbatches` is how many the origin's step had.
+std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors, uint32_t microbatches);
 
 }  // namespace outfeed::watchdog
 

@@ -15,12 +15,18 @@ namespace {
 constexpr int kStepsTold = 32;
 constexpr double kGrowth = 4;
 
-std::string OriginLine(const v1::NonFiniteValue& origin) {
+// Gradients that have been summed over the step, and weights, are of no one microbatch.
+std::string InMicrobatch(const v1::NonFiniteValue& origin, uint32_t microbatches) {
+  if (microbatches < 2 || origin.phase() > v1::PHASE_BACKWARD) return "";
+  return absl::StrCat(" in microbatch ", origin.microbatch() + uint64_t{1}, " of ", microbatches);
+}
+
+std::string OriginLine(const v1::NonFiniteValue& origin, uint32_t microbatches) {
   const v1::TensorSummary& summary = origin.summary();
   const uint64_t bad = summary.nan_count() + summary.pos_inf_count() + summary.neg_inf_count();
   return absl::StrCat("First non-finite tensor: ", Shown(origin.name()), " (",
-                      PhaseName(origin.phase()), "), step ", Grouped(origin.step()), ", rank ",
-                      origin.rank(), ": ",
+                      PhaseName(origin.phase()), "), step ", Grouped(origin.step()),
+                      InMicrobatch(origin, microbatches), ", rank ", origin.rank(), ": ",
                       origin.has_summary() ? absl::StrCat(Grouped(static_cast<int64_t>(bad)),
                                                           " of ", Counted(summary.count(), "value"))
                                            : absl::StrCat("it held ", Brief(origin.value())),
@@ -75,7 +81,7 @@ std::string LeadUpLine(const v1::GetWhyResponse& why) {
 
 }  // namespace
 
-std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors) {
+std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors, uint32_t microbatches) {
   if (!why.has_origin()) return "No loss or tensor has held a harmful NaN or infinity.";
   const v1::NonFiniteValue& loss = why.loss();
   std::vector<std::string> lines;
@@ -83,10 +89,11 @@ std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors) {
                                                 " ", Place(loss.step(), loss.rank()), ".")
                                  : "No loss has become non-finite so far.");
   if (why.origin().phase() != v1::PHASE_LOSS) {
-    lines.push_back(OriginLine(why.origin()));
+    lines.push_back(OriginLine(why.origin(), microbatches));
   } else if (has_tensors) {
     lines.push_back(absl::StrCat("No logged tensor was non-finite before it, so look at how rank ",
-                                 why.origin().rank(), " computes it."));
+                                 why.origin().rank(), " computes it",
+                                 InMicrobatch(why.origin(), microbatches), "."));
   } else {
     lines.emplace_back("No tensors were logged; outfeed.torch.watch would show where it began.");
   }

@@ -106,8 +106,10 @@ def test_series_in_a_run(secured, wire, run_name):
 
 
 def test_config_size(wire, run_name):
-    update = {"json": json.dumps({"notes": "x" * MIB})}
-    assert str(MIB) in rejection(wire, run_name, batch=rows(1, config_updates=[update]))
+    update = {"json": json.dumps({"notes": "x" * 4 * MIB, "lr": 1})}
+    reason = rejection(wire, run_name, batch=rows(1, config_updates=[update]))
+    assert str(4 * MIB) in reason and '"notes"' in reason
+    assert wire.call("GetRun", run=run_name).run.config_json == '{"lr":1}'
 
 
 def test_streams(secured, wire, run_name, neighbour):

@@ -50,22 +50,14 @@ def test_a_nan_stops_all_ranks_of_its_attempt_and_no_other(server, run_name):
         assert len(client.alerts(run_name)) == 2
 
 
-def test_side_jobs_and_superseded_attempts_alert_but_stop_nothing(server, run_name):
-    with open_run(server, run_name) as old:
-        assert old.flush(60)
-        with open_run(server, run_name) as new, open_run(server, run_name, side_job=True) as side:
-            log_losses(new, [1])
-            old.set_rules({"rule": "threshold", "names": "loss", "above": 0, "action": "stop"})
-            log_losses(old, [math.nan])
-            log_losses(side, [math.nan], "eval/loss")
-            log_losses(new, [1], first_step=1)
-            assert not (old.should_stop or new.should_stop or side.should_stop)
-    with outfeed.Client(server.address) as client:
-        assert [(alert.name, alert.stopped) for alert in client.alerts(run_name)] == [
-            ("loss", False),
-            ("eval/loss", False),
-        ]
-        assert client.why(run_name) is None
+def test_a_side_job_alerts_but_stops_nothing(server, client, run_name):
+    with open_run(server, run_name) as run, open_run(server, run_name, side_job=True) as side:
+        log_losses(run, [1])
+        log_losses(side, [math.nan], "eval/loss")
+        log_losses(run, [1], first_step=1)
+        assert not (run.should_stop or side.should_stop)
+    assert [(alert.name, alert.stopped) for alert in client.alerts(run_name)] == [("eval/loss", False)]
+    assert client.why(run_name) is None
 
 
 def test_a_stop_that_is_cleared_returns_only_with_a_new_episode(server, run_name):

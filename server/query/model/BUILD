@@ -15,6 +15,7 @@ cc_test(
         "//proto:tensor_conversion",
         "//server/query",
         "//server/runs:catalog",
+        "//server/runs:writer_status",
         "//server/series:kinds",
         "//server/series:seal",
         "//server/series:shard",

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "proto/tensor_conversion.h"
+#include "server/runs/writer_status.h"
 #include "server/series/extent.h"
 #include "server/series/journal.h"
 #include "server/series/seal.h"
@@ -38,6 +39,16 @@ History::History(Store& store, uint64_t seed, size_t cache_bytes)
   std::iota(arrivals.begin(), arrivals.end(), 0);
   std::ranges::shuffle(arrivals, random_);
   for (const size_t i : arrivals) jobs_[i].enrolment = catalog_.Enrol(jobs_[i].hello, now_).value();
+  // Each attempt resumes the one before it, whatever steps are drawn.
+  for (size_t i = 0; i < jobs_.size(); ++i) {
+    storage::Activity activity;
+    storage::SeriesStart& loss = *activity.add_series();
+    loss.set_is_loss(true);
+    loss.set_first_step(model_.writers[i].attempt);
+    activity.set_first_logged_us(1);
+    activity.set_last_step(1000);
+    EXPECT_OK(RecordSighting(store_, jobs_[i].enrolment, now_, activity));
+  }
   run_ = catalog_.View(name_).value();
   EXPECT_EQ(run_.attempts.size(), model_.attempts.size());
   for (size_t i = 0; i < model_.attempts.size(); ++i) model_.attempts[i].id = run_.attempts[i].id;
@@ -70,7 +81,7 @@ void History::Grow(int rounds) {
 
 void History::AddAttempt(int attempt) {
   PlainModel::Attempt& added = model_.attempts.emplace_back();
-  if (Between(0, 2) == 0) added.resume_step = Between(0, 200);
+  if (Between(0, 2) == 0) added.resume_step = Between(1, 200);
   const bool named = Between(0, 1) == 0;
   const int ranks = Between(1, 3);
   for (const uint32_t rank : std::span(kRanks).first(ranks)) {

@@ -1,0 +1,60 @@
+#include "server/ingest/missing_records.h"
+
+#include <algorithm>
+
+#include "server/api/call.h"
+#include "server/evaluation/part_store.h"
+#include "server/series/snapshot.h"
+#include "server/series/stream_reader.h"
+#include "server/series/tensor_kind.h"
+#include "status/macros.h"
+
+namespace outfeed {
+namespace {
+
+template <typename Kind>
+absl::StatusOr<uint64_t> Count(BlobCache& blobs, const RunView& run, uint64_t last_batch) {
+  OUTFEED_ASSIGN_OR_RETURN(const auto snapshot, ReadSnapshot<Kind>(blobs, run, {}));
+  Box window = Box::Everything();
+  window.batch.high = static_cast<int64_t>(last_batch);
+  const Call call;
+  uint64_t count = 0;
+  for (const Series<Kind>& series : snapshot.series) {
+    const StreamReader<Kind> reader(blobs, call, run, series.streams[0],
+                                    Detail::kWithoutHistograms);
+    OUTFEED_ASSIGN_OR_RETURN(const Extent extent, reader.ExtentIn(window));
+    count += extent.count;
+  }
+  return count;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Tally> CountStored(BlobCache& blobs, const Enrolment& writer,
+                                      uint64_t last_batch) {
+  v1::Tally stored;
+  if (last_batch == 0) return stored;
+  RunView alone{.id = writer.run_id, .writers = {{.seat = writer.seat}}};
+  alone.shards[writer.seat.shard].resize(writer.seat.slot + 1, RunView::kElsewhere);
+  alone.IndexWriters();
+  OUTFEED_ASSIGN_OR_RETURN(const uint64_t points, Count<ScalarKind>(blobs, alone, last_batch));
+  OUTFEED_ASSIGN_OR_RETURN(const uint64_t tensors, Count<TensorKind>(blobs, alone, last_batch));
+  Positions reached;
+  reached[writer.seat.shard][writer.seat.slot] = last_batch;
+  OUTFEED_ASSIGN_OR_RETURN(const auto parts,
+                           ReadParts(blobs.store(), alone, reached, std::nullopt));
+  stored.set_points(points);
+  stored.set_tensors(tensors);
+  stored.set_evaluations(parts.size());
+  return stored;
+}
+
+v1::Tally Minus(const v1::Tally& whole, const v1::Tally& part) {
+  v1::Tally rest;
+  rest.set_points(whole.points() - std::min(whole.points(), part.points()));
+  rest.set_tensors(whole.tensors() - std::min(whole.tensors(), part.tensors()));
+  rest.set_evaluations(whole.evaluations() - std::min(whole.evaluations(), part.evaluations()));
+  return rest;
+}
+
+}  // namespace outfeed
