@@ -1,6 +1,6 @@
 import { type ListEpochsResponse, OverviewService, type Progress } from "@proto/overview";
 import { QueryService, type Series } from "@proto/query";
-import { type GetRunResponse, type Run, RunService, RunState } from "@proto/run";
+import { type Attempt, type GetRunResponse, type Run, RunService, RunState } from "@proto/run";
 import { type Alert, type RunHealth, WatchdogService } from "@proto/watchdog";
 import { useCallback } from "preact/hooks";
 
@@ -11,7 +11,10 @@ import { IDLE_MS, LIVE_MS, type Polled, usePoll } from "./poll.ts";
 /** What the views of a run share. */
 export interface RunFacts {
   run: Run;
+  /** With only the run's own attempts. */
   details: GetRunResponse;
+  /** Those of the earlier runs of its name too. */
+  allAttempts: Attempt[];
   progress?: Progress;
   health?: RunHealth;
   alerts: Alert[];
@@ -24,6 +27,11 @@ export interface RunFacts {
 
   /** The one attempt that the user looks at. Otherwise it is the run as its restarts have left it. */
   attemptId?: string;
+}
+
+/** It changes when another run takes the name. */
+export function identityOf({ id, createdTimeMs }: Run): string {
+  return `${id} ${createdTimeMs}`;
 }
 
 const readTimes = new WeakMap<RunFacts, number>();
@@ -41,11 +49,14 @@ async function loadFacts(run: string, withEpochs: boolean, signal: AbortSignal, 
   const [overview] = overviews;
   if (!details.run || !overview) throw new ApiError("NOT_FOUND", `there is no run named "${run}"`);
   // Names are only ever added, and a listing of thousands is too long to fetch every second.
-  const outdated = old && (old.run.id !== details.run.id || BigInt(series.length) !== overview.seriesCount);
+  const outdated =
+    old && (identityOf(old.run) !== identityOf(details.run) || BigInt(series.length) !== overview.seriesCount);
+  const { name } = details.run;
   const moved = old !== undefined && old.progress?.lastTimeMs !== overview.progress?.lastTimeMs;
   const facts = {
     run: details.run,
-    details,
+    details: { ...details, attempts: details.attempts.filter((attempt) => attempt.run === name) },
+    allAttempts: details.attempts,
     progress: overview.progress,
     health: health.runs[0],
     alerts,

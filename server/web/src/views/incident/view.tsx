@@ -66,7 +66,9 @@ function Outcome({ facts: { details, alerts }, why }: { facts: RunFacts; why: Ge
   const calm = own.length > 0 ? "Every alert is over" : "Nothing has gone wrong";
   let [tone, headline, detail] = ["", details.attempts.length > 1 ? `${calm} in this attempt` : calm, ""];
   if (attempt?.state === RunState.FAILED) {
-    [tone, headline, detail] = ["danger", `The job failed on ${who}`, culprits[0]?.message ?? ""];
+    const alone = culprits.length === 1 && culprits[0]?.rank === attempt.failedRank;
+    const where = `${alone ? "" : "first "}on rank ${attempt.failedRank ?? 0}`;
+    [tone, headline, detail] = ["danger", `The job failed ${where}`, attempt.failure];
   } else if (attempt?.state === RunState.LOST) {
     const since = `Last heard at ${format.time(culprits[0]?.lastSeenTimeMs ?? 0n)}. It was killed, or cannot reach the server.`;
     [tone, headline, detail] = ["danger", `The job went silent on ${who}`, since];

@@ -8,7 +8,7 @@ import { readConfig } from "../../config.ts";
 import * as format from "../../format.ts";
 import { Facts } from "../../plot/tooltip.tsx";
 import { matcher } from "../../search.ts";
-import { useRoute } from "../../state/route.ts";
+import { link, useRoute } from "../../state/route.ts";
 import { Search } from "../../ui/controls.tsx";
 import { Panel } from "../../ui/panel.tsx";
 import { StateBadge, Tags } from "../../ui/status.tsx";
@@ -46,6 +46,25 @@ const ATTEMPT_COLUMNS: Column<Attempt>[] = [
   },
 ];
 
+function attemptNotes(name: string): Column<Attempt> {
+  return {
+    title: "Notes",
+    kind: "rest",
+    cell: ({ run, configChanges }) => (
+      <>
+        {run !== name && (
+          <div class="wrap">
+            In <a href={link("charts", { run })}>{run}</a>
+          </div>
+        )}
+        {configChanges.map(({ key, before, after }) => (
+          <div class="setting wrap">{`${key}: ${before} → ${after}`}</div>
+        ))}
+      </>
+    ),
+  };
+}
+
 const RANK_COLUMNS: Column<RankStatus>[] = [
   { title: "Rank", kind: "number", cell: ({ rank }) => rank },
   { title: "State", cell: ({ state }) => <StateBadge state={state} /> },
@@ -63,7 +82,7 @@ const GAP_COLUMNS: Column<Gap>[] = [
   { title: "Cause", kind: "rest", cell: ({ reason }) => <span class="wrap">{reason}</span> },
 ];
 
-export function DetailsView({ facts: { run, details, series } }: { facts: RunFacts }) {
+export function DetailsView({ facts: { run, details, allAttempts, series } }: { facts: RunFacts }) {
   const matches = matcher(useRoute().text("q"));
   const config = useMemo(() => [...readConfig(run.configJson)], [run.configJson]);
   const { attempts, gaps, gapCount, supersededCount, pendingEvaluations } = details;
@@ -112,11 +131,16 @@ export function DetailsView({ facts: { run, details, series } }: { facts: RunFac
             />
           </Panel>
         )}
-        <Panel title="Attempts" note="Each launch of the job, the latest first">
+        <Panel title="Attempts" note="Each launch under this name, the latest first">
           {attempts.length === 0 ? (
             <p class="blank">Only side jobs, such as an import, have logged to this run.</p>
           ) : (
-            <Table label="Attempts" rows={attempts.toReversed()} columns={ATTEMPT_COLUMNS} keyOf={({ id }) => id} />
+            <Table
+              label="Attempts"
+              rows={allAttempts.toReversed()}
+              columns={[...ATTEMPT_COLUMNS, attemptNotes(run.name)]}
+              keyOf={({ id }) => id}
+            />
           )}
         </Panel>
         {ranks.length > 0 && (

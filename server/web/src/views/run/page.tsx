@@ -4,7 +4,7 @@ import { Health } from "@proto/watchdog";
 import type { ComponentType } from "preact";
 import { useMemo, useRef } from "preact/hooks";
 
-import { type RunFacts, useRunFacts } from "../../api/run_facts.ts";
+import { identityOf, type RunFacts, useRunFacts } from "../../api/run_facts.ts";
 import { ChartBoard } from "../../charts/board.tsx";
 import { readConfig } from "../../config.ts";
 import * as format from "../../format.ts";
@@ -128,7 +128,7 @@ export function RunPage({ name }: { name: string }) {
           <a href={link("details", { run: name })}>See {format.count(gapCount, "gap")}</a>
         </Notice>
       )}
-      <View key={facts.run.id} facts={facts} />
+      <View key={identityOf(facts.run)} facts={facts} />
     </>
   );
 }
