@@ -8,14 +8,14 @@ import pytest
 import outfeed
 from tests.harness import Server
 
-_PREFIXES = ("OUTFEED_TLS_", "SLURM_", "OMPI_", "PMI_", "TORCHELASTIC_")
+_PREFIXES = ("OUTFEED_TLS_", "SLURM_", "OMPI_", "PMI_", "PMIX_", "MPI_LOCAL", "TORCHELASTIC_", "LOCAL_")
 
 
 @pytest.fixture(autouse=True)
 def _isolated_environment(tmp_path, monkeypatch):
     """Keeps a test from the user's own server, spool and job launcher."""
     for name in list(os.environ):
-        if name in ("OUTFEED_SERVER", "OUTFEED_TOKEN", "RANK", "WORLD_SIZE") or name.startswith(_PREFIXES):
+        if name in ("OUTFEED_SERVER", "OUTFEED_TOKEN", "RANK", "NODE_RANK", "WORLD_SIZE") or name.startswith(_PREFIXES):
             monkeypatch.delenv(name)
     monkeypatch.setenv("OUTFEED_SPOOL_DIR", str(tmp_path / "spool"))
 

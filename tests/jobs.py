@@ -33,16 +33,20 @@ def no_server():
 
 
 class Job:
-    """Runs Python source in which NAME is the run's name. It and its children are killed when the block ends."""
+    """Runs Python source in which NAME is the run's name. It and its children are killed when the block ends.
 
-    def __init__(self, source, address, name, **variables):
+    `launcher` is the command that is given the script, if that is not Python itself.
+    """
+
+    def __init__(self, source, address, name, *, prelude="", launcher=None, **variables):
+        self._launcher = launcher
         self._folder = tempfile.TemporaryDirectory()
         script, self._errors = Path(self._folder.name, "job.py"), Path(self._folder.name, "stderr")
-        script.write_text(f"{_PRELUDE}NAME = {name!r}\n{textwrap.dedent(source)}")
+        script.write_text(f"{_PRELUDE}NAME = {name!r}\n{prelude}{textwrap.dedent(source)}")
         variables = {**os.environ, "OUTFEED_SERVER": address, **{key: str(value) for key, value in variables.items()}}
         with self._errors.open("wb") as errors:
             self.process = subprocess.Popen(
-                [sys.executable, "-u", script],
+                [*(launcher or (sys.executable, "-u")), script],
                 env=variables,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -76,6 +80,10 @@ class Job:
         return self
 
     def __exit__(self, *_):
+        if self._launcher and self.process.poll() is None:  # Its ranks may be in sessions of their own.
+            self.process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(60)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         with self.process:

@@ -12,6 +12,7 @@ import grpc
 import pytest
 
 import outfeed
+from outfeed._api import messages
 from outfeed._records import SegmentReader, list_segments
 from tests.harness import cli, wait_until
 from tests.jobs import SOAK, Job, points_of, spool_folders, spooled_batches, warnings_of
@@ -255,6 +256,29 @@ def test_a_refused_token_is_reported_once_and_the_data_is_kept(run_name, caplog)
     assert "the token is unknown" in warning
     assert points_of(spooled_batches()) == [("x", 0, 0), ("x", 1, 1)]
     assert not any(b"s3cret" in path.read_bytes() for path in spool_folders()[0].iterdir())
+
+
+def test_streams_that_the_server_aborts_give_no_warning_and_a_repeated_notice_gives_one(run_name, caplog):
+    streams = []
+
+    def ingest(requests, context):
+        streams.append(next(requests))
+        yield messages.IngestResponse(run_id="id", notices=["it is so"]).SerializeToString()
+        if len(streams) < 6:
+            context.abort(grpc.StatusCode.ABORTED, "regrouping")
+        next(request for request in requests if messages.IngestRequest.FromString(request).HasField("end"))
+        yield messages.IngestResponse(ended=True).SerializeToString()
+
+    methods = {"Ingest": grpc.stream_stream_rpc_method_handler(ingest)}
+    with ThreadPoolExecutor(2) as pool:
+        gate = grpc.server(pool, [grpc.method_handlers_generic_handler("outfeed.v1.IngestService", methods)])
+        address = f"127.0.0.1:{gate.add_insecure_port('127.0.0.1:0')}"
+        gate.start()
+        try:
+            assert outfeed.Run(run_name, address).close(60)
+        finally:
+            gate.stop(None).wait()
+    assert (len(streams), caplog.messages) == (6, [f"outfeed: {run_name}: it is so"])
 
 
 if SOAK:

@@ -260,3 +260,24 @@ def test_loopback_bypasses_a_proxy(server, monkeypatch):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("grpc_proxy", f"http://{proxy}")
         assert outfeed.Client(server.address).runs(project="none") == []
+
+
+def test_attempts_give_their_own_run_config_and_changes_and_a_rerun_is_announced_once(server, client, run_name, caplog):
+    first, resumed = {"lr": 0.1, "model": {"depth": 2}}, {"lr": 0.1, "model": {"depth": 3}}
+    for config, steps in ((first, range(4)), (first, range(2, 6)), (resumed, range(4, 8)), ({"lr": 5}, range(4))):
+        with outfeed.Run(run_name, server.address, config=config) as run:
+            for step in steps:
+                run.log({"loss": 1}, step)
+                assert run.flush(60)
+    attempts = client.attempts(run_name)
+    earlier = f"{run_name}~3"
+    assert [(each.run, each.config) for each in attempts] == [
+        (earlier, first),
+        (earlier, first),
+        (earlier, resumed),
+        (run_name, {"lr": 5}),
+    ]
+    change = outfeed.ConfigChange(key="model.depth", before=2, after=3)
+    assert [each.config_changes for each in attempts] == [[], [], [change], []]
+    assert {(each.failed_rank, each.failure) for each in attempts} == {(None, None)}
+    assert caplog.text.count(earlier) == 1

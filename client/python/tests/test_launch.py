@@ -20,7 +20,12 @@ SRUN = {"SLURM_JOB_ID": "77", "SLURM_STEP_ID": "2", "SLURM_PROCID": "3", "SLURM_
         ({**SRUN, "SLURM_RESTART_COUNT": "1"}, (3, 8, "slurm-77-2-requeue1")),
         ({**SRUN, "SLURM_PTY_PORT": "4000"}, (3, 8, "")),
         ({**SRUN, "RANK": "12", "WORLD_SIZE": "64", "TORCHELASTIC_RUN_ID": "none"}, (12, 64, "slurm-77-2")),
-        ({**SRUN, "OMPI_COMM_WORLD_RANK": "9", "OMPI_COMM_WORLD_SIZE": "16"}, (9, 16, "slurm-77-2")),
+        ({**SRUN, "OMPI_COMM_WORLD_RANK": "9", "OMPI_COMM_WORLD_SIZE": "16"}, (9, 16, "")),
+        ({**SRUN, "PMI_RANK": "9", "PMI_SIZE": "16", "PMIX_NAMESPACE": "mpi@1"}, (9, 16, "mpi@1")),
+        ({"LOCAL_RANK": "1", "NODE_RANK": "0", "WORLD_SIZE": "2", "SLURM_PROCID": "0"}, (1, 2, "")),
+        ({"LOCAL_RANK": "1", "NODE_RANK": "2", "WORLD_SIZE": "6", "LOCAL_WORLD_SIZE": "2"}, (5, 6, "")),
+        ({"LOCAL_RANK": "1", "NODE_RANK": "2", "WORLD_SIZE": "6"}, (0, 0, "")),
+        ({"TORCHELASTIC_RUN_ID": "a" + "é" * 200}, (0, 0, "a" + "é" * 127)),
         ({"SLURM_JOB_ID": "77", "SLURM_PROCID": "0", "SLURM_NTASKS": "4"}, (0, 4, "")),
     ],
 )

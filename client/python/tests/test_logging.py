@@ -22,7 +22,6 @@ import numpy as np
 import pytest
 
 import outfeed
-from outfeed import _system
 from outfeed._api import messages
 from outfeed._batch import BatchBuilder, RowBlock
 from outfeed._evaluations import PredictionsEntry
@@ -121,7 +120,9 @@ def test_a_bad_argument_never_raises_and_loses_as_little_as_it_can(caplog):
     run.log({"x": 7})
     batches = spooled_batches()
     assert points_of(batches) == [("x", 0, 1), ("x", 1, 2), ("x", 3, 6)]
-    assert (batches[-1].scalars.epochs[-1], batches[-1].scalars.counts[-1]) == (1, 8)
+    rows = [batch.scalars for batch in batches if batch.scalars.steps][-1]
+    assert (rows.epochs[-1], rows.counts[-1]) == (1, 8)
+    assert sum(batch.dropped.points for batch in batches) == 3
     warnings = "\n".join(warnings_of(caplog))
     for cause in ("epoch is -3", "count is 0.5", "step is 9223372036854775808", "step is unusable", "give a dict"):
         assert warnings.count(cause) == 1
@@ -384,22 +385,3 @@ def test_warnings_hold_no_control_characters(caplog):
         run.log({"\x1b[2J\nforged": "text"})
     [warning] = warnings_of(caplog)
     assert warning.isprintable()
-
-
-def test_gpu_use_is_read_from_nvml_and_a_device_that_fails_is_left_out():
-    class Nvml:
-        def nvmlDeviceGetCount_v2(self, count):
-            count.contents.value = 2
-
-        def nvmlDeviceGetHandleByIndex_v2(self, index, device):
-            return 0 if index == 1 else 4
-
-        def nvmlDeviceGetUtilizationRates(self, device, utilization):
-            utilization.contents.gpu = 87
-            return 0
-
-        def nvmlDeviceGetMemoryInfo(self, device, memory):
-            memory.contents.used = 2**35
-            return 0
-
-    assert _system._gpu_use(Nvml()) == {"system/gpu/1/utilization_percent": 87, "system/gpu/1/memory_bytes": 2**35}

@@ -19,7 +19,7 @@ CASES = json.loads((Path(__file__).parent / "data" / "training-loop.json").read_
 
 @pytest.mark.parametrize("operations", CASES["log_buffer"])
 def test_log_buffer_answers_as_the_original(operations):
-    buffer = outfeed.LogBuffer()
+    buffer = outfeed.LogBuffer(rules={"Time": "mean"})  # The original knows the word in lower case only.
     for operation in operations:
         arguments = [operation[name] for name in ("values", "count", "n") if name in operation]
         getattr(buffer, operation["op"])(*arguments)
@@ -28,14 +28,30 @@ def test_log_buffer_answers_as_the_original(operations):
 
 
 def test_log_buffer_rules_can_be_overridden_and_images_may_be_arrays():
-    buffer = outfeed.LogBuffer(rules={"timestep_loss": "mean"})
+    buffer = outfeed.LogBuffer(rules={"time_loss": "mean"})
     for value, count in ((2, 1), (4, 3)):
-        buffer.update({"timestep_loss": value, "lr": value, "image": np.ones((2, 2))}, count)
+        buffer.update({"time_loss": value, "lr": value, "image": np.ones((2, 2))}, count)
     buffer.average(rules={"lr": "last"})
-    assert buffer.output == OrderedDict(timestep_loss=3.5, lr=4)
+    assert buffer.output == OrderedDict(time_loss=3.5, lr=4)
     assert (buffer.val_history["lr"], buffer.n_history["image"]) == ([2, 4], [1, 3])
     buffer.average(rules={"lr": "skip"})
-    assert buffer.output == {"timestep_loss": 3.5}
+    assert buffer.output == {"time_loss": 3.5}
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["sentiment_loss", "imagenet/top1", "runtime", "timestep_loss", "TIMEOUT"], 3),
+        (["data_time", "Time", "step/times", "dataTime", "gpuTIME", "time2", "ETA_TIME", "image_time"], 4),
+        (["input_image", "Images/0", "inputImage"], None),
+    ],
+)
+def test_log_buffer_rules_go_by_whole_words(names, expected):
+    buffer = outfeed.LogBuffer()
+    for value in (2, 4):
+        buffer.update(dict.fromkeys(names, value))
+    buffer.average()
+    assert buffer.output == ({} if expected is None else dict.fromkeys(names, expected))
 
 
 def test_log_buffer_refuses_bad_input_and_keeps_nothing_of_it():

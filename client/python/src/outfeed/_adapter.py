@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from outfeed._endings import Ending
 from outfeed._run import Run, _check_run_name
 
 _CUT_SHORT = "the training did not reach its end: the job caught an exception from it, or exited"
@@ -34,7 +35,7 @@ class AdapterRun:
         """Starts an attempt that hides what earlier ones logged from `resume_step` on."""
         self.end()
         run = self._open(rank, world_size, resume_step=resume_step)
-        self.training, run._unfinished = True, ("failed", _CUT_SHORT)
+        self.training, run._unfinished = True, Ending("failed", _CUT_SHORT)
         return run
 
     def training_reached_end(self) -> None:

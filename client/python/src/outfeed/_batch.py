@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from outfeed._api import messages
-from outfeed._warner import Warner
+from outfeed._warner import Tally, Warner
 
 # One log call: its values by name, step, epoch, count, and nanoseconds since 1970.
 Row = tuple[dict[Any, Any], Any, Any, Any, int]
@@ -126,6 +126,9 @@ class BatchBuilder:
         self._epochs: list[Any] = []
         self._counts: list[Any] = []
 
+    def tally(self) -> Tally:
+        return Tally(self.points, self.tensors, self.evaluations)
+
     def name_index(self, name: Any) -> int:
         if (index := self._indexes.get(name)) is None:
             text = check_name(name)
@@ -166,7 +169,7 @@ class BatchBuilder:
         try:
             step = check_integer(step, "step")
         except ValueError as error:
-            self._warner.once("step", f"a call was not logged: {error}")
+            self._warner.refused("step", f"a call was not logged: {error}", Tally(points=len(sound)))
             return None
         return (
             (sound, step, self.optional("epoch", epoch, None), self.optional("count", count, 1), time)

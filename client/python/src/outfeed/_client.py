@@ -85,7 +85,7 @@ class Client(DecodingClient, WatchdogClient):
         return replies.run_details(self._connection.call("GetRun", run=name_of(run)))
 
     def attempts(self, run: str | Named) -> list[Attempt]:
-        """The launches of the job, oldest first."""
+        """The launches of the job, oldest first, with those of earlier runs of the name."""
         return self.run(run).attempts
 
     def series(self, run: str | Named, *, kind: str = "scalar", pattern: str | None = None) -> list[Series]:
@@ -125,7 +125,7 @@ class Client(DecodingClient, WatchdogClient):
     ) -> Averages:
         """For each name, the count-weighted mean of each rank's `last` points; 0 means all.
 
-        A name that contains "time" gives its last value instead, and otherwise one that contains "image" is skipped.
+        A name with the word "time" gives its last value instead, and otherwise one with the word "image" is skipped.
         `rules` overrides that for the names it maps to "mean", "last" or "skip".
         """
         if last < 0:

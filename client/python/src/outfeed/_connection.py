@@ -13,15 +13,9 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-# At its default verbosity gRPC prints a line for every fork, so for every data-loader worker.
-os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
-# The handler with which gRPC readies a forked child for itself can crash that child, if the parent was dialling. Our
-# children never use gRPC.
-os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-
 import grpc
 
-from outfeed import _errors
+from outfeed import _errors, _grpc
 from outfeed._addresses import is_loopback, is_name, split_addresses
 from outfeed._api import METHODS, messages
 from outfeed._tls import read_tls
@@ -66,18 +60,9 @@ _NOT_SERVING = b"\x08\x02"  # A HealthCheckResponse.
 _HANDSHAKE_FAILURE = re.compile("handshake|ssl|peer|socket closed|end of tcp|broken pipe", re.IGNORECASE)
 
 _grpc_objects: weakref.WeakSet[Any] = weakref.WeakSet()
-_grpc_started = False
-_grpc_inherited = False
-
-
-def grpc_is_usable() -> bool:
-    """False in a process forked from one that had connected, where a gRPC call may hang for ever."""
-    return not _grpc_inherited
 
 
 def _abandon_grpc() -> None:
-    global _grpc_inherited
-    _grpc_inherited = _grpc_started
     # Leaked on purpose: their destructors would call gRPC, and write to sockets that the parent still uses.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_grpc_objects)))
 
@@ -91,6 +76,10 @@ def server_address(server: str | None) -> str:
 
 class UnknownCallError(_errors.InvalidArgumentError):
     """What answers at the address is not an Outfeed server that has this method."""
+
+
+class AbortedError(_errors.Error):
+    """The server wants the call made again, as when it puts a writer in another attempt."""
 
 
 class Connection:
@@ -175,7 +164,7 @@ class Connection:
     def close(self) -> None:
         """Cancels the calls in progress, and waits until they have ended. A frozen server can make that long."""
         channel, self._channel = self._channel, None
-        if channel is not None and grpc_is_usable():
+        if channel is not None and _grpc.is_usable():
             channel.close()
 
     def _search(self, deadline: float, draws: int) -> grpc.Channel:
@@ -248,6 +237,8 @@ class Connection:
                 f"{self.address} does not know this call; is it an Outfeed server, as new as this client, "
                 f"and not decode-only? {details}"
             )
+        if code == grpc.StatusCode.ABORTED:
+            return AbortedError(details)
         return _ERRORS.get(code, _errors.Error)(details)
 
     def _hint(self, details: str) -> str:
@@ -262,8 +253,7 @@ class Connection:
         return "; if it uses TLS, set OUTFEED_TOKEN to one of its tokens, or set OUTFEED_TLS_CA"
 
     def _open(self) -> grpc.Channel:
-        global _grpc_started
-        if not grpc_is_usable():
+        if not _grpc.is_usable():
             raise _errors.FailedPreconditionError(
                 "this process was forked from one that uses gRPC, which does not survive a fork; "
                 'query from the parent, or start this process with the "spawn" method'
@@ -272,7 +262,6 @@ class Connection:
             raise _errors.PermissionDeniedError("the token has characters other than printable ASCII; copy it again")
         channel = self._channel
         if channel is None:
-            _grpc_started = True
             channel = self._channel = self._new_channel()
             _grpc_objects.add(channel)
         return channel
@@ -291,12 +280,9 @@ class Connection:
             options.append(("grpc.enable_http_proxy", 0))
         tls = read_tls(self.token)
         self._uses_tls = tls is not None
-        if tls is None:
-            return grpc.insecure_channel(address, options)
-        if tls.server_name:
+        if tls is not None and tls.server_name:
             options.append(("grpc.ssl_target_name_override", tls.server_name))
-        credentials = grpc.ssl_channel_credentials(tls.authorities, tls.key, tls.certificate)
-        return grpc.secure_channel(address, credentials, options)
+        return _grpc.new_channel(address, options, tls)
 
 
 def _untangle(error: grpc.RpcError) -> None:

@@ -21,6 +21,7 @@ _ROUND_SECONDS = 0.2
 _IDLE_ROUND_SECONDS = 1  # Each round takes a core from the job, and most jobs have no child that logs.
 
 _LOST_END = messages.End(outcome=OUTCOME.numbers["lost"]).SerializeToString()
+_UNSPOOLED = "the client's spool could not be written, and the server was away"
 # How often the server is asked for news when a living writer has nothing to send.
 _RANK_CONTACT_SECONDS = 1
 _CHILD_CONTACT_SECONDS = 10
@@ -40,6 +41,7 @@ class ForeignSpool:
         self._next_contact = 0.0
         self._next_sync = 0.0
         self._extent = (0, 0)
+        self._tally: Record | None = None  # If the segments have run out, and it stands in for their End.
 
     def visit(self, connection: Connection, warner: Warner, *, even_if_alive: bool) -> None:
         """Delivers what is there, unless someone else is at it. Raises what is worth another try."""
@@ -69,7 +71,7 @@ class ForeignSpool:
         self._progress = self.folder.read_progress()
         self._extent = extent
         try:
-            ingest(connection, self.header.writer, self._progress.run_id, self, warner)
+            ingest(connection, self.header.writer, self._progress, self, warner)
         except Exception:
             self._reader = SegmentReader(self.folder.path)  # The broken stream's thread may still be using it.
             if now >= self._next_sync:
@@ -89,7 +91,7 @@ class ForeignSpool:
 
     def read(self, number: int) -> Record | None:
         if not self.alive:
-            return self._reader.read(number) or Record(Kind.END, number, _LOST_END)
+            return self._reader.read(number) or self._missing_end(number)
         # A writer that logs faster than it is delivered must not keep the visit from ending.
         return self._reader.read(number, until=self._extent)
 
@@ -99,10 +101,25 @@ class ForeignSpool:
     def acknowledge(self, response: Any) -> None:
         self._progress = messages.IngestResponse(
             run_id=response.run_id or self._progress.run_id,
-            durable_number=response.durable_number,
+            durable_number=max(response.durable_number, self._progress.durable_number),
             ended=response.ended,
             stop=response.stop if response.HasField("stop") else None,
         )
+
+    def note_forgotten(self) -> None:
+        pass  # Its writer is gone, or learns of it from `progress`.
+
+    def describe_loss(self, skip: Any) -> None:
+        if self._tally is not None and skip.last_number == self._tally.number:
+            skip.logged.CopyFrom(messages.End.FromString(self._tally.payload).logged)
+            if skip.first_number > self._progress.durable_number:
+                skip.reason = _UNSPOOLED
+
+    def _missing_end(self, number: int) -> Record:
+        self._tally = self.folder.read_tally()
+        if self._tally is not None:
+            return Record(Kind.END, self._tally.number + 1, self._tally.payload)
+        return Record(Kind.END, max(number, self._progress.durable_number + 1), _LOST_END)
 
 
 class Courier:

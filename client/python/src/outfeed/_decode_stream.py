@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from outfeed import _decode_results as results
+from outfeed import _grpc
 from outfeed._api import messages
 from outfeed._arrays import Array
-from outfeed._connection import Connection, grpc_is_usable
+from outfeed._connection import Connection
 from outfeed._decode_requests import emissions_array, sliced
 from outfeed._decode_results import Hypothesis, PartialResult
 from outfeed._errors import FailedPreconditionError, InvalidArgumentError
@@ -55,7 +56,7 @@ def decode_in_pieces(
 
 
 def _end(call: Any, outbox: queue.SimpleQueue[Iterator[Any] | None]) -> None:
-    if grpc_is_usable():
+    if _grpc.is_usable():
         call.cancel()
     outbox.put(None)
 

@@ -15,7 +15,7 @@ from outfeed._arrays import Array, DeviceArray, Snapshot, snapshot
 from outfeed._batch import BatchBuilder, Row, check_integer
 from outfeed._summary import summarize
 from outfeed._values import Number, read_number, take_number
-from outfeed._warner import Warner
+from outfeed._warner import Tally, Warner
 
 _OVERHEAD_BYTES = 512
 
@@ -37,6 +37,9 @@ class Entry(abc.ABC):
     @abc.abstractmethod
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
         """Waits for its arrays. Without `raw`, it sends a summary if it can. If it raises, nothing was added."""
+
+    def tally(self) -> Tally:
+        return Tally(self.points, self.tensors, self.evaluations)
 
     def pieces(self) -> Iterator[Entry]:
         """Entries that say the same, each small enough for a batch."""
@@ -65,13 +68,13 @@ class DeviceRow(Entry):
 
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
         values, step, epoch, count, time = self._row
-        read = {}
+        read, place = {}, (read_number(step), read_number(epoch), read_number(count))
         for name, value in values.items():
             try:
                 read[name] = read_number(value)
             except Exception as error:
                 self._warner.skipped(name, error)
-        batch.add_rows((read, read_number(step), read_number(epoch), read_number(count), time), self.order)
+        batch.add_rows((read, *place, time), self.order)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ FINAL_ERRORS = (_errors.InvalidArgumentError, _errors.PermissionDeniedError, Run
 
 _PART_BYTES = 1 << 20
 _LOST = "the client's spool was damaged or could not be written"
+_OTHER_STORE = "the server now has another store: its folder was wiped, or it was started on the wrong one"
+_OLDER_STORE = "the server's store went back in time, as after a restore from a backup"
 
 
 def host_name() -> str:
@@ -42,11 +44,20 @@ class Source(Protocol):
 
     def acknowledge(self, response: Any) -> None: ...
 
+    def note_forgotten(self) -> None:
+        """The server no longer has all that it acknowledged."""
 
-def ingest(connection: Connection, writer: Any, run_id: str, source: Source, warner: Warner) -> None:
-    """Sends what the server lacks until the source has no more. Raises `outfeed.Error`, or OSError from the source."""
-    hello = messages.Hello(writer=writer, run_id=run_id)
-    requests = _Requests(hello, source)
+    def describe_loss(self, skip: Any) -> None:
+        """Adds what it knows to a Skip message."""
+
+
+def ingest(connection: Connection, writer: Any, known: Any, source: Source, warner: Warner) -> None:
+    """Sends what the server lacks until the source has no more. Raises `outfeed.Error`, or OSError from the source.
+
+    `known` is an IngestResponse with the run's id and the highest number that any server has acknowledged.
+    """
+    requests = _Requests(messages.Hello(writer=writer, run_id=known.run_id), source)
+    run_id = ""
     call = connection.stream("Ingest", iter(requests))
     try:
         with connection.translating_errors():
@@ -54,6 +65,18 @@ def ingest(connection: Connection, writer: Any, run_id: str, source: Source, war
                 for rejection in response.rejections:
                     cause = "".join(c for c in rejection.reason if not c.isdigit())
                     warner.once(("rejected", cause), f"the server rejected some of what was logged: {rejection.reason}")
+                for notice in response.notices:
+                    warner.once(("notice", notice), notice)
+                behind = response.durable_number < known.durable_number
+                if behind and not run_id:
+                    same_store = response.run_id.partition("~")[0] == known.run_id.partition("~")[0]
+                    cause = _OLDER_STORE if same_store else _OTHER_STORE
+                    warner.once((cause, known.durable_number), f"{cause}. The run will show what is missing as a gap")
+                    requests.forgotten = known.durable_number, cause
+                    source.note_forgotten()
+                # Until the server has caught up, a new stream must find the same cause.
+                run_id = response.run_id or run_id
+                response.run_id = "" if behind else run_id
                 source.acknowledge(response)
                 requests.resume_after(response.durable_number)
     except _errors.FailedPreconditionError as error:
@@ -62,7 +85,7 @@ def ingest(connection: Connection, writer: Any, run_id: str, source: Source, war
         raise
     except UnknownCallError as error:
         # From an address that has answered before, it is a proxy's 404 while its routes are changing.
-        if run_id:
+        if known.run_id:
             raise _errors.UnavailableError(str(error)) from None
         raise
     finally:
@@ -77,6 +100,7 @@ class _Requests:
 
     def __init__(self, hello: Any, source: Source) -> None:
         self.error: OSError | None = None
+        self.forgotten = 0, ""  # Up to which number the server has lost what it had, and why.
         self._hello = hello
         self._source = source
         self._durable_number = 0
@@ -114,14 +138,21 @@ class _Requests:
                     yield messages.IngestRequest(heartbeat={})
                 continue
             last_lost = record.number if record.kind == Kind.LOST else record.number - 1
-            if last_lost >= needed:
-                yield messages.IngestRequest(skip={"first_number": needed, "last_number": last_lost, "reason": _LOST})
+            yield from self._skips(needed, last_lost)
             if record.kind == Kind.END:
                 yield messages.IngestRequest(end=messages.End.FromString(record.payload))
                 return
             if record.kind == Kind.BATCH:
                 yield from _parts(record)
             needed = record.number + 1
+
+    def _skips(self, first: int, last: int) -> Iterator[Any]:
+        forgotten, cause = self.forgotten
+        for start, end, reason in ((first, min(last, forgotten), cause), (max(first, forgotten + 1), last, _LOST)):
+            if start <= end:
+                skip = messages.Skip(first_number=start, last_number=end, reason=reason)
+                self._source.describe_loss(skip)
+                yield messages.IngestRequest(skip=skip)
 
 
 def _parts(batch: Record) -> Iterator[Any]:

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-# The innermost launcher comes first: torchrun and mpirun are often started by SLURM.
-_RANK_VARIABLES = (
-    ("RANK", "WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"),
-)
-_PROCESS_NONCE = int.from_bytes(os.urandom(8), "little") | 1
+from outfeed import _process_group
+from outfeed._values import valid_text
+
+MAX_LAUNCH_ID_BYTES = 256
+
+_nonces: dict[int, int] = {}  # By process id, since a fork copies it.
+
+
+@dataclass(frozen=True)
+class Place:
+    """As docs/spool.md gives it. The world size is 0 if unknown."""
+
+    rank: int = 0
+    world_size: int = 0
+    local_rank: int | None = None
+    alone_on_host: bool = False
 
 
 def _number(*variables: str, below: int = 2**32) -> int | None:
@@ -27,17 +34,36 @@ def _number(*variables: str, below: int = 2**32) -> int | None:
     return None
 
 
+def _lightning_rank() -> int | None:
+    node, local_rank, per_node = _number("NODE_RANK"), _number("LOCAL_RANK"), _number("LOCAL_WORLD_SIZE")
+    if node is None or local_rank is None or not _number("WORLD_SIZE") or (node and not per_node):
+        return None
+    return node * (per_node or 0) + local_rank
+
+
+def launcher_place() -> Place:
+    """The innermost launcher comes first: torchrun and mpirun are often started by SLURM."""
+    if (rank := _number("RANK")) is not None or (rank := _lightning_rank()) is not None:
+        size, local_rank = _number("WORLD_SIZE"), _number("LOCAL_RANK")
+        alone = _number("LOCAL_WORLD_SIZE", "LOCAL_SIZE") == 1
+    elif (rank := _number("OMPI_COMM_WORLD_RANK")) is not None:
+        size, local_rank = _number("OMPI_COMM_WORLD_SIZE"), _number("OMPI_COMM_WORLD_LOCAL_RANK")
+        alone = _number("OMPI_COMM_WORLD_LOCAL_SIZE") == 1
+    elif (rank := _number("PMI_RANK")) is not None:
+        size, local_rank = _number("PMI_SIZE"), _number("MPI_LOCALRANKID", "SLURM_LOCALID")
+        alone = _number("MPI_LOCALNRANKS") == 1
+    elif (rank := _number("SLURM_PROCID")) is not None:
+        size, local_rank = _number("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"), _number("SLURM_LOCALID")
+        alone = size is not None and size == _number("SLURM_STEP_NUM_NODES")
+    else:
+        return Place()
+    return Place(rank, size if size and size > rank else 0, local_rank, alone)
+
+
 def rank_and_world_size() -> tuple[int, int]:
-    """The world size is 0 if unknown."""
-    # torch.multiprocessing.spawn sets no variable, and its ranks all inherit those of one SLURM task.
-    distributed = sys.modules.get("torch.distributed")
-    if _number("RANK") is None and distributed and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    for rank_variable, *size_variables in _RANK_VARIABLES:
-        if (rank := _number(rank_variable)) is not None:
-            size = _number(*size_variables) or 0
-            return rank, size if size > rank else 0
-    return 0, 0
+    """A process group comes first: torch.multiprocessing.spawn sets no variable, and its ranks inherit their node's."""
+    place = launcher_place()
+    return _process_group.place(inherited=True) or (place.rank, place.world_size)
 
 
 def is_reimporting() -> bool:
@@ -53,19 +79,20 @@ def is_running(pid: int) -> bool:
     return True
 
 
-def _torchrun_id() -> str:
-    launch = os.environ.get("TORCHELASTIC_RUN_ID", "")
-    return "" if launch == "none" else launch
-
-
 def process_nonce() -> int:
-    """Tells launches apart if a script gives torchrun the same id each time. 0 under any other launcher."""
-    return _PROCESS_NONCE if _torchrun_id() else 0
+    """Tells launches apart that have the same id, or none."""
+    return _nonces.setdefault(os.getpid(), int.from_bytes(os.urandom(8), "little") | 1)
 
 
 def launch_id() -> str:
-    """What all ranks of this launch share and no other launch has, or "" if there is no such thing."""
-    if not (launch := _torchrun_id()):
+    """What all ranks of this launch share, or "" if there is no such thing."""
+    return valid_text(_launchers_id(), MAX_LAUNCH_ID_BYTES)
+
+
+def _launchers_id() -> str:
+    if (launch := os.environ.get("TORCHELASTIC_RUN_ID", "")) in ("", "none"):
+        if _number("OMPI_COMM_WORLD_RANK", "PMI_RANK") is not None:
+            return os.environ.get("PMIX_NAMESPACE", "")  # Under mpirun, only the far nodes have a SLURM step.
         job, step = _number("SLURM_JOB_ID"), _number("SLURM_STEP_ID")
         # A step of one task, or with a terminal, may be a shell in which the job is launched again and again.
         if job is None or step is None or (_number("SLURM_STEP_NUM_TASKS") or 1) == 1 or "SLURM_PTY_PORT" in os.environ:

@@ -1,4 +1,4 @@
-"""Sees the open runs of a process through a fork and through its exit."""
+"""Sees the open runs of a process through a fork, a new process group, signals and its exit."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import atexit
 import multiprocessing
 import multiprocessing.util
 import os
-import sys
 import threading
-import time
-import traceback
-from types import FrameType
 from typing import Any, Protocol
+
+from outfeed import _exits, _process_group
+from outfeed._signals import Signals
+from outfeed._termination import CLOSING_SECONDS
+from outfeed._waiting import Deadline
 
 DEFAULT_TIMEOUT = 10.0
 
@@ -19,62 +20,61 @@ DEFAULT_TIMEOUT = 10.0
 class OpenRun(Protocol):
     def _become_child(self) -> None: ...
 
-    def _exit(self, error: BaseException | None, timeout: float) -> None: ...
+    def _follow_group(self) -> None: ...
+
+    def _note_signal(self, name: str) -> None: ...
+
+    def _end_with_process(self, error: BaseException | None, time_ns: int, timeout: float) -> None: ...
 
 
 # By the id of the writer that opened them.
 open_runs: dict[str, Any] = {}
 
-_earlier_error: BaseException | None = None
+_changing = threading.RLock()
 _finalizer_pid = 0
-_process_frame: FrameType | None = None
 
 
-def register(key: str, run: OpenRun) -> None:
-    global _earlier_error, _finalizer_pid, _process_frame
-    open_runs[key] = run
-    _earlier_error = getattr(sys, "last_value", None)
-    # multiprocessing ends its forked processes with os._exit, so without the atexit handlers.
-    if multiprocessing.parent_process() is not None and _finalizer_pid != os.getpid():
-        _finalizer_pid = os.getpid()
-        _process_frame = _find_process_frame()
-        multiprocessing.util.Finalize(None, _close_all, exitpriority=-100)
+def register(key: str, run: OpenRun, *, delivers: bool) -> None:
+    """A child that does not deliver for itself has all its data in the spool, and is left to die of any signal."""
+    global _finalizer_pid
+    with _changing:
+        open_runs[key] = run
+        _exits.watch()
+        watch_process_group()
+        if delivers:
+            _signals.activate()
+        # multiprocessing ends its forked processes with os._exit, so without the atexit handlers.
+        if multiprocessing.parent_process() is not None and _finalizer_pid != os.getpid():
+            _finalizer_pid = os.getpid()
+            multiprocessing.util.Finalize(None, _close_all, exitpriority=-100)
 
 
-def outcome_of(error: BaseException | None) -> tuple[str | None, str]:
-    """The outcome and message of a job that this exception ends. The outcome is None for a normal end."""
-    if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
-        return None, ""
-    message = "".join(traceback.format_exception_only(error)).strip()
-    return "stopped" if isinstance(error, KeyboardInterrupt) else "failed", message
+def unregister(key: str) -> None:
+    with _changing:
+        if open_runs.pop(key, None) and not open_runs and not termination.has_begun():
+            _signals.deactivate()
 
 
-def _find_process_frame() -> FrameType | None:
-    """The call from which multiprocessing runs this process's target."""
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    while frame and (frame.f_globals.get("__name__"), frame.f_code.co_name) != (
-        "multiprocessing.process",
-        "_bootstrap",
-    ):
-        frame = frame.f_back
-    return frame
+def watch_process_group() -> None:
+    _process_group.watch(_after_new_group)
 
 
-def _fatal_error() -> BaseException | None:
-    """The interpreter keeps the exception that ended the program, so no sys.excepthook is needed, or can be lost."""
-    # From Python 3.13 on, multiprocessing has swallowed the exception by now, and only the exit status tells of it.
-    if _process_frame is not None and (status := _process_frame.f_locals.get("exitcode")):
-        return SystemExit(status)
-    uncaught: BaseException | None = getattr(sys, "last_value", None)
-    if uncaught is _earlier_error or hasattr(sys, "ps1"):  # At a prompt, exceptions end nothing.
-        return sys.exc_info()[1]
-    return uncaught
-
-
-def _close_all() -> None:
-    error, deadline = _fatal_error(), time.monotonic() + DEFAULT_TIMEOUT
+def _after_new_group() -> None:
     for run in list(open_runs.values()):
-        run._exit(error, max(0.0, deadline - time.monotonic()))
+        run._follow_group()
+
+
+def _note_signal(name: str) -> None:
+    for run in list(open_runs.values()):
+        run._note_signal(name)
+
+
+def _close_all(timeout: float = DEFAULT_TIMEOUT) -> None:
+    error, deadline = _exits.fatal_error(), Deadline(timeout)
+    ended_ns = 0 if error is None else _exits.ended_ns()
+    with termination.closing():
+        for run in list(open_runs.values()):
+            run._end_with_process(error, ended_ns, deadline.left())
 
 
 def _at_exit() -> None:
@@ -86,9 +86,13 @@ def _at_exit() -> None:
 
 
 def _after_fork() -> None:
+    global _changing
+    _changing = threading.RLock()
     for run in list(open_runs.values()):
         run._become_child()
 
 
+_signals = Signals(_note_signal, lambda: _close_all(CLOSING_SECONDS))
+termination = _signals.termination
 atexit.register(_at_exit)
 os.register_at_fork(after_in_child=_after_fork)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from outfeed._run import Run
 from outfeed._values import read_number, take_number
 
 _RULES = ("mean", "last", "skip")
+_WORD = re.compile("[A-Z]+[a-z]*|[a-z]+")
 
 
 class LogBuffer:
@@ -25,7 +27,7 @@ class LogBuffer:
         buffer.average(50)
         print(buffer.output)
 
-    A name that contains "time" gives its last value. Otherwise one that contains "image" is skipped, and may hold
+    A name with the word "time" gives its last value. Otherwise one with the word "image" is skipped, and may hold
     anything. Any other gives its count-weighted mean.
 
     Args:
@@ -99,7 +101,9 @@ def _checked(rules: Mapping[str, str] | None) -> dict[str, str]:
 
 
 def _rule(name: Any, rules: Mapping[str, str]) -> str:
-    return rules.get(name) or ("last" if "time" in str(name) else "skip" if "image" in str(name) else "mean")
+    words = {word.lower() for word in _WORD.findall(str(name))}
+    by_name = "last" if words & {"time", "times"} else "skip" if words & {"image", "images"} else "mean"
+    return rules.get(name) or by_name
 
 
 def _mean(window: Sequence[float], counts: Sequence[int]) -> float:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
+from array import array
+from collections.abc import Callable
 from typing import Any
 
 from outfeed._api import messages
@@ -10,7 +13,7 @@ from outfeed._launch import Limits
 from outfeed._records import Kind, Record, SegmentReader, SegmentWriter
 from outfeed._spool import Header, SpoolFolder
 from outfeed._waiting import Changes
-from outfeed._warner import Warner
+from outfeed._warner import Tally, Warner
 
 _SEGMENT_BYTES = 4 << 20
 
@@ -22,7 +25,16 @@ class Outbox:
     thread that spools.
     """
 
-    def __init__(self, folder: SpoolFolder, header: Header, limits: Limits, warner: Warner, *, sending: bool) -> None:
+    def __init__(
+        self,
+        folder: SpoolFolder,
+        header: Header,
+        limits: Limits,
+        warner: Warner,
+        on_forgotten: Callable[[], None],
+        *,
+        sending: bool,
+    ) -> None:
         self.folder = folder
         self.header = header
         self.changes = Changes()
@@ -37,6 +49,7 @@ class Outbox:
         self.losses = 0  # Grows whenever something is dropped, rejected or found damaged.
         self._limits = limits
         self._warner = warner
+        self._on_forgotten = on_forgotten
         self._sending = sending
 
         self._lock = threading.RLock()  # Guards the public fields and these.
@@ -44,12 +57,16 @@ class Outbox:
         self._memory_bytes = 0
         self._left_memory = 0  # Batches up to this number are spooled or acknowledged.
         self._end: Record | None = None
+        # The three counts of all that was logged up to each batch, from `durable_number` to `last_number`.
+        self._tallies = array("Q", Tally())
+        self._forgotten_number = 0
 
         self._disk = threading.RLock()  # Guards the rest.
         self._segments = SegmentWriter(folder.path, min(_SEGMENT_BYTES, limits.spool_bytes // 8))
         self._created = False
         self._end_spooled = False
         self._saved_news: tuple[str, str | None] = ("", None)
+        self._saved_number = 0
         self._released_number = 0
 
     def has_room(self, size: int) -> bool:
@@ -62,24 +79,34 @@ class Outbox:
         """False while spooling can still make room."""
         return self.has_room(size) or not self._memory or self.spool_failed
 
-    def put(self, number: int, batch: bytes) -> None:
+    def put(self, number: int, batch: bytes, logged: Tally) -> None:
         """Takes the batch numbered `last_number + 1`."""
         with self._lock:
             if self._end is None and not self.deleted:
                 self._memory[number] = batch
                 self._memory_bytes += len(batch)
+                self._tallies.extend(Tally(*self._tallies[-3:]).plus(logged))
                 self.last_number = number
                 self.changes.notify()
 
     def end(self, end: Any) -> None:
         with self._lock:
+            end.logged.CopyFrom(self.logged_through(self.last_number))
             self._end = Record(Kind.END, self.last_number + 1, end.SerializeToString())
             self.changes.notify()
+
+    def logged_through(self, number: int) -> Any:
+        """A Tally message, or None if it is no longer known."""
+        with self._lock:
+            at = len(self._tallies) - 3 * (self.last_number - number + 1)
+            return messages.Tally(**Tally(*self._tallies[at : at + 3])._asdict()) if at >= 0 else None
 
     def read(self, number: int, reader: SegmentReader) -> Record | None:
         with self._lock:
             if number > self.last_number:
                 return self._end
+            if number <= self.durable_number:
+                return Record(Kind.LOST, self.durable_number)
             if number in self._memory:
                 return Record(Kind.BATCH, number, self._memory[number])
             on_disk = self._left_memory
@@ -92,6 +119,15 @@ class Outbox:
         with self._lock:
             self.losses += 1
 
+    def note_forgotten(self) -> None:
+        """The server no longer has all that it acknowledged."""
+        with self._lock:
+            if self._forgotten_number == self.durable_number:
+                return
+            self._forgotten_number = self.durable_number
+            self.losses += 1
+        self._on_forgotten()
+
     def has_record(self, number: int) -> bool:
         return number <= self.last_number or self._end is not None
 
@@ -101,6 +137,7 @@ class Outbox:
             self.run_id = response.run_id or self.run_id
             self.stop_reason = response.stop.reason if response.HasField("stop") else None
             self.durable_number = max(self.durable_number, response.durable_number)
+            del self._tallies[: -3 * (max(0, self.last_number - self.durable_number) + 1)]
             self.ended |= response.ended
             self._forget_through(min(self.durable_number, self.last_number))
 
@@ -139,6 +176,9 @@ class Outbox:
                     f"cannot write the spool in {self.folder.path.parent.parent} ({error.strerror}), so what the "
                     "server has not acknowledged is only in memory; choose another folder with OUTFEED_SPOOL_DIR",
                 )
+                if self._end is not None and not self._end_spooled:
+                    with contextlib.suppress(OSError):
+                        self.folder.write_tally(self.last_number, self._end.payload)
 
     def read_progress(self) -> None:
         """Learns what the server said to the process that delivers for this one."""
@@ -190,13 +230,15 @@ class Outbox:
             self._segments.close()
             self.folder.create(self.header, sending=self._sending)
             self._created, self._saved_news = True, ("", None)
-        if self._sending and (news := (self.run_id, self.stop_reason)) != self._saved_news:
-            stop = None if news[1] is None else {"reason": news[1]}
-            progress = messages.IngestResponse(run_id=news[0], durable_number=self.durable_number, stop=stop)
-            self.folder.write_progress(progress)
-            self._saved_news = news
         self._released_number = self.durable_number
         self._segments.release(self._released_number)
+        # Whoever delivers the segments must be able to tell batches that were acknowledged from those that are lost.
+        behind = (self._memory or self._end) and self._saved_number != self._released_number
+        if self._sending and ((news := (self.run_id, self.stop_reason)) != self._saved_news or behind):
+            stop = None if news[1] is None else {"reason": news[1]}
+            progress = messages.IngestResponse(run_id=news[0], durable_number=self._released_number, stop=stop)
+            self.folder.write_progress(progress)
+            self._saved_news, self._saved_number = news, self._released_number
 
         end = self._end  # Read first: no batch follows it.
         for number in range(self._left_memory + 1, self.last_number + 1):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,7 +12,8 @@ from outfeed._api import messages
 from outfeed._batch import ROW_FIELDS, BatchBuilder, RowBlock
 from outfeed._entries import ConfigEntry, Entry, TensorEntry
 from outfeed._outbox import Outbox
-from outfeed._warner import Warner
+from outfeed._values import valid_text
+from outfeed._warner import Tally, Warner
 
 _BATCH_BYTES = 2 << 20
 _ROWS_AT_ONCE = 1024
@@ -23,6 +23,9 @@ _MAX_BATCH_BYTES = 255 << 20
 _RESERVE_BYTES = 1 << 20
 _PATIENCE_SECONDS = 10
 _DROP_REPORT_SECONDS = 60
+_MAX_REASONS = 8
+_MAX_REASON_BYTES = 1024
+_REFUSED = "other values could not be logged; see the warnings of the job"
 _FULL = "the client's memory or spool was full (see OUTFEED_MAX_MEMORY_BYTES and OUTFEED_MAX_SPOOL_BYTES)"
 
 
@@ -33,8 +36,9 @@ class Packer:
         self._outbox = outbox
         self._warner = warner
         self._lock = threading.RLock()  # Guards the numbering of batches and the fields below.
-        self._dropped: Counter[str] = Counter()
-        self._drop_reason = ""
+        # By reason. Drops go with the next batch. Refusals may come at every step, and wait for a report.
+        self._dropped: dict[str, Tally] = {}
+        self._refused: dict[str, Tally] = {}
         self._next_drop_report = 0.0
         self.awaiting_room: set[int] = set()  # The threads that wait for the spool.
 
@@ -74,29 +78,40 @@ class Packer:
                 self.pack([piece])
                 yield
         except Exception as error:
-            self._warner.skipped(entry.name, error)
+            self._warner.skipped(entry.name, error, entry.tally())
 
     def drop(self, lost: Entry | BatchBuilder, reason: str = _FULL) -> None:
         with self._lock:
-            self._dropped.update(points=lost.points, tensors=lost.tensors, evaluations=lost.evaluations)
-            self._drop_reason = reason
+            self._dropped[reason] = self._dropped.get(reason, Tally()).plus(lost.tally())
         self._outbox.count_loss()
         self._warner.once(reason, f"data is being dropped, and the run will show how much: {reason}")
 
-    def report_drops(self, *, last: bool = False) -> None:
-        """Puts the counts in a batch of their own. The `last` report is made whatever the limits."""
-        if self.has_drops():
-            with self._lock:
-                if self.has_drops() and (last or self._outbox.has_room(-_RESERVE_BYTES)):
-                    self._put(BatchBuilder(self._warner))
+    def refuse(self, lost: Tally, reason: str) -> None:
+        reason = valid_text(reason, _MAX_REASON_BYTES)
+        with self._lock:
+            reason = reason if reason in self._refused or len(self._refused) < _MAX_REASONS else _REFUSED
+            self._refused[reason] = self._refused.get(reason, Tally()).plus(lost)
+        self._outbox.count_loss()
 
-    def has_drops(self) -> bool:
-        return any(self._dropped.copy().values())
+    def report_drops(self, *, last: bool = False) -> None:
+        """Puts the counts in batches of their own. The `last` report is made whatever the limits."""
+        for counts in (self._dropped, self._refused):
+            if counts:
+                with self._lock:
+                    while counts and (last or self._outbox.has_room(-_RESERVE_BYTES)):
+                        self._put(BatchBuilder(self._warner), counts)
 
     def end(self, end: Any) -> None:
         with self._lock:
             self.report_drops(last=True)
             self._outbox.end(end)
+
+    def replace(self, end: Any, outbox: Outbox, first: Sequence[Entry]) -> None:
+        """Ends the present outbox, and goes on in another with these entries."""
+        with self._lock:
+            self.end(end)
+            self._outbox = outbox
+            self.pack(first)
 
     def _add_entry(self, batch: BatchBuilder, entry: Entry) -> BatchBuilder:
         # A config, and anything large, shares its fate with nothing else.
@@ -111,7 +126,7 @@ class Packer:
         try:
             entry.add_to(batch, raw)
         except Exception as error:
-            self._warner.skipped(entry.name, error)
+            self._warner.skipped(entry.name, error, entry.tally())
         if is_config:
             return self._emit(batch, _RESERVE_BYTES)
         return self._emit(batch) if batch.size >= _BATCH_BYTES else batch
@@ -124,15 +139,18 @@ class Packer:
             if batch.size > _MAX_BATCH_BYTES:
                 self.drop(batch, f"one record had more than {_MAX_BATCH_BYTES >> 20} MiB")
             elif self._outbox.has_room(batch.size - reserve):
-                self._put(batch)
+                self._put(batch, self._dropped)
             else:
                 self.drop(batch)
         return BatchBuilder(self._warner)
 
-    def _put(self, batch: BatchBuilder) -> None:
-        if self.has_drops():
-            batch.message.dropped.CopyFrom(messages.Dropped(**self._dropped, reason=self._drop_reason))
-            self._dropped.clear()
+    def _put(self, batch: BatchBuilder, losses: dict[str, Tally]) -> None:
+        """The batch tells of one of the losses."""
+        logged = batch.tally()
+        if losses:
+            lost = losses.pop(reason := next(iter(losses)))
+            batch.message.dropped.CopyFrom(messages.Dropped(**lost._asdict(), reason=reason))
+            logged = logged.plus(lost)
             self._next_drop_report = time.monotonic() + _DROP_REPORT_SECONDS
         number = self._outbox.last_number + 1
-        self._outbox.put(number, batch.serialize(number))
+        self._outbox.put(number, batch.serialize(number), logged)

@@ -149,11 +149,14 @@ class LogQueue:
         """A flag that is set once all that is now queued has been packed."""
         flag = Flag()
         self.items.extend((flag, *_PADDING))
-        if self._hand_over is not None:
-            self._drain_now(self._hand_over)
-        else:
+        if not self._drain_now():
             self._bell.put(None)
         return flag
+
+    def stop_handing_over(self) -> None:
+        """From now on there is a `run`."""
+        with self._draining:
+            self._hand_over = None
 
     def stop(self) -> None:
         """Ends the threads. Entries that are still waiting count as dropped."""
@@ -162,8 +165,10 @@ class LogQueue:
         for entry in (*self._small.stop(), *self._large.stop()):
             self._packer.drop(entry, "the run was closed before a device or the CPU had finished with it")
 
-    def run(self, linger_seconds: Callable[[], float]) -> None:
+    def run(self, before_packing: Callable[[], float]) -> None:
+        """`before_packing` is called at least once a second, and says how long to gather rows."""
         while not self._stopping:
+            linger_seconds = before_packing()
             if len(self.items) > BALLAST:
                 self._asleep, self.capacity = False, BALLAST + self._full_capacity
                 self._drain()
@@ -172,7 +177,7 @@ class LogQueue:
                 if len(self.items) > BALLAST:
                     continue
             with contextlib.suppress(queue.Empty):
-                self._bell.get(timeout=1 if self._asleep else linger_seconds())
+                self._bell.get(timeout=1 if self._asleep else linger_seconds)
                 while True:
                     self._bell.get_nowait()
 
@@ -183,8 +188,7 @@ class LogQueue:
         self.capacity -= cost
         if len(self.items) <= self.capacity:
             return
-        if self._hand_over is not None:
-            self._drain_now(self._hand_over)
+        if self._drain_now():
             return
         if _HAS_GIL and not self._asleep and self._condense():
             return
@@ -234,20 +238,24 @@ class LogQueue:
 
     def _pack_waiting(self, entry: Entry) -> None:
         for _ in self._packer.pack_patiently(entry):
-            if self._hand_over is not None:
-                self._hand_over()
+            if (hand_over := self._hand_over) is not None:
+                hand_over()
 
-    def _drain_now(self, after: Callable[[], None]) -> None:
+    def _drain_now(self) -> bool:
+        """False if the queue is left to `run`."""
+        if self._hand_over is None:
+            return False
         with self._draining:
             if self._in_drain:
-                return  # A signal handler has interrupted the loop below, which will see its item.
+                return True  # A signal handler has interrupted the loop below, which will see its item.
             try:
                 self._in_drain = True
-                while len(self.items) > BALLAST:
+                while (hand_over := self._hand_over) is not None and len(self.items) > BALLAST:
                     self._drain()
-                    after()
+                    hand_over()
             finally:
                 self._in_drain = False
+            return hand_over is not None
 
     def _drain(self) -> None:
         self._taking = True

@@ -27,6 +27,7 @@ class Kind(enum.IntEnum):
     PROGRESS = 3
     BATCH = 4
     END = 5
+    TALLY = 6
 
 
 class Record(NamedTuple):

@@ -13,7 +13,7 @@ import threading
 import time
 from pathlib import Path
 
-from outfeed._connection import Connection
+from outfeed._connection import AbortedError, Connection
 from outfeed._courier import Courier, ForeignSpool
 from outfeed._errors import Error
 from outfeed._ingest import Backoff
@@ -56,8 +56,11 @@ class Relay:
         )
         while not self._stopping.wait(_POLL_SECONDS):
             exited = helper.poll() is not None
+            known = self._outbox.run_id.partition("~")[0]
             with contextlib.suppress(OSError):
                 self._outbox.read_progress()
+            if known and known != self._outbox.run_id.partition("~")[0]:  # The server has another store.
+                self._outbox.note_forgotten()
             if exited:
                 if not (self._outbox.ended or self._outbox.refused):
                     self._warner.once("relay", "the process that delivers this run has gone; run `outfeed sync` later")
@@ -77,6 +80,8 @@ def main() -> None:
         try:
             spool.visit(connection, warner, even_if_alive=True)
             backoff, delay = Backoff(), _POLL_SECONDS
+        except AbortedError:
+            delay = _POLL_SECONDS
         except (Error, OSError) as error:
             if not spool.alive:
                 break

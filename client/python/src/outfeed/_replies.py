@@ -39,7 +39,22 @@ def run_info(run: Any) -> results.RunInfo:
     )
 
 
-def _attempt(attempt: Any) -> results.Attempt:
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _attempts(attempts: Sequence[Any]) -> Iterator[results.Attempt]:
+    config_json = ""
+    for attempt in attempts:
+        config_json = attempt.config_json if attempt.HasField("config_json") else config_json
+        yield _attempt(attempt, config_json)
+
+
+def _attempt(attempt: Any, config_json: str) -> results.Attempt:
+    failed = attempt.HasField("failed_rank")
     return results.Attempt(
         id=attempt.id,
         started=to_datetime(attempt.start_time_ms),
@@ -58,13 +73,21 @@ def _attempt(attempt: Any) -> results.Attempt:
             )
             for r in attempt.ranks
         ],
+        run=attempt.run,
+        config=json.loads(config_json or "{}"),
+        config_changes=[
+            results.ConfigChange(key=change.key, before=_json_or_text(change.before), after=_json_or_text(change.after))
+            for change in attempt.config_changes
+        ],
+        failed_rank=attempt.failed_rank if failed else None,
+        failure=attempt.failure if failed else None,
     )
 
 
 def run_details(reply: Any) -> results.RunDetails:
     return results.RunDetails(
         **vars(run_info(reply.run)),
-        attempts=[_attempt(attempt) for attempt in reply.attempts],
+        attempts=list(_attempts(reply.attempts)),
         gaps=[
             results.Gap(
                 writer_id=g.writer_id,

@@ -41,8 +41,21 @@ class RankStatus:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ConfigChange:
+    """`key` is a dotted path. A value of over 200 bytes is given as the start of its JSON."""
+
+    key: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """One launch of the job, across all its ranks."""
+    """One launch of the job, across all its ranks.
+
+    `run` names the run that shows it, and `config_changes` is against the attempts that it resumes. If it failed,
+    `failed_rank` is the rank that did so first, and `failure` says why; otherwise both are None.
+    """
 
     id: str
     started: datetime
@@ -51,6 +64,11 @@ class Attempt:
     resume_step: int | None
     state: str
     ranks: list[RankStatus]
+    run: str
+    config: dict[str, Any]
+    config_changes: list[ConfigChange]
+    failed_rank: int | None
+    failure: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

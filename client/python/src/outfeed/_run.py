@@ -3,33 +3,41 @@
 from __future__ import annotations
 
 import os
+import sys
+import threading
 from collections.abc import Iterable, Mapping
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from time import time_ns
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from outfeed import _launch, _lifecycle, _stops
-from outfeed._api import ROLE, WRITER_KIND
+from outfeed import _endings, _exits, _launch, _lifecycle, _process_group, _stops
+from outfeed._api import ROLE, WRITER_KIND, messages
 from outfeed._arrays import DeviceArray, estimate_bytes, is_on_host, snapshot, to_array
 from outfeed._batch import check_integer, check_name
 from outfeed._connection import server_address
 from outfeed._decode_requests import Settings as DecodeSettings
 from outfeed._decode_requests import settings_fields
-from outfeed._entries import ConfigEntry, DeviceRow, Entry, Padding, TensorEntry
+from outfeed._description import Description
+from outfeed._entries import DeviceRow, Entry, Padding, TensorEntry
 from outfeed._evaluations import CtcEntry, PredictionsEntry, take_references
+from outfeed._identity import Settings, new_identity
 from outfeed._ingest import host_name
 from outfeed._lifecycle import DEFAULT_TIMEOUT
 from outfeed._queue import NARROW_ROW
-from outfeed._values import PLAIN_TYPES, Number, config_json, take_number, take_values, valid_text
-from outfeed._watchdog import Rules, RulesEntry, rules_json
-from outfeed._writer import Settings, Writer, new_identity
+from outfeed._values import PLAIN_TYPES, Number, config_values, take_number, take_values, valid_text
+from outfeed._warner import Tally
+from outfeed._watchdog import Rules, rules_json
+from outfeed._writer import Writer
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 # Writers that a fork copied. They are never freed, since they may hold tensors on a device that the child cannot use.
 _inherited: list[Writer] = []
+
+_IN_FLIGHT: Any = object()  # The default of `close`'s error.
 
 
 def _check_run_name(name: str) -> None:
@@ -54,10 +62,10 @@ class Run:
     child may end without notice, so its calls do write the spool.
 
     Args:
-        name: "project/name". Starting a run again under the same name makes a new attempt of it.
+        name: "project/name". A job that starts later than its first step resumes the run of that name.
         server: "host:port"; by default OUTFEED_SERVER, or else 127.0.0.1:7411.
         config: a dict, dataclass or argparse.Namespace.
-        rank, world_size, attempt_id: by default from torchrun, torch.distributed, MPI or SLURM.
+        rank, world_size, attempt_id: by default from torch.distributed (even if initialised later) or the launcher.
         resume_step: hides what earlier attempts logged from this step onward.
         side_job: for an evaluation process, which hides nothing and does not change the run's state.
         rules: for the watchdog, as `set_rules` takes them.
@@ -69,7 +77,7 @@ class Run:
 
     _writer: Writer
     _stop_seen: str | None
-    _unfinished: tuple[str, str] | None  # An adapter's outcome and message for a training that has not reached its end.
+    _unfinished: _endings.Ending | None  # An adapter's account of a training that has not reached its end.
 
     def __init__(
         self,
@@ -91,7 +99,10 @@ class Run:
         system_interval: float | None = 15,
     ) -> None:
         _check_run_name(name)
-        side_job = side_job or _launch.is_reimporting()  # Or else each worker would count as a restart of the job.
+        kind = "side_job" if side_job else "rank"
+        kind_in_group = kind if rank is None else None
+        if _launch.is_reimporting():  # Or else each worker would count as a restart of the job.
+            kind = "side_job"
         found_rank, found_size = _launch.rank_and_world_size()
         rank = found_rank if rank is None else check_integer(take_number(rank), "rank", lowest=0)
         if world_size is None:
@@ -102,10 +113,12 @@ class Run:
             resume_step = check_integer(take_number(resume_step), "resume_step")
         labels = [valid_text(str(tag)) for tag in ([tags] if isinstance(tags, str) else tags or ())]
 
-        launch_id = valid_text(_launch.launch_id() if attempt_id is None else str(attempt_id))
+        launch_id = _launch.launch_id() if attempt_id is None else valid_text(str(attempt_id))
+        if (size := len(launch_id.encode())) > _launch.MAX_LAUNCH_ID_BYTES:
+            raise ValueError(f"attempt_id has {size} bytes; use at most {_launch.MAX_LAUNCH_ID_BYTES}")
         identity = new_identity(
             run=name,
-            kind=WRITER_KIND.numbers["side_job" if side_job else "rank"],
+            kind=WRITER_KIND.numbers[kind],
             rank=rank,
             world_size=world_size,
             launch_id=launch_id,
@@ -115,11 +128,17 @@ class Run:
         )
         limits = _launch.Limits.choose(max_memory_bytes, max_spool_bytes)
         settings = Settings(
-            identity, server_address(server), _launch.spool_root(spool_dir), limits, host_name(), os.getpid()
+            identity,
+            server_address(server),
+            _launch.spool_root(spool_dir),
+            limits,
+            host_name(),
+            os.getpid(),
+            kind_in_group,
+            None if side_job else system_interval,
         )
-        self._open(settings, token, (resume_step or 0) - 1, None if side_job else system_interval)
-        if labels:
-            self._put(ConfigEntry("", labels, time_ns()))
+        self._open(settings, token, (resume_step or 0) - 1)
+        self._put(*self._writer.description.add_tags(labels))
         if config is not None:
             self.update_config(config)
         if rules is not None:
@@ -224,7 +243,7 @@ class Run:
                 entry.summarize()
             self._put(entry)
         except Exception as error:
-            writer.warner.skipped(name, error)
+            writer.warner.skipped(name, error, Tally(tensors=1))
 
     def log_ctc(
         self,
@@ -261,7 +280,7 @@ class Run:
             )
             self._put(entry)
         except Exception as error:
-            self._writer.warner.skipped(name, error)
+            self._writer.warner.skipped(name, error, Tally(evaluations=1))
 
     def log_predictions(
         self,
@@ -282,14 +301,15 @@ class Run:
             common = self._take_evaluation(name, valid_rows, mask, step, epoch)
             self._put(PredictionsEntry(*common, snapshot(scores), snapshot(labels)))
         except Exception as error:
-            self._writer.warner.skipped(name, error)
+            self._writer.warner.skipped(name, error, Tally(evaluations=1))
 
     def update_config(self, config: Any) -> None:
         """Replaces these top-level keys of the run's config."""
+        writer = self._writer
         try:
-            self._put(ConfigEntry(config_json(config, self._writer.warner), [], time_ns()))
+            self._put(*writer.description.update_config(config_values(config, writer.warner), time_ns()))
         except Exception as error:
-            self._writer.warner.once("config", f"the config was not logged: {error}")
+            writer.warner.refused("config", f"the config was not logged: {error}", Tally())
 
     def set_rules(self, rules: Rules = (), *, loss_names: str | Iterable[str] = ()) -> None:
         """Replaces this attempt's watchdog rules, for what is logged from now on. A wrong one gives a warning.
@@ -297,33 +317,26 @@ class Run:
         run.set_rules([{"rule": "divergence", "action": "stop"}])
         """
         try:
-            self._put(RulesEntry(rules_json(rules, loss_names), [], time_ns()))
+            self._put(*self._writer.description.set_rules(rules_json(rules, loss_names)))
         except Exception as error:
             self._writer.warner.once("rules", f"the rules were not set: {error}")
 
     def flush(self, timeout: float | None = DEFAULT_TIMEOUT) -> bool:
         """True once all that was logged is durable on the server.
 
-        False if that takes more than `timeout` seconds; and once, after something has been dropped or rejected.
+        False if that takes more than `timeout` seconds; and once, after something has been refused, dropped or lost.
         """
         self._settle_followers()
         return self._writer.flush(timeout)
 
-    def close(self, timeout: float | None = DEFAULT_TIMEOUT, *, error: BaseException | None = None) -> bool:
-        """Flushes and ends this writer, as failed if `error` is given. What is not delivered waits in the spool.
+    def close(self, timeout: float | None = DEFAULT_TIMEOUT, *, error: BaseException | str | None = _IN_FLIGHT) -> bool:
+        """Flushes and ends this writer. What is not delivered waits in the spool.
 
-        Leaving a `with` block does this, and so does the interpreter's exit.
+        `error` is the exception or text with which the job failed, or None if it did not. By default it is the
+        exception that is on its way through a `finally`, or that an `except` clause has not dealt with.
+        Leaving a `with` block closes the run, and so do SIGTERM and the interpreter's exit.
         """
-        outcome, message = _lifecycle.outcome_of(error)
-        if outcome is None and self._unfinished is not None:
-            outcome, message = self._unfinished
-        if outcome is None:
-            outcome, message = ("finished", "") if self._stop_seen is None else ("stopped", self._stop_seen)
-        try:
-            self._settle_followers()
-            return self._writer.close(outcome, message, timeout)
-        finally:
-            _lifecycle.open_runs.pop(self._key, None)
+        return self._close(_endings.unhandled_error(self._earlier_error) if error is _IN_FLIGHT else error, timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -350,21 +363,39 @@ class Run:
         }
         return _join, (state,)
 
-    def _open(self, settings: Settings, token: str | None, step: int, system_interval: float | None) -> None:
+    def _reduce_for_process(self) -> tuple[Any, ...]:
+        """What multiprocessing hands to another process, which may be a rank. Unlike a checkpoint, it is not kept."""
+        join, (state,) = self.__reduce__()
+        writer = self._writer
+        state.update(
+            token=self._token,
+            kind_in_group=writer.settings.kind_in_group,
+            system_seconds=writer.settings.system_seconds,
+            description=writer.description,
+        )
+        return join, (state,)
+
+    def _open(self, settings: Settings, token: str | None, step: int, description: Description | None = None) -> None:
         self._token = token
         self._stop_seen = self._unfinished = None
-        self._writer = Writer(settings, token, step, system_interval)
-        self._key: str = self._writer.identity.parent_id or self._writer.identity.id
-        _lifecycle.register(self._key, self)
+        self._interruption: _endings.Interruption | None = None
+        self._earlier_error = id(sys.exc_info()[1])
+        self._thread = threading.current_thread()
+        identity = messages.Writer.FromString(settings.identity)
+        self._key: str = identity.parent_id or identity.id
+        self._writer = Writer(identity.run, settings, token, step, self._follow_group)
+        self._writer.description = description or Description()
+        self._writer.start()
+        _lifecycle.register(self._key, self, delivers=not self._writer.hands_over)
 
     def _stop_request(self) -> str | None:
         """The reason, for a caller that may not act on it: it is neither announced nor makes the run end as stopped."""
-        return self._writer.stop_reason()
+        return self._writer.delivery.stop_reason()
 
     def _note_training_error(self, error: BaseException) -> None:
         """The run ends with this, even if the job catches it, unless it trains again."""
-        outcome, message = _lifecycle.outcome_of(error)
-        self._unfinished = (outcome, message) if outcome else ("stopped", "the job exited in mid-training")
+        ending = _endings.judge(error, self._signal()) or _endings.Ending("stopped", "the job exited in mid-training")
+        self._unfinished = ending._replace(time_ns=time_ns())
 
     def _heed_stop(self, reason: str, announce: bool) -> None:
         seen, self._stop_seen = self._stop_seen, reason
@@ -374,14 +405,59 @@ class Run:
     def _become_child(self) -> None:
         self._unfinished = None
         _inherited.append(parent := self._writer)
-        self._writer = Writer(parent.settings.for_child(), self._token, parent.step)
-        self._writer.outbox.stop_reason = parent.outbox.stop_reason
+        parent.abandon()
+        self._writer = Writer(self.name, parent.settings.for_child(), self._token, parent.step, self._follow_group)
+        self._writer.description = parent.description
+        self._writer.delivery.inherit_stop(parent.delivery)
+        self._writer.start()
 
-    def _exit(self, error: BaseException | None, timeout: float) -> None:
-        self.close(0 if self._writer.hands_over else timeout, error=error)  # A child's rank delivers for it.
+    def _follow_group(self) -> None:
+        """Moves to this process's place in its process group, if it has one by now."""
+        writer = self._writer
+        try:
+            _lifecycle.watch_process_group()
+            handed_over = writer.hands_over
+            writer.follow(_process_group.place(inherited=False))
+            if handed_over and not writer.hands_over:
+                _lifecycle.register(self._key, self, delivers=True)
+        except Exception as error:
+            writer.warner.once("rank", f"cannot follow the process group, so it stays rank {self.rank}: {error!r}")
+
+    def _note_signal(self, name: str) -> None:
+        writer, before = self._writer, self._interruption
+        self._interruption = _endings.Interruption(name)
+        writer.followers = (*(each for each in writer.followers if each is not before), self._interruption)
+
+    def _signal(self) -> str | None:
+        """The signal that is ending the job, if any."""
+        if _lifecycle.termination.has_begun():
+            return "SIGTERM"
+        return None if self._interruption is None or self._interruption.is_over() else self._interruption.name
+
+    def _end_with_process(self, error: BaseException | None, time_ns: int, timeout: float) -> None:
+        self._exit(_exits.error_of(self._thread) if error is None else error, timeout, time_ns)
+
+    def _exit(self, error: BaseException | None, timeout: float, ended_ns: int = 0) -> None:
+        self._close(error, 0 if self._writer.hands_over else timeout, ended_ns)  # A child's rank delivers for it.
+
+    def _ending(self, error: object, ended_ns: int) -> _endings.Ending:
+        if self._unfinished is not None and self._unfinished.time_ns:
+            return self._unfinished  # What cut the training short came before anything that it led to.
+        ordinary = _endings.Ending("finished" if self._stop_seen is None else "stopped", self._stop_seen or "")
+        return (_endings.judge(error, self._signal()) or self._unfinished or ordinary)._replace(time_ns=ended_ns)
+
+    def _close(self, error: object, timeout: float | None, ended_ns: int = 0) -> bool:
+        with _lifecycle.termination.closing():
+            ending = self._ending(error, ended_ns or time_ns())
+            try:
+                self._follow_group()
+                self._settle_followers()
+                return self._writer.close(ending, timeout)
+            finally:
+                _lifecycle.unregister(self._key)
 
     def _log_snapshots(self, values: Any, step: Any, epoch: Any, count: Any) -> None:
-        writer = self._writer
+        writer, taken = self._writer, None
         try:
             if not hasattr(values, "items"):
                 raise TypeError(f'it was given a {type(values).__name__}; give a dict, as in log({{"loss": loss}})')
@@ -394,7 +470,8 @@ class Run:
             else:
                 writer.queue.put_row(row)
         except Exception as error:
-            writer.warner.once(("log", type(error)), f"a call was not logged: {error}")
+            lost = Tally(points=1 if taken is None else len(taken))
+            writer.warner.refused(("log", type(error)), f"a call was not logged: {error}", lost)
 
     def _tell_followers(self, values: Mapping[Any, Any], step: Any, epoch: Any) -> None:
         for follower in self._writer.followers:
@@ -427,12 +504,16 @@ class Run:
             self._writer.warner.once(argument, f"{argument} was left out: {error}")
             return None
 
-    def _put(self, entry: Entry) -> None:
+    def _put(self, *entries: Entry) -> None:
         writer = self._writer
         if writer.queue.closed:
             writer.warner.once("closed", "the run is closed, so nothing more is logged to it")
         else:
-            writer.queue.put(entry)
+            for entry in entries:
+                writer.queue.put(entry)
+
+
+ForkingPickler.register(Run, Run._reduce_for_process)
 
 
 # Users' checkpoints store the name `outfeed._run._join` and the keys of `state`, so these must never change. Read a
@@ -450,9 +531,12 @@ def _join(state: Mapping[str, Any]) -> Run:
             limits=_launch.Limits(state["max_memory_bytes"], state["max_spool_bytes"]),
             family_host="" if orphaned else state["family_host"],  # With no rank left, it delivers for itself.
             family_pid=pid,
+            kind_in_group=state.get("kind_in_group"),
+            system_seconds=state.get("system_seconds"),
         )
         run = Run.__new__(Run)
-        run._open(settings.for_child(), None, state["step"], None)
+        run._open(settings.for_child(), state.get("token"), state["step"], state.get("description"))
         if state["closed"]:
-            run.close(0)
+            run.close(0, error=None)
+        run._follow_group()
     return run

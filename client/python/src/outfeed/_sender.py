@@ -6,7 +6,8 @@ import time
 from typing import Any
 
 from outfeed import _errors
-from outfeed._connection import Connection
+from outfeed._api import messages
+from outfeed._connection import AbortedError, Connection
 from outfeed._ingest import FINAL_ERRORS, Backoff, RunDeletedError, ingest
 from outfeed._outbox import Outbox
 from outfeed._records import Record, SegmentReader
@@ -36,6 +37,13 @@ class _OutboxSource:
         self.answered = True
         self._outbox.acknowledge(response)
 
+    def note_forgotten(self) -> None:
+        self._outbox.note_forgotten()
+
+    def describe_loss(self, skip: Any) -> None:
+        if (logged := self._outbox.logged_through(skip.last_number)) is not None:
+            skip.logged.CopyFrom(logged)
+
 
 class Sender:
     """`run` is for a thread of its own, and the rest for any other."""
@@ -63,16 +71,19 @@ class Sender:
     def run(self) -> None:
         outbox, backoff = self._outbox, Backoff()
         while not (self._stopping.is_set() or outbox.ended or outbox.refused):
-            durable_before, began = outbox.durable_number, time.monotonic()
+            known = messages.IngestResponse(run_id=outbox.run_id, durable_number=outbox.durable_number)
+            began = time.monotonic()
             try:
-                ingest(self._connection, outbox.header.writer, outbox.run_id, self._source, self._warner)
+                ingest(self._connection, outbox.header.writer, known, self._source, self._warner)
             except FINAL_ERRORS as error:
                 self._give_up(error)
+            except AbortedError:
+                backoff = Backoff()
             except Exception as error:
                 if backoff.failures >= _FAILURES_BEFORE_WARNING and not self._stopping.is_set():
                     self._warner.once(type(error), f"{error}. Logging goes on, and will be delivered when possible")
             # A server that answers the Hello and then fails at once has not recovered.
-            if self.connected and (outbox.durable_number > durable_before or time.monotonic() - began > 5):
+            if self.connected and (outbox.durable_number > known.durable_number or time.monotonic() - began > 5):
                 backoff = Backoff()
             self._source = _OutboxSource(outbox)
             outbox.changes.notify()

@@ -20,7 +20,8 @@ from outfeed._records import Kind, Record, list_segments, read_file, write_file
 VERSION = 1
 
 _ABANDONED_SECONDS = 3600
-_OWN_FILES = ("header", "header.tmp", "progress", "progress.tmp", "write.lock", "send.lock")
+_TALLY_BYTES = 8192
+_OWN_FILES = ("header", "header.tmp", "progress", "progress.tmp", "tally", "write.lock", "send.lock")
 
 
 class UnreadableSpoolError(Exception):
@@ -63,6 +64,8 @@ class SpoolFolder:
                     raise
         if (sending and not self.send_lock.acquire()) or not self.write_lock.acquire():
             raise BlockingIOError(errno.EAGAIN, "another process has locked it")
+        with contextlib.suppress(OSError):
+            (self.path / "tally").write_bytes(bytes(_TALLY_BYTES))
         writer = Record(Kind.WRITER, VERSION, header.writer.SerializeToString())
         write_file(self.path / "header", writer, Record(Kind.SERVER, 0, header.server.encode(errors="replace")))
 
@@ -91,6 +94,14 @@ class SpoolFolder:
     def write_progress(self, progress: Any) -> None:
         write_file(self.path / "progress", Record(Kind.PROGRESS, 0, progress.SerializeToString()))
 
+    def read_tally(self) -> Record | None:
+        return read_file(self.path / "tally").get(Kind.TALLY)
+
+    def write_tally(self, last_number: int, end: bytes) -> None:
+        """In place, so that it needs no more room on the disk."""
+        with (self.path / "tally").open("r+b") as file:
+            file.write(Record(Kind.TALLY, last_number, end).header() + end)
+
     def extent(self) -> tuple[int, int]:
         """A value that changes whenever a record is appended."""
         with contextlib.suppress(IndexError, FileNotFoundError):
@@ -108,7 +119,14 @@ class SpoolFolder:
     def sync(self) -> None:
         """Makes what has been written survive a loss of power."""
         segments = [path for _, path in list_segments(self.path)]
-        for path in (self.path / "header", *segments, self.path, self.path.parent, self.path.parent.parent):
+        for path in (
+            self.path / "header",
+            self.path / "tally",
+            *segments,
+            self.path,
+            self.path.parent,
+            self.path.parent.parent,
+        ):
             with contextlib.suppress(FileNotFoundError):
                 descriptor = os.open(path, os.O_RDONLY)
                 try:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from outfeed._arrays import Array, DeviceArray, is_on_host, snapshot, to_array
-from outfeed._warner import Warner, quote
+from outfeed._warner import Tally, Warner, quote
 
 # These cannot change once they have been logged, so they need no snapshot.
 PLAIN_TYPES = frozenset(
@@ -78,23 +78,24 @@ def _leaves(values: Any, prefix: str, depth: int) -> Iterator[tuple[Any, Any]]:
             yield name, value
 
 
-def valid_text(text: str) -> str:
+def valid_text(text: str, max_bytes: int | None = None) -> str:
     """Spells out lone surrogates, such as those of an undecodable file name, which protobuf refuses."""
-    return text.encode(errors="backslashreplace").decode()
+    return text.encode(errors="backslashreplace")[:max_bytes].decode(errors="ignore")
 
 
-def config_json(config: Any, warner: Warner) -> str:
-    """A JSON object from a dict, dataclass or argparse.Namespace. What JSON cannot hold becomes text."""
+def config_values(config: Any, warner: Warner) -> dict[str, str]:
+    """The JSON of each key of a dict, dataclass or argparse.Namespace. What JSON cannot hold becomes text."""
     fields = _fields(config)
     if fields is None:
         raise TypeError(f"it is a {type(config).__name__}, not a dict, dataclass or Namespace")
     kept = {}
     for key, value in list(fields.items()):
         try:
-            kept[valid_text(str(key))] = _to_json(value, (id(config),))
+            text = json.dumps(_to_json(value, (id(config),)), ensure_ascii=False, separators=(",", ":"))
+            kept[valid_text(str(key))] = text
         except Exception as error:
-            warner.once(("config", quote(key)), f"the config's {quote(key)} was not logged: {error}")
-    return json.dumps(kept, ensure_ascii=False, separators=(",", ":"))
+            warner.refused(("config", quote(key)), f"the config's {quote(key)} was not logged: {error}", Tally())
+    return kept
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
+from typing import NamedTuple
 
 _MAX_WARNINGS = 1000
 
@@ -15,11 +17,29 @@ def quote(name: object) -> str:
     return text if len(text) <= 100 else f"{text[:100]}..."
 
 
-class Warner:
-    """Reports each kind of trouble in a run once, to the "outfeed" logger. Any thread may call it."""
+class Tally(NamedTuple):
+    """A number of records of each kind."""
 
-    def __init__(self, run: str) -> None:
+    points: int = 0
+    tensors: int = 0
+    evaluations: int = 0
+
+    def plus(self, other: Tally) -> Tally:
+        return Tally(self.points + other.points, self.tensors + other.tensors, self.evaluations + other.evaluations)
+
+
+_ONE_POINT = Tally(points=1)
+
+
+class Warner:
+    """Reports each kind of trouble in a run once, to the "outfeed" logger. Any thread may call it.
+
+    `on_refusal` is told every time that something is not logged: how much, and why.
+    """
+
+    def __init__(self, run: str, on_refusal: Callable[[Tally, str], None] | None = None) -> None:
         self._run = run
+        self._on_refusal = on_refusal
         self._seen: dict[object, object] = {}
 
     def once(self, kind: object, message: str) -> None:
@@ -31,5 +51,10 @@ class Warner:
         printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in f"{self._run}: {message}")
         _logger.warning("outfeed: %s", printable)
 
-    def skipped(self, name: object, error: object) -> None:
-        self.once(("skipped", quote(name)), f"{quote(name)} was not logged: {error}")
+    def refused(self, kind: object, message: str, lost: Tally) -> None:
+        if self._on_refusal is not None:
+            self._on_refusal(lost, message)
+        self.once(kind, message)
+
+    def skipped(self, name: object, error: object, lost: Tally = _ONE_POINT) -> None:
+        self.refused(("skipped", quote(name)), f"{quote(name)} was not logged: {error}", lost)

@@ -1,77 +1,32 @@
-"""One process's part in a run: its queue, its outbox, and the threads that move data through them."""
+"""One process's part in a run: its queue, its packer, and the delivery that they feed."""
 
 from __future__ import annotations
 
-import contextlib
-import os
 import threading
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from outfeed._api import OUTCOME, WRITER_KIND, messages
-from outfeed._connection import grpc_is_usable
-from outfeed._courier import Courier
-from outfeed._ingest import host_name
-from outfeed._launch import Limits
+from outfeed import _spawner
+from outfeed._api import WRITER_KIND
+from outfeed._delivery import Delivery
+from outfeed._description import Description
+from outfeed._endings import Ending
+from outfeed._entries import Entry
+from outfeed._identity import Settings
 from outfeed._outbox import Outbox
 from outfeed._packer import Packer
 from outfeed._queue import LogQueue
-from outfeed._relay import Relay
-from outfeed._sender import Sender
-from outfeed._spool import Header, SpoolFolder
 from outfeed._system import SystemSampler
-from outfeed._values import valid_text
-from outfeed._waiting import Deadline, Flag
+from outfeed._threads import Threads
+from outfeed._waiting import Deadline
 from outfeed._warner import Warner
 
-# Together these keep a point's way to the spool well under 250 ms.
+# With the spool's own delay, these keep a point's way there well under 250 ms.
 _LINGER_SECONDS = 0.04
 _OFFLINE_LINGER_SECONDS = 0.08
-_SPOOL_DELAY_SECONDS = 0.05
-
-_SYNC_SECONDS = 5
-_POLL_SECONDS = 0.02
-# However short the timeout of `close`, what was logged gets this long to reach the spool.
+# However short the timeout of `close`, what was logged gets this long to be packed, and as long to reach the spool.
 _GRACE_SECONDS = 1
-
-
-def new_identity(**fields: Any) -> bytes:
-    """A serialised Writer message for this process, starting now."""
-    own = {"id": os.urandom(16).hex(), "start_time_us": time.time_ns() // 1000, "host": host_name(), "pid": os.getpid()}
-    return bytes(messages.Writer(**fields, **own).SerializeToString())
-
-
-@dataclass(frozen=True)
-class Settings:
-    """All that another process needs in order to join in. The token is not part of it, since it may be pickled."""
-
-    identity: bytes
-    server: str
-    spool_root: Path
-    limits: Limits
-    # Where the rank runs that delivers its children's spools.
-    family_host: str
-    family_pid: int
-
-    def for_child(self) -> Settings:
-        parent = messages.Writer.FromString(self.identity)
-        is_side_job = parent.kind == WRITER_KIND.numbers["side_job"]
-        identity = new_identity(
-            run=parent.run,
-            kind=parent.kind if is_side_job else WRITER_KIND.numbers["child"],
-            rank=parent.rank,
-            world_size=parent.world_size,
-            launch_id=parent.launch_id,
-            restart_count=parent.restart_count,
-            process_nonce=parent.process_nonce,
-            resume_step=parent.resume_step if parent.HasField("resume_step") else None,
-            parent_id=parent.parent_id or parent.id,
-            parent_start_time_us=parent.parent_start_time_us or parent.start_time_us,
-        )
-        return replace(self, identity=identity)
 
 
 class Follower(Protocol):
@@ -85,52 +40,76 @@ class Follower(Protocol):
 
 
 class Writer:
-    """A child on its rank's host only writes the spool, within each call, and starts no thread unless it must."""
+    """When its process learns its true rank, only the delivery is replaced, so a thread that logs notices nothing.
 
-    def __init__(self, settings: Settings, token: str | None, step: int, system_seconds: float | None = None) -> None:
-        self.settings = settings
-        self.identity = identity = messages.Writer.FromString(settings.identity)
+    `attend` is called before each round of packing, and at least once a second unless this is a child that hands over.
+    """
+
+    def __init__(self, name: str, settings: Settings, token: str | None, step: int, attend: Callable[[], None]) -> None:
         self.step = step  # The last that was logged.
         self.followers: tuple[Follower, ...] = ()
-        self.warner = Warner(identity.run)
-        self.hands_over = bool(identity.parent_id) and identity.host == settings.family_host
-        sending = grpc_is_usable() and not self.hands_over
-
-        header = Header(identity, settings.server)
-        folder = SpoolFolder(settings.spool_root / (identity.parent_id or identity.id) / identity.id)
-        self.outbox = Outbox(folder, header, settings.limits, self.warner, sending=sending)
+        self.description = Description()
+        self.warner = Warner(name, lambda lost, reason: self.packer.refuse(lost, reason))
+        self._first_step = step + 1
+        self._listener: _spawner.RankListener | None = None
+        self._is_spawner = False
+        self._token = token
+        self._attend = attend
+        self._threads = Threads(self.warner)
+        self.delivery = Delivery(settings, token, self.warner, self._describe_again)
+        # The last is `delivery`. The others stay until the close, since they deliver for their children.
+        self._deliveries = [self.delivery]
         self.packer = Packer(self.outbox, self.warner)
         hand_over = self._hand_over if self.hands_over else None
-        self.queue = LogQueue(self.packer, settings.limits.memory_bytes // 2, self._start, hand_over)
-
-        self._stopping = Flag()
+        self.queue = LogQueue(self.packer, settings.limits.memory_bytes // 2, self._threads.start, hand_over)
+        self._moving = threading.RLock()
         self._closing = threading.RLock()
         self._delivered: bool | None = None
-        self._threads: dict[str, threading.Thread] = {}
-        self._next_poll = 0.0
         self._reported_losses = 0
-        self._sender: Sender | Relay | None = None
-        self._courier: Courier | None = None
-        if self.hands_over:
-            return
-        self._sender = sender = (Sender if sending else Relay)(self.outbox, token, self.warner)
-        self._start(
-            "packer", lambda: self.queue.run(lambda: _LINGER_SECONDS if sender.connected else _OFFLINE_LINGER_SECONDS)
-        )
-        self._start("spooler", self._spool_continually)
-        self._start("sender", sender.run)
-        self._start("syncer", lambda: self._every(_SYNC_SECONDS, self._sync))
-        if sending:
-            self._courier = Courier(folder.path, header, token, self.warner)
-            self._start("courier", self._courier.run)
-        if system_seconds:
-            sampler = SystemSampler()
-            self._start("system", lambda: self._every(system_seconds, lambda: self._log_system(sampler)))
 
-    def stop_reason(self) -> str | None:
-        if self.hands_over:
-            self._poll(at_most_every=0.1)
-        return self.outbox.stop_reason
+    @property
+    def settings(self) -> Settings:
+        return self.delivery.settings
+
+    @property
+    def identity(self) -> Any:
+        return self.delivery.identity
+
+    @property
+    def outbox(self) -> Outbox:
+        return self.delivery.outbox
+
+    @property
+    def hands_over(self) -> bool:
+        return self.delivery.hands_over
+
+    def start(self) -> None:
+        self.delivery.start()
+        if not self.hands_over:
+            self._start_threads()
+        self._announce()
+        # With an explicit attempt id, the ranks that it spawns join its own attempt.
+        if self._is_rank() and self.settings.kind_in_group and self.identity.process_nonce:
+            self._listener = _spawner.RankListener(self.identity.run)
+
+    def follow(self, place: tuple[int, int] | None) -> None:
+        """Goes on at its place in its process group. With none, it makes way for any ranks that it has spawned."""
+        with self._moving:
+            if self.queue.closed:
+                return
+            if place is not None:
+                if (settings := self.settings.in_group(*place)) is not None:
+                    self._is_spawner = False
+                    self._replace(settings, self.description.entries())
+                    self._announce()
+            elif self._listener is not None and self._listener.has_heard() and self.step <= self._first_step:
+                self._is_spawner = True
+                self._replace(self.settings.as_spawner(), [])
+
+    def abandon(self) -> None:
+        """Lets go of its socket, which a forked child must not keep open either."""
+        if self._listener is not None:
+            self._listener.close()
 
     def flush(self, timeout: float | None) -> bool:
         if self._delivered is not None:
@@ -138,139 +117,89 @@ class Writer:
         deadline = Deadline(timeout)
         packed = self.queue.mark()
         while not packed.wait(min(deadline.left(), 0.1)):
-            if not deadline.left() or self._stopping.is_set():
+            if not deadline.left() or self._threads.stopping.is_set():
                 return False
         self.packer.report_drops()
-        if self.hands_over:
-            self._hand_over()
-        number = self.outbox.last_number
-        return self._await(lambda: self.outbox.durable_number >= number, deadline) and self._nothing_newly_lost()
+        return all(each.await_durable(deadline) for each in self._deliveries) and self._nothing_newly_lost()
 
-    def close(self, outcome: str, message: str, timeout: float | None) -> bool:
-        deadline, grace = Deadline(timeout), Deadline(_GRACE_SECONDS)
+    def close(self, ending: Ending, timeout: float | None) -> bool:
+        deadline, end = Deadline(timeout), ending.to_message()
         if not self._closing.acquire(timeout=deadline.left()):
             return False
         try:
-            if not self.queue.closed:
-                self.queue.closed = True
-                self._close(
-                    messages.End(outcome=OUTCOME.numbers[outcome], message=valid_text(message[:4096])), deadline, grace
-                )
+            with self._moving:
+                was_closed, self.queue.closed = self.queue.closed, True
+            if not was_closed:
+                self._close(end, deadline)
             return bool(self._delivered)
         finally:
             self._closing.release()
 
-    def _close(self, end: Any, deadline: Deadline, grace: Deadline) -> None:
-        delivered, left_to_rank = False, self.hands_over and not deadline.left()
+    def _close(self, end: Any, deadline: Deadline) -> None:
+        undelivered, waits = self._deliveries, bool(deadline.left())
         try:
-            self.queue.mark().wait(max(deadline.left(), grace.left()))
+            self.queue.mark().wait(max(deadline.left(), _GRACE_SECONDS))
             self.queue.stop()
-            if self.hands_over and not self.outbox.last_number and not self.packer.has_drops():
-                delivered = True  # Most forked processes never log, and leave no trace.
-                return
+            if self.outbox.durable_number and not self.delivery.connected:
+                self._describe_again()  # The server may come back without it, and no batch can follow the End.
             self.packer.end(end)
-            if self.hands_over:
-                self.outbox.spool()
-            delivered = self._await(lambda: self.outbox.ended, deadline)
+            if waits and not deadline.left():  # A device that hangs has used up the time.
+                deadline = Deadline(_GRACE_SECONDS)
+            undelivered = [each for each in self._deliveries if not each.await_end(deadline)]
         finally:
-            self._delivered = delivered and self._nothing_newly_lost()
-            self._shut_down(grace)
-        if not (delivered or left_to_rank or self.outbox.deleted):
-            self._report_undelivered()
+            self._delivered = not undelivered and self._nothing_newly_lost()
+            self._threads.stopping.set()
+            self.abandon()
+            grace = Deadline(_GRACE_SECONDS)
+            for each in self._deliveries:
+                each.shut_down(grace)
+            self._threads.join(Deadline(0.25))
+        for each in undelivered:
+            if waits or not each.hands_over:  # Or else it is left to its rank.
+                each.report_undelivered()
 
-    def _await(self, condition: Callable[[], bool], deadline: Deadline) -> bool:
-        """Waits for the server to meet the condition, and for the spools of children and earlier starts."""
-        outbox = self.outbox
-        round_number = self._courier.ask() if self._courier else 0
-        while not (condition() or outbox.refused or self._stopping.is_set()):
-            if self._sender:
-                self._sender.hurry(1)
-            outbox.changes.wait_for(
-                lambda: condition() or outbox.refused, min(deadline.left(), 0.5 if self._sender else _POLL_SECONDS)
-            )
-            if self.hands_over:
-                self._poll()
-            if not deadline.left():
-                break
-        if outbox.refused or not condition():
-            return False
-        return self._courier is None or self._courier.settle(round_number, max(deadline.left(), _POLL_SECONDS))
+    def _replace(self, settings: Settings, first: Sequence[Entry]) -> None:
+        before, delivery = self.delivery, Delivery(settings, self._token, self.warner, self._describe_again)
+        delivery.start()
+        self._deliveries.append(delivery)
+        self.packer.replace(Ending("replaced").to_message(), delivery.outbox, first)
+        self.delivery = delivery
+        if before.hands_over:
+            before.hand_over()
+            self._start_threads()
+
+    def _is_rank(self) -> bool:
+        return bool(self.identity.kind == WRITER_KIND.numbers["rank"]) and not self._is_spawner
+
+    def _announce(self) -> None:
+        if self._is_rank() and self.identity.world_size > 1:
+            _spawner.announce_rank(self.identity.run)
 
     def _nothing_newly_lost(self) -> bool:
-        reported, self._reported_losses = self._reported_losses, self.outbox.losses
+        reported, self._reported_losses = self._reported_losses, sum(each.outbox.losses for each in self._deliveries)
         return reported == self._reported_losses
 
-    def _shut_down(self, grace: Deadline) -> None:
-        self._stopping.set()
-        self.outbox.changes.notify()
-        if self.hands_over and self.outbox.last_number:
-            with contextlib.suppress(OSError):
-                self.outbox.close_spool()
-        for part in (self._sender, self._courier):
-            if part is not None:
-                part.stop()
-        soon = Deadline(0.25)
-        for name, thread in self._threads.copy().items():
-            if thread.is_alive():
-                thread.join(max(soon.left(), grace.left() if name == "spooler" else 0))
-
-    def _report_undelivered(self) -> None:
-        if lost := self.outbox.batches_in_memory():
-            message = f"closed with {lost} batches that reached neither the server nor the spool, and may be lost"
-        else:
-            message = (
-                f"not everything has reached {self.settings.server}. It waits for the next start of this run, or for: "
-                f"outfeed sync {self.settings.spool_root}"
-            )
-        self.warner.once("undelivered", message)
+    def _describe_again(self) -> None:
+        if not self._is_spawner:
+            self.packer.pack(self.description.entries())
 
     def _hand_over(self) -> None:
-        if self.outbox.last_number:
-            self._poll(at_most_every=0.1)
-            self.outbox.spool()
+        self.packer.report_drops()  # The process may end as soon as the call returns.
+        self.delivery.hand_over()
+        self._attend()
 
-    def _poll(self, at_most_every: float = 0) -> None:
-        if not at_most_every or time.monotonic() >= self._next_poll:
-            self._next_poll = time.monotonic() + at_most_every
-            with contextlib.suppress(OSError):
-                self.outbox.read_progress()
-                # The rank hears of a stop first, and even if this child has never logged.
-                rank = SpoolFolder(self.outbox.folder.path.with_name(self.identity.parent_id)).read_progress()
-                if rank.run_id:
-                    self.outbox.stop_reason = rank.stop.reason if rank.HasField("stop") else None
+    def _start_threads(self) -> None:
+        self.queue.stop_handing_over()
+        self._threads.start("packer", lambda: self.queue.run(self._before_packing))
+        if seconds := self.settings.system_seconds:
+            sampler = SystemSampler()
+            self._threads.repeat("system", seconds, lambda: self._log_system(sampler))
 
-    def _spool_continually(self) -> None:
-        outbox = self.outbox
-        while not self._stopping.is_set():
-            outbox.spool()
-            outbox.changes.wait_for(lambda: outbox.needs_spooling() or self._stopping.is_set(), None)
-            # A batch that is acknowledged meanwhile never touches the disk.
-            self._stopping.wait(1 if outbox.spool_failed else _SPOOL_DELAY_SECONDS)
-        with contextlib.suppress(OSError):
-            outbox.close_spool()
-            self._sync()
-
-    def _sync(self) -> None:
-        if self.outbox.spooled_bytes() and not self.outbox.ended:
-            with contextlib.suppress(OSError):
-                self.outbox.folder.sync()
+    def _before_packing(self) -> float:
+        self._attend()
+        return _LINGER_SECONDS if self.delivery.connected else _OFFLINE_LINGER_SECONDS
 
     def _log_system(self, sampler: SystemSampler) -> None:
-        self.queue.put_row((sampler.sample(), max(self.step, 0), None, 1, time.time_ns()))
-
-    def _every(self, seconds: float, action: Callable[[], None]) -> None:
-        while not self._stopping.wait(seconds):
-            action()
-
-    def _start(self, name: str, work: Callable[[], None]) -> None:
-        def persist() -> None:
-            while True:
-                try:
-                    return work()
-                except Exception as error:  # Such as MemoryError. The job must not find the thread gone.
-                    self.warner.once((name, type(error)), f"the {name} thread failed, and starts again: {error!r}")
-                    if self._stopping.wait(1):
-                        return
-
-        self._threads[name] = thread = threading.Thread(target=persist, name=f"outfeed {name}", daemon=True)
-        thread.start()
+        if self._is_rank():
+            values = sampler.sample(self.identity.rank, self.identity.world_size)
+            self.queue.put_row((values, max(self.step, 0), None, 1, time.time_ns()))
