@@ -21,13 +21,15 @@ _FRAMEWORKS = {
     "frameworks": ("tests/frameworks", "--ignore=tests/frameworks/trainers", "--ignore=tests/frameworks/mindspore"),
     "mindspore": ("tests/frameworks/mindspore",),
 }
+_EXITS = "tests/e2e/test_client_endings.py::test_each_version_of_python_tells_how_it_exits"
 _ON_OLDEST = (
     "client/python/tests/test_logging.py",
     "client/python/tests/test_summary.py",
     "client/python/tests/test_training_loop.py",
     "tests/e2e/test_client_queries.py",
+    _EXITS,
 )
-_ON_NEWEST = ("client/python/tests/test_logging.py", "tests/e2e/test_client_processes.py", "-k", "not torch")
+_ON_NEWEST = ("client/python/tests/test_logging.py", "tests/e2e/test_client_processes.py", _EXITS, "-k", "not torch")
 
 
 def _outcomes(report: Path) -> Counter[str]:
