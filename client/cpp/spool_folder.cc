@@ -163,13 +163,13 @@ absl::StatusOr<SpoolLocks> SpoolFolder::Create(const SpoolHeader& header, bool s
   if (locks.write == nullptr || (sends && locks.send == nullptr)) {
     return absl::UnavailableError(path_.string() + " is locked by another process");
   }
-  OUTFEED_RETURN_IF_ERROR(WriteWhole(
-      path_ / "header", {{RecordType::kWriter, kFormatVersion, header.writer.SerializeAsString()},
-                         {RecordType::kServer, 0, header.server}}));
   // The spool is of use without it.
   if (const auto tally = RecordFile::Overwrite(path_ / "tally"); tally.ok()) {
     (*tally)->AppendZeros(kTallyBytes).IgnoreError();
   }
+  OUTFEED_RETURN_IF_ERROR(WriteWhole(
+      path_ / "header", {{RecordType::kWriter, kFormatVersion, header.writer.SerializeAsString()},
+                         {RecordType::kServer, 0, header.server}}));
   return locks;
 }
 

@@ -129,6 +129,79 @@ def test_show_describes_attempts_ranks_and_gaps(server, run_name):
     assert len(read(server, "history", run_name, "x", "--attempt", "first")) == 5
 
 
+def test_an_earlier_run_of_a_name_is_shown_compared_exported_and_deleted_apart(server, run_name):
+    def train(attempt, steps, config, **options):
+        points = [({"loss": 10 * config["lr"] + step}, {"step": step}) for step in steps]
+        log(server, run_name, points, attempt_id=attempt, config=json.dumps(config), **options)
+
+    def exported(run, *options):
+        lines = cli(server, "export", run, "--format", "jsonl", *options).stdout.splitlines()
+        return [(point["attempt"], point["value"]) for point in map(json.loads, lines)]
+
+    train("a", [0, 1], {"lr": 1, "warmup": 7})
+    train("b", [0, 1, 2], {"lr": 2})
+    train("c", [2], {"lr": 3}, resume_step=2)
+    earlier = f"{run_name}~1"
+    assert [run["name"] for run in read(server, "runs", f"{run_name}*")] == [run_name, earlier]
+    offered = cli(None, "__complete", "--server", server.address, "compare", f"{run_name}~").stdout
+    assert offered.split() == ["words", earlier]
+
+    shown = read(server, "show", run_name)
+    assert [(each["id"], each["run"], each["config"]) for each in shown["attempts"]] == [
+        ("a", earlier, {"lr": 1, "warmup": 7}),
+        ("b", run_name, {"lr": 2}),
+        ("c", run_name, {"lr": 3}),
+    ]
+    assert shown["config_changes"] == [{"attempt_id": "c", "key": "lr", "before": "2", "after": "3"}]
+    table = rows(cli(server, "show", run_name).stdout)
+    assert ["a", earlier, "finished"] in [row[:3] for row in table]
+    assert ["c", "lr", "2", "3"] in table
+    assert [each["id"] for each in read(server, "show", earlier)["attempts"]] == ["a"]
+
+    compared = read(server, "compare", earlier, run_name)
+    assert [(each["config"], each["series"]["loss"]["last"]) for each in compared] == [
+        ({"lr": 1, "warmup": 7}, 11),
+        ({"lr": 3}, 32),
+    ]
+    assert exported(earlier) == exported(earlier, "--superseded") == [("a", 10), ("a", 11)]
+    assert exported(run_name, "--superseded") == [("b", 20), ("b", 21), ("b", 22), ("c", 32)]
+    assert [json.loads(line)["value"] for line in cli(server, "tail", earlier, "--json").stdout.splitlines()] == [
+        10,
+        11,
+    ]
+
+    assert "now shows an earlier run" in cli(server, "delete", run_name).stderr
+    assert exported(run_name) == [("a", 10), ("a", 11)]
+    assert cli(server, "delete", run_name).stderr == ""
+
+
+def test_an_earlier_runs_failure_is_not_the_cause_of_the_next(server, run_name):
+    with CppJob(server.address, run_name) as job:
+        job.log({"x": 1})
+        job.fail(message="diverged")
+    log(server, run_name, [({"x": 2}, {})])
+    assert [read(server, "show", run)["failure"] for run in (run_name, f"{run_name}~1")] == [None, "diverged"]
+
+
+def test_an_import_goes_once_to_the_run_that_is_named(server, run_name, tmp_path):
+    (tmp_path / "log.csv").write_text("step,score\n0,5\n1,6\n")
+
+    def added(run):
+        return read(server, "import", tmp_path / "log.csv", "--run", run)["points_added"]
+
+    def scores(run):
+        return [point["value"] for point in read(server, "history", run, "score")]
+
+    for value in (1, 2):
+        log(server, run_name, [({"x": value}, {})])
+    earlier = f"{run_name}~1"
+    assert [added(earlier), added(earlier), added(run_name), added(run_name)] == [2, 0, 2, 0]
+    log(server, run_name, [({"x": 3}, {})])
+    assert [added(run_name), added(run_name), added(f"{run_name}~2")] == [2, 0, 0]
+    runs = read(server, "runs", f"{run_name}*")
+    assert [(run["state"], scores(run["name"])) for run in runs] == [("finished", [5, 6])] * 3
+
+
 def test_json_keeps_every_value_and_step_exact(server, run_name):
     values = [math.inf, -math.inf, 1e300, -0.0, 5e-324, 0.1, math.nan]
     steps = [-(2**63), -1, 0, 2**53 - 1, 2**53 + 1, 2**63 - 2, 2**63 - 1]

@@ -1,5 +1,6 @@
 """However a C++ job ends, its points arrive and its run says how."""
 
+import json
 import signal
 
 import pytest
@@ -57,6 +58,29 @@ def test_a_destroyed_run_has_finished_once_the_process_opens_another_or_goes_on(
         wait_until(lambda: client.run(f"{run_name}-2").state == "finished", "the end")
 
 
+def test_the_rank_that_failed_first_is_the_cause_although_it_is_heard_last(own_server, run_name):
+    own_server.stop()
+    with CppJob(
+        own_server.address,
+        run_name,
+        {"OUTFEED_SPOOL_DIR": own_server.folder / "far"},
+        rank=2,
+        world_size=3,
+        attempt_id="a",
+    ) as first:
+        first.log({"x": 2})
+        first.fail(message="out of memory", ms=0)
+    own_server.start()
+    for rank in (0, 1):
+        with CppJob(own_server.address, run_name, rank=rank, world_size=3, attempt_id="a") as job:
+            job.log({"x": rank})
+            assert job.fail(message="NCCL error") == "OK"
+    cli(None, "sync", own_server.folder / "far")
+    shown = json.loads(cli(own_server, "show", run_name, "--json").stdout)
+    assert (shown["failed_rank"], shown["failure"]) == (2, "out of memory")
+    assert "First to fail  rank 2\nCause          out of memory\n" in cli(own_server, "show", run_name).stdout
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)
 def test_a_signal_loses_nothing_and_the_process_dies_of_it(server, client, run_name, number):
     with CppJob(server.address, run_name) as job:
@@ -67,7 +91,7 @@ def test_a_signal_loses_nothing_and_the_process_dies_of_it(server, client, run_n
         job.finish(-number)
         assert job.stderr == ""
     cli(None, "sync")  # On a machine so busy that the job could not wait for the server.
-    assert values(client, run_name) == steps
+    assert values(client, run_name) in (steps, [*steps, len(steps)])  # It may die between logging and printing.
     assert ending(client, run_name) == ("stopped", f"the process received {number.name}")
 
 

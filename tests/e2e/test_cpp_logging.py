@@ -110,6 +110,15 @@ def test_config_and_tags(server, client, run_name):
     assert (run.config, run.tags, run.state) == ({**config, "lr": 0.001, "warmup": 500}, ["big", "v2"], "finished")
 
 
+def test_a_large_config_is_kept_but_for_a_key_that_cannot_fit(job, server, client, run_name):
+    config = {"lr": 1, "id2label": {str(index): f"the class of number {index:>40}" for index in range(21_843)}}
+    job.config(json=json.dumps(config).replace('"lr"', f'"huge": "{"x" * (4 << 20)}", "lr"'))
+    assert job.close().startswith("DATA_LOSS")
+    run = client.run(run_name)
+    assert run.config == json.loads(cli(server, "show", run_name, "--json").stdout)["config"] == config
+    assert ['"huge"' in text for text in (*job.warnings, *(gap.reason for gap in run.gaps))] == [True, True]
+
+
 def test_a_large_tensor_goes_whole_when_it_turns_non_finite(job, client, run_name, as_file):
     healthy = np.arange(1 << 19, dtype="f4")
     masked, broken = np.where(healthy == 5, -np.inf, healthy), np.where(healthy == 7, np.nan, healthy)

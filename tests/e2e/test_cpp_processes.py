@@ -1,5 +1,6 @@
 """The C++ client under launchers, restarts and forks."""
 
+import contextlib
 import json
 
 import pytest
@@ -136,3 +137,37 @@ def test_the_launcher_gives_the_rank_and_the_attempt(server, client, run_name, v
         job.finish()
     [found] = client.attempts(run_name)
     assert found.id == attempt if attempt else not found.id.startswith("slurm")
+
+
+@pytest.mark.parametrize("launcher", ["mpirun under sbatch", "torchrun with unequal restart counts"])
+def test_the_nodes_of_one_launch_are_one_attempt_and_each_is_guarded(server, client, run_name, launcher):
+    if launcher.startswith("mpirun"):
+        nodes = [{"OMPI_COMM_WORLD_RANK": rank, "OMPI_COMM_WORLD_SIZE": 3, "SLURM_JOB_ID": 77} for rank in range(3)]
+        for far in nodes[1:]:
+            far.update(SLURM_STEP_ID=0, SLURM_STEP_NUM_TASKS=2)
+    else:
+        shared = {"WORLD_SIZE": 3, "TORCHELASTIC_RUN_ID": "j"}
+        nodes = [{"RANK": rank, "TORCHELASTIC_RESTART_COUNT": int(rank == 1), **shared} for rank in range(3)]
+    with contextlib.ExitStack() as stack:
+        jobs = [stack.enter_context(CppJob(server.address, run_name, variables)) for variables in nodes]
+        for rank, job in enumerate(jobs):
+            job.log({"loss": rank})
+            assert job.flush() == "OK"
+        assert values(client, run_name, "loss") == [0, 1, 2]
+        jobs[2].log({"loss": "nan"})
+        for job in jobs:
+            assert "on rank 2" in wait_until(job.stop_reason, "the stop")
+        assert [len(job.warnings) for job in jobs] == [1, 0, 1]
+    assert len(client.attempts(run_name)) == 1
+
+
+def test_a_rerun_is_told_once_where_the_earlier_run_is(server, client, run_name):
+    for value in (1, 2):
+        with CppJob(server.address, run_name) as job:
+            for _ in range(2):
+                job.log({"x": value})
+                assert job.flush() == "OK"
+            job.finish()
+            warnings = job.warnings
+    assert [f"{run_name}~1" in warning for warning in warnings] == [True]
+    assert (values(client, f"{run_name}~1", "x"), values(client, run_name, "x")) == ([1, 1], [2, 2])
