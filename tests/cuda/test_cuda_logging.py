@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import outfeed
+from outfeed import _cuda
 from tests.harness import wait_until
 from tests.jobs import run_job, warnings_of
 
@@ -36,6 +37,14 @@ def test_logging_waits_for_nothing(client, run, forbid_waiting):
     assert (loss.values.tolist(), loss.counts.tolist()) == ([7.5, 7.5], [3, 3])
     assert (stats["x"].dtype, stats["x"].count, stats["x"].max) == ("bfloat16", 12, 11)
     assert (stats["transposed"].count, stats["transposed"].min, stats["transposed"].mean) == (12, 1, 8)
+
+
+def test_reads_use_one_stream_that_the_job_is_never_given(run):
+    for step in range(40):
+        run.log({"loss": torch.ones((), device="cuda")}, step)
+    assert run.flush(60)
+    pool = {torch.cuda.Stream(priority=priority).cuda_stream for priority in (0, -1) for _ in range(32)}
+    assert _cuda._own_stream(torch.cuda.current_device()).cuda_stream not in pool
 
 
 def test_a_value_arrives_while_the_device_is_busy_with_later_work(client, run):

@@ -2,15 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
+import functools
 import sys
 import threading
 from typing import Any
+
+_NON_BLOCKING = 1  # Such a stream does not take turns with the default stream.
 
 
 def is_capturing() -> bool:
     """Whether this thread's work is going into a CUDA graph instead of being done."""
     cuda = sys.modules["torch"].cuda
     return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
+
+
+@functools.cache
+def _own_stream(device: int) -> Any:
+    """`torch.cuda.Stream` hands out 32 streams in turn, any of which the job may be using. The driver makes new ones.
+
+    The device's context must be this thread's current one.
+    """
+    torch = sys.modules["torch"]
+    with contextlib.suppress(OSError, AttributeError):
+        handle = ctypes.c_void_p()
+        if torch.version.cuda and ctypes.CDLL("libcuda.so.1").cuStreamCreate(ctypes.byref(handle), _NON_BLOCKING) == 0:
+            return torch.cuda.ExternalStream(handle.value, device)
+    return torch.cuda.Stream(device)
 
 
 class Transfer:
@@ -31,9 +50,11 @@ class Transfer:
         torch, tensor = sys.modules["torch"], self._tensor
         if threading.get_ident() != self._caller:
             torch.cuda.set_device(tensor.device)  # A new thread is on GPU 0, and would open a context there.
-        self._computed.synchronize()
+        with torch.cuda.device(tensor.device):
+            self._computed.synchronize()
+            stream = _own_stream(tensor.device.index)
         # On another stream, so that the copy neither waits for later training steps nor holds them up.
-        with torch.cuda.stream(stream := torch.cuda.Stream(tensor.device)):
+        with torch.cuda.stream(stream):
             if tensor.layout != torch.strided or tensor.is_quantized:
                 return tensor.cpu()
             # Not `cpu()`: under `set_sync_debug_mode`, which holds for all threads, that would warn or raise.
