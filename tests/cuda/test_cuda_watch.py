@@ -63,7 +63,8 @@ def test_watching_waits_for_nothing_and_changes_nothing(client, run, forbid_wait
     stats = client.tensor_stats(run, step=8)
     assert (stats["input"].min, stats["input"].max) == tuple(x.item() for x in batches[8].aminmax())
     assert {"0/output", "0/output/grad", "0.weight/grad", "0.weight"} <= stats.keys()
-    assert math.isfinite(client.history(run, "watch/grad_norm").values[-1])
+    norms = [client.history(run, f"watch/{name}").values[-1] for name in ("grad_norm", "unclipped_grad_norm")]
+    assert math.isfinite(norms[0]) and norms[1] == pytest.approx(norms[0])
     assert not [name for name in client.tensor_stats(run) if name.endswith("/probe")]
 
 

@@ -181,6 +181,33 @@ def test_the_gradient_norm_neither_overflows_nor_vanishes(client, run, scale):
     assert client.average(run)["watch/grad_norm"] == pytest.approx(2 * scale, abs=0, rel=1e-6)
 
 
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("clip", [nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_])
+def test_the_norm_is_also_taken_before_clipping(client, run, clip, scaled):
+    model, batches = mlp(), torch.randn(2, 8, 4)
+    twin, optimizer = copy.deepcopy(model), torch.optim.SGD(model.parameters(), 0.1)
+    scaler = torch.amp.GradScaler("cpu", enabled=scaled)
+    outfeed.torch.watch(model, run)
+    for batch in batches:
+        twin(batch).square().sum().backward()
+        scaler.scale(model(batch).square().sum()).backward()
+    scaler.unscale_(optimizer)
+    clip(model.parameters(), 0.01)
+    scaler.step(optimizer)
+    assert run.flush(60)
+    after, before = (float(torch.cat([w.grad.flatten() for w in m.parameters()]).norm()) for m in (model, twin))
+    averages = client.average(run)
+    assert [averages["watch/grad_norm"], averages["watch/unclipped_grad_norm"]] == pytest.approx([after, before])
+    assert before > 10 * after
+
+
+def test_a_step_of_many_modules_is_one_step_without_the_models_own_forward(client, run):
+    model = nn.ModuleList([nn.Linear(4, 4), *(nn.Identity() for _ in range(600))])
+    outfeed.torch.watch(model, run, weights=False, gradients=False)
+    train(nn.Sequential(*model), torch.randn(2, 8, 4), run, accumulate=2)
+    assert stats_of(client, run, step=0)["600/output"].records == 2
+
+
 def test_function_transforms_pass_unseen(client, run):
     model = mlp()
     outfeed.torch.watch(model, run)

@@ -90,11 +90,9 @@ def test_unequal_batches_give_the_epoch_summaries_of_one_process(trained, epoch)
     one, two = (client.tensor_stats(name, epoch=epoch) for name in ("ddp/one", "ddp/two"))
     assert one.keys() == two.keys() and len(one) == 17
     for name, expected in one.items():
-        # Every rank holds all the weights and their gradients. It also scales its loss by the number of ranks.
-        is_of_rows = "input" in name or "output" in name
-        copies, scale = (1, 2 if name.endswith("/grad") else 1) if is_of_rows else (2, 1)
+        scale = 2 if name.endswith("output/grad") else 1  # A rank scales its loss by the number of ranks.
         found = two[name]
-        assert (found.count, found.zero_count) == (copies * expected.count, copies * expected.zero_count), name
+        assert (found.count, found.zero_count) == (expected.count, expected.zero_count), name
         numbers = [[s.mean, s.std, s.min, s.max, s.quantile(0.5)] for s in (found, expected)]
         assert numbers[0] == pytest.approx(scale * np.array(numbers[1]), rel=1e-9), name
 

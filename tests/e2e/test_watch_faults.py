@@ -99,6 +99,59 @@ def test_the_microbatch_is_on_record():
     assert (name, first.step, first.microbatch) == ("input/probe", 1, 2)
 
 
+def test_why_names_the_microbatch(client, run):
+    batches = torch.randn(12, 8, 4)
+    batches[6, 0, 0] = math.nan
+    outfeed.torch.watch(model := mlp(), run)
+    train(model, batches, run, accumulate=4)
+    assert run.flush(60)
+    why = client._connection.call("GetWhy", run=run.name)
+    assert (why.origin.name, why.origin.step, why.origin.microbatch) == ("input", 1, 2)
+    assert "microbatch" in why.message
+
+
+@pytest.mark.parametrize("numbering", ["each step", "in fours", "by samples", "a function"])
+@pytest.mark.parametrize("skip", ["silently", "after logging", "after backward", "and zero later"])
+@pytest.mark.parametrize("passes", [1, 2])
+def test_batches_that_the_job_skips_keep_their_own_steps(passes, skip, numbering):
+    model, batches, stride = mlp(), torch.randn(24, passes, 8, 4), 8 if numbering == "by samples" else 1
+    optimizer, skipped = torch.optim.SGD(model.parameters(), 0.1), [19] if numbering == "in fours" else [19, 20]
+    batches[skipped, -1, 0, 0] = math.nan
+    with offline_run() as run:
+        outfeed.torch.watch(model, run, every=1, step=(lambda: step) if numbering == "a function" else None)
+        for step, batch in zip(range(0, 24 * stride, stride), batches, strict=True):
+            loss = sum(model(rows).square().mean() for rows in batch)
+            is_logged = numbering != "in fours" or step % 4 == 0
+            if loss.isfinite() or skip in ("after backward", "and zero later"):
+                optimizer.zero_grad()
+                loss.backward()
+            if loss.isfinite():
+                optimizer.step()
+            if skip != "and zero later":
+                optimizer.zero_grad()
+            if is_logged and (loss.isfinite() or skip == "after logging"):
+                run.log({"loss": loss}, step)
+        run.flush(0)
+    inputs = sorted((r for name, r in tensors_of(spooled_batches()) if name == "input"), key=lambda r: r.order)
+    expected = [step * stride for step in range(24) for _ in range(passes)]
+    assert [(record.step, record.microbatch) for record in inputs] == [(step, 0) for step in expected]
+
+
+def test_why_reports_a_skipped_batch_at_its_own_step(client, run):
+    model, batches = mlp(), torch.randn(24, 8, 4)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    batches[20, 0, 0] = math.nan
+    outfeed.torch.watch(model, run)
+    for step, batch in enumerate(batches):
+        if (loss := model(batch).square().mean()).isfinite():
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            run.log({"loss": loss}, step)
+    assert run.flush(60)
+    assert (client.why(run).name, client.why(run).step) == ("input", 20)
+
+
 def test_a_fault_in_compiled_code_is_found():
     class Logarithm(nn.Module):
         def forward(self, x):

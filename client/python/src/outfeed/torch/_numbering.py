@@ -2,9 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from outfeed._batch import check_integer
+
+
+class Place(NamedTuple):
+    """Where the records of one update go."""
+
+    number: int
+    first_microbatch: int
+    epoch: int | None
+    # The numbers of its first forward passes, if those turned out to be of steps that the job gave up.
+    given_up: tuple[int, ...] = ()
+
+    def of(self, forward_pass: int, microbatches: Sequence[int]) -> tuple[int, int]:
+        """A pass's step number and microbatch, given each pass's microbatch as counted since the last update."""
+        if forward_pass < len(self.given_up):
+            number = self.given_up[forward_pass]
+            return number, microbatches[forward_pass] - microbatches[self.given_up.index(number)]
+        return self.number, self.first_microbatch + microbatches[forward_pass] - microbatches[len(self.given_up)]
 
 
 class Numbering:
@@ -16,6 +34,15 @@ class Numbering:
         self._last_logged: int | None = None
         self._unlogged = 0
         self._shared = False
+        # Of the last step:
+        self._passes: int | None = None
+        self._was_logged = False
+        self._advance = 0
+        self._stride = 1  # More only for a job whose numbers have gone up evenly, as a count of samples does.
+
+    @property
+    def has_heard_a_number(self) -> bool:
+        return self._last_logged is not None
 
     def from_log(self, number: Any) -> int | None:
         """Only a number that has moved on names an update: an evaluation may be logged under an earlier one."""
@@ -29,11 +56,29 @@ class Numbering:
     def guess(self) -> int:
         """For an update during which the job logged nothing."""
         self._unlogged += 1
-        return (self._last_logged if self._shared and self._last_logged is not None else self._last) + 1
+        return self._last_logged + 1 if self._shared and self._last_logged is not None else self._last + self._stride
 
-    def first_microbatch(self, number: int) -> int:
-        """Updates that share a number count their passes on, which keeps them in order."""
-        return self._next_microbatch if number <= self._last else 0
+    def extra_passes(self, passes: int) -> int:
+        """How many more forward passes that is than the last step had."""
+        return 0 if self._passes is None else max(passes - self._passes, 0)
 
-    def use(self, number: int, microbatch: int) -> None:
-        self._last, self._next_microbatch = number, microbatch + 1
+    def place(self, number: int, epoch: int | None, passes: int) -> Place:
+        """Updates that share a number count their passes on, which keeps them in order.
+
+        Nothing shows that a job gives up a batch, but that it then leaves out a number and has made a pass too many.
+        """
+        if number <= self._last:
+            return Place(number, self._next_microbatch, epoch)
+        extra, (strides, rest) = self.extra_passes(passes), divmod(number - self._last, self._stride)
+        if rest or not 0 < strides - 1 <= extra:
+            return Place(number, 0, epoch)
+        numbers = (self._last + self._stride * (1 + index * (strides - 1) // extra) for index in range(extra))
+        return Place(number, 0, epoch, tuple(numbers))
+
+    def end_step(self, place: Place, microbatches: Sequence[int]) -> None:
+        is_logged = place.number == self._last_logged and not self._unlogged
+        if is_logged and self._was_logged and not place.given_up:
+            advance = place.number - self._last
+            self._advance, self._stride = advance, max(advance, 1) if advance == self._advance else 1
+        self._was_logged, self._passes = is_logged, len(microbatches) - len(place.given_up)
+        self._last, self._next_microbatch = place.number, place.of(len(microbatches) - 1, microbatches)[1] + 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from math import inf
+from typing import Any
 
 import torch
 
@@ -23,6 +24,7 @@ class ProbeTable:
             self._table = torch.zeros(_FIRST_ROWS, 2, device=device, dtype=dtype)
         # Each row, and its two elements. Making these views costs more than most probes do.
         self._views: list[tuple[torch.Tensor, tuple[torch.Tensor, torch.Tensor]]] = []
+        self._numbers: Any = None  # The table's memory, if Python can read that directly, which is quicker.
         self._lock = threading.RLock()
         self._used = 0
         self._stream: torch.cuda.Stream | None = None
@@ -48,16 +50,17 @@ class ProbeTable:
         """For a table in host memory. It also declines values of another dtype, device or layout, or with a graph."""
         with self._lock:
             try:
-                pair, elements = self._views[self._used]
+                pair, elements = self._views[row := self._used]
                 torch.aminmax(values, out=elements)
             except (IndexError, RuntimeError):
                 return False
-            low, high = pair.tolist()
+            numbers = self._numbers
+            low, high = pair.tolist() if numbers is None else (numbers[row, 0], numbers[row, 1])
             if not -inf < low <= high < inf:
                 return False
             self.sightings.append(sighting)
-            self._rows.append(self._used)
-            self._used += 1
+            self._rows.append(row)
+            self._used = row + 1
             return True
 
     def repeat(self, sighting: SightingFields) -> torch.Tensor:
@@ -81,3 +84,5 @@ class ProbeTable:
                 self._table, self._views = self._table.repeat(2, 1), []
             for pair in self._table[len(self._views) :]:
                 self._views.append((pair, (pair[0], pair[1])))
+            if self._table.is_cpu and self._table.dtype in (torch.float32, torch.float64):
+                self._numbers = self._table.numpy().data

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from outfeed._arrays import Array, snapshot
 from outfeed._batch import check_name
-from outfeed._entries import DeviceRow
+from outfeed._entries import Entry
 from outfeed._run import Run
-from outfeed._values import Number, take_values
+from outfeed._values import Number
+from outfeed.torch._layouts import Ranks
+from outfeed.torch._numbering import Place
+from outfeed.torch._peers import Peers
 from outfeed.torch._probes import ProbeTable
 from outfeed.torch._records import Detail, DetailsEntry, ProbeRing, Sighting, SightingFields, StepEntry, is_harmful
 from outfeed.torch._summaries import Summary, dtype_name, take_summary
@@ -25,12 +29,19 @@ _MAX_HELD_SIGHTINGS = 10_000
 _USUAL_TYPES = frozenset({torch.Tensor, torch.nn.Parameter})
 _USUAL_DTYPES = frozenset({torch.float32, torch.bfloat16, torch.float16, torch.float64})
 
+# The last tensor probed, since a container's output is often its last child's and need not be read twice: it, its
+# version, its table, its summary, and its name unless it was found finite the quick way. It is never a parameter or its
+# gradient, since `module.to` may swap their contents, which fails if they have a weak reference.
+_Last = tuple[weakref.ref[torch.Tensor], int, ProbeTable, Summary | None, str | None]
+
 
 def plain(tensor: torch.Tensor, *, dense: bool = False) -> torch.Tensor:
     """This rank's elements, detached, real and strided. A sparse tensor gives those it stores, unless `dense`."""
     tensor = tensor.detach()
     if hasattr(tensor, "to_local"):
         tensor = tensor.to_local()
+    if hasattr(tensor, "trigger_wait"):  # The result of a collective, which may still be on its way.
+        tensor = tensor.trigger_wait()
     if tensor.is_nested:
         tensor = tensor.contiguous().values()
     elif tensor.layout != torch.strided:
@@ -56,17 +67,20 @@ class Recorder:
     microsecond. So it first tries whether a tensor is what it was last time.
     """
 
-    def __init__(self, run: Run, ring_steps: int, capture: bool) -> None:
+    def __init__(self, run: Run, ring_steps: int, capture: bool, peers: Peers) -> None:
         self.is_full = False
         self._run = run
         self._ring = ProbeRing(ring_steps)
         self._capture = capture
+        self._peers = peers
         self._tables: dict[tuple[torch.device, torch.dtype], ProbeTable] = {}
-        # The last tensor probed, its version, its table and its summary. A container's output is often its last
-        # child's, and is not read twice.
-        self._last: tuple[weakref.ref[torch.Tensor], int, ProbeTable, Summary | None] | None = None
-        self._details: list[Detail] = []
+        self._last: _Last | None = None
+        self._before_repeats: set[str] = set()  # Names whose tensors have been seen again under another.
+        self._details: list[tuple[Detail, Ranks]] = []  # Each with the ranks that have the same.
         self._places = 0
+        self._turns: range | None = None
+        self._held_back: list[Entry] = []
+        self._holds_back = False
         self._held_bytes = 0
         # Each name so far. It has a table if its last tensor was plain, finite and in host memory.
         self._usual: dict[str, ProbeTable | None] = {}
@@ -84,27 +98,61 @@ class Recorder:
         self._last = None
 
     def see(
+        self, name: str, role: str, tensor: torch.Tensor, forward_pass: int, loss_scale: Number | None = None
+    ) -> None:
+        """Takes a probe."""
+        sighting = name, role, self._places, forward_pass, loss_scale
+        self._places += 1
+        if self._places > _MAX_HELD_SIGHTINGS:
+            self.is_full = True
+        table = self._usual.get(name) if (kind := type(tensor)) in _USUAL_TYPES else None
+        if table is None or not table.take_if_finite(sighting, tensor if role == "gradient" else tensor.data):
+            last = self._last
+            if last and last[4] is None and last[0]() is tensor and last[1] == tensor._version and name in self._usual:
+                last[2].repeat(sighting)
+                self._were_harmful.discard(name)
+            else:
+                self._examine(sighting, tensor, None, probe=True)
+        elif name in self._before_repeats and kind is torch.Tensor and not tensor.is_inference():
+            self._last = weakref.ref(tensor), tensor._version, table, None, None
+        else:
+            self._last = None
+
+    def sample(
         self,
         name: str,
         role: str,
         tensor: torch.Tensor,
-        microbatch: int,
+        forward_pass: int,
+        loss_scale: Number | None,
+        replicas: Ranks | None,
         *,
-        loss_scale: Number | None = None,
         probe: bool = True,
-        summarize: bool = False,
     ) -> None:
-        sighting = name, role, self._places, microbatch, loss_scale
+        """Also takes a summary, unless `replicas` is None or another of those ranks does so."""
+        sighting = name, role, self._places, forward_pass, loss_scale
         self._places += 1
-        if self._places > _MAX_HELD_SIGHTINGS:
-            self.is_full = True
-        table = None if summarize or not probe or type(tensor) not in _USUAL_TYPES else self._usual.get(name)
-        if table is not None and table.take_if_finite(sighting, tensor if role == "gradient" else tensor.data):
-            self._last = (weakref.ref(tensor), _version(tensor), table, None) if role == "activation" else None
-        else:
-            self._examine(sighting, tensor, probe=probe, summarize=summarize)
+        self.is_full |= self._places > _MAX_HELD_SIGHTINGS
+        is_left = replicas is None or self._peers.leaves_to_another(replicas)
+        self._examine(sighting, tensor, None if is_left else replicas, probe=probe)
 
-    def _examine(self, sighting: SightingFields, tensor: torch.Tensor, *, probe: bool, summarize: bool) -> None:
+    @contextlib.contextmanager
+    def in_turn(self, turn: int, turns: int) -> Iterator[None]:
+        """Puts one sighting at this place among so many, which follow all others of the backward pass."""
+        if self._turns is None:
+            self._turns = range(first := self._places + len(self._usual), first + turns)
+        places, self._places = self._places, self._turns[turn]
+        try:
+            yield
+        finally:
+            self._places = places
+
+    def end_backward(self) -> None:
+        if self._turns is not None:
+            self._places, self._turns = max(self._places, self._turns.stop), None
+
+    def _examine(self, sighting: SightingFields, tensor: torch.Tensor, replicas: Ranks | None, *, probe: bool) -> None:
+        summarize = replicas is not None
         name, role, _, _, loss_scale = sighting
         if name not in self._usual:
             check_name(f"{name}/probe")
@@ -118,13 +166,15 @@ class Recorder:
             probed = values.float() if probe and values.element_size() == 1 else values
         if not (probe and values.numel()):
             if summarize:
-                self._keep(sighting, values, None, offends=False)
+                self._keep(sighting, values, None, replicas, offends=False)
             return
 
         version, last = _version(tensor), self._last
         if last is not None and last[0]() is tensor and last[1] == version >= 0:
-            table, summary = last[2:]
+            table, summary, last_name = last[2:]
             pair, is_usual = table.repeat(sighting), False
+            if last_name is not None:
+                self._before_repeats.add(last_name)
         else:
             key = probed.device, probed.dtype
             table, summary = self._tables.get(key) or self._tables.setdefault(key, ProbeTable(*key)), None
@@ -136,14 +186,21 @@ class Recorder:
             if is_usual and pair.is_cpu and -math.inf < low <= high < math.inf and probed.is_contiguous():
                 self._usual[name] = table
         if offends or summarize:
-            summary = self._keep(sighting, values, summary, offends=offends, extremes=extremes)
-        self._last = weakref.ref(tensor), version, table, summary
+            summary = self._keep(sighting, values, summary, replicas, offends=offends, extremes=extremes)
+        may_repeat = not (
+            type(tensor) is torch.nn.Parameter
+            or hasattr(tensor, "_is_param")
+            or role == "weight"
+            or name.endswith("/local_grad")
+        )
+        self._last = (weakref.ref(tensor), version, table, summary, name) if may_repeat else None
 
     def _keep(
         self,
         sighting: SightingFields,
         values: torch.Tensor,
         summary: Summary | None,
+        replicas: Ranks | None,
         *,
         offends: bool,
         extremes: Sequence[float] | None = None,
@@ -156,32 +213,46 @@ class Recorder:
         else:
             content = summary = summary or take_summary(values, extremes)
             self._held_bytes += sum(part.nbytes for part in summary.parts())
-        self._details.append(Detail(Sighting(*sighting), dtype_name(values), tuple(values.shape), content))
+        detail = Detail(Sighting(*sighting), dtype_name(values), tuple(values.shape), content)
+        self._details.append((detail, () if offends else replicas or ()))
         self.is_full |= self._held_bytes > _MAX_HELD_BYTES
         return summary
 
     def send(
-        self, step: int, first_microbatch: int, epoch: int | None, skipped: Number, losses: Mapping[Any, Number]
-    ) -> None:
-        """Queues all that has been seen since the last call."""
-        details, places = self._details, self._places
+        self,
+        place: Place,
+        microbatches: Sequence[int],
+        skipped: Number,
+        losses: Mapping[Any, Number],
+        follow: Callable[..., Place | None] | None,
+    ) -> StepEntry:
+        """Queues all that has been seen since the last call.
+
+        With `follow`, it waits for the next call or for `release`, by when the rank that logs has numbered the step.
+        """
+        self.release()
+        self.end_backward()
+        details, places, self._holds_back = self._details, self._places, follow is not None
         self._details, self._places, self._held_bytes, self._last, self.is_full = [], 0, 0, None, False
         probes = [table.drain() for table in self._tables.values() if table.sightings]
-        if not (probes or details or losses) or self._run._writer.queue.closed:
-            return
-        entry = StepEntry(
-            self._ring, step, first_microbatch, epoch, time.time_ns(), skipped, probes, losses, span=places + 1
-        )
-        self._run._put(entry)
-        if details:
-            self._run._put(DetailsEntry(entry, details))
+        entry = StepEntry(self._ring, place, microbatches, time.time_ns(), skipped, probes, losses, places + 1, follow)
+        if probes or details or losses:
+            self.queue(entry)
+        if ours := [detail for detail, replicas in details if self._peers.speaks_for(replicas)]:
+            self.queue(DetailsEntry(entry, ours))
+        return entry
 
-    def send_numbers(self, values: Mapping[str, torch.Tensor], step: int, epoch: int | None) -> None:
-        """Unlike `Run.log`, it leaves alone the step that the job's own calls count from."""
-        writer = self._run._writer
-        if not writer.queue.closed:
-            row = (take_values(values, writer.warner), step, epoch, 1, time.time_ns())
-            self._run._put(DeviceRow(row, writer.warner))
+    def queue(self, entry: Entry | None) -> None:
+        """Like the last `send`."""
+        if entry is not None:
+            self._held_back.append(entry)
+        if not self._holds_back:
+            self.release()
+
+    def release(self) -> None:
+        entries, self._held_back = self._held_back, []
+        for entry in () if self._run._writer.queue.closed else entries:
+            self._run._put(entry)
 
     def _offends(self, name: str, role: str, low: float, high: float) -> bool:
         """Whether this tensor may be where a fault begins, and so is worth keeping before it is changed in place."""

@@ -6,7 +6,7 @@ import copy
 import math
 import threading
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from outfeed._batch import BatchBuilder
 from outfeed._entries import Entry
 from outfeed._summary import summarize
 from outfeed._values import Number, read_number
+from outfeed.torch._numbering import Place
 from outfeed.torch._summaries import Summary
 
 
@@ -28,7 +29,7 @@ class Sighting(NamedTuple):
     name: str
     role: str
     place: int
-    microbatch: int
+    forward_pass: int
     # None unless a loss scaler has yet to check it. If it is then not finite, the scaler will skip its update.
     loss_scale: Number | None
 
@@ -65,14 +66,14 @@ class StepEntry(Entry):
     """A step's probes and losses. It adds nothing to a batch unless something has turned non-finite."""
 
     ring: ProbeRing
-    step: int
-    first_microbatch: int
-    epoch: int | None
+    place: Place
+    microbatches: Sequence[int]  # For each forward pass.
     time_ns: int
     skipped: Number
     probes: Sequence[Probes]
     losses: Mapping[Any, Number]
     span: int
+    follow: Callable[..., Place | None] | None = None  # On a rank that logs nothing, asks one that does.
 
     name = "the watcher's probes"
 
@@ -83,7 +84,10 @@ class StepEntry(Entry):
         self.skipped = bool(read_number(self.skipped))
         self.probes = [Probes(sightings, rows, extremes.fetch()) for sightings, rows, extremes in self.probes]
         self.losses = {name: read_number(loss) for name, loss in self.losses.items()}
-        for step in self.ring.admit(self):
+        self.locate(fresh=False)
+        for step in reversed(admitted := self.ring.admit(self)):
+            step.locate(fresh=step is self)
+        for step in admitted:
             scales = _Scales()
             for sightings, rows, extremes in step.probes:
                 array = extremes.fetch()
@@ -93,14 +97,24 @@ class StepEntry(Entry):
                     Array(array.dtype, array.data[row]).write_to(record.tensor)
                     _append(batch, f"{sighting.name}/probe", record)
 
+    def locate(self, *, fresh: bool = True) -> Place:
+        if self.follow is not None:
+            told = self.follow(fresh=fresh)
+            if told is not None:
+                self.place = told if len(told.given_up) < len(self.microbatches) else told._replace(given_up=())
+            if fresh:
+                self.follow = None
+        return self.place
+
     def record(self, sighting: Sighting, scales: _Scales, finite: bool) -> Any:
+        step, microbatch = self.place.of(sighting.forward_pass, self.microbatches)
         return messages.TensorRecord(
-            step=self.step,
-            epoch=self.epoch,
+            step=step,
+            epoch=self.place.epoch,
             time_ms=self.time_ns // 1_000_000,
             order=self.order + sighting.place,
             role=ROLE.numbers[sighting.role],
-            microbatch=self.first_microbatch + sighting.microbatch,
+            microbatch=microbatch,
             loss_scale=0 if sighting.loss_scale is None else scales[sighting.loss_scale],
             step_skipped=bool(scales[self.skipped]) or not (finite or sighting.loss_scale is None),
         )
@@ -148,10 +162,11 @@ class ProbeRing:
                 self._bad_tensors -= {name for probes in step.probes for name, *_ in probes.sightings}
             self._bad_tensors |= tensors
             self._bad_losses = self._bad_losses - step.losses.keys() | losses
-            if self._origin is not None and step.step < self._origin.step:
+            if self._origin is not None and step.place.number < self._origin.place.number:
                 # The job's first log has shown that the numbers so far were guessed too high.
                 self._origin = copy.copy(self._origin)
-                self._origin.step, turned = step.step, True
+                self._origin.place = self._origin.place._replace(number=step.place.number, given_up=())
+                self._origin.follow, turned = None, True
                 self._steps.append(self._origin)
             self._steps.append(step)
             if not turned:
@@ -180,6 +195,7 @@ class DetailsEntry(Entry):
 
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
         records, scales = [], _Scales()
+        self._step.locate()
         for sighting, dtype, shape, content in self._details:
             if isinstance(content, Array) and raw:
                 record = self._step.record(sighting, scales, finite=False)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from outfeed._values import Number, take_number
+from outfeed.torch._callers import callers
 
 
 def _with_subclasses(kind: Any) -> list[type]:
@@ -46,6 +47,16 @@ class Scalers:
         if len(scalers) != 1 or (scalers[0] is not self._given and scalers[0]._scale.device != device):
             return 0
         return take_number(scalers[0].scale(torch.ones((), device=device)))
+
+    def of_this_model(self, scale: Number | None, has_float16: bool) -> Number:
+        """The factor in this step's gradients, given what `scale` said: 1 for none, and 0 if there is no telling.
+
+        A scaler that is calling the optimizer settles it. One that was only found may be another model's.
+        """
+        for caller in callers(("step",)):
+            if isinstance(caller, torch.amp.GradScaler):
+                return take_number(caller._scale) if caller.is_enabled() else 1
+        return scale if scale is not None and (has_float16 or self._given is not None) else 1
 
     def _in_use(self) -> list[Any]:
         scalers = [self._given, *(found() for found in self._found or ())]

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import os
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
-from torch.utils.hooks import RemovableHandle
+from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
 
 from outfeed._callbacks import check_count
 from outfeed._cuda import is_capturing
 from outfeed._run import Run
-from outfeed.torch._hooks import Site, uncompiled
-from outfeed.torch._steps import Options, StepTracker, Weight
+from outfeed.torch import _tracing
+from outfeed.torch._hooks import OutputGradientHook, Seen, Site, optimizer_hook
+from outfeed.torch._layouts import PARTIAL
+from outfeed.torch._modules import Module, Modules, Selection, named_modules, unwrapped
+from outfeed.torch._parameters import Held, Parameters
+from outfeed.torch._state import Options
+from outfeed.torch._steps import StepTracker
+from outfeed.torch._weights import Leaf
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_never_compiled: Callable[[Any], Any] = torch.compiler.disable
+_count_dispatch_modes = torch._C._len_torch_dispatch_stack
 _MAY_HAVE_CUDA: bool = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 _watched: weakref.WeakKeyDictionary[nn.Module, weakref.ref[Watcher]] = weakref.WeakKeyDictionary()
 _watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
@@ -57,19 +62,19 @@ def watch(
 
         outfeed.torch.watch(model, run)
 
-    The first step, and one in `every` from then on, logs full summaries, the gradient norm and the update-to-weight
+    The first step, and one in `every` from then on, logs full summaries, the gradient norms and the update-to-weight
     ratios. Every step takes each tensor's minimum and maximum without waiting for the device. Those of the last
     `history` steps are sent when a tensor or a loss turns non-finite. Watching a model again replaces its watcher.
 
     Args:
-        model: may be wrapped in DistributedDataParallel or torch.compile, before or after this call.
+        model: may be wrapped, sharded or compiled, before or after this call. If it is sharded, call this on all ranks.
         run: or the name of a run to open.
         include, exclude: patterns such as "encoder.layers.*.attn". One that matches a module matches all inside it.
         activations, gradients, weights: False leaves that kind out.
         output_gradients: also watches the gradient of each module's output, and not only those of its parameters.
         scaler: the GradScaler. By default those of the process are looked for, if the model may be using float16.
         step: gives the number of the step that is beginning. By default a step has the number under which the job
-            logs during it, or else one more than the last.
+            logs during it, on this rank or another, or else one more than the last.
         capture: keeps the first bad tensor on a GPU too, as is always done on the CPU. It waits for every probe.
     """
     if not isinstance(model, nn.Module):
@@ -79,40 +84,19 @@ def watch(
     if step is not None and not callable(step):
         raise TypeError(f"step is {step!r}; give a function that returns the current step")
     every, history = check_count(every, "every", 1), check_count(history, "history", 1)
-    model = _unwrapped(model)
-    names = [_clean(name) for name, _ in model.named_modules()]
-    chosen = set(names) if include is None else _matching(names, include)
-    if include is not None and not chosen:
+    selection, names = Selection(include, exclude), [name for name, _ in named_modules(model)]
+    if not any(map(selection.includes, names)):
         raise ValueError(f"include is {include!r}, which matches no module; their names are like {names[1:6]}")
-    if (earlier := _watched.get(model, lambda: None)()) is not None:
+    if (earlier := _watched.get(unwrapped(model), lambda: None)()) is not None:
         earlier.remove()
     run = Run(run) if isinstance(run, str) else run
-    chosen -= _matching(names, exclude)
-    sees_all = activations and chosen == set(names)
+    sees_all = activations and all(name in selection for name in names)
     options = Options(
         every, activations, gradients, output_gradients, weights, scaler, step, history, capture, sees_all
     )
-    watcher = Watcher(model, run, options, chosen)
-    _watched[model] = weakref.ref(watcher)
+    watcher = Watcher(model, run, options, selection)
+    _watched[unwrapped(model)] = weakref.ref(watcher)
     return watcher
-
-
-def _unwrapped(model: nn.Module) -> nn.Module:
-    if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
-        return _unwrapped(model.module)
-    inner = model._modules.get("_orig_mod")
-    return model if inner is None else _unwrapped(inner)
-
-
-def _clean(name: str) -> str:
-    """Without the parts that wrappers add, so that a name is the same with and without them."""
-    wrappers = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
-    return ".".join(part for part in name.split(".") if part not in wrappers)
-
-
-def _matching(names: Sequence[str], patterns: str | Iterable[str]) -> set[str]:
-    listed = [patterns] if isinstance(patterns, str) else list(patterns)
-    return {name for name in names if any(fnmatchcase(name, p) or fnmatchcase(name, f"{p}.*") for p in listed)}
 
 
 class Watcher:
@@ -122,29 +106,32 @@ class Watcher:
         run: where it logs.
     """
 
-    def __init__(self, model: nn.Module, run: Run, options: Options, chosen: set[str]) -> None:
+    def __init__(self, model: nn.Module, run: Run, options: Options, selection: Selection) -> None:
         self.run = run
-        self._model = weakref.ref(model)
-        self._chosen = chosen
         self._activations = options.activations
         self._output_gradients = options.output_gradients
-        self._tracker = StepTracker(run, options, self._find_weights)
         self._silent = False  # Once it is removed, and in a forked child.
-        _watchers.add(self)
         self._in_training_pass = False
-        self._sites: list[Site] = []
-        self._handles: list[RemovableHandle] = []
-        self._weights: dict[int, Weight] = {}
-        self._unhooked = [
-            Weight(_clean(name), tensor, _clean(name.rpartition(".")[0]) in chosen)
-            for name, tensor in model.named_parameters()
+        self._first_module: Module | None = None  # Of a pass that does not go through the model's own `forward`.
+        self._copies = ""  # Under tensor parallelism, those of the last output whose placements were known.
+        self._updating: tuple[int, list[Held]] = 0, []  # During an optimizer's step: its id, and what it holds.
+        self._gradient_hooks: dict[tuple[str, str], OutputGradientHook] = {}
+        with torch.inference_mode(False):
+            self._order = order = torch.zeros(1, device="cpu")
+        outputs = options.activations or options.output_gradients
+        self._modules = Modules(model, selection, lambda module: Site(module, self._on_module, order), outputs)
+        self._modules.update()
+        self._parameters = Parameters(self._modules, lambda leaf: Site(leaf, self._on_accumulated, order))
+        self._tracker = StepTracker(run, options, self._modules, self._parameters, self._say)
+        self._guarded(self._parameters.update)
+        self._handles = [
+            register_optimizer_step_pre_hook(optimizer_hook(self._before_optimizer)),
+            register_optimizer_step_post_hook(optimizer_hook(self._after_optimizer)),
         ]
-        self._hook_modules(model)
-        self._find_weights()
-        self._handles.append(register_optimizer_step_pre_hook(_never_compiled(self._before_optimizer)))
-        self._handles.append(register_optimizer_step_post_hook(_never_compiled(self._after_optimizer)))
         self._follower = _Follower(self)
         run._writer.followers += (self._follower,)
+        _watchers.add(self)
+        _tracing.audience.add(self._follower)
 
     @property
     def epoch(self) -> int | None:
@@ -158,12 +145,12 @@ class Watcher:
     def remove(self) -> None:
         """Logs what it still holds, and takes every hook off. The run stays open."""
         self._guarded(self._tracker.end_step)
+        self._guarded(self._tracker.recorder.release)
         self._silent = True
         for handle in self._handles:
             handle.remove()
-        for site in self._sites:
-            site.silence()
-        self._weights, self._unhooked = {}, []
+        self._modules.remove()
+        self._parameters.remove()
         writer = self.run._writer
         writer.followers = tuple(follower for follower in writer.followers if follower is not self._follower)
 
@@ -173,95 +160,107 @@ class Watcher:
     def __exit__(self, *_: object) -> None:
         self.remove()
 
-    def _guarded(self, action: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+    def _say(self, kind: str, message: str) -> None:
+        if not (self._silent or self.run._writer.queue.closed):
+            self.run._writer.warner.once(("watch", kind), message)
+
+    def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
         """Trouble in a hook must not end the training."""
         if self._silent:
             return
         try:
             if _MAY_HAVE_CUDA and is_capturing():
-                self.run._writer.warner.once("graph", "watch leaves out a CUDA graph, since its replays run no hooks")
+                self._say("graph", "watch leaves out a CUDA graph, since its replays run no hooks")
+            elif _count_dispatch_modes():
+                _under_dispatch_modes(action, arguments)
             else:
-                action(*arguments, **keywords)
+                action(*arguments)
         except Exception as error:
             what = repr(arguments[0]) if arguments and isinstance(arguments[0], str) else "something"
             self.run._writer.warner.once(("watch", what, type(error)), f"watch left out {what}: {error}")
 
-    def _hook_modules(self, model: nn.Module) -> None:
-        order, named = torch.zeros(1, device="cpu"), set()
-        # Innermost first, so that of a wrapper and what it wraps, which have one name, only the latter is hooked.
-        for path, module in reversed(list(model.named_modules())):
-            name = _clean(path)
-            if isinstance(module, torch.jit.ScriptModule) or name in named:  # The former takes no hooks.
-                continue
-            named.add(name)
-            self._sites.append(site := Site(name, self._on_module, order))
-            if name in self._chosen and (self._activations or self._output_gradients):
-                self._handles.append(module.register_forward_hook(site.output))
-            if not name:
-                self._handles.append(module.register_forward_pre_hook(site.enter, with_kwargs=True))
-                self._handles.append(module.register_forward_hook(site.leave, always_call=True))
-
-    def _find_weights(self) -> list[Weight]:
-        """Hooks those that have been unfrozen, or that a lazy module has made, since the last call."""
-        waiting = []
-        for weight in self._unhooked:
-            if not nn.parameter.is_lazy(weight.tensor):
-                self._weights[id(weight.tensor)] = weight
-            if id(weight.tensor) in self._weights and weight.tensor.requires_grad:
-                hook = functools.partial(self._on_accumulated, weight)
-                self._handles.append(weight.tensor.register_post_accumulate_grad_hook(uncompiled(hook)))  # type: ignore[no-untyped-call]
-            else:
-                waiting.append(weight)
-        self._unhooked = waiting
-        return list(self._weights.values())
-
-    def _on_module(
-        self, event: str, module: str, tensors: list[tuple[str, torch.Tensor]], training: bool, compiled: bool
-    ) -> None:
+    def _on_module(self, module: Module, event: str, tensors: list[Seen], training: bool, compiled: bool) -> None:
         # Inside torch.func's transforms, such as vmap, a tensor stands for values that must not escape.
         if self.run._writer.queue.closed or torch._C._functorch.maybe_current_level() is not None:
             return
+        tracker = self._tracker
         # Activation checkpointing runs modules again during the backward pass.
         recomputing = torch._C._current_graph_task_id() != -1
-        if event != "output" and not recomputing:
-            self._in_training_pass = training and event == "enter"
-        if event == "leave" or not (training or self._in_training_pass):
+        if recomputing or not (event == "output" and self._in_training_pass and tracker.in_forward):
+            if not recomputing:
+                self._follow_passes(module, event, training)
+            if event == "leave" or not (training or self._in_training_pass):
+                return
+        if tracker.ran is not None and event == "output":
+            tracker.ran[module.name] = None
+            self._follow_tensor_parallelism(module, tensors)
+        if not module.chosen:
             return
-        if not (recomputing or (event == "output" and self._in_training_pass and self._tracker.in_forward)):
-            self._guarded(self._tracker.on_forward, new_pass=event == "enter" or not self._in_training_pass)
-        if module not in self._chosen:
-            return
-        stem, role = ("input", "input") if event == "enter" else ("output", "activation")
-        for path, tensor in tensors:
-            name = f"{module}/{stem}{path}" if module else f"{stem}{path}"
+        stem, role = ("input", "input") if event == "enter" else (module.output_name, "activation")
+        for path, tensor, own_copies in tensors:
+            name, copies = stem + path, self._copies if own_copies is None else own_copies
             if self._activations and not recomputing:
-                self._guarded(self._tracker.on_activation, name, role, tensor)
+                self._guarded(tracker.on_activation, name, role, tensor, copies)
             if compiled:
-                self._tracker.recorder.forget_last()
-            elif self._output_gradients and event == "output" and tensor.grad_fn is not None:
-                tensor.register_hook(_GradientHook(self, f"{name}/grad"))  # type: ignore[no-untyped-call]
+                tracker.recorder.forget_last()
+            if self._output_gradients and event == "output":
+                self._guarded(self._hook_output, f"{name}/grad", tensor, copies, compiled)
 
-    def _on_accumulated(self, weight: Weight, _: torch.Tensor) -> None:
-        if not self.run._writer.queue.closed:
-            self._guarded(self._tracker.on_local_gradient, weight)
+    def _follow_passes(self, module: Module, event: str, training: bool) -> None:
+        tracker = self._tracker
+        if event == "leave":
+            if self._in_training_pass:
+                self._guarded(tracker.after_forward)
+            self._in_training_pass = False
+        elif event == "enter":
+            self._in_training_pass = training
+            if training:
+                self._guarded(tracker.on_forward, True)
+                self._copies = self._modules.input_copies or ""
+        elif self._in_training_pass:
+            self._guarded(tracker.on_forward, False)
+        elif training:
+            if not tracker.in_forward or module is self._first_module:
+                is_new = module is self._first_module
+                if not tracker.recorder.is_full:
+                    self._first_module = module
+                self._guarded(tracker.on_forward, is_new)
+            if self._parameters.waiting:
+                self._guarded(self._parameters.hook_waiting)
 
-    def _weights_of(self, optimizer: Any) -> list[Weight]:
-        found = (self._weights.get(id(tensor)) for group in optimizer.param_groups for tensor in group["params"])
-        return [weight for weight in found if weight is not None]
+    def _follow_tensor_parallelism(self, module: Module, tensors: list[Seen]) -> None:
+        if self._modules.input_copies is not None:
+            for copies in (module.copies, *(copies for _, _, copies in tensors)):
+                if copies is not None and copies != PARTIAL:
+                    self._copies = copies
+
+    def _hook_output(self, name: str, tensor: torch.Tensor, copies: str, compiled: bool) -> None:
+        if not compiled and tensor.grad_fn is not None:
+            if (key := (name, copies)) not in self._gradient_hooks:
+                self._gradient_hooks[key] = OutputGradientHook(Site(key, self._on_output_gradient, self._order))
+            tensor.register_hook(self._gradient_hooks[key])  # type: ignore[no-untyped-call]
+
+    def _on_output_gradient(self, key: tuple[str, str], event: str, tensors: list[Seen], *flags: bool) -> None:
+        if torch._C._functorch.maybe_current_level() is None:
+            for _, gradient, copies in tensors:
+                self._guarded(self._tracker.on_output_gradient, key[0], gradient, key[1] if copies is None else copies)
+
+    def _on_accumulated(self, leaf: Leaf, event: str, tensors: list[Seen], training: bool, compiled: bool) -> None:
+        if tensors and not self.run._writer.queue.closed:
+            self._guarded(self._tracker.on_local_gradient, leaf, tensors[0][1], compiled)
 
     def _before_optimizer(self, optimizer: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-        if self.run._writer.queue.closed or not (weights := self._weights_of(optimizer)):
+        if self.run._writer.queue.closed:
             return None
         closure = arguments[1] if len(arguments) > 1 else keywords.get("closure")
         if not callable(closure):
-            self._guarded(self._tracker.before_update, weights, optimizer)
+            self._guarded(self._before_update, optimizer, keywords)
             return None
 
         # The gradients do not exist until the optimizer has called the closure, which it may do many times.
         def closure_then_look() -> Any:
             loss = closure()
-            self._tracker.in_closure = True
-            self._guarded(self._tracker.before_update, weights, optimizer)
+            self._guarded(self._before_update, optimizer, keywords, True)
             return loss
 
         self._tracker.in_closure = False
@@ -269,34 +268,55 @@ class Watcher:
             return (arguments[0], closure_then_look, *arguments[2:]), keywords
         return arguments, {**keywords, "closure": closure_then_look}
 
+    def _before_update(self, optimizer: Any, keywords: dict[str, Any], in_closure: bool = False) -> None:
+        weights = self._parameters.held_by(optimizer)
+        # Under `functional_call`, the forward pass had other parameters.
+        if (not weights or self._tracker.ran is not None) and self._parameters.have_changed():
+            self._parameters.update()
+            weights = self._parameters.held_by(optimizer)
+        if weights:
+            self._updating = id(optimizer), weights
+            self._tracker.in_closure |= in_closure
+            self._tracker.before_update(weights, optimizer, keywords.get("grad_scale"))
+        else:
+            self._tracker.on_other_optimizer()
+
     def _after_optimizer(self, optimizer: Any, arguments: Any, keywords: Any) -> None:
-        if self.run._writer.queue.closed:
-            self._weights, self._unhooked = {}, []  # This hook is global, and must not keep the model alive.
-        elif weights := self._weights_of(optimizer):
+        if not self.run._writer.queue.closed:
+            self._guarded(self._after_update, optimizer)
+
+    def _after_update(self, optimizer: Any) -> None:
+        (known, weights), self._updating = self._updating, (0, [])
+        if weights := weights if known == id(optimizer) else self._parameters.held_by(optimizer):
             self._tracker.in_closure = False
-            self._guarded(self._tracker.after_update, weights)
+            self._tracker.after_update(weights)
 
 
-class _GradientHook:
-    __torch_unserializable__ = True  # Saving the tensor leaves the hook out, and need not warn of that.
-
-    def __init__(self, watcher: Watcher, name: str) -> None:
-        self._watcher = watcher
-        self._name = name
-
-    def __call__(self, gradient: torch.Tensor | None) -> None:
-        if gradient is not None:
-            self._watcher._guarded(self._watcher._tracker.on_output_gradient, self._name, gradient)
+def _under_dispatch_modes(action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    modes = _get_current_dispatch_mode_stack()
+    if not any(mode.is_infra_mode() for mode in modes):  # Those trace the model, or run it on tensors without values.
+        # Selective checkpointing expects the recomputation to run the same operators.
+        is_checkpointed = any(type(mode).__module__ == "torch.utils.checkpoint" for mode in modes)
+        with _disable_current_modes() if is_checkpointed else contextlib.nullcontext():
+            action(*arguments)
 
 
 class _Follower:
-    """Hears of the job's own calls to the run."""
+    """Hears of the job's own calls to the run, and from the compiler."""
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
 
     def on_log(self, values: Mapping[Any, Any], step: Any, epoch: Any) -> None:
-        self._watcher._guarded(self._watcher._tracker.on_log, values, step, epoch)
+        watcher = self._watcher
+        watcher._guarded(watcher._tracker.on_log, values, watcher.run._writer.step if step is None else step, epoch)
 
     def settle(self) -> None:
         self._watcher._guarded(self._watcher._tracker.settle)
+
+    def before_tracing(self) -> None:
+        with _disable_current_modes():
+            self._watcher._guarded(self._watcher._modules.update)
+
+    def say(self, kind: str, message: str) -> None:
+        self._watcher._say(kind, message)

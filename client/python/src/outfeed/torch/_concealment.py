@@ -1,0 +1,53 @@
+"""Keeps hooks out of a module's copies and pickles, and away from TorchScript, which would try to compile them."""
+
+from __future__ import annotations
+
+import weakref
+from collections import OrderedDict
+from typing import Any
+
+from torch.utils.hooks import RemovableHandle
+
+
+class _Concealed:
+    """Calling a module reads its hooks with `items`, while TorchScript and quantization read them with `values`.
+
+    The methods are set on the dict itself. It cannot give way to a subclass, since other hooks' handles point to it.
+    """
+
+    def __init__(self, hooks: Any) -> None:
+        self.keys: set[int] = set()
+        self._hooks = weakref.proxy(hooks)
+        vars(hooks).update(concealed=self, values=self._values, __reduce_ex__=self._reduce)
+
+    def _others(self) -> OrderedDict[int, Any]:
+        return OrderedDict((key, hook) for key, hook in self._hooks.items() if key not in self.keys)
+
+    def _values(self) -> Any:
+        return self._others().values()
+
+    def _reduce(self, protocol: int) -> Any:
+        return self._others().__reduce_ex__(protocol)
+
+
+class ConcealedHook:
+    def __init__(self, handle: RemovableHandle) -> None:
+        self._handle = handle
+        for hooks in self._dicts():
+            (vars(hooks).get("concealed") or _Concealed(hooks)).keys.add(handle.id)
+
+    def run_last(self) -> None:
+        for hooks in self._dicts():
+            if self._handle.id in hooks and next(reversed(hooks)) != self._handle.id:
+                hooks[self._handle.id] = hooks.pop(self._handle.id)
+
+    def remove(self) -> None:
+        self._handle.remove()
+        for hooks in self._dicts():
+            hooks.concealed.keys.discard(self._handle.id)
+            if not hooks.concealed.keys:
+                vars(hooks).clear()
+
+    def _dicts(self) -> list[Any]:
+        found = (reference() for reference in (self._handle.hooks_dict_ref, *self._handle.extra_dict_ref))
+        return [hooks for hooks in found if hooks is not None]

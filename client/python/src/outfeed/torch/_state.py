@@ -1,0 +1,58 @@
+"""A watcher's options, and what it knows of the step that is going on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from outfeed._values import Number
+from outfeed.torch._norms import Norms
+from outfeed.torch._weights import Leaf
+
+
+@dataclass(frozen=True)
+class Options:
+    every: int
+    activations: bool
+    gradients: bool
+    output_gradients: bool
+    weights: bool
+    scaler: Any
+    step: Callable[[], int] | None
+    history: int
+    capture: bool
+    sees_every_output: bool
+
+
+@dataclass
+class Step:
+    index: int
+    sampled: bool
+    scaler_rounds: list[Any]
+    epoch: int | None
+    number: int | None = None
+    named_in_pass: int = 0
+    microbatches: list[int] = field(default_factory=lambda: [0])  # For each forward pass.
+    last_pass: int = 0
+    saw_forward: bool = False
+    went_backward: bool = False
+    has_float16: bool = False
+    optimized: bool = False
+    saw_other_optimizer: bool = False
+    updated: bool = False
+    skipped: Number = False
+    knows_scale: bool = False
+    loss_scale: Number | None = None
+    witness: tuple[Leaf, int | None] | None = None  # One that got a gradient, and its version then.
+    ran: dict[str, None] = field(default_factory=dict)  # If it is sampled: the modules that gave an output, in order.
+    losses: dict[Any, Number] = field(default_factory=dict)
+    norms: Norms = field(default_factory=Norms)
+    norms_sent: int = 0
+    # By the name of the weight:
+    local_gradients: dict[str, tuple[int, int] | None] = field(default_factory=dict)
+    before: dict[str, torch.Tensor] = field(default_factory=dict)
+    prepared: set[str] = field(default_factory=set)
+    finished: set[str] = field(default_factory=set)
