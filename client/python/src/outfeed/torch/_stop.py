@@ -51,8 +51,8 @@ class StopVote:
         """Why to stop, at the same call on all ranks."""
         if not _has_ranks() or (device := _device(None)) == "cpu":
             return agree(run, False)[0]
-        if self._read():
-            return _share_reason(run, None)
+        if self._read() and (reason := _share_reason(run, None)) is not None:  # It may have been withdrawn since.
+            return reason
         if self._sent is not None:
             self._sent[0].wait()  # It is the device's stream that waits, for what is a step old.
             self._read = _copy_to_host(self._sent[1])
