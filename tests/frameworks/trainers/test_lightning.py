@@ -189,17 +189,21 @@ def test_two_spawned_ranks_log_and_stop_together(server, client, run_name):
         class Asking(lightning.Callback):
             def on_train_batch_start(self, trainer, module, batch, index):
                 if index == 1 and trainer.global_rank == 1:
-                    ask_to_stop(trainer.logger.run)
+                    for logger in trainer.loggers:
+                        ask_to_stop(logger.run)
 
         if __name__ == "__main__":
             options = {"max_epochs": 5, "devices": 2, "accelerator": "cpu", "strategy": "ddp_spawn"}
-            trainer_of(outfeed.lightning.Logger(NAME, watch=True), Asking(), **options).fit(Module(), rows(64))
+            with outfeed.Run(f"{NAME}-open") as run:
+                loggers = [outfeed.lightning.Logger(NAME, watch=True), outfeed.lightning.Logger(run)]
+                trainer_of(loggers, Asking(), **options).fit(Module(), rows(64))
     """
     stderr = run_job(source, server.address, run_name)
-    assert "outfeed:" not in stderr and len(announcements(stderr)) == 1
-    assert [points(client, run_name, "loss_step", rank=rank)[0] for rank in (0, 1)] == [[0, 1]] * 2
-    details = client.run(run_name)
-    assert (details.state, [attempt.world_size for attempt in details.attempts]) == ("stopped", [2])
+    assert "outfeed:" not in stderr and len(announcements(stderr)) == 2  # One for each run.
+    for name in (run_name, f"{run_name}-open"):
+        assert [points(client, name, "loss_step", rank=rank)[0] for rank in (0, 1)] == [[0, 1]] * 2
+        assert [attempt.world_size for attempt in client.attempts(name)] == [2]
+        assert client.run(name).state == "stopped"
 
 
 def test_the_example(server, client, tmp_path):
