@@ -1,4 +1,4 @@
-"""What the samples of format version 1 hold. Like the samples, this must never change."""
+"""What the samples hold. Like them, a value here must never change."""
 
 import math
 
@@ -11,6 +11,9 @@ TENSOR_STEPS = 20
 DIVERGED = np.pad(np.array([[1, 2], [math.nan, 4]], "f4"), (400, 0))  # A kept tensor of two parts.
 THRESHOLDS = {"attempt": 100, "by_hand": 200, "side_job": 300}
 CLAIM = {"run": "sample/family", "log_id": "log", "importer": {"id": "importer"}}
+
+# From version 2 of the store on: the learning rate and the steps of each launch under one name.
+LAUNCHES = [(1, range(4)), (2, range(2, 5)), (3, range(3)), (4, range(2))]
 
 # The pickle has these in place of a server's address and a folder.
 SERVER_MARK = b"@SERVER@"

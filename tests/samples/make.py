@@ -1,6 +1,7 @@
 """Makes the samples: `./run python -m tests.samples.make FOLDER`, once the programs and tests/e2e/programs are built.
 
-A committed sample is never made again. When a format gets a new version, this makes that version's folder.
+A committed sample is never made again. When a format gets a new version, this makes that version's folder, of
+which only the files of the formats that changed are kept.
 """
 
 import gzip
@@ -86,6 +87,20 @@ def log_family(wire, client):
     wire.call("ClaimImport", **contents.CLAIM)
 
 
+def log_reruns(server, wire, client):
+    """Three runs of one name. The first is resumed, tagged and stopped, and the second is deleted."""
+    run = "sample/rerun"
+    for lr, steps in contents.LAUNCHES:
+        with outfeed.Run(run, server.address, config={"lr": lr}, rules=threshold("attempt")) as job:
+            for step in steps:
+                job.log({"loss": lr}, step=step)
+    outfeed.Run(f"{run}~2", server.address, tags="best").close()
+    client.stop(f"{run}~2", "enough")
+    client.delete(f"{run}~3")
+    shares = [{"norm": {"share": share, "share_count": 2, "sum_of_squares": (3 + share) ** 2}} for share in (0, 1)]
+    write(wire, run, {"number": 1, "names": ["norm"], "evaluations": shares}, end={}, kind="WRITER_KIND_SIDE_JOB")
+
+
 def log_large_value(server):
     """The scores take 4.8 MB, and so two parts. The AUC is 2/3, and needs both."""
     scores, labels = np.repeat([0.5, 0.25, 0.75], [300_000, 200_000, 100_000]), np.repeat([1, 0], 300_000)
@@ -135,6 +150,7 @@ def make_store(scratch, output):
         with Wire(server.address) as wire, outfeed.Client(server.address) as client:
             log_sealed_runs(server, wire, client)
             log_family(wire, client)
+            log_reruns(server, wire, client)
         log_large_value(server)
         interrupt_jobs(server, scratch / "interrupted")
         server.start()

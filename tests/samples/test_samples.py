@@ -25,8 +25,8 @@ X509_V_FLAG_NO_CHECK_TIME = 0x200000  # OpenSSL's, for which `ssl` has no name.
 RUNS = ["cut-cpp", "cut-python", "diverged", "family", "killed", "large", "long", "mixed", "waiting"]
 
 
-def unpack(name, folder):
-    with tarfile.open(VERSION_1 / f"{name}.tar.gz") as archive:
+def unpack(name, folder, version=1):
+    with tarfile.open(VERSION_1.with_name(str(version)) / f"{name}.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     return folder / name
 
@@ -111,17 +111,29 @@ def assert_evaluations(client, wire):
     assert list(client.history("sample/waiting", "eval/cer").values) == [1 / 500]
 
 
-@pytest.mark.parametrize("sample", ["store", "backup"])
-def test_store_of_version_1(sample, tmp_path):
+def assert_reruns(client):
+    latest, earlier = client.runs(pattern="sample/rerun*")
+    assert (latest.config, latest.tags, client.average(latest)) == ({"lr": 4}, [], {"loss": 4, "norm": 5})
+    assert (earlier.config, earlier.tags, earlier.stop_reason) == ({"lr": 2}, ["best"], "enough")
+    assert list(client.history(earlier, "loss").values) == [1, 1, 2, 2, 2]
+    assert [attempt.config["lr"] for attempt in client.attempts(latest)] == [1, 2, 4]
+    assert "threshold" in [rule["rule"] for rule in client.rules(earlier)]
+
+
+@pytest.mark.parametrize(("version", "sample"), [(1, "store"), (1, "backup"), (2, "store")])
+def test_store_of_every_version(version, sample, tmp_path):
     server = Server(tmp_path)
+    added = ["rerun", "rerun~2"] if version > 1 else []
     if sample == "store":
-        unpack("store", server.data)
+        unpack("store", server.data, version)
     else:
         offline("restore", unpack("backup", tmp_path), "--data", server.data)
-    assert f"No damage found. Runs: {len(RUNS)}." in offline("verify", "--data", server.data)
+    assert f"No damage found. Runs: {len(RUNS) + bool(added)}." in offline("verify", "--data", server.data)
     with server, outfeed.Client(server.address) as client, Wire(server.address) as wire:
         runs = {run.name: run for run in client.runs()}
-        assert list(runs) == [f"sample/{name}" for name in RUNS]
+        assert list(runs) == [f"sample/{name}" for name in sorted(RUNS + added)]
+        if added:
+            assert_reruns(client)
         assert runs["sample/mixed"].config == contents.CONFIG
         assert_long_run(client)
         assert_mixed_run(client)
@@ -131,6 +143,21 @@ def test_store_of_version_1(sample, tmp_path):
         assert_evaluations(client, wire)
         with pytest.raises(grpc.RpcError, match="was deleted"):
             wire.ingest("sample/deleted", start_time_us=1)
+
+
+def test_a_run_of_version_1_can_be_resumed_and_rerun(tmp_path):
+    server = Server(tmp_path)
+    unpack("store", server.data)
+    with server, outfeed.Client(server.address) as client:
+        for config, steps in (({"lr": 1}, [6, 7]), ({"seed": 2}, [0, 1])):
+            with outfeed.Run("sample/mixed", server.address, config=config, rank=70) as run:
+                for step in steps:
+                    run.log({"loss": 1}, step=step)
+        latest, earlier = client.runs(pattern="sample/mixed*")
+        assert (latest.config, latest.tags) == ({"seed": 2}, [])
+        assert (earlier.config, earlier.tags) == ({**contents.CONFIG, "lr": 1}, ["golden"])
+        assert [attempt.config for attempt in client.attempts(earlier)] == [contents.CONFIG, {"lr": 1}]
+        assert_odd_values(client, earlier)
 
 
 @pytest.mark.parametrize("sample", ["store", "backup"])
