@@ -85,6 +85,7 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
   connection.may_be_told_ = !is_side_job && writer.kind() != v1::WRITER_KIND_CHILD &&
                             (writer.rank() == 0 || writer.rank() + 1 == writer.world_size());
   connection.has_ended_ = HasOwnEnd(status);
+  if (status.closed()) connection.given_up_us_ = status.closed_us();
   connection.stops_cleared_ = run.stops_cleared();
   connection.opened_ = connection.touched_ = received;
   connection.taken_ = durable[enrolment.seat.slot];
@@ -136,7 +137,10 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   const bool gave_config = tracker_.activity().gave_config();
   OUTFEED_RETURN_IF_ERROR(ApplyConfig(batch, faults));
   const ActivityTracker::Change change = tracker_.Add(batch);
-  if (change != ActivityTracker::Change::kSlight || tracker_.activity().config_digest() != digest) {
+  const bool has_revived = given_up_us_ != 0 && tracker_.activity().last_logged_us() > given_up_us_;
+  if (has_revived) given_up_us_ = 0;
+  if (change != ActivityTracker::Change::kSlight || tracker_.activity().config_digest() != digest ||
+      has_revived) {
     OUTFEED_RETURN_IF_ERROR(RecordActivity());
   }
   std::optional<std::string> notice;

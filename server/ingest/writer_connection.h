@@ -122,6 +122,8 @@ class WriterConnection {
   bool may_be_told_ = false;
   std::string last_notice_;
   bool has_ended_ = false;
+  // When its last stream closed, until it has shown that it outlived that.
+  int64_t given_up_us_ = 0;
   uint64_t stops_cleared_ = 0;
   absl::Time opened_;
   absl::Time touched_;

@@ -155,6 +155,10 @@ TEST_F(RunsTest, RankThatWasOnlyCutOffKeepsItsPeers) {
   ASSERT_OK(RecordClosing(store_, cut, At(1), At(5)));
   ASSERT_OK(Enrol({"b", 10, 1, 2}));
   ASSERT_OK(RecordOpening(store_, cut, now_, /*is_stream=*/true));
+  EXPECT_EQ(Grouping(), "a | b");  // It may be only its spool.
+  storage::Activity activity;
+  activity.set_last_logged_us(absl::ToUnixMicros(At(6)));
+  ASSERT_OK(RecordSighting(store_, cut, now_, activity));
   ASSERT_OK(RecordClosing(store_, cut, At(1), now_));  // The old stream, noticed late.
   EXPECT_EQ(Grouping(), "a b");
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/runs/lifetime.h"
 #include "server/runs/roster.h"
 #include "server/runs/user_text.h"
 #include "server/store/layout.h"
@@ -51,12 +52,11 @@ absl::StatusOr<WriterStatus> RecordOpening(Store& store, const Enrolment& writer
                                            bool is_stream) {
   WriterStatus result;
   OUTFEED_RETURN_IF_ERROR(Update(store, writer, {}, [&](WriterStatus& status) {
-    const bool is_fresh = !status.closed() && !is_stream &&
-                          now - absl::FromUnixMicros(status.last_seen_us()) < kSameSighting;
+    const bool is_fresh =
+        !is_stream && now - absl::FromUnixMicros(status.last_seen_us()) < kSameSighting;
     if (!HasOwnEnd(status) && !is_fresh) {
       status.set_last_seen_us(absl::ToUnixMicros(now));
       status.set_opened_us(absl::ToUnixMicros(now));
-      status.set_closed(false);
     }
     result = status;
   }));
@@ -68,7 +68,11 @@ absl::Status RecordSighting(Store& store, const Enrolment& writer, absl::Time no
   return Update(store, writer, activity, [&](WriterStatus& status) {
     if (HasOwnEnd(status)) return;
     status.set_last_seen_us(absl::ToUnixMicros(now));
-    status.set_closed(false);
+    // A new stream may be another process, which delivers a dead writer's spool and is soon done.
+    if (status.activity().last_logged_us() > status.closed_us() ||
+        now - absl::FromUnixMicros(status.opened_us()) >= kSightingInterval) {
+      status.set_closed(false);
+    }
   });
 }
 

@@ -15,7 +15,7 @@
 #include "outfeed/v1/batch.pb.h"
 #include "server/evaluation/part_store.h"
 #include "server/runs/catalog.h"
-#include "server/runs/writer_status.h"
+#include "server/runs/gaps.h"
 #include "server/series/seal.h"
 #include "server/series/stream_reader.h"
 #include "server/store/memory_store.h"

@@ -153,14 +153,26 @@ class Posting {
   absl::StatusOr<bool> Stop(const std::string& reason) {
     if (recorded.stop_reason.has_value()) return true;
     if (reporter_.attempt_id.empty()) return false;
-    storage::AttemptStop stop;
-    stop.set_attempt_id(reporter_.attempt_id);
-    stop.set_reason(reason);
+    const absl::StatusOr<Lineage> lineage = catalog_.ReadLineage(reporter_.run_id);
+    if (absl::IsNotFound(lineage.status())) return false;
+    OUTFEED_RETURN_IF_ERROR(lineage.status());
+    // The writer may have turned out to be of another attempt since it connected.
+    std::vector<std::string_view> attempt_ids = {reporter_.attempt_id};
+    const std::vector<std::string_view> launch_ids = lineage->LaunchIds();
+    for (size_t i = 0; i < launch_ids.size(); ++i) {
+      const bool is_reporter = lineage->writers()[i].writer().id() == reporter_.writer_id;
+      if (is_reporter && !launch_ids[i].empty()) attempt_ids.push_back(launch_ids[i]);
+    }
     OUTFEED_RETURN_IF_ERROR(
         UpdateRecord<storage::RunRecord>(catalog_.store(), RunPartition(reporter_.run_id),
                                          Key(kRunTag), [&](storage::RunRecord& record) {
-                                           if (record.deleted_us() == 0)
+                                           if (record.deleted_us() != 0) return absl::OkStatus();
+                                           for (const std::string_view attempt_id : attempt_ids) {
+                                             storage::AttemptStop stop;
+                                             stop.set_attempt_id(attempt_id);
+                                             stop.set_reason(reason);
                                              recorded.stop_reason = StopAttempt(stop, record);
+                                           }
                                            return absl::OkStatus();
                                          }));
     return recorded.stop_reason.has_value();

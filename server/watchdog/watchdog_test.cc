@@ -96,7 +96,7 @@ class Cluster {
     rows.add_name_indexes(0);
     rows.add_values(loss);
     rank.watched->Hear(Now());
-    OUTFEED_RETURN_IF_ERROR(RecordSighting(store, rank.enrolment, Now()).status());
+    OUTFEED_RETURN_IF_ERROR(RecordSighting(store, rank.enrolment, Now()));
     OUTFEED_RETURN_IF_ERROR(rank.server->run->Judge(*rank.watched, batch, {}).status());
     ++rank.durable;
     return absl::OkStatus();

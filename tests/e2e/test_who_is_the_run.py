@@ -1,7 +1,7 @@
 """Resumes, reruns, reopenings and jobs that share a name."""
 
-import json
 import math
+import re
 
 import pytest
 
@@ -116,12 +116,8 @@ def test_each_attempt_keeps_its_config_and_a_change_is_shown(server, client, run
     details = client.run(run_name)
     assert details.config == {"optimizer": {"lr": 0.01, "decay": 0}, "seed": 1}
     assert [attempt.config.get("optimizer", {}).get("lr") for attempt in details.attempts] == [0.1, 0.01, None]
-    shown = json.loads(cli(server, "--json", "show", run_name).stdout)["attempts"]
-    assert [attempt.get("config_changes", []) for attempt in shown] == [
-        [],
-        [{"key": "optimizer.lr", "before": "0.1", "after": "0.01"}],
-        [],
-    ]
+    assert [[change.key for change in each.config_changes] for each in details.attempts] == [[], ["optimizer.lr"], []]
+    assert re.search(r"optimizer\.lr\D+0\.1\D+0\.01", cli(server, "show", run_name).stdout)
 
 
 def test_a_restart_from_scratch_that_crashes_early_shows_its_own_progress(server, client, run_name):
