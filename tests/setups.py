@@ -204,7 +204,11 @@ class Trainer:
                 parallel.parallelize_module(block, mesh["inner"], plan)
             self.rank, self.replicas = self.rank // 2, self.replicas // 2
             mesh = mesh["outer"] if mesh.ndim > 1 else None
-        if "ddp" in words:
+        if "sequence" in words:
+            parallel.parallelize_module(
+                model.blocks[0].norm, mesh, parallel.SequenceParallel(sequence_dim=0, use_local_output=True)
+            )
+        elif "ddp" in words:
             self.model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view="views" in words)
         elif "replicate" in words:
             replicate(model)
@@ -238,7 +242,7 @@ class Trainer:
     def update(self):
         if hasattr(self.model, "clip_grad_norm_"):
             self.model.clip_grad_norm_(CLIP)
-        elif "tp" in self.setup.wrapper:  # PyTorch's own cannot mix meshes.
+        elif {"tp", "sequence"} & set(self.setup.wrapper.split()):  # PyTorch's own cannot mix meshes.
             gradients = [weight.grad for weight in self.model.parameters() if weight.grad is not None]
             whole = [each.full_tensor() if hasattr(each, "full_tensor") else each for each in gradients]
             factor = CLIP / float(torch.cat([each.flatten() for each in whole]).norm())

@@ -49,7 +49,7 @@ TWO |= {
     "fsdp2, rank 0 logs, and the group goes first": Setup("fsdp2", loggers=(0,), first_step=1),
 }
 PARTLY_WATCHED, UNWRAPPED = "fsdp2, one rank watches", "no wrapper"
-TWO_AND_BLIND = {PARTLY_WATCHED: Setup("fsdp2", watchers=(0,)), UNWRAPPED: Setup()} | TWO
+TWO_AND_BLIND = {PARTLY_WATCHED: Setup("fsdp2", watchers=(0,)), UNWRAPPED: Setup(), "sequence": Setup("sequence")} | TWO
 FOUR = {
     "fsdp1 hybrid": Setup("fsdp1 hybrid", watch_first=True),
     "fsdp2 hybrid": Setup("fsdp2 hybrid", loggers=(0,), first_step=1),
@@ -85,7 +85,16 @@ def test_a_shards_norm_is_never_shown_as_the_models(client, two):
     assert list(client.average(f"TWO_AND_BLIND/{PARTLY_WATCHED}")) == ["loss"]
 
 
-def test_it_says_so_when_it_cannot_tell_what_the_ranks_share(two):
+def test_a_gradient_that_is_a_partial_sum_is_said_to_be_unseen(client, two):
+    for results in two:
+        assert results["sequence"]["watched"] == results["sequence"]["unwatched"]
+        assert ["blocks.0.norm.weight/grad" in text for text in results["sequence"]["warnings"]] == [True]
+    assert not [name for name in client.average("TWO_AND_BLIND/sequence") if "grad_norm" in name]
+    assert "blocks.0.norm.weight/grad" not in client.tensor_stats("TWO_AND_BLIND/sequence")
+
+
+def test_it_says_so_when_it_cannot_tell_what_the_ranks_share(client, two):
     for rank, results in enumerate(two):
         [warning] = results[UNWRAPPED]["warnings"]
         assert f"cover the weights of rank {rank}" in warning
+    assert "watch/unclipped_grad_norm" not in client.average(f"TWO_AND_BLIND/{UNWRAPPED}")

@@ -10,6 +10,7 @@ import torch
 
 from outfeed._values import Number, take_number
 from outfeed.torch._backward import AfterBackward
+from outfeed.torch._layouts import world_size
 from outfeed.torch._norms import Measured, norm_of
 from outfeed.torch._parameters import Held, Parameters
 from outfeed.torch._recorder import Recorder, plain
@@ -71,9 +72,11 @@ class Updates:
     def _await_unclipped(self, step: Step, leaf: Leaf, gradient: torch.Tensor, compiled: bool) -> None:
         if not self._options.gradients or self._parameters.engine is not None:
             return
+        if len(self._parameters.layout.holders) == 1 < world_size():  # The job may reduce them itself, later.
+            return
         if not compiled:
             self._after_backward.request(functools.partial(self._measure_unclipped, step))
-        elif len(self._parameters.layout.holders) == 1:
+        elif world_size() == 1:
             step.norms.unclipped = step.norms.unclipped or {}
             step.norms.unclipped[leaf.weights[0].name] = leaf.weights[0], [_gradient_norm(gradient)]
         else:
