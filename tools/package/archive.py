@@ -34,7 +34,7 @@ def _lay_out(root: Path) -> None:
     for folder in ("deploy", "docs"):
         shutil.copytree(ROOT / folder, share / folder)
     shutil.copytree(ROOT / "proto" / "outfeed", share / "proto" / "outfeed")
-    for name in ("LICENSE", "README.md"):
+    for name in ("LICENSE", "README.md", "CHANGELOG.md"):
         shutil.copy(ROOT / name, share)
 
 
