@@ -87,3 +87,19 @@ def test_a_crash_without_an_alert_is_not_called_healthy(dashboard, server, run_n
         raise MemoryError("out of memory")
     dashboard.open(server, q=run_name).get_by_role("link", name="Crashed").click()
     expect(dashboard.panel("What went wrong")).to_contain_text(re.compile("The job failed on rank 0.*out of memory"))
+
+
+def test_the_first_failure_is_the_cause_and_an_earlier_run_is_a_link_away(dashboard, server, run_name):
+    for lr, steps in ((1, [0, 1]), (2, [0, 1, 2])):
+        with job(server, run_name, config={"lr": lr}) as run:
+            for step in steps:
+                run.log({"loss": 1.0}, step=step)
+    ranks = [job(server, run_name, config={"lr": 3}, rank=rank, world_size=2, resume_step=2) for rank in (0, 1)]
+    ranks[1].close(60, error="out of memory")
+    ranks[0].close(60, error="the connection was reset")
+    page = dashboard.open(server, "incident", run=run_name)
+    expect(dashboard.panel("What went wrong")).to_contain_text(re.compile("failed first on rank 1.*out of memory"))
+    page.get_by_role("link", name="Details").click()
+    expect(dashboard.panel("Attempts")).to_contain_text("lr: 2 → 3")
+    page.get_by_role("link", name=f"{run_name}~1").click()
+    dashboard.chart("loss").expect_points(2)

@@ -105,9 +105,9 @@ def test_why_names_the_microbatch(client, run):
     outfeed.torch.watch(model := mlp(), run)
     train(model, batches, run, accumulate=4)
     assert run.flush(60)
-    why = client._connection.call("GetWhy", run=run.name)
-    assert (why.origin.name, why.origin.step, why.origin.microbatch) == ("input", 1, 2)
-    assert "microbatch" in why.message
+    why = client.why(run)
+    assert (why.name, why.step, why.microbatch) == ("input", 1, 2)
+    assert "microbatch 3 of 4" in why.message
 
 
 @pytest.mark.parametrize("numbering", ["each step", "in fours", "by samples", "a function"])

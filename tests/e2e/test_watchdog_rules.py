@@ -155,6 +155,20 @@ def test_a_gradient_norm_explodes_but_a_scaler_overflow_does_not(server, run):
     assert alerts_of(server, run) == [("exploding_gradients", "train/grad_norm", 6, 0)]
 
 
+def test_a_gradient_norm_that_comes_in_shares_explodes_too(server, run_name):
+    with Wire(server.address) as wire:
+        for rank in (1, 0):
+            shares = [
+                {"step": step, "norm": {"share": rank, "share_count": 2, "sum_of_squares": size**2}}
+                for step, size in enumerate([1, 0.9, 1.1, 0.8, 900 if rank else 1])
+            ]
+            hello = {"writer": {"id": f"rank{rank}", "run": run_name, "rank": rank, "world_size": 2}}
+            batch = {"number": 1, "names": ["watch/grad_norm"], "evaluations": shares}
+            wire.call("Write", hello=hello, batches=[batch], end={})
+    alerts = wait_until(lambda: alerts_of(server, run_name), "the alert")
+    assert [alert[:3] for alert in alerts] == [("exploding_gradients", "watch/grad_norm", 4)]
+
+
 def test_a_growing_loss_scale_is_no_explosion(server, run):
     for step in range(14):
         scaled = (noise(1) * 2.0**step).astype(np.float16)

@@ -63,6 +63,7 @@ class Why:
 
     `phase` is "forward", "loss", "backward", "reduced" or "update". `lead_up` has (step, largest magnitude) pairs from
     before it, or the values if it is a loss. `spread` names the tensors that were non-finite in that step, in order.
+    `microbatch` counts from 0.
     """
 
     name: str
@@ -74,6 +75,7 @@ class Why:
     attempt: str
     lead_up: list[tuple[int, float]]
     spread: list[str]
+    microbatch: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +183,7 @@ class WatchdogClient:
             attempt=reply.attempt_id,
             lead_up=_samples(reply.lead_up),
             spread=[tensor.name for tensor in reply.spread],
+            microbatch=origin.microbatch,
         )
 
     def rules(self, run: str | Named | None = None) -> list[dict[str, Any]]:
