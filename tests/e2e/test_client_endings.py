@@ -37,7 +37,62 @@ def around(failure, clause, body="run.close()"):
     return f"{OPEN}\ntry:\n    {failure}\n{clause}:\n    {body}"
 
 
+def in_pool(pool, use, task=f"{OPEN}; raise OSError('disk')"):
+    return f"import concurrent.futures as cf\ndef task(n):\n    {task}\nwith {pool} as pool: {use}"
+
+
+AT_EXIT = f"import atexit; {OPEN}; atexit.register(run.close)"
+SURVIVE_CTRL_C = f"{OPEN}; signal.signal(2, lambda *_: None); signal.raise_signal(2)"
+TRAIN = "for _ in range(11): run.log({'y': 1})"
+SUBMIT = "print(pool.submit(task, 0).exception())"
+FORK = "multiprocessing.get_context('fork')"
+DUMP = "import faulthandler; faulthandler.register(15, open(os.devnull, 'w'), chain=%s)"
+
 ENDINGS = {
+    "closed at exit": (AT_EXIT, "finished", ""),
+    "closed at exit, after a crash": (f"{AT_EXIT}; {{}}['lr']", "failed", "KeyError: 'lr'"),
+    "closed at exit, with a status": (f"{AT_EXIT}; sys.exit(3)", "failed", "SystemExit: 3"),
+    "closed by excepthook": (f"{OPEN}; sys.excepthook = lambda *_: run.close(); {{}}[1]", "failed", "KeyError: 1"),
+    "closed after an error was shown": (f"{OPEN}; sys.last_value = OSError(); run.close()", "finished", ""),
+    "a thread pool's task fails": (
+        in_pool("cf.ThreadPoolExecutor()", SUBMIT) + "\nsys.exit(0)",
+        "failed",
+        "OSError: disk",
+    ),
+    "a process pool's task fails": (in_pool(f"cf.ProcessPoolExecutor(1, {FORK})", SUBMIT), "failed", "OSError: disk"),
+    "a Pool's task fails": (
+        in_pool(f"{FORK}.Pool(1)", "pool.apply_async(task, [0]).wait(); pool.close(); pool.join()"),
+        "failed",
+        "OSError: disk",
+    ),
+    "a Pool's next task fails": (
+        in_pool(
+            f"{FORK}.Pool(1)", "pool.map_async(task, [1, 0], 2).wait(); pool.close(); pool.join()", f"1 / n; {OPEN}"
+        ),
+        "finished",
+        "",
+    ),
+    "SIGTERM, blocked for a while": (
+        f"{OPEN}; run.flush(60); signal.pthread_sigmask(signal.SIG_BLOCK, [15]); {KILL}; time.sleep(0.2)\n"
+        "print(signal.sigpending()); signal.pthread_sigmask(signal.SIG_UNBLOCK, [15]); print('too late')",
+        "stopped",
+        "SIGTERM",
+    ),
+    "faulthandler outlasts the run": (f"{OPEN}; {DUMP % False}; run.close(); {KILL}; print('alive')", "finished", ""),
+    "faulthandler passes it on": (f"{OPEN}; {DUMP % True}; run.close(); {KILL}; print('too late')", "finished", ""),
+    "faulthandler came and went": (
+        f"{OPEN}; {DUMP % False}; print(faulthandler.unregister(15)); {KILL}; print('too late')",
+        "stopped",
+        "SIGTERM",
+    ),
+    "Ctrl-C, survived": (f"{SURVIVE_CTRL_C}\n{TRAIN}", "finished", ""),
+    "Ctrl-C, then scores": (f"{SURVIVE_CTRL_C}\nfor n in range(12): run.log({{f'y{{n}}': 1}})", "stopped", "SIGINT"),
+    "Ctrl-C, then the epoch's rest": (f"{SURVIVE_CTRL_C}\n{TRAIN}\nsys.exit(130)", "stopped", "SIGINT"),
+    "SIGTERM, then the epoch's rest": (
+        f"{OPEN}\n{handler('pass')}\n{KILL}\n{TRAIN}\nsys.exit(143)",
+        "stopped",
+        "SIGTERM",
+    ),
     "exit 0": (f"{OPEN}; sys.exit(0)", "finished", ""),
     "exit with text": (f"{OPEN}; sys.exit('no data')", "failed", "SystemExit: no data"),
     "exit with main's status": (f"def main():\n    {OPEN}; return 2\nsys.exit(main())", "failed", "SystemExit: 2"),
@@ -78,11 +133,7 @@ ENDINGS = {
         "stopped",
         "SIGTERM",
     ),
-    "a handler lets it train on": (
-        f"{OPEN}\n{handler('pass')}\n{KILL}\nfor _ in range(11): run.log({{'y': 1}})",
-        "finished",
-        "",
-    ),
+    "a handler lets it train on": (f"{OPEN}\n{handler('pass')}\n{KILL}\n{TRAIN}", "stopped", "SIGTERM"),
     "asyncio's handler": (
         f"import asyncio\nasync def main():\n    {OPEN}; done = asyncio.Event()\n"
         f"    asyncio.get_running_loop().add_signal_handler(15, done.set); {KILL}; await done.wait()\n"
@@ -117,8 +168,9 @@ def traceback_of(errors):
 def test_the_end_is_recorded_and_is_otherwise_that_of_a_job_without_a_run(server, client, run_name, case):
     source, state, message = ENDINGS[case]
     with (
-        Job(BARE + source, server.address, run_name) as job,
-        Job(BARE + source, server.address, run_name, BARE=1) as bare,
+        # NumPy's threads would take a signal that the job blocks.
+        Job(BARE + source, server.address, run_name, OPENBLAS_NUM_THREADS=1) as job,
+        Job(BARE + source, server.address, run_name, OPENBLAS_NUM_THREADS=1, BARE=1) as bare,
     ):
         job.wait(bare.process.wait(120))
         assert job.process.stdout.read() == bare.process.stdout.read()
@@ -274,6 +326,25 @@ def test_children_die_of_sigterm_at_any_moment_and_their_parent_goes_on(server, 
             run.log({"x": 1})
     """
     assert run_job(source, server.address, run_name, PYTHONWARNINGS="ignore") == ""
+    assert client.run(run_name).state == "finished"
+
+
+def test_a_child_that_native_code_forked_keeps_its_sigterm_to_itself(server, client, run_name):
+    source = """
+        import ctypes
+
+        outfeed._termination._KILLING_SECONDS = 2
+        sys.setswitchinterval(600)  # The child would wait for ever for a thread that has asked for the interpreter.
+        with outfeed.Run(NAME) as run:
+            libc = ctypes.PyDLL(None)
+            if not (child := libc.fork()):
+                libc.kill(libc.getpid(), 15)
+                os._exit(1)
+            assert os.waitpid(child, 0)[1] == signal.SIGTERM
+            time.sleep(3)
+            run.log({"x": 1})
+    """
+    assert run_job(source, server.address, run_name) == ""
     assert client.run(run_name).state == "finished"
 
 

@@ -17,7 +17,7 @@ from outfeed._exits import UnknownExit
 from outfeed._values import valid_text
 
 _MAX_MESSAGE_BYTES = 4096
-# A job that a signal asks to stop may log so many more steps on its way to a checkpoint.
+# A job that Ctrl-C asks to stop may log a series at so many more steps on its way to a checkpoint.
 _WINDING_DOWN_STEPS = 10
 
 
@@ -35,18 +35,21 @@ class Ending(NamedTuple):
 
 
 class Interruption:
-    """A signal that a handler of the job has taken. It follows the writer, to see whether the job trains on."""
+    """A Ctrl-C that a handler of the job has taken. It follows the writer, to see whether the job trains on."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self._steps: set[int] = set()
+    def __init__(self) -> None:
+        self._survived = False
+        self._steps: dict[Any, set[int]] = {}
 
-    def is_over(self) -> bool:
-        return len(self._steps) > _WINDING_DOWN_STEPS
+    def explains(self, error: object) -> bool:
+        """Whether it is why the job ends with this. 130 is the status by which a program says so."""
+        return not self._survived or (isinstance(error, SystemExit) and error.code == 130)
 
     def on_log(self, values: Mapping[Any, Any], step: Any, epoch: Any) -> None:
-        if not self.is_over():
-            self._steps.add(step if isinstance(step, int) else id(step))
+        for name in () if self._survived else values:
+            steps = self._steps.setdefault(name, set())
+            steps.add(step if isinstance(step, int) else id(step))
+            self._survived |= len(steps) > _WINDING_DOWN_STEPS
 
     def settle(self) -> None:
         pass

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 import weakref
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 _earlier_error: BaseException | None = None
@@ -19,6 +19,7 @@ _exit: SystemExit | None = None
 _ended_ns = 0
 _process_frame: FrameType | None = None
 _main_frame: FrameType | None = None
+_program: CodeType | None = None
 _thread_errors: weakref.WeakKeyDictionary[threading.Thread, BaseException | None] = weakref.WeakKeyDictionary()
 _watching = False
 
@@ -29,9 +30,10 @@ class UnknownExit(BaseException):
 
 def watch() -> None:
     """Call it whenever a run is opened."""
-    global _earlier_error, _process_frame, _main_frame, _watching
+    global _earlier_error, _process_frame, _main_frame, _program, _watching
     _earlier_error = getattr(sys, "last_value", None)
     frames = _main_stack()
+    _program = frames[-1].f_code if frames else None
     if multiprocessing.parent_process() is not None:
         _process_frame = next(filter(_runs_process, frames), None)
     elif frames and sys.version_info < (3, 12) and frames[-1].f_globals.get("__name__") in ("__main__", "runpy"):
@@ -45,6 +47,13 @@ def watch() -> None:
 def ended_ns() -> int:
     """When the main thread ended, which may be long before the process does; or 0."""
     return _ended_ns
+
+
+def is_exiting() -> bool:
+    """Whether the caller runs after the program, as sys.excepthook and the atexit handlers do."""
+    if threading.current_thread() is not threading.main_thread() or hasattr(sys, "ps1"):
+        return False
+    return bool(_ended_ns) or all(frame.f_code is not _program for frame in _main_stack())
 
 
 def fatal_error() -> BaseException | None:
@@ -107,7 +116,7 @@ def _watch_threads() -> None:
 
     def note_and_report(arguments: threading.ExceptHookArgs) -> None:
         if arguments.thread is not None:
-            _thread_errors[arguments.thread] = _without_frames(arguments.exc_value)
+            _thread_errors[arguments.thread] = without_frames(arguments.exc_value)
         report(arguments)
 
     threading.excepthook = note_and_report
@@ -115,7 +124,7 @@ def _watch_threads() -> None:
         threading._register_atexit(_note_end)  # type: ignore[attr-defined]
 
 
-def _without_frames(error: BaseException | None) -> BaseException | None:
+def without_frames(error: BaseException | None) -> BaseException | None:
     """Keeping the exception itself would keep the thread's tensors."""
     if error is None or isinstance(error, SystemExit):
         return error and SystemExit(error.code)

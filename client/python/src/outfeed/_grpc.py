@@ -20,6 +20,7 @@ from typing import Any
 
 import grpc
 
+from outfeed._threads import signals_blocked
 from outfeed._tls import Tls
 
 _loading = threading.RLock()
@@ -37,7 +38,7 @@ def start() -> None:
     """Best called on a thread of the job, which then cannot start a program while the environment is changed."""
     global _channels, _started
     _started = True
-    with _loading:
+    with _loading, signals_blocked():
         if _channels is None:
             try:
                 _channels = _load_again()
@@ -52,7 +53,8 @@ def new_channel(address: str, options: Sequence[tuple[str, Any]], tls: Tls | Non
         public = grpc.ssl_channel_credentials
         own = types.FunctionType(public.__code__, {**public.__globals__, "_cygrpc": _channels.cygrpc})
         credentials = own(tls.authorities, tls.key, tls.certificate)._credentials
-    channel: grpc.Channel = _channels.Channel(address, options, credentials, None)
+    with signals_blocked():  # The core starts its threads.
+        channel: grpc.Channel = _channels.Channel(address, options, credentials, None)
     return channel
 
 

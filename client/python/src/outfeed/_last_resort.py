@@ -6,9 +6,13 @@ import ctypes
 import os
 import signal
 import socket
+from collections.abc import Callable
+
+from outfeed._threads import signals_blocked
 
 _CONTEXT_BYTES = 8192  # More than a ucontext_t has on any processor.
 _STACK_BYTES = 65536
+_MUTEX_BYTES = 64
 
 
 class _ContextHead(ctypes.Structure):
@@ -21,22 +25,26 @@ class _ContextHead(ctypes.Structure):
     )
 
 
-def start(libc: ctypes.CDLL, receiver: int, seconds: int) -> None:
+def start(libc: ctypes.CDLL, receiver: int, seconds: int) -> Callable[[], object]:
     """Starts a native thread that kills so many seconds after a datagram arrives. It needs glibc, and raises OSError.
 
     The client has no compiled code, so the thread's program is a chain of contexts, each of which makes one call.
+    Returns a function that calls the killing off for good.
     """
+    libc.calloc.restype = ctypes.c_void_p
+    if not (gate := libc.calloc(1, _MUTEX_BYTES)):
+        raise OSError("cannot make a mutex")
     calls = (
         (libc.recv, receiver, 0, 0, socket.MSG_PEEK),
         (libc.sleep, seconds),
+        (libc.pthread_mutex_lock, gate),
         (libc.signal, signal.SIGTERM, signal.SIG_DFL),
         (libc.kill, os.getpid(), signal.SIGTERM),
+        (libc.sigrelse, signal.SIGTERM),  # The job may have blocked it since.
         (libc.pause,),  # The end of the chain would be an exit with status 0.
     )
-    libc.calloc.restype = ctypes.c_void_p
     # The thread and its contexts take this mask, so no signal cuts a wait short.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    try:
+    with signals_blocked():
         context = ctypes.c_void_p()
         for function, *arguments in reversed(calls):
             link, address = context, libc.calloc(1, _CONTEXT_BYTES + _STACK_BYTES)  # It outlives the interpreter.
@@ -47,5 +55,4 @@ def start(libc: ctypes.CDLL, receiver: int, seconds: int) -> None:
             libc.makecontext(context, function, len(arguments), *map(ctypes.c_long, arguments))
         if error := libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.setcontext, context):
             raise OSError(error, "cannot start a thread")
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return lambda: libc.pthread_mutex_trylock(ctypes.c_void_p(gate))

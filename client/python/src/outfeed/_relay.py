@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -69,6 +70,7 @@ class Relay:
 
 
 def main() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # The thread that started this process blocks them.
     folder = SpoolFolder(Path(sys.argv[1]))
     if (header := folder.read_header()) is None:
         return

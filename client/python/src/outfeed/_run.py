@@ -12,7 +12,7 @@ from time import time_ns
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from outfeed import _endings, _exits, _launch, _lifecycle, _process_group, _stops
+from outfeed import _endings, _exits, _launch, _lifecycle, _process_group, _stops, _tasks
 from outfeed._api import ROLE, WRITER_KIND, messages
 from outfeed._arrays import DeviceArray, estimate_bytes, is_on_host, snapshot, to_array
 from outfeed._batch import check_integer, check_name
@@ -333,10 +333,16 @@ class Run:
         """Flushes and ends this writer. What is not delivered waits in the spool.
 
         `error` is the exception or text with which the job failed, or None if it did not. By default it is the
-        exception that is on its way through a `finally`, or that an `except` clause has not dealt with.
+        exception that is on its way through a `finally`, or that an `except` clause has not dealt with; or, in
+        an atexit handler or sys.excepthook, what ended the program.
         Leaving a `with` block closes the run, and so do SIGTERM and the interpreter's exit.
         """
-        return self._close(_endings.unhandled_error(self._earlier_error) if error is _IN_FLIGHT else error, timeout)
+        if error is _IN_FLIGHT:
+            if _exits.is_exiting():
+                error = self._cause(_exits.fatal_error())
+                return self._close(error, timeout, 0 if error is None else _exits.ended_ns())
+            error = _endings.unhandled_error(self._earlier_error)
+        return self._close(error, timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -378,9 +384,10 @@ class Run:
     def _open(self, settings: Settings, token: str | None, step: int, description: Description | None = None) -> None:
         self._token = token
         self._stop_seen = self._unfinished = None
+        self._terminated = False
         self._interruption: _endings.Interruption | None = None
         self._earlier_error = id(sys.exc_info()[1])
-        self._thread = threading.current_thread()
+        self._thread, self._task = threading.current_thread(), _tasks.current()
         identity = messages.Writer.FromString(settings.identity)
         self._key: str = identity.parent_id or identity.id
         self._writer = Writer(identity.run, settings, token, step, self._follow_group)
@@ -394,7 +401,8 @@ class Run:
 
     def _note_training_error(self, error: BaseException) -> None:
         """The run ends with this, even if the job catches it, unless it trains again."""
-        ending = _endings.judge(error, self._signal()) or _endings.Ending("stopped", "the job exited in mid-training")
+        ending = _endings.judge(error, self._signal(error))
+        ending = ending or _endings.Ending("stopped", "the job exited in mid-training")
         self._unfinished = ending._replace(time_ns=time_ns())
 
     def _heed_stop(self, reason: str, announce: bool) -> None:
@@ -424,18 +432,26 @@ class Run:
             writer.warner.once("rank", f"cannot follow the process group, so it stays rank {self.rank}: {error!r}")
 
     def _note_signal(self, name: str) -> None:
+        if name == "SIGTERM":  # A scheduler does not take it back, however long the job goes on.
+            self._terminated = True
+            return
         writer, before = self._writer, self._interruption
-        self._interruption = _endings.Interruption(name)
+        self._interruption = _endings.Interruption()
         writer.followers = (*(each for each in writer.followers if each is not before), self._interruption)
 
-    def _signal(self) -> str | None:
+    def _signal(self, error: object) -> str | None:
         """The signal that is ending the job, if any."""
-        if _lifecycle.termination.has_begun():
+        if self._terminated or _lifecycle.termination.has_begun():
             return "SIGTERM"
-        return None if self._interruption is None or self._interruption.is_over() else self._interruption.name
+        return "SIGINT" if self._interruption is not None and self._interruption.explains(error) else None
+
+    def _cause(self, fatal: BaseException | None) -> BaseException | None:
+        """The failure of the task or thread that opened the run, or else what ended the process."""
+        own = _exits.error_of(self._thread) if self._task is None else self._task.error
+        return own if _endings.judge(own, None) else fatal
 
     def _end_with_process(self, error: BaseException | None, time_ns: int, timeout: float) -> None:
-        self._exit(_exits.error_of(self._thread) if error is None else error, timeout, time_ns)
+        self._exit(self._cause(error), timeout, time_ns)
 
     def _exit(self, error: BaseException | None, timeout: float, ended_ns: int = 0) -> None:
         self._close(error, 0 if self._writer.hands_over else timeout, ended_ns)  # A child's rank delivers for it.
@@ -444,7 +460,7 @@ class Run:
         if self._unfinished is not None and self._unfinished.time_ns:
             return self._unfinished  # What cut the training short came before anything that it led to.
         ordinary = _endings.Ending("finished" if self._stop_seen is None else "stopped", self._stop_seen or "")
-        return (_endings.judge(error, self._signal()) or self._unfinished or ordinary)._replace(time_ns=ended_ns)
+        return (_endings.judge(error, self._signal(error)) or self._unfinished or ordinary)._replace(time_ns=ended_ns)
 
     def _close(self, error: object, timeout: float | None, ended_ns: int = 0) -> bool:
         with _lifecycle.termination.closing():

@@ -7,6 +7,8 @@ under the `signal` module are wrapped, to put ours in front of whatever the job 
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import faulthandler
+import functools
 import os
 import signal
 import threading
@@ -70,6 +72,8 @@ class Signals:
     def activate(self) -> None:
         if _signal.signal is _set_handler:
             _signal.signal, _signal.getsignal = self._set, lambda number: _behind(_get_handler(number))
+            for name in ("register", "unregister"):
+                setattr(faulthandler, name, self._making_way(getattr(faulthandler, name)))
         self._active = True
         for number in _NUMBERS:
             self._step_in(number)
@@ -89,6 +93,21 @@ class Signals:
                 self.termination.release()
             self._step_in(number)
         return previous
+
+    def _making_way(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """faulthandler has one place for each signal, and the job comes first."""
+
+        @functools.wraps(function)
+        def call(signum: int, *arguments: Any, **options: Any) -> Any:
+            if signum == signal.SIGTERM:
+                self.termination.release()
+            try:
+                return function(signum, *arguments, **options)
+            finally:
+                if self._active and signum == signal.SIGTERM:
+                    self._step_in(signum)
+
+        return call
 
     def _step_in(self, number: int) -> None:
         handler, termination = _behind(_get_handler(number)), self.termination

@@ -15,11 +15,13 @@ import time
 from collections.abc import Callable, Iterator
 
 from outfeed import _last_resort
+from outfeed._threads import signals_blocked
 
 CLOSING_SECONDS = 5
 _KILLING_SECONDS = 8
 
 _libc = ctypes.CDLL(None)
+_register, _unregister = faulthandler.register, faulthandler.unregister  # `Signals` wraps them.
 
 
 @contextlib.contextmanager
@@ -50,7 +52,9 @@ class Termination:
 
     def __init__(self, close_runs: Callable[[], None]) -> None:
         self._close_runs = close_runs
-        self._sockets: list[int] = []  # The receiver, whose datagrams are never taken, and the sender.
+        self._sockets: list[_socket.socket] = []  # The receiver, which keeps our own datagrams, and the sender.
+        self._pid = 0
+        self._call_off: Callable[[], object] = lambda: None
         self._thread: threading.Thread | None = None
         self._handler = 0  # faulthandler's, while it is registered.
         self._closers: list[int] = []
@@ -65,12 +69,14 @@ class Termination:
                 receiver, sender = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_DGRAM)
                 receiver.setblocking(True)
                 sender.setblocking(False)
-                sockets = [receiver.detach(), sender.detach()]
-                _last_resort.start(_libc, sockets[0], _KILLING_SECONDS)
-                self._sockets = sockets
+                receiver.setsockopt(_socket.SOL_SOCKET, _socket.SO_PASSCRED, True)
+                self._call_off = _last_resort.start(_libc, receiver.fileno(), _KILLING_SECONDS)
+                self._sockets, self._pid = [receiver, sender], os.getpid()
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._sockets))  # They outlive the interpreter.
             if self._thread is None:
                 self._thread = threading.Thread(target=self._watch, name="outfeed SIGTERM", daemon=True)
-                self._thread.start()
+                with signals_blocked():
+                    self._thread.start()
         except (OSError, RuntimeError):
             self._thread = None
             return False
@@ -79,9 +85,7 @@ class Termination:
     def catch(self, *, has_python_handler: bool) -> None:
         """Follows `prepare`."""
         # A report of one thread is empty if the signal reaches a native one.
-        faulthandler.register(
-            signal.SIGTERM, self._sockets[1], all_threads=not has_python_handler, chain=has_python_handler
-        )
+        _register(signal.SIGTERM, self._sockets[1], all_threads=not has_python_handler, chain=has_python_handler)
         self._handler = _native_handler()
 
     def release(self) -> None:
@@ -89,7 +93,7 @@ class Termination:
         if handler := self._handler:
             self._handler = 0
             with keeping_native_handler(signal.SIGTERM):
-                faulthandler.unregister(signal.SIGTERM)
+                _unregister(signal.SIGTERM)
             if _native_handler() == handler:
                 _libc.signal(signal.SIGTERM, None)
 
@@ -102,18 +106,17 @@ class Termination:
         self.stop()
         self._closers = []
         while self._sockets:
-            os.close(self._sockets.pop())
+            self._sockets.pop().close()
 
     def has_begun(self) -> bool:
-        flags = _socket.MSG_PEEK | _socket.MSG_DONTWAIT
-        return bool(self._sockets) and _libc.recv(self._sockets[0], None, ctypes.c_size_t(0), flags) == 0
+        return self._signalled_pid() == os.getpid()
 
     def hold(self) -> None:
         """The Python handler. It returns only into a `closing` block."""
-        if self._thread is None:
+        if self._thread is None or self._pid != os.getpid():
             self._die()
         with contextlib.suppress(OSError):
-            os.write(self._sockets[1], b"!")
+            self._sockets[1].send(b"!")
         if threading.get_ident() not in self._closers:
             self._await_death()
 
@@ -132,14 +135,32 @@ class Termination:
     def _watch(self) -> None:
         poller = select.poll()
         poller.register(self._sockets[0], select.POLLIN)
-        while not poller.poll(1000) and self._thread is threading.current_thread():
-            pass
+        while not self.has_begun() and self._thread is threading.current_thread():
+            if poller.poll(1000):
+                self._ignore_children()
         if self.has_begun():
             self._closers.append(threading.get_ident())
             try:
                 self._close_runs()
             finally:
                 self._die()
+
+    def _signalled_pid(self) -> int | None:
+        """Who sent the first datagram, if there is one."""
+        try:
+            notes = self._sockets[0].recvmsg(1, 64, _socket.MSG_PEEK | _socket.MSG_DONTWAIT)[1]
+        except (IndexError, OSError):
+            return None
+        return int.from_bytes(notes[0][2][:4], sys.byteorder) if notes else self._pid
+
+    def _ignore_children(self) -> None:
+        """One that native code has forked still has our handler and sockets, and reports its own SIGTERM."""
+        if self._signalled_pid() not in (None, self._pid):
+            self._call_off()
+            with contextlib.suppress(OSError):
+                while self._signalled_pid() not in (None, self._pid):
+                    self._sockets[0].recv(1, _socket.MSG_DONTWAIT)
+                self._call_off = _last_resort.start(_libc, self._sockets[0].fileno(), _KILLING_SECONDS)
 
     def _await_death(self) -> None:
         while True:
@@ -150,3 +171,4 @@ class Termination:
     def _die(self) -> None:
         _libc.signal(signal.SIGTERM, None)
         os.kill(os.getpid(), signal.SIGTERM)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # The job may have blocked it since.

@@ -1,16 +1,31 @@
-"""Background threads that end together."""
+"""Background threads, which take none of the job's signals."""
 
 from __future__ import annotations
 
+import contextlib
+import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from outfeed._waiting import Deadline, Flag
 from outfeed._warner import Warner
 
+_FAULTS = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGSYS, signal.SIGTRAP}
+
+
+@contextlib.contextmanager
+def signals_blocked() -> Iterator[None]:
+    """Start every thread in this, or it would take a signal that the job has blocked. Programs inherit it too."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())  # The next call may run a handler that raises.
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _FAULTS)
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
 
 class Threads:
-    """A thread whose work raises begins it again, until `stopping` is set."""
+    """They end together. A thread whose work raises begins it again, until `stopping` is set."""
 
     def __init__(self, warner: Warner) -> None:
         self.stopping = Flag()
@@ -28,7 +43,8 @@ class Threads:
                         return
 
         self._threads[name] = thread = threading.Thread(target=persist, name=f"outfeed {name}", daemon=True)
-        thread.start()
+        with signals_blocked():
+            thread.start()
 
     def repeat(self, name: str, seconds: float, action: Callable[[], None]) -> None:
         def work() -> None:

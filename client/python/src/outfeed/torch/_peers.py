@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 from torch import distributed
 
+from outfeed._threads import signals_blocked
 from outfeed.torch._layouts import Ranks, is_distributed, own_rank, world_size
 from outfeed.torch._numbering import Place
 
@@ -121,7 +122,8 @@ class Peers:
 
         if not self._broken and is_distributed():
             with contextlib.suppress(RuntimeError):  # No thread can start while the interpreter exits.
-                (thread := threading.Thread(target=ask, name="outfeed peers", daemon=True)).start()
+                with signals_blocked():
+                    (thread := threading.Thread(target=ask, name="outfeed peers", daemon=True)).start()
                 thread.join(_TIMEOUT_SECONDS)
             self._broken = not answers
         return answers[0] if answers else default
