@@ -66,6 +66,53 @@ def test_steps_and_epochs_follow_the_jobs_own(client, run, first):
     assert not [name for name in client.tensor_stats(run) if name.endswith("/probe")]
 
 
+def launch(server, name, steps, *, error=None, nan_at=None):
+    """It logs every tenth step, and has no resume_step."""
+    run, model = outfeed.Run(name, server.address, {"lr": 0.1}), mlp()
+    outfeed.torch.watch(model, run, every=8)
+    for step in steps:
+        train(model, torch.randn(1, 8, 4) * (torch.nan if step == nan_at else 1))
+        if step % 10 == 0:
+            run.log({"loss": 1.0}, step)
+    run.close(error=error)
+
+
+@pytest.mark.parametrize("error", [None, "preempted"])
+def test_a_resume_sends_no_guessed_step_before_its_first_log(server, client, run_name, error):
+    launch(server, run_name, range(1, 21))
+    launch(server, run_name, range(21, 26), error=error)
+    launch(server, run_name, range(21, 41))
+    assert [run.name for run in client.runs(pattern=f"{run_name}*")] == [run_name]
+    assert client.history(run_name, "loss").steps.tolist() == [10, 20, 30, 40]
+    assert client.history(run_name, "watch/grad_norm").steps.tolist() == [1, 9, 17, 21, 29, 37]
+    assert client.tensor_stats(run_name)["0.weight"].records == 6
+
+
+def test_a_nan_before_a_resumes_first_log_is_reported(server, client, run_name):
+    launch(server, run_name, range(1, 21))
+    launch(server, run_name, range(21, 26), nan_at=23)
+    assert client.why(run_name).name == "input"
+
+
+def test_a_job_that_never_logs_is_reported_each_time_even_if_it_fails(server, client, run_name):
+    for _ in range(2):
+        launch(server, run_name, range(1, 10), error="crashed")
+        assert client.history(run_name, "watch/grad_norm", attempt=client.attempts(run_name)[-1].id).steps.tolist() == [
+            0,
+            8,
+        ]
+
+
+def test_a_job_that_never_logs_is_reported_while_it_runs(client, run, monkeypatch):
+    monkeypatch.setattr("outfeed.torch._watcher._STEPS_TO_FIRST_LOG", 3)
+    watcher = outfeed.torch.watch(model := mlp(), run)
+    train(model, torch.randn(2, 8, 4))
+    watcher._tracker._unnumbered._asking.join()
+    train(model, torch.randn(2, 8, 4))
+    assert run._writer.flush(60)  # Unlike the run's own, it asks the watcher for nothing.
+    assert client.history(run, "watch/grad_norm").steps.tolist() == [0]
+
+
 def test_one_line_with_a_name_opens_the_run(server, client, run_name, monkeypatch):
     monkeypatch.setenv("OUTFEED_SERVER", server.address)
     model = mlp()

@@ -221,11 +221,12 @@ def test_an_overflow_that_is_sent_before_the_scaler_has_decided_is_marked(cause,
     ("logged", "expected"),
     [
         ({2: 2, 5: 5}, [(step, 0) for step in range(8)]),
+        ({2: 203, 5: 206}, [(step, 0) for step in range(201, 209)]),
         ({1: 0, 3: 1, 5: 2, 7: 3}, [(step // 2, step % 2) for step in range(8)]),
-        ({2: 0, 5: 1}, [(0, 0), (1, 0), (0, 1), (1, 0), (1, 1), (1, 2), (2, 0), (2, 1)]),
+        ({2: 0, 5: 1}, [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (2, 0), (2, 1)]),
         ({1: 0, 4: 3}, [(0, 0), (0, 1), (1, 0), (1, 1), (3, 0), (4, 0), (5, 0), (6, 0)]),
     ],
-    ids=["now and then", "two updates a step", "by the epoch", "after a trial step"],
+    ids=["now and then", "resumed", "two updates a step", "by the epoch", "after a trial step"],
 )
 def test_the_step_and_microbatch_of_updates_that_the_job_does_not_log(logged, expected):
     model = mlp()

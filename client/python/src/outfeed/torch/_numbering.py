@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from outfeed._batch import check_integer
@@ -34,6 +34,8 @@ class Numbering:
         self._last_logged: int | None = None
         self._unlogged = 0
         self._shared = False
+        self._microbatches = 0  # Of all steps so far.
+        self._first: tuple[int, int] | None = None  # The first number logged, and how far it is past the guess.
         # Of the last step:
         self._passes: int | None = None
         self._was_logged = False
@@ -50,8 +52,28 @@ class Numbering:
             return None
         before = self._last - self._unlogged if self._last_logged is None else self._last_logged
         self._last_logged = check_integer(number, "step")
+        if self._first is None:
+            self._first = number, number - self._last - 1
+            if self._unlogged:
+                if number <= self._last:
+                    self._next_microbatch = self._microbatches
+                self._last = number if number <= self._last else number - 1
         self._shared, self._unlogged = number - before <= self._unlogged > 0, 0
         return number
+
+    def correction(self, guess: Place) -> Callable[[], Place | None]:
+        """What gives a step's place once the job has logged: counted back from there, or else sharing that number."""
+        microbatches = self._microbatches
+
+        def correct() -> Place | None:
+            if self._first is None:
+                return None
+            number, shift = self._first
+            return (
+                Place(number, microbatches, guess.epoch) if shift < 0 else guess._replace(number=guess.number + shift)
+            )
+
+        return correct
 
     def guess(self) -> int:
         """For an update during which the job logged nothing."""
@@ -80,5 +102,6 @@ class Numbering:
         if is_logged and self._was_logged and not place.given_up:
             advance = place.number - self._last
             self._advance, self._stride = advance, max(advance, 1) if advance == self._advance else 1
+        self._microbatches += microbatches[-1] + 1
         self._was_logged, self._passes = is_logged, len(microbatches) - len(place.given_up)
         self._last, self._next_microbatch = place.number, place.of(len(microbatches) - 1, microbatches)[1] + 1

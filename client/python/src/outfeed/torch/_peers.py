@@ -85,7 +85,7 @@ class Peers:
                 lambda store: store.compare_set(self._key("leader"), "", rank) == rank.encode(), False
             )
             self._places = {} if self._leads else self._places
-        if self._leads and not self._broken and self._known_place(index) != place:
+        if self._leads and not self._broken and self.known_place(index) != place:
             self._places = dict(list({**self._places, index: place}.items())[-_PLACES_KEPT:])
             with contextlib.suppress(Exception):  # It waits for no answer.
                 _store().set(self._key(self.rank), json.dumps(list(self._places.items())))
@@ -96,14 +96,14 @@ class Peers:
             self._next_read = time.monotonic() + _REREAD_SECONDS
             if told := self._ask(self._read_places, None):
                 self._places = {at: Place._make([*fields, tuple(given_up)]) for at, (*fields, given_up) in told}
-        return self._known_place(index)
+        return self.known_place(index)
 
     def _read_places(self, store: Any) -> Any:
         if store.check([self._key("leader")]) and store.check([key := self._key(int(store.get(self._key("leader"))))]):
             return json.loads(store.get(key))
         return None
 
-    def _known_place(self, index: int) -> Place | None:
+    def known_place(self, index: int) -> Place | None:
         places = self._places
         if (at := next((at for at in reversed(places) if at <= index), None)) is None:
             return None

@@ -22,6 +22,7 @@ from outfeed.torch._peers import Peers
 from outfeed.torch._probes import ProbeTable
 from outfeed.torch._records import Detail, DetailsEntry, ProbeRing, Sighting, SightingFields, StepEntry, is_harmful
 from outfeed.torch._summaries import Summary, dtype_name, take_summary
+from outfeed.torch._unnumbered import Unnumbered
 
 _MAX_COPY_BYTES = 16 << 20
 _MAX_HELD_BYTES = 64 << 20
@@ -67,7 +68,8 @@ class Recorder:
     microsecond. So it first tries whether a tensor is what it was last time.
     """
 
-    def __init__(self, run: Run, ring_steps: int, capture: bool, peers: Peers) -> None:
+    def __init__(self, run: Run, ring_steps: int, capture: bool, peers: Peers, unnumbered: Unnumbered) -> None:
+        self._unnumbered = unnumbered
         self.is_full = False
         self._run = run
         self._ring = ProbeRing(ring_steps)
@@ -228,26 +230,31 @@ class Recorder:
     ) -> StepEntry:
         """Queues all that has been seen since the last call.
 
-        With `follow`, it waits for the next call or for `release`, by when the rank that logs has numbered the step.
+        With `follow` and other ranks, it waits for the next call or for `release`, by when the rank that logs has
+        numbered the step.
         """
         self.release()
         self.end_backward()
-        details, places, self._holds_back = self._details, self._places, follow is not None
+        details, places, self._holds_back = self._details, self._places, follow is not None and self._peers.are_there
         self._details, self._places, self._held_bytes, self._last, self.is_full = [], 0, 0, None, False
         probes = [table.drain() for table in self._tables.values() if table.sightings]
         entry = StepEntry(self._ring, place, microbatches, time.time_ns(), skipped, probes, losses, places + 1, follow)
         if probes or details or losses:
-            self.queue(entry)
+            self.queue(entry, urgent=True)
         if ours := [detail for detail, replicas in details if self._peers.speaks_for(replicas)]:
-            self.queue(DetailsEntry(entry, ours))
+            self.queue(DetailsEntry(entry, ours), urgent=self._step_has_harm)
         return entry
 
-    def queue(self, entry: Entry | None) -> None:
-        """Like the last `send`."""
+    def queue(self, entry: Entry | None, *, urgent: bool = False) -> None:
+        """Like the last `send`. What may show a fault is `urgent`, and does not wait for the job's first log."""
         if entry is not None:
-            self._held_back.append(entry)
+            (self._unnumbered.add if self._unnumbered.is_waiting and not urgent else self._held_back.append)(entry)
         if not self._holds_back:
             self.release()
+
+    def stop_waiting(self) -> None:
+        self._held_back += self._unnumbered.take()
+        self.release()
 
     def release(self) -> None:
         entries, self._held_back = self._held_back, []

@@ -73,7 +73,7 @@ class StepEntry(Entry):
     probes: Sequence[Probes]
     losses: Mapping[Any, Number]
     span: int
-    follow: Callable[..., Place | None] | None = None  # On a rank that logs nothing, asks one that does.
+    follow: Callable[..., Place | None] | None = None  # Corrects a guess, once this rank or another has logged.
 
     name = "the watcher's probes"
 
@@ -102,8 +102,7 @@ class StepEntry(Entry):
             told = self.follow(fresh=fresh)
             if told is not None:
                 self.place = told if len(told.given_up) < len(self.microbatches) else told._replace(given_up=())
-            if fresh:
-                self.follow = None
+                self.follow = None if fresh else self.follow
         return self.place
 
     def record(self, sighting: Sighting, scales: _Scales, finite: bool) -> Any:

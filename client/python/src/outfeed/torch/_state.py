@@ -25,6 +25,7 @@ class Options:
     history: int
     capture: bool
     sees_every_output: bool
+    patience: int | None  # How many steps to wait for the job's first log, if the numbers are not given.
 
 
 @dataclass

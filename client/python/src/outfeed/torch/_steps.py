@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -23,12 +24,14 @@ from outfeed.torch._peers import Peers
 from outfeed.torch._recorder import Recorder
 from outfeed.torch._scalers import Scalers
 from outfeed.torch._state import Options, Step
+from outfeed.torch._unnumbered import Unnumbered
 from outfeed.torch._updates import Updates
 from outfeed.torch._weights import Leaf
 
 # So many forward passes with no update in between are taken for a step, or a sampled one might never end.
 _MAX_PASSES = 1024
 _SURVEYED_PASSES = 4
+_GUESSES_TOLD = 100
 
 
 class StepTracker:
@@ -42,7 +45,12 @@ class StepTracker:
         self.in_forward = False  # While it is true, `on_forward` has nothing to do until a new pass begins.
         self.ran: dict[str, None] | None = None  # That of the step, if it is sampled.
         self._peers = Peers(run.name, (module.name for module in modules.by_id.values()))
-        self.recorder = Recorder(run, options.history, options.capture, self._peers)
+        self._unnumbered = Unnumbered(run, options.patience)
+        # Of the sampled steps before the first log: the index, and what corrects the place.
+        self._guesses: collections.deque[tuple[int, Callable[[], Place | None]]] = collections.deque(
+            maxlen=_GUESSES_TOLD
+        )
+        self.recorder = Recorder(run, options.history, options.capture, self._peers, self._unnumbered)
         self._options = options
         self._modules = modules
         self._parameters = parameters
@@ -156,6 +164,11 @@ class StepTracker:
         may_name = step.number is None or (went_on and self._options.step is None)
         if may_name and (named := self._numbering.from_log(number)) is not None:
             step.number, step.named_in_pass = named, step.last_pass
+            if self._unnumbered.is_waiting:
+                for index, correct in self._guesses if self._peers.are_there else ():
+                    if (place := correct()) is not None:
+                        self._peers.tell(index, place)
+                self.recorder.stop_waiting()
         if number == step.number:
             step.epoch = self.epoch
             if self._peers.are_there:
@@ -174,10 +187,15 @@ class StepTracker:
                 turned |= name not in self._bad_losses
                 self._bad_losses.add(name)
         if turned:
-            self.settle()
+            self._send_so_far()
 
     def settle(self) -> None:
-        """Queues what the current step has shown so far."""
+        """Queues all that it can, before a flush or the end."""
+        self._send_so_far()
+        if self._unnumbered.is_waiting and (self._has_leader(fresh=True) or self._unnumbered.gives_up()):
+            self.recorder.stop_waiting()
+
+    def _send_so_far(self) -> None:
         if (step := self._step) is not None:
             if not step.updated and self._is_over(step):
                 self.end_step()
@@ -205,6 +223,9 @@ class StepTracker:
         index, options = self._steps_begun, self._options
         self._step = step = Step(index, index % options.every == 0, self._scalers.rounds(), self.epoch)
         self._steps_begun += 1
+        is_waiting = index and self._unnumbered.is_waiting
+        if is_waiting and (self._has_leader(fresh=step.sampled) or self._unnumbered.gives_up(index)):
+            self.recorder.stop_waiting()
         self.recorder.begin_step(step.sampled)
         if step.sampled:
             self.ran = step.ran
@@ -246,6 +267,14 @@ class StepTracker:
     def _knows_numbers(self) -> bool:
         return self._options.step is not None or self._numbering.has_heard_a_number
 
+    def _has_leader(self, *, fresh: bool) -> bool:
+        """Whether another rank has told the numbers. Without `fresh`, as far as is known."""
+        ask = functools.partial(self._peers.place_of, fresh=True) if fresh else self._peers.known_place
+        return self._peers.are_there and ask(self._steps_begun) is not None
+
+    def _follow(self, index: int, correct: Callable[[], Place | None], *, fresh: bool) -> Place | None:
+        return correct() or (self._peers.place_of(index, fresh=fresh) if self._peers.are_there else None)
+
     def _place(self, step: Step) -> Place:
         if step.number is None:
             step.number = self._numbering.guess()
@@ -256,8 +285,10 @@ class StepTracker:
 
     def _send(self, step: Step) -> Place:
         place, follow = self._place(step), None
-        if self._peers.are_there and not self._knows_numbers():
-            follow = functools.partial(self._peers.place_of, step.index)
+        if (self._peers.are_there or self._unnumbered.is_waiting) and not self._knows_numbers():
+            follow = functools.partial(self._follow, step.index, correct := self._numbering.correction(place))
+            if step.sampled:
+                self._guesses.append((step.index, correct))
             # The run's threads ask too, but in a short job only when the process group is gone.
             if step.index.bit_count() == 1:
                 follow(fresh=True)

@@ -28,6 +28,7 @@ from outfeed.torch._weights import Leaf
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+_STEPS_TO_FIRST_LOG = 1024
 _count_dispatch_modes = torch._C._len_torch_dispatch_stack
 _MAY_HAVE_CUDA: bool = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 _watched: weakref.WeakKeyDictionary[nn.Module, weakref.ref[Watcher]] = weakref.WeakKeyDictionary()
@@ -89,10 +90,24 @@ def watch(
         raise ValueError(f"include is {include!r}, which matches no module; their names are like {names[1:6]}")
     if (earlier := _watched.get(unwrapped(model), lambda: None)()) is not None:
         earlier.remove()
+    # A job that has no run of its own seldom logs.
+    patience: int | None = 0 if isinstance(run, str) else _STEPS_TO_FIRST_LOG
     run = Run(run) if isinstance(run, str) else run
+    if step is not None or run._writer.identity.HasField("resume_step"):
+        patience = None
     sees_all = activations and all(name in selection for name in names)
     options = Options(
-        every, activations, gradients, output_gradients, weights, scaler, step, history, capture, sees_all
+        every,
+        activations,
+        gradients,
+        output_gradients,
+        weights,
+        scaler,
+        step,
+        history,
+        capture,
+        sees_all,
+        patience,
     )
     watcher = Watcher(model, run, options, selection)
     _watched[unwrapped(model)] = weakref.ref(watcher)
@@ -145,7 +160,7 @@ class Watcher:
     def remove(self) -> None:
         """Logs what it still holds, and takes every hook off. The run stays open."""
         self._guarded(self._tracker.end_step)
-        self._guarded(self._tracker.recorder.release)
+        self._guarded(self._tracker.settle)
         self._silent = True
         for handle in self._handles:
             handle.remove()
