@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 import outfeed.lightning
 from tests.adapters import announcements, ask_to_stop, points, run_example
-from tests.jobs import run_job
+from tests.jobs import run_job, warnings_of
 
 
 class Module(lightning.LightningModule):
@@ -83,6 +83,52 @@ def test_a_resumed_fit_hides_only_what_came_after_its_checkpoint(client, run_nam
     first, second = (attempt.id for attempt in client.attempts(run_name))
     history = client.history(run_name, "batch/loss")
     assert (history.steps.tolist(), history.attempts.tolist()) == (list(range(6)), [first] * 3 + [second] * 3)
+
+
+@pytest.mark.parametrize(
+    "when", [{"every_n_train_steps": 2}, {"every_n_train_steps": 3}, {"save_on_train_epoch_end": False}], ids=str
+)
+def test_a_resume_keeps_the_last_step_of_its_checkpoint(client, run_name, tmp_path, when):
+    saving = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **when)
+    trainer = trainer_of(outfeed.lightning.Logger(run_name), saving, max_epochs=2, enable_checkpointing=True)
+    trainer.fit(Module(), rows(22), rows(8))
+    path = min(tmp_path.glob("*.ckpt"))
+    trainer_of(outfeed.lightning.Logger(run_name), max_epochs=2).fit(Module(), rows(22), rows(8), ckpt_path=path)
+    assert points(client, run_name, "batch/loss")[:2] == ([0, 1, 2, 3, 4, 5], [0, 0, 0, 1, 1, 1])
+    assert points(client, run_name, "val_epoch")[0] == [2, 5]
+
+
+def test_a_baseline_goes_to_the_fit_that_follows_it(client, run_name, caplog):
+    baselines = []
+    for _ in range(2):
+        module, trainer = Module(), trainer_of(outfeed.lightning.Logger(run_name), max_epochs=1)
+        baselines += [trainer.validate(module, rows(8), verbose=False)[0]["val_epoch"]]
+        trainer.fit(module, rows(22), rows(8))
+    for name, baseline in zip((f"{run_name}~1", run_name), baselines, strict=True):
+        history = client.history(name, "val_epoch")
+        assert (history.steps.tolist(), history.values[0]) == ([0, 2], baseline)
+    assert all("does not resume" in message for message in warnings_of(caplog))
+    caplog.clear()
+
+
+def test_a_loss_for_each_sample_is_logged_as_its_mean(client, run_name, tmp_path):
+    class Manual(Module):
+        def training_step(self, batch):
+            losses = self.layer(batch).square().flatten()
+            self.manual_backward(losses.mean())
+            self.optimizers().step()
+            self.losses.append(losses.mean().item())
+            return losses
+
+    module, saving = Manual(), ModelCheckpoint(tmp_path)
+    module.automatic_optimization = False
+    trainer_of(outfeed.lightning.Logger(run_name), saving, max_epochs=1, enable_checkpointing=True).fit(
+        module, rows(22)
+    )
+    assert (client.history(run_name, "batch/loss").values.tolist(), checkpoints(tmp_path)) == (
+        module.losses,
+        {"epoch=0-step=3": 3},
+    )
 
 
 def test_a_stop_ends_fit_in_spite_of_min_epochs(client, run_name):

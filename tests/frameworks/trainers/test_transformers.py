@@ -13,7 +13,7 @@ import transformers
 
 import outfeed.transformers
 from tests.adapters import announcements, ask_to_stop, await_stop, points, run_example
-from tests.jobs import Job
+from tests.jobs import Job, warnings_of
 
 ROWS = [{"input_ids": [row % 7 + 1] * 4, "labels": row % 2} for row in range(22)]
 
@@ -112,6 +112,35 @@ def test_a_resumed_training_hides_only_what_came_after_its_checkpoint(client, ru
     history = client.history(run_name, "batch/loss")
     assert (history.steps.tolist(), history.epochs.tolist()) == ([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1])
     assert history.attempts.tolist() == [first] * 4 + [second] * 2
+
+
+def test_a_baseline_goes_to_its_training_and_a_lone_evaluation_to_the_run_that_exists(
+    client, run_name, tmp_path, caplog
+):
+    expected = []
+    for _ in range(2):
+        trainer = trainer_of(tmp_path, outfeed.transformers.RunCallback(run_name), max_steps=2, save_strategy="no")
+        baseline = trainer.evaluate()["eval_loss"]
+        trainer.train()
+        trained = trainer.evaluate()["eval_loss"]
+        lone = trainer_of(tmp_path, outfeed.transformers.RunCallback(run_name, tags="tested")).evaluate()["eval_loss"]
+        expected.append([baseline, lone, trained])
+    for name, values in zip((f"{run_name}~1", run_name), expected, strict=True):
+        assert client.history(name, "eval/loss").values.tolist() == values
+        assert (client.run(name).state, list(client.run(name).tags)) == ("finished", ["tested"])
+    assert len(client.attempts(run_name)) == 2
+    assert all("does not resume" in message for message in warnings_of(caplog))
+    caplog.clear()
+
+
+def test_what_cannot_be_read_is_left_out_and_the_training_goes_on(client, run_name, tmp_path, monkeypatch, caplog):
+    for name in ("peft_config", "non_finite_weights", "BatchLoss.mean"):
+        monkeypatch.setattr(f"outfeed.transformers.{name}", lambda *_: 1 / 0)
+    trainer_of(tmp_path, outfeed.transformers.RunCallback(run_name), max_steps=2).train()
+    assert (client.run(run_name).state, checkpoints(tmp_path)) == ("finished", {2: True})
+    assert points(client, run_name, "train/loss")[0] == [2]
+    assert ["the adapter left out" in message for message in warnings_of(caplog)] == [True] * 3
+    caplog.clear()
 
 
 def test_two_ranks_stop_together_log_their_own_losses_and_keep_their_checkpoint(server, client, run_name, tmp_path):

@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from outfeed._endings import Ending
 from outfeed._run import Run, _check_run_name
 
 _CUT_SHORT = "the training did not reach its end: the job caught an exception from it, or exited"
+_MAX_BASELINES = 4
+
+# Side jobs that evaluated a model at step 0. Each stays open, since how it ends says which run it belongs to.
+_baselines: dict[AdapterRun, Run] = {}
+
+
+@contextlib.contextmanager
+def harmless(run: Run | None, what: str) -> Iterator[None]:
+    """For all that reads the job's objects. It must hold no collective, which the other ranks would be left in."""
+    try:
+        yield
+    except Exception as error:
+        if run is not None:
+            run._writer.warner.once(("adapter", what), f"the adapter left out {what}: {error!r}")
 
 
 class AdapterRun:
@@ -34,6 +49,9 @@ class AdapterRun:
     def begin_training(self, resume_step: int, rank: int | None = None, world_size: int = 1) -> Run:
         """Starts an attempt that hides what earlier ones logged from `resume_step` on."""
         self.end()
+        if (baseline := _baselines.pop(self, None)) is not None:
+            baseline._unfinished = Ending("replaced")  # So it is of the launch that this process opens next.
+            baseline.close(error=None)
         run = self._open(rank, world_size, resume_step=resume_step)
         self.training, run._unfinished = True, Ending("failed", _CUT_SHORT)
         return run
@@ -44,10 +62,19 @@ class AdapterRun:
 
     def ensure(self, rank: int | None = None, world_size: int = 1) -> Run:
         """Outside training it opens a side job, so that an evaluation neither hides anything nor changes the state."""
+        self.current = self.current or _baselines.pop(self, None)
         return self._open(rank, world_size, side_job=True)
 
-    def end(self, error: BaseException | None = None) -> None:
-        """Ends the training or the evaluation, and closes the run unless it is the user's."""
+    def end(self, error: BaseException | None = None, *, untrained: bool = False) -> None:
+        """Ends the training or the evaluation, and closes the run unless it is the user's.
+
+        The evaluation of an `untrained` model goes to the training that begins next here, if one does.
+        """
+        if untrained and self._owned and self.current is not None and not self.training:
+            self.current.flush()
+            _baselines[self], self.current = self.current, None
+            if len(_baselines) > _MAX_BASELINES:
+                _baselines.pop(next(iter(_baselines))).close(error=None)
         if self.training and self.current is not None and error is not None:
             self.current._note_training_error(error)
         self.training = False

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from outfeed import _stops
+from outfeed._adapter import harmless
 from outfeed._run import Run
 
 _VERDICT_SECONDS = 10.0
@@ -35,26 +36,27 @@ class CheckpointGuard:
     def __init__(self, run: Run | None, non_finite: Callable[[], set[Any]], agree: Agreement = _alone) -> None:
         self.stop_reason: str | None = None
         self._run = run
-        self._non_finite = non_finite
+        self._find_non_finite = non_finite
         self._agree = agree
         self._batches, self._looked_after = 0, -1
         # A weight may be non-finite by design, as a mask is. Each is harmless once so many batches have been noted, if
         # their losses were finite.
-        self._harmless_after = dict.fromkeys(non_finite(), 0)
+        self._harmless_after = dict.fromkeys(self._non_finite(), 0)
         self._losses: Any = None  # Since the last look: 0 if all were finite, and otherwise NaN.
         self._told = False
 
     def note(self, loss: Any) -> None:
-        """Takes each batch's loss, as a float or a tensor, which is not read."""
+        """Takes each batch's loss, as a float or a tensor of one value, which is not read."""
         self._batches += 1
         self._losses = loss * 0 if self._losses is None else self._losses + loss * 0
 
     def allows_saving(self) -> bool:
         losses, self._losses = self._losses, None
-        if losses is not None and not math.isfinite(losses):
-            self._harmless_after = {name: n for name, n in self._harmless_after.items() if n <= self._looked_after}
-            if self._run is not None and self.stop_reason is None:
-                self._run.flush(_VERDICT_SECONDS)  # The answer has the stop, if the rules make one of it.
+        with harmless(self._run, "the look at the losses before a checkpoint"):
+            if losses is not None and not math.isfinite(losses):
+                self._harmless_after = {name: n for name, n in self._harmless_after.items() if n <= self._looked_after}
+                if self._run is not None and self.stop_reason is None:
+                    self._run.flush(_VERDICT_SECONDS)  # The answer has the stop, if the rules make one of it.
         self._looked_after = self._batches
         # The next loss to be noted may be from before the update that these weights come from.
         waits = [self._harmless_after.setdefault(name, self._batches + 2) for name in self._non_finite()]
@@ -71,3 +73,8 @@ class CheckpointGuard:
         """A wrapper, for `Patches`, of a method that deletes checkpoints."""
         if self.stop_reason is None:
             delete(*arguments, **keywords)
+
+    def _non_finite(self) -> set[Any]:
+        with harmless(self._run, "the look at the weights before a checkpoint"):
+            return self._find_non_finite()
+        return set()

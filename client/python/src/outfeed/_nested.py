@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping, MutableMapping
@@ -47,7 +48,9 @@ def first_tensor(nest: Any) -> Any:
 
 def row_count(batch: Any) -> int | None:
     """The first dimension of the first tensor that has one."""
-    return next((int(leaf.shape[0]) for _, leaf in leaves(batch) if len(getattr(leaf, "shape", ()))), None)
+    with contextlib.suppress(Exception):  # A batch may be anything, such as a nested tensor, which has no shape.
+        return next(int(leaf.shape[0]) for _, leaf in leaves(batch) if len(getattr(leaf, "shape", ())))
+    return None
 
 
 def _is_dataclass(value: Any) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 
 import outfeed
 from outfeed import _keras_means
-from outfeed._adapter import AdapterRun
+from outfeed._adapter import AdapterRun, harmless
 from outfeed._arrays import to_array
 from outfeed._checkpoints import CheckpointGuard
 from outfeed._outfeed import Queue
@@ -79,33 +79,25 @@ class RunCallback(keras.callbacks.Callback):
         self._means.begin_epoch()
 
     def on_train_batch_end(self, batch: int, logs: Mapping[str, Any] | None = None) -> None:
-        run, iterations, progress = self._run.ensure(), self._iterations(), self._progress
-        # A model that trains with optimizers of its own leaves the compiled one unbuilt.
-        progress.step = self._epoch_start + batch + 1 if iterations is None else progress.offset + iterations
-        sums = self._means.take(self.model)
-        values = {name: total / weight for name, (total, weight) in sums.items() if weight > 0}
-        tracked = {metric.name for metric in _keras_means.metrics(self.model)}
-        values |= {name: value for name, value in _numbers(logs).items() if name not in tracked}
-        count = max(1, round(sums.get("loss", (0, 1))[1]))
-        self._samples += count
-        run.log({"train": values}, progress.step, epoch=self._epoch, count=count)
-        if losses := [value for name, value in values.items() if "loss" in name.lower()]:
-            self._guard.note(sum(losses))
+        with harmless(run := self._run.ensure(), "a batch"):
+            self._log_batch(run, batch, logs)
         if (reason := self._vote(run)) is not None:
             self._guard.stop_reason, self.model.stop_training = reason, True
 
     def on_epoch_end(self, epoch: int, logs: Mapping[str, Any] | None = None) -> None:
-        values = {name: value for name, value in _numbers(logs).items() if not name.startswith("val_")}
-        if (rate := getattr(getattr(self.model, "optimizer", None), "learning_rate", None)) is not None:
-            values.setdefault("learning_rate", rate)
-        self._run.ensure().log({"epoch": values}, self._progress.step, epoch=self._epoch, count=max(1, self._samples))
+        with harmless(run := self._run.ensure(), "an epoch"):
+            values = {name: value for name, value in _numbers(logs).items() if not name.startswith("val_")}
+            if (rate := getattr(getattr(self.model, "optimizer", None), "learning_rate", None)) is not None:
+                values.setdefault("learning_rate", rate)
+            run.log({"epoch": values}, self._progress.step, epoch=self._epoch, count=max(1, self._samples))
 
     def on_test_end(self, logs: Mapping[str, Any] | None = None) -> None:
         step = self._progress.step if self._epoch is not None else self._step_of_model()
-        count = max(1, round(_keras_means.sums(self.model).get("loss", (0, 1))[1]))
-        self._run.ensure(*_place()).log({"eval": _numbers(logs)}, step, epoch=self._epoch, count=count)
+        with harmless(run := self._run.ensure(*_place()), "an evaluation"):
+            count = max(1, round(_keras_means.sums(self.model).get("loss", (0, 1))[1]))
+            run.log({"eval": _numbers(logs)}, step, epoch=self._epoch, count=count)
         if self._epoch is None:
-            self._run.end()
+            self._run.end(untrained=not step)
 
     def on_train_end(self, logs: Any = None) -> None:
         if self._fit is None or not self._run.training:  # Otherwise it ends once all callbacks have had their turn.
@@ -123,7 +115,7 @@ class RunCallback(keras.callbacks.Callback):
         run = self._run.begin_training(step + 1 if step else 0, *_place())
         config = {"epochs": self.params.get("epochs"), "steps_per_epoch": self.params.get("steps")}
         config |= {"model": model.name, "backend": keras.backend.backend()}
-        with contextlib.suppress(AttributeError, NotImplementedError):
+        with contextlib.suppress(Exception):  # There may be none, or it may have a schedule with no config.
             config["optimizer"] = model.optimizer.get_config()
         self._run.add_config(config)
 
@@ -136,6 +128,20 @@ class RunCallback(keras.callbacks.Callback):
                 self._patches.wrap(other, "_save_model", self._save)
             if isinstance(other, keras.callbacks.BackupAndRestore):
                 self._patches.wrap(other, "on_train_end", self._delete_backup)
+
+    def _log_batch(self, run: outfeed.Run, batch: int, logs: Mapping[str, Any] | None) -> None:
+        iterations, progress = self._iterations(), self._progress
+        # A model that trains with optimizers of its own leaves the compiled one unbuilt.
+        progress.step = self._epoch_start + batch + 1 if iterations is None else progress.offset + iterations
+        sums = self._means.take(self.model)
+        values = {name: total / weight for name, (total, weight) in sums.items() if weight > 0}
+        tracked = {metric.name for metric in _keras_means.metrics(self.model)}
+        values |= {name: value for name, value in _numbers(logs).items() if name not in tracked}
+        count = max(1, round(sums.get("loss", (0, 1))[1]))
+        self._samples += count
+        run.log({"train": values}, progress.step, epoch=self._epoch, count=count)
+        if losses := [value for name, value in values.items() if "loss" in name.lower()]:
+            self._guard.note(sum(losses))
 
     def _earlier(self) -> _Progress:
         return _PROGRESS.get(self.model, {}).get(self._run.name, _Progress())

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import outfeed.torch
-from outfeed._adapter import AdapterRun
+from outfeed._adapter import AdapterRun, harmless
 from outfeed._checkpoints import CheckpointGuard
 from outfeed._nested import row_count
 from outfeed._patches import Patches
@@ -67,7 +67,8 @@ class Logger(pl.loggers.Logger):
         return self._run.current
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        self.callback.config.update(params if isinstance(params, Mapping) else vars(params))
+        with harmless(self.run, "the hyperparameters"):
+            self.callback.config.update(params if isinstance(params, Mapping) else vars(params))
         self._run.add_config(self.callback.config)
 
     def log_graph(self, model: Any, input_array: Any = None) -> None:
@@ -91,12 +92,19 @@ class Logger(pl.loggers.Logger):
         self.callback.finish()
         error = self.callback.error or (RuntimeError("the trainer failed") if status == "failed" else None)
         self.callback.error = None
-        self._run.end(error)
+        self._run.end(error, untrained=self.callback.is_untrained)
 
 
 def _step_of(trainer: Any) -> int:
     """The step that Lightning gives its loggers. `global_step` is not it, since that counts each optimizer."""
     return int(getattr(trainer.fit_loop.epoch_loop, "_batches_that_stepped", trainer.global_step))
+
+
+def _first_step(trainer: Any) -> int:
+    """In a checkpoint that was saved after a batch or a validation, Lightning has yet to count the last step."""
+    step, automatic = _step_of(trainer), trainer.lightning_module.automatic_optimization
+    done = trainer.global_step if automatic else trainer.fit_loop.epoch_loop.batch_progress.total.processed
+    return step + 1 if done > step else step
 
 
 class _Progress(pl.Callback):
@@ -109,6 +117,7 @@ class _Progress(pl.Callback):
         self.count = 1
         self.evaluation_step: int | None = None  # Lightning numbers evaluation batches on an axis of their own.
         self.error: BaseException | None = None
+        self.is_untrained = False
         self._run = run
         self._watch = watch
         self._watcher: outfeed.torch.Watcher | None = None
@@ -127,10 +136,11 @@ class _Progress(pl.Callback):
     def on_sanity_check_start(self, trainer: Any, pl_module: Any) -> None:
         """The training begins here if there is such a check, so that a crash in it fails the run."""
         self.place = trainer.global_rank, trainer.world_size
-        self._run.begin_training(_step_of(trainer), *self.place)
+        self._run.begin_training(_first_step(trainer), *self.place)
         names = ("max_epochs", "max_steps", "precision", "accumulate_grad_batches", "gradient_clip_val")
-        settings = {name: getattr(trainer, name) for name in names}
-        self._run.add_config({"trainer": settings, **peft_config(pl_module), **self.config})
+        with harmless(self._run.current, "the config"):
+            settings = {name: getattr(trainer, name) for name in names}
+            self._run.add_config({"trainer": settings, **peft_config(pl_module), **self.config})
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         if not self._run.training:
@@ -144,6 +154,7 @@ class _Progress(pl.Callback):
         if self._watch is not None:
             found = {"scaler": getattr(trainer.precision_plugin, "scaler", None), "step": lambda: _step_of(trainer)}
             self._watcher = outfeed.torch.watch(pl_module, run, **{**found, **self._watch})
+        self.on_train_epoch_start(trainer, pl_module)  # Lightning leaves it out when it resumes in mid-epoch.
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         self.epoch, self._epoch_rows = trainer.current_epoch, 0
@@ -156,11 +167,14 @@ class _Progress(pl.Callback):
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         run = self._run.ensure(*self.place)
-        if (loss := outputs.get("loss") if isinstance(outputs, Mapping) else outputs) is not None:
-            # Lightning has divided it, for the backward pass.
-            scale = trainer.accumulate_grad_batches if pl_module.automatic_optimization else 1
-            run.log({"batch/loss": loss * scale}, _step_of(trainer), epoch=self.epoch, count=self.count)
-            self._guard.note(loss)
+        with harmless(run, "batch/loss"):
+            if (loss := outputs.get("loss") if isinstance(outputs, Mapping) else outputs) is not None:
+                if getattr(loss, "ndim", 0):  # With manual optimization, there may be one for each sample.
+                    loss = loss.float().mean()
+                # Lightning has divided it, for the backward pass.
+                scale = trainer.accumulate_grad_batches if pl_module.automatic_optimization else 1
+                run.log({"batch/loss": loss * scale}, _step_of(trainer), epoch=self.epoch, count=self.count)
+                self._guard.note(loss)
         self._guard.stop_reason = self._guard.stop_reason or self._vote.reason(run)
         self._stop_if_asked(trainer)
 
@@ -172,6 +186,7 @@ class _Progress(pl.Callback):
 
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
         self.place, self._evaluation_rows = (trainer.global_rank, trainer.world_size), 0
+        self.is_untrained = not (trainer.global_step or trainer.ckpt_path)
         self._run.ensure(*self.place)
 
     def on_validation_batch_start(

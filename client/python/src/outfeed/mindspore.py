@@ -116,7 +116,7 @@ class RunCallback(_Stopping):
         values = {f"eval/{name.removeprefix('eval_')}": value for name, value in results.items()}
         self._run.ensure(*_place()).log(values, self._step, epoch=self._epoch, count=max(1, self._evaluation_rows))
         if self._epoch is None:
-            self._run.end()
+            self._run.end(untrained=not self._step)
 
     def _end(self, error: BaseException | None) -> None:
         super()._end(error)

@@ -11,7 +11,7 @@ import torch
 import transformers
 
 import outfeed.torch
-from outfeed._adapter import AdapterRun
+from outfeed._adapter import AdapterRun, harmless
 from outfeed._checkpoints import CheckpointGuard
 from outfeed._nested import row_count
 from outfeed._patches import Patches, caller
@@ -59,9 +59,12 @@ class RunCallback(transformers.TrainerCallback):
         self._end()
         self._step, self._rows_since_log, self._sum_since_log, self._sum = state.global_step + 1, 0, 0.0, 0.0
         run = self._run.begin_training(self._step if state.global_step else 0, args.process_index, args.world_size)
-        config = args.to_dict() | peft_config(model)  # It blanks the tokens.
-        if hasattr(getattr(model, "config", None), "to_dict"):
-            config["model"] = model.config.to_dict()
+        config: dict[str, Any] = {}
+        with harmless(run, "some of the config"):
+            config |= args.to_dict()  # It blanks the tokens.
+            config |= peft_config(model)
+            if hasattr(getattr(model, "config", None), "to_dict"):
+                config["model"] = model.config.to_dict()
         self._run.add_config(config)
         if self._watch is not None:
             self._watcher = outfeed.torch.watch(model, run, **{"step": lambda: self._step, **self._watch})
@@ -92,7 +95,8 @@ class RunCallback(transformers.TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **others: Any) -> None:
         values = {_series_name(name): value for name, value in (logs or {}).items() if name != "epoch"}
         if self._run.training and not values.keys().isdisjoint(("train/loss", "train/train_loss")):
-            values |= self._corrections(values, state)
+            with harmless(self.run, "the check of the Trainer's loss"):
+                values |= self._corrections(values, state)
         if "train/loss" in values:
             # Every rank has the mean over all, and logs it with its own share of the samples.
             count, self._rows_since_log = max(1, self._rows_since_log), 0
@@ -112,10 +116,10 @@ class RunCallback(transformers.TrainerCallback):
 
     def _corrections(self, values: Mapping[str, Any], state: Any) -> dict[str, float]:
         """The Trainer's means make up a number for a loss that is not finite, and its progress bar drops the FLOs."""
-        recent, self._sum_since_log = float(self._sum_since_log), 0.0
-        self._sum += recent
         if "train/train_runtime" in values:  # The summary, which comes before any callback's on_train_end.
             self._run.training_reached_end()
+        recent, self._sum_since_log = float(self._sum_since_log), 0.0
+        self._sum += recent
         sums = {"train/loss": recent, "train/train_loss": self._sum}
         lost = {name: total for name, total in sums.items() if name in values and not math.isfinite(total)}
         return {**lost, "train/total_flos": state.total_flos}
@@ -124,26 +128,29 @@ class RunCallback(transformers.TrainerCallback):
         run = self._run.ensure(args.process_index, args.world_size)
         run.log(values, state.global_step, epoch=self._epoch, count=count)
         if not self._run.training:
-            self._run.end()
+            self._run.end(untrained=not state.global_step)
 
     def _train_batch(self, training_step: Any, model: Any, inputs: Any, *others: Any, **keywords: Any) -> Any:
         rows = row_count(inputs) or 1
         items = others[0] if others else keywords.get("num_items_in_batch")
-        batch = self._batch = BatchLoss(self._trainer, inputs, items)
+        with harmless(self.run, "batch/loss"):
+            self._batch = BatchLoss(self._trainer, inputs, items)
         share = training_step(model, inputs, *others, **keywords)
-        self._batch = None
+        batch, self._batch = self._batch, None
         self._rows_since_log += rows
-        if isinstance(share, torch.Tensor) and share.numel() == 1:
-            loss, counts = batch.mean(share)
-            self._run.ensure().log({"batch/loss": loss}, self._step, epoch=self._epoch, count=rows * counts)
-            self._sum_since_log = self._sum_since_log + loss
-            self._guard.note(loss)
+        with harmless(self.run, "batch/loss"):
+            if batch is not None and isinstance(share, torch.Tensor) and share.numel() == 1:
+                loss, counts = batch.mean(share)
+                self._run.ensure().log({"batch/loss": loss}, self._step, epoch=self._epoch, count=rows * counts)
+                self._sum_since_log = self._sum_since_log + loss
+                self._guard.note(loss)
         return share
 
     def _compute_loss(self, compute_loss: Any, *arguments: Any, **keywords: Any) -> Any:
         loss = compute_loss(*arguments, **keywords)
         if self._batch is not None:
-            self._batch.examine(loss)
+            with harmless(self.run, "the check of what the loss is divided by"):
+                self._batch.examine(loss)
         return loss
 
     def _log_save_evaluate(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -177,13 +184,13 @@ class RunCallback(transformers.TrainerCallback):
         self._run.end(error)
 
 
-def _series_name(name: str) -> str:
-    part, _, rest = name.partition("_")
+def _series_name(name: object) -> str:
+    part, _, rest = str(name).partition("_")
     return f"{part}/{rest}" if rest and part in ("eval", "test") else f"train/{name}"
 
 
 def _size(loader: Any) -> int:
     try:
         return max(1, len(loader.dataset))
-    except (AttributeError, TypeError):  # A stream.
+    except Exception:  # A stream, which may refuse in any way.
         return 1
