@@ -3,6 +3,7 @@ import os
 import pytest
 
 import outfeed
+from outfeed._adapter import _baselines
 
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", GLOO_SOCKET_IFNAME="lo")
 
@@ -13,4 +14,6 @@ def client(server, monkeypatch, caplog):
     monkeypatch.setenv("OUTFEED_SERVER", server.address)
     with outfeed.Client() as connected:
         yield connected
+    while _baselines:  # As the exit of a script would, but while the server is there.
+        _baselines.popitem()[1].close()
     assert [record.getMessage() for record in caplog.get_records("call") if record.name == "outfeed"] == []
