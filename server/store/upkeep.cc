@@ -75,7 +75,10 @@ void Upkeep::RecoverIfDue(bool has_room) {
 void Upkeep::ReclaimIfWorthwhile(bool paused) {
   const absl::StatusOr<Database::Handle> db = database_.Acquire();
   if (!db.ok() || !database_.failure().ok() || !reclaimer_.IsWorthwhile(**db, paused)) return;
-  if (!reserve_.CheckRoom().ok()) reserve_.Spend();
+  const bool has_room = reserve_.CheckRoom().ok();
+  // A backup's snapshot would keep what was deleted since, and nothing would come back for it.
+  if (has_room && database_.has_snapshots()) return;
+  if (!has_room) reserve_.Spend();
   reclaimer_.Reclaim(**db, paused);
 }
 
