@@ -40,14 +40,17 @@ class Writer:
             batch.tensors.add(name_index=1, step=number, time_ms=1_700_000_000_000, tensor=tensor)
         return batch
 
-    def write(self, server, batches, end=False):
+    def send(self, stream, batches):
         """Sends so many more batches, each as a write of its own."""
+        for number in range(self.acknowledged + 1, self.acknowledged + batches + 1):
+            stream.send(batch=self.batch(number))
+            stream.wait_for(number)
+            self.acknowledged = number
+
+    def write(self, server, batches, end=False):
         with Wire(server.address) as wire:
             stream = wire.ingest(self.run, **self.hello)
-            for number in range(self.acknowledged + 1, self.acknowledged + batches + 1):
-                stream.send(batch=self.batch(number))
-                stream.wait_for(number)
-                self.acknowledged = number
+            self.send(stream, batches)
             if end:
                 stream.send(end={})
             stream.finish()

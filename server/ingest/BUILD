@@ -61,6 +61,7 @@ cc_library(
         "//server/series:shard",
         "//server/series:snapshot",
         "//server/watchdog",
+        "//server/watchdog:rules",
         "//status:macros",
         "@conda//:absl",
     ],

@@ -46,6 +46,7 @@ std::optional<std::string> NoticeFor(const Lineage& lineage, Seat seat, absl::Ti
   }
   const std::string name = Quoted(lineage.record().name());
   if (run.number != 0) {
+    if (!HasCurves(lineage.Run(0))) return std::nullopt;
     return absl::StrCat("a later job has taken the name ", name, ", so this run is now ",
                         Quoted(run.name));
   }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "server/ingest/missing_records.h"
 #include "server/ingest/notices.h"
 #include "server/log/log.h"
@@ -16,6 +17,7 @@
 #include "server/runs/writer_status.h"
 #include "server/series/journal.h"
 #include "server/series/manifest.h"
+#include "server/watchdog/wording.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -39,6 +41,17 @@ storage::GapRecord GapOf(const v1::Batch& batch, Faults faults) {
   gap.set_evaluations(faults.evaluations + dropped.evaluations());
   gap.set_reason(faults.reasons);
   return gap;
+}
+
+// "1 point and 20 tensors".
+std::string SizeInWords(const v1::Tally& size) {
+  std::vector<std::string> parts;
+  for (const auto& [count, noun] :
+       {std::pair(size.points(), "point"), std::pair(size.tensors(), "tensor"),
+        std::pair(size.evaluations(), "evaluation")}) {
+    if (count > 0) parts.push_back(watchdog::Counted(static_cast<double>(count), noun));
+  }
+  return parts.empty() ? "batches that held no points" : absl::StrJoin(parts, " and ");
 }
 
 }  // namespace
@@ -84,6 +97,7 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
   // dearly.
   connection.may_be_told_ = !is_side_job && writer.kind() != v1::WRITER_KIND_CHILD &&
                             (writer.rank() == 0 || writer.rank() + 1 == writer.world_size());
+  connection.may_inherit_stop_ = !attempt.empty() && HasStopByHand(run);
   connection.has_ended_ = HasOwnEnd(status);
   if (status.closed()) connection.given_up_us_ = status.closed_us();
   connection.stops_cleared_ = run.stops_cleared();
@@ -100,8 +114,10 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
     greeting.mutable_stop()->set_reason(*reason);
   }
   if (writer.has_resume_step()) {
-    OUTFEED_ASSIGN_OR_RETURN(const std::optional<std::string> notice, connection.TakeNotice());
-    if (notice.has_value()) greeting.add_notices(*notice);
+    OUTFEED_ASSIGN_OR_RETURN(const Standing standing, connection.ReviewStanding());
+    if (standing.notice.has_value()) greeting.add_notices(*standing.notice);
+    if (standing.stop_reason.has_value())
+      greeting.mutable_stop()->set_reason(*standing.stop_reason);
   }
   return connection;
 }
@@ -143,10 +159,10 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
       has_revived) {
     OUTFEED_RETURN_IF_ERROR(RecordActivity());
   }
-  std::optional<std::string> notice;
+  Standing standing;
   if (change == ActivityTracker::Change::kSeries ||
       tracker_.activity().gave_config() != gave_config) {
-    OUTFEED_ASSIGN_OR_RETURN(notice, TakeNotice());
+    OUTFEED_ASSIGN_OR_RETURN(standing, ReviewStanding());
   }
   if (!batch.evaluations().empty()) {
     OUTFEED_RETURN_IF_ERROR(parts_.evaluator.Take(enrolment_.shard(), enrolment_.seat.slot, batch));
@@ -168,8 +184,8 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   }
   PreparedBatch prepared = Journal(batch.number(), encoded);
   prepared.rejection = std::move(faults.reasons);
-  prepared.stop_reason = std::move(stop_reason);
-  prepared.notice = std::move(notice);
+  prepared.stop_reason = standing.stop_reason.has_value() ? standing.stop_reason : stop_reason;
+  prepared.notice = std::move(standing.notice);
   prepared.intake.rejected_batches = prepared.rejection.empty() ? 0 : 1;
   prepared.intake.points = batch.scalars().values_size();
   prepared.intake.tensors = batch.tensors_size();
@@ -202,14 +218,20 @@ absl::Status WriterConnection::RecordActivity() {
   return RecordSighting(store(), enrolment_, touched_, tracker_.activity());
 }
 
-absl::StatusOr<std::optional<std::string>> WriterConnection::TakeNotice() {
-  if (!may_be_told_) return std::nullopt;
+absl::StatusOr<WriterConnection::Standing> WriterConnection::ReviewStanding() {
+  Standing standing;
+  if (!may_be_told_ && !may_inherit_stop_) return standing;
   const absl::StatusOr<Lineage> lineage = parts_.catalog.ReadLineage(enrolment_.run_id);
   if (absl::IsNotFound(lineage.status())) return DeletedRunError(run_name_);
   OUTFEED_RETURN_IF_ERROR(lineage.status());
-  std::optional<std::string> notice = NoticeFor(*lineage, enrolment_.seat, parts_.catalog.Now());
-  if (!notice.has_value() || std::exchange(last_notice_, *notice) == *notice) return std::nullopt;
-  return notice;
+  OUTFEED_ASSIGN_OR_RETURN(standing.stop_reason,
+                           parts_.catalog.InheritStop(*lineage, watch_->attempt_id()));
+  if (!may_be_told_) return standing;
+  const std::optional<std::string> notice =
+      NoticeFor(*lineage, enrolment_.seat, parts_.catalog.Now());
+  if (notice.has_value() && std::exchange(last_notice_, *notice) != *notice)
+    standing.notice = notice;
+  return standing;
 }
 
 absl::StatusOr<v1::Tally> WriterConnection::FindMissing(const v1::Tally& logged,
@@ -234,9 +256,8 @@ absl::StatusOr<PreparedBatch> WriterConnection::PrepareSkip(const v1::Skip& skip
     gap.set_points(missing.points());
     gap.set_tensors(missing.tensors());
     gap.set_evaluations(missing.evaluations());
-    notice = absl::StrFormat("the run %s has lost %d points, %d tensors and %d evaluations: %s",
-                             Quoted(run_name_), gap.points(), gap.tensors(), gap.evaluations(),
-                             Truncated(skip.reason(), kMaxMessageBytes));
+    notice = absl::StrCat("the run ", Quoted(run_name_), " has lost ", SizeInWords(missing), ": ",
+                          Truncated(skip.reason(), kMaxMessageBytes));
     static LogThrottle throttle;
     if (throttle.Allows()) LogWarning(*notice);
   }

@@ -51,7 +51,7 @@ struct PreparedBatch {
   std::vector<Store::Entry> entries;
   // Empty if all of it was valid.
   std::string rejection;
-  // If the batch has made a rule stop the writer's attempt.
+  // If the batch has led to a stop of the writer's attempt.
   std::optional<std::string> stop_reason;
   Intake intake;
   // For IngestResponse.notices.
@@ -103,8 +103,13 @@ class WriterConnection {
   absl::Status ApplyConfig(const v1::Batch& batch, Faults& faults);
   PreparedBatch Journal(uint64_t last, std::string_view batch);
   absl::Status RecordActivity();
-  // Empty if it is the same as the last.
-  absl::StatusOr<std::optional<std::string>> TakeNotice();
+  // What follows from the run that the writer has turned out to be of.
+  struct Standing {
+    // Empty if it is the same as the last.
+    std::optional<std::string> notice;
+    std::optional<std::string> stop_reason;
+  };
+  absl::StatusOr<Standing> ReviewStanding();
   // The part of `logged` that is neither stored, nor on its way to the store, nor in a gap.
   absl::StatusOr<v1::Tally> FindMissing(const v1::Tally& logged, const v1::Tally& in_gaps);
 
@@ -120,6 +125,7 @@ class WriterConnection {
   ActivityTracker tracker_;
   std::string run_name_;
   bool may_be_told_ = false;
+  bool may_inherit_stop_ = false;
   std::string last_notice_;
   bool has_ended_ = false;
   // When its last stream closed, until it has shown that it outlived that.

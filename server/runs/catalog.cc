@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -24,6 +25,7 @@ using storage::NameRecord;
 using storage::RunRecord;
 
 constexpr size_t kRunIdBytes = 16;
+constexpr size_t kReopeningsStopped = 4;
 
 std::string NameKey(std::string_view name) { return absl::StrCat(Key(kNameTag), name); }
 
@@ -84,7 +86,7 @@ absl::StatusOr<Enrolment> Catalog::Enrol(const v1::Hello& hello, absl::Time rece
   if (IsRunId(enrolment.run_id)) {
     OUTFEED_ASSIGN_OR_RETURN(run, ReadRunRecord(store_, enrolment.run_id));
   }
-  OUTFEED_ASSIGN_OR_RETURN(const Resolved earlier, ResolveEarlier(name));
+  OUTFEED_ASSIGN_OR_RETURN(const Resolved earlier, ResolveEarlier(name, /*or_resumed=*/true));
   // An id that this store has never seen came from another; the name is then all there is.
   if (run.name().empty()) {
     enrolment.run_id = earlier.run_id;
@@ -196,12 +198,16 @@ absl::StatusOr<Catalog::Resolved> Catalog::Resolve(std::string_view name) {
   return resolved;
 }
 
-absl::StatusOr<Catalog::Resolved> Catalog::ResolveEarlier(std::string_view name) {
+absl::StatusOr<Catalog::Resolved> Catalog::ResolveEarlier(std::string_view name, bool or_resumed) {
   if (name.find('~') == std::string_view::npos) return Resolved();
-  const auto found = Find(name);
-  if (!found.ok() && !absl::IsNotFound(found.status())) return found.status();
-  if (!found.ok() || found->second.number == 0) return Resolved();
-  return Resolved{found->second.id, found->second.number};
+  OUTFEED_ASSIGN_OR_RETURN(Resolved resolved, Resolve(name));
+  if (resolved.number == 0 || resolved.run_id.empty()) return Resolved();
+  const absl::StatusOr<Lineage> lineage = ReadLineage(resolved.run_id);
+  if (absl::IsNotFound(lineage.status())) return Resolved();
+  OUTFEED_RETURN_IF_ERROR(lineage.status());
+  const bool exists = or_resumed ? lineage->HasAttempt(resolved.number)
+                                 : lineage->Numbered(resolved.number).has_value();
+  return exists ? resolved : Resolved();
 }
 
 absl::StatusOr<std::string> Catalog::IdOf(std::string_view name) {
@@ -266,32 +272,47 @@ absl::StatusOr<std::vector<Catalog::Entry>> Catalog::List(std::string_view prefi
   return entries;
 }
 
-absl::Status Catalog::SetStop(const Lineage& lineage, const RunView& run,
-                              const std::optional<std::string>& reason) {
-  std::vector<std::string> spared;
-  for (size_t i = 1; i < lineage.run_count() && reason.has_value(); ++i) {
-    const RunView other = lineage.Run(i);
-    // It may only be cut off from the server for the moment.
-    const auto may_live = [&](const WriterInfo& writer) {
-      return writer.attempt == other.attempts.size() - 1 && !writer.status->has_end();
-    };
-    if (std::ranges::any_of(other.writers, may_live)) spared.push_back(other.LatestAttemptId());
+absl::Status Catalog::SetStop(const RunView& run, const std::optional<std::string>& reason) {
+  std::vector<std::string_view> ids;
+  if (run.number == 0) ids.emplace_back();
+  // One of the last reopenings may be a launch that has yet to log.
+  const size_t reopenings = reason.has_value() ? kReopeningsStopped : run.reopening_ids.size();
+  for (const std::string& id :
+       run.reopening_ids | std::views::reverse | std::views::take(reopenings)) {
+    ids.emplace_back(id);
+  }
+  for (const AttemptInfo& attempt : run.attempts | std::views::reverse) {
+    ids.emplace_back(attempt.id);
+    if (reason.has_value() && attempt.supersedes) break;
   }
   return UpdateRun(store_, run.id, [&](RunRecord& record) {
-    if (!reason.has_value()) {
-      if (run.number == 0) record.clear_stop();
-      ClearAttemptStop(run.LatestAttemptId(), record);
-    } else if (run.number == 0) {
-      record.mutable_stop()->set_reason(*reason);
-      record.mutable_spared_attempt_ids()->Assign(spared.begin(), spared.end());
-    } else {
-      storage::AttemptStop stop;
-      stop.set_attempt_id(run.LatestAttemptId());
-      stop.set_reason(*reason);
-      stop.set_by_hand(true);
-      StopAttempt(stop, record);
+    for (const std::string_view id : ids) {
+      reason.has_value() ? StopByHand(id, *reason, record) : ClearStops(id, record);
     }
+    if (reason.has_value() || !record.has_stop()) return;
+    record.clear_stop();
+    record.set_stops_cleared(record.stops_cleared() + 1);
   });
+}
+
+absl::StatusOr<std::optional<std::string>> Catalog::InheritStop(const Lineage& lineage,
+                                                                std::string_view attempt_id) {
+  if (!HasStopByHand(lineage.record())) return std::nullopt;
+  const std::optional<RunView> run = lineage.Showing(attempt_id);
+  if (!run.has_value() || run->LatestAttemptId() != attempt_id ||
+      !run->attempts.back().supersedes) {
+    return std::nullopt;
+  }
+  std::optional<std::string> reason;
+  OUTFEED_RETURN_IF_ERROR(UpdateRun(store_, run->id, [&](RunRecord& record) {
+    reason = StopByHandOf(record, *run);
+    if (reason.has_value()) {
+      StopByHand(attempt_id, *reason, record);
+    } else if (run->number == 0) {
+      ClearStops("", record);  // From now on, side jobs are this run's.
+    }
+  }));
+  return reason;
 }
 
 // Each write leaves the run reachable. After a crash between them it answers to both names, and
@@ -358,7 +379,7 @@ absl::Status Catalog::MarkDeleted(const Lineage& lineage, const RunView& run) {
     storage::Deletion& deletion = *record.add_deletions();
     deletion.set_time_us(absl::ToUnixMicros(Now()));
     for (const Seat seat : own) deletion.add_seats(SeatNumber(seat));
-    if (run.number == 0) record.clear_stop();
+    if (run.number == 0) ClearStops("", record);
   });
 }
 

@@ -79,8 +79,10 @@ class Catalog {
                                           size_t limit);
 
   // nullopt withdraws the request.
-  absl::Status SetStop(const Lineage& lineage, const RunView& run,
-                       const std::optional<std::string>& reason);
+  absl::Status SetStop(const RunView& run, const std::optional<std::string>& reason);
+  // Once an attempt has shown which run it is of, it takes on that run's stop by hand, if any.
+  absl::StatusOr<std::optional<std::string>> InheritStop(const Lineage& lineage,
+                                                         std::string_view attempt_id);
   absl::Status Rename(std::string_view name, std::string_view new_name);
 
   // Writes the tombstone and frees the name. The run's data is left for PurgeRun.
@@ -98,8 +100,9 @@ class Catalog {
 
   // A run that was given a name like "name~N" itself comes first.
   absl::StatusOr<Resolved> Resolve(std::string_view name);
-  // Empty unless `name` is that of an earlier run.
-  absl::StatusOr<Resolved> ResolveEarlier(std::string_view name);
+  // Empty unless `name` is that of an earlier run, or with `or_resumed` was before a job resumed
+  // it.
+  absl::StatusOr<Resolved> ResolveEarlier(std::string_view name, bool or_resumed = false);
   // The run that had `name` at `started`; if none had, the one that has it now or a new one.
   absl::StatusOr<std::string> FindOrCreate(std::string_view name, absl::Time started);
   // The run that has `name` now, or an empty id. It frees the name if that run is deleted.

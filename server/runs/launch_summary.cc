@@ -36,11 +36,13 @@ int64_t FirstStep(const SeriesStarts& curves) {
   return first;
 }
 
-// A job that has been edited to log less often begins later, though no later than its own stride.
+// A resume begins at least a stride later than the start. A job that has been edited to log less
+// often begins later too, though no later than its own stride; and a count of tokens never repeats.
 bool BeginsWith(const SeriesStart& series, const SeriesStart& earlier) {
+  const auto first = static_cast<double>(series.first_step());
   return series.first_step() <= earlier.first_step() ||
-         (Stride(earlier) > 0 && Stride(series) > Stride(earlier) &&
-          static_cast<double>(series.first_step()) <= Stride(series));
+         first < static_cast<double>(earlier.first_step()) + Stride(earlier) / 2 ||
+         (Stride(earlier) > 0 && Stride(series) > 1.5 * Stride(earlier) && first <= Stride(series));
 }
 
 }  // namespace
@@ -74,16 +76,17 @@ LaunchSummary LaunchSummary::Of(const Launch& launch, std::span<const WriterReco
         !record.writer().launch_id().empty() && record.writer().process_nonce() == 0;
     summary.untracked |= !record.member.tracked();
     summary.lives |= life.lives();
+    summary.failed |= record.status->end().outcome() == v1::OUTCOME_FAILED;
     summary.finished &= life.finished;
     summary.replaced &= record.status->end().outcome() == v1::OUTCOME_REPLACED;
   }
   int most = 0;
   for (const auto& [name, series] : summary.curves) {
     most = std::max(most, Significance(series));
-    summary.has_evaluated |= series.is_evaluation();
+    if (series.is_evaluation()) summary.evaluations[name] = series;
   }
   std::erase_if(summary.curves, [&](const auto& each) { return Significance(each.second) < most; });
-  summary.has_only_evaluated = summary.has_evaluated && most == 0;
+  summary.has_only_evaluated = !summary.evaluations.empty() && most == 0;
   summary.lost_start &= summary.curves.empty();
   return summary;
 }
@@ -99,7 +102,7 @@ bool LaunchSummary::Trains(const SeriesStarts& earlier) const {
     const bool is_curve =
         series.has_second_step() || (repeats && !before->second.has_second_step());
     const bool signs[] = {series.is_loss(), repeats, is_curve, config_digest != 0};
-    return std::ranges::count(signs, true) >= 2;
+    return (series.is_loss() || is_curve) && std::ranges::count(signs, true) >= 2;
   });
 }
 
@@ -110,20 +113,38 @@ bool LaunchSummary::BeginsAgain(const SeriesStarts& earlier) const {
   }
   // To show a resumed run in two parts is the lesser harm.
   if (lost_start) return true;
-  bool compared = false;
-  for (const auto& [name, series] : curves) {
-    const auto before = earlier.find(name);
-    if (before == earlier.end()) continue;
-    // Some series may count from 0 in each epoch or launch. One that goes on is proof.
-    if (!BeginsWith(series, before->second)) return false;
-    compared = true;
+  // Of the series that both have, a loss speaks first.
+  for (const bool losses : {true, false}) {
+    bool compared = false;
+    for (const auto& [name, series] : curves) {
+      const auto before = earlier.find(name);
+      if (before == earlier.end() || series.is_loss() != losses) continue;
+      if (BeginsWith(series, before->second)) return true;
+      compared = true;
+    }
+    if (compared) return false;
   }
-  return compared || FirstStep(curves) <= 1;
+  // The job has renamed its series.
+  return BeginsAt() <= (earlier.empty() ? 1 : std::max<int64_t>(1, FirstStep(earlier))) ||
+         std::ranges::any_of(curves | std::views::values, [](const SeriesStart& series) {
+           return static_cast<double>(series.first_step()) <= Stride(series);
+         });
 }
+
+bool LaunchSummary::FailedAtBaseline(const LaunchSummary& earlier) const {
+  if (!failed || config_digest == 0 || config_digest == earlier.config_digest) return false;
+  return std::ranges::any_of(evaluations, [&](const auto& own) {
+    const auto before = earlier.evaluations.find(own.first);
+    return before != earlier.evaluations.end() && own.second.first_step() <= 0 &&
+           own.second.first_step() <= before->second.first_step();
+  });
+}
+
+int64_t LaunchSummary::BeginsAt() const { return resume_step.value_or(FirstStep(curves)); }
 
 // Only roughly, since a job logs now and then, and its last step is recorded now and then.
 bool LaunchSummary::Approaches(const LaunchSummary& later) const {
-  return untracked || last_step >= later.resume_step.value_or(FirstStep(later.curves)) / 4;
+  return untracked || last_step >= later.BeginsAt() / 4;
 }
 
 }  // namespace outfeed

@@ -27,12 +27,20 @@ struct LaunchSummary {
   // Of one that trains: whether it began where the run with the curves `earlier` did.
   bool BeginsAgain(const SeriesStarts& earlier) const;
 
+  // Whether it crashed after the evaluation with which `earlier` too began, under a config of its
+  // own.
+  bool FailedAtBaseline(const LaunchSummary& earlier) const;
+
+  // The step from which it trains.
+  int64_t BeginsAt() const;
+
   // Whether it got anywhere near the step at which `later` begins.
   bool Approaches(const LaunchSummary& later) const;
 
   // The series that best show its progress: those that advance or are losses, failing that any but
   // evaluations, and failing that all.
   SeriesStarts curves;
+  SeriesStarts evaluations;
   std::optional<int64_t> resume_step;
   absl::Time first_logged = absl::InfiniteFuture();
   absl::Time last_logged = absl::InfinitePast();
@@ -46,10 +54,10 @@ struct LaunchSummary {
   // The job chose the attempt's id itself.
   bool is_named = false;
   bool lost_start = false;
-  bool has_evaluated = false;
   bool has_only_evaluated = false;
-  // Some rank lives; all have finished; all have made way for other writers.
+  // Some rank lives; some has failed; all have finished; all have made way for other writers.
   bool lives = false;
+  bool failed = false;
   bool finished = true;
   bool replaced = true;
 };

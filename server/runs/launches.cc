@@ -130,16 +130,21 @@ std::vector<Group> MakeGroups(std::span<const Rank> ranks) {
     const std::string& launch_id = rank.writer().launch_id();
     const std::vector<size_t>& known = by_id[launch_id];
     const bool is_named = !launch_id.empty() && rank.writer().process_nonce() == 0;
-    std::optional<std::tuple<bool, bool, size_t>> best;
+    std::optional<std::tuple<bool, bool, bool, size_t>> best;
     for (const size_t i : known | std::views::reverse | std::views::take(kLookBack)) {
       const bool lives = groups[i].LivesAt(rank.started);
       if (!is_named && !lives && i != known.back()) continue;
       if (!groups[i].Admits(rank)) continue;
-      const std::tuple fit(lives, groups[i].HasRestartCount(rank.writer().restart_count()), i);
+      // Two jobs may be opening their ranks by turns.
+      const uint64_t config = rank.record->status->activity().config_digest();
+      const std::tuple fit(
+          lives, groups[i].HasRestartCount(rank.writer().restart_count()),
+          config != 0 && config == groups[i].ranks()[0].record->status->activity().config_digest(),
+          i);
       best = std::max(fit, best.value_or(fit));
     }
     if (best.has_value()) {
-      groups[std::get<2>(*best)].Add(rank);
+      groups[std::get<3>(*best)].Add(rank);
       continue;
     }
     Group group;

@@ -86,14 +86,15 @@ void Lineage::FindAttempts() {
     const bool is_plain = (found == kNone || own.resume_step.has_value() || own.is_named) &&
                           !own.curves.empty() && !own.replaced &&
                           (is_first || !own.has_only_evaluated);
-    const bool trains =
-        is_plain || own.Trains(found == kNone ? SeriesStarts() : nodes_[found].origin);
+    const bool trains = is_plain ||
+                        own.Trains(found == kNone ? SeriesStarts() : nodes_[found].origin) ||
+                        (found != kNone && own.FailedAtBaseline(nodes_[found].summary));
     // Until it logs, only the way in which it was started can tell.
     const bool is_beside = found != kNone && (nodes_[found].summary.lives ||
                                               nodes_[found].summary.last_logged > info.started);
     const bool means_to_train =
         (own.config_digest != 0 || own.is_named || info.restart_count > 0 || info.world_size > 1) &&
-        !own.has_evaluated && !own.finished && !is_beside;
+        own.evaluations.empty() && !own.finished && !is_beside;
     node.is_attempt =
         trains || (!own.replaced && (is_first || own.resume_step.has_value() || means_to_train));
     info.supersedes = node.has_trained = trains;
@@ -103,6 +104,7 @@ void Lineage::FindAttempts() {
 
     const bool resumes = found != kNone && !own.BeginsAgain(nodes_[found].origin);
     if (resumes) node.origin = nodes_[found].origin;
+    if (resumes && !own.curves.empty()) info.resumed_at = own.BeginsAt();
     if (node.origin.size() < kMaxOriginSeries) {
       node.origin.insert(own.curves.begin(), own.curves.end());
     }
@@ -129,23 +131,27 @@ void Lineage::FindAttempts() {
 }
 
 // The latest, unless it came nowhere near the checkpoint, as when a job was started by mistake; or
-// unless two jobs ran side by side, and the other is more likely to be the one that is resumed.
+// unless another, which ran beside it or got further, has the job's config.
 size_t Lineage::ChooseParent(const Node& node, const std::vector<size_t>& trained) const {
   if (trained.empty()) return kNone;
   const LaunchSummary& own = node.summary;
   const LaunchSummary& latest = nodes_[trained.back()].summary;
   if (own.untracked) return trained.back();
-  for (const size_t i : trained) {
-    if (own.opened_number != 0 && nodes_[i].number == own.opened_number) return i;
+  // It named an attempt, which another may have resumed since.
+  for (size_t k = trained.size(); own.opened_number != 0 && k-- > 0;) {
+    for (size_t i = trained[k]; i != kNone; i = nodes_[i].parent) {
+      if (nodes_[i].number == own.opened_number) return trained[k];
+    }
   }
   if (own.curves.empty() && !own.resume_step.has_value()) return trained.back();
   std::optional<std::tuple<bool, bool, size_t>> best;
   for (const size_t i : trained | std::views::reverse | std::views::take(kLookBack)) {
     const LaunchSummary& earlier = nodes_[i].summary;
-    const bool is_rival =
-        i == trained.back() || !latest.Approaches(own) || WentOnBeside(earlier, latest);
-    if (!is_rival || !earlier.Approaches(own)) continue;
     const bool same_config = own.config_digest != 0 && own.config_digest == earlier.config_digest;
+    const bool got_further = latest.last_step < std::min(earlier.last_step, own.BeginsAt());
+    const bool is_rival = i == trained.back() || !latest.Approaches(own) ||
+                          WentOnBeside(earlier, latest) || (same_config && got_further);
+    if (!is_rival || !earlier.Approaches(own)) continue;
     const std::tuple fit(same_config, !WentOnBeside(earlier, own), i);
     best = std::max(fit, best.value_or(fit));
   }
@@ -261,15 +267,11 @@ RunView Lineage::ViewUpTo(size_t end, size_t run) const {
   if (!path.empty() && nodes_[path.back()].number > 1) {
     view.created = std::max(view.created, nodes_[path.back()].launch.enrolled);
   }
-  if (run == 0) {
-    view.stop_reason = StopReasonFor(record_, view.LatestAttemptId());
-    return view;
-  }
+  view.stop_reason = StopReasonFor(record_, view.LatestAttemptId());
+  if (!view.stop_reason.has_value()) view.stop_reason = StopByHandOf(record_, view);
+  if (run == 0) return view;
   view.number = nodes_[ends_[run]].number;
   absl::StrAppend(&view.name, "~", view.number);
-  if (const auto stop = AttemptStopOf(record_, view.LatestAttemptId())) {
-    view.stop_reason = stop->reason();
-  }
   return view;
 }
 
@@ -280,6 +282,11 @@ std::optional<RunView> Lineage::Numbered(uint32_t number) const {
     if (nodes_[ends_[run]].number == number) return Run(run);
   }
   return std::nullopt;
+}
+
+bool Lineage::HasAttempt(uint32_t number) const {
+  return std::ranges::any_of(
+      nodes_, [&](const Node& node) { return node.exists() && node.number == number; });
 }
 
 std::optional<RunView> Lineage::Showing(std::string_view attempt_id) const {

@@ -39,6 +39,8 @@ class Lineage {
   // The earlier run with this number in its name.
   std::optional<RunView> Numbered(uint32_t number) const;
 
+  bool HasAttempt(uint32_t number) const;
+
   // The run that shows this attempt whole, if one does, and otherwise the latest that has it. For a
   // reopening, it is the run up to there, with the reopening as its last attempt.
   std::optional<RunView> Showing(std::string_view attempt_id) const;

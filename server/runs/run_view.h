@@ -54,6 +54,8 @@ struct AttemptInfo {
   uint32_t world_size = 0;
   uint32_t restart_count = 0;
   std::optional<int64_t> resume_step;
+  // Of a resume: the step at which its curves begin.
+  std::optional<int64_t> resumed_at;
   // One that never got as far as training hides nothing.
   bool supersedes = true;
 };

@@ -1,51 +1,91 @@
 #include "server/runs/stops.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace outfeed {
 namespace {
 
-constexpr int kMaxAttemptStops = 64;
+using storage::AttemptStop;
+using storage::RunRecord;
+
+constexpr int kMaxStops = 64;
+
+std::optional<std::string> Find(const RunRecord& record, std::string_view attempt_id,
+                                bool by_hand) {
+  for (const AttemptStop& stop : record.attempt_stops()) {
+    if (stop.attempt_id() == attempt_id && stop.by_hand() == by_hand) return stop.reason();
+  }
+  return std::nullopt;
+}
+
+// Returns whether there was one.
+bool Remove(std::string_view attempt_id, bool by_hand, RunRecord& record) {
+  auto& stops = *record.mutable_attempt_stops();
+  const auto own = std::find_if(stops.begin(), stops.end(), [&](const AttemptStop& stop) {
+    return stop.attempt_id() == attempt_id && stop.by_hand() == by_hand;
+  });
+  if (own == stops.end()) return false;
+  stops.erase(own);
+  return true;
+}
+
+void Add(std::string_view attempt_id, std::string_view reason, bool by_hand, RunRecord& record) {
+  if (record.attempt_stops_size() >= kMaxStops)
+    record.mutable_attempt_stops()->DeleteSubrange(0, 1);
+  AttemptStop& stop = *record.add_attempt_stops();
+  stop.set_attempt_id(attempt_id);
+  stop.set_reason(reason);
+  stop.set_by_hand(by_hand);
+}
 
 }  // namespace
 
-std::optional<storage::AttemptStop> AttemptStopOf(const storage::RunRecord& run,
-                                                  std::string_view attempt_id) {
-  for (const storage::AttemptStop& stop : run.attempt_stops()) {
-    if (stop.attempt_id() == attempt_id) return stop;
+std::optional<std::string> RuleStopOf(const RunRecord& record, std::string_view attempt_id) {
+  if (record.has_rule_stop() && record.rule_stop_attempt_id() == attempt_id) {
+    return record.rule_stop().reason();
   }
-  if (!run.has_rule_stop() || run.rule_stop_attempt_id() != attempt_id) return std::nullopt;
-  storage::AttemptStop stop;
-  stop.set_reason(run.rule_stop().reason());
-  return stop;
+  return Find(record, attempt_id, /*by_hand=*/false);
 }
 
-std::optional<std::string> StopReasonFor(const storage::RunRecord& run,
-                                         std::string_view attempt_id) {
-  if (run.has_stop() && std::ranges::count(run.spared_attempt_ids(), attempt_id) == 0) {
-    return run.stop().reason();
-  }
-  const std::optional<storage::AttemptStop> stop = AttemptStopOf(run, attempt_id);
-  if (!stop.has_value()) return std::nullopt;
-  return stop->reason();
+std::optional<std::string> StopReasonFor(const RunRecord& record, std::string_view attempt_id) {
+  if (auto reason = Find(record, attempt_id, /*by_hand=*/true)) return reason;
+  return record.has_stop() ? record.stop().reason() : RuleStopOf(record, attempt_id);
 }
 
-std::string StopAttempt(const storage::AttemptStop& stop, storage::RunRecord& run) {
-  if (const auto known = AttemptStopOf(run, stop.attempt_id())) return known->reason();
-  if (run.attempt_stops_size() >= kMaxAttemptStops) {
-    run.mutable_attempt_stops()->DeleteSubrange(0, 1);
+std::optional<std::string> StopByHandOf(const RunRecord& record, const RunView& run) {
+  for (const AttemptInfo& attempt : run.attempts | std::views::reverse) {
+    if (!attempt.supersedes) continue;
+    if (auto reason = Find(record, attempt.id, /*by_hand=*/true)) return reason;
   }
-  *run.add_attempt_stops() = stop;
-  return stop.reason();
+  return std::nullopt;
 }
 
-void ClearAttemptStop(std::string_view attempt_id, storage::RunRecord& run) {
-  if (run.rule_stop_attempt_id() == attempt_id) run.clear_rule_stop();
-  auto& stops = *run.mutable_attempt_stops();
-  const auto own = std::find_if(stops.begin(), stops.end(),
-                                [&](const auto& stop) { return stop.attempt_id() == attempt_id; });
-  if (own != stops.end()) stops.erase(own);
-  run.set_stops_cleared(run.stops_cleared() + 1);
+bool HasStopByHand(const RunRecord& record) {
+  const auto& stops = record.attempt_stops();
+  return std::any_of(stops.begin(), stops.end(), [](const auto& stop) { return stop.by_hand(); });
+}
+
+std::string StopByRule(std::string_view attempt_id, std::string_view reason, RunRecord& record) {
+  if (auto known = RuleStopOf(record, attempt_id)) return *std::move(known);
+  Add(attempt_id, reason, /*by_hand=*/false, record);
+  return std::string(reason);
+}
+
+void StopByHand(std::string_view attempt_id, std::string_view reason, RunRecord& record) {
+  if (Find(record, attempt_id, /*by_hand=*/true) == reason) return;
+  Remove(attempt_id, /*by_hand=*/true, record);
+  Add(attempt_id, reason, /*by_hand=*/true, record);
+}
+
+void ClearStops(std::string_view attempt_id, RunRecord& record) {
+  bool cleared = Remove(attempt_id, /*by_hand=*/true, record);
+  cleared |= Remove(attempt_id, /*by_hand=*/false, record);
+  if (record.has_rule_stop() && record.rule_stop_attempt_id() == attempt_id) {
+    record.clear_rule_stop();
+    cleared = true;
+  }
+  if (cleared) record.set_stops_cleared(record.stops_cleared() + 1);
 }
 
 }  // namespace outfeed

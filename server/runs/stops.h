@@ -1,4 +1,4 @@
-// The requests to stop that a run's record holds.
+// The requests to stop that the record of a name's runs holds.
 
 #ifndef OUTFEED_SERVER_RUNS_STOPS_H_
 #define OUTFEED_SERVER_RUNS_STOPS_H_
@@ -8,21 +8,29 @@
 #include <string_view>
 
 #include "server/runs/records.pb.h"
+#include "server/runs/run_view.h"
 
 namespace outfeed {
 
-// The stop that was made for this one attempt.
-std::optional<storage::AttemptStop> AttemptStopOf(const storage::RunRecord& run,
-                                                  std::string_view attempt_id);
+// The reason of the stop that a rule made for this attempt.
+std::optional<std::string> RuleStopOf(const storage::RunRecord& record,
+                                      std::string_view attempt_id);
 
 // The stop that holds for the writers of an attempt, or for side jobs if `attempt_id` is empty.
-std::optional<std::string> StopReasonFor(const storage::RunRecord& run,
+std::optional<std::string> StopReasonFor(const storage::RunRecord& record,
                                          std::string_view attempt_id);
 
-// An attempt that is stopped already keeps its stop. Returns the reason that now holds.
-std::string StopAttempt(const storage::AttemptStop& stop, storage::RunRecord& run);
+// A stop by hand of any attempt that made the run's curves. It holds for those that resume it.
+std::optional<std::string> StopByHandOf(const storage::RunRecord& record, const RunView& run);
+bool HasStopByHand(const storage::RunRecord& record);
 
-void ClearAttemptStop(std::string_view attempt_id, storage::RunRecord& run);
+// An attempt keeps the first stop that a rule made. Returns the reason of that one.
+std::string StopByRule(std::string_view attempt_id, std::string_view reason,
+                       storage::RunRecord& record);
+
+void StopByHand(std::string_view attempt_id, std::string_view reason, storage::RunRecord& record);
+
+void ClearStops(std::string_view attempt_id, storage::RunRecord& record);
 
 }  // namespace outfeed
 

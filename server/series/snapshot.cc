@@ -148,7 +148,9 @@ void MarkSeries(const RunView& run, const std::vector<std::optional<int64_t>>& r
     Lower(stream->superseded_from, resumed_after[attempt]);
     const AttemptInfo& own = run.attempts[attempt];
     if (writer.kind == WriterInfo::Kind::kRank && own.supersedes && !own.resume_step.has_value()) {
-      Lower(begun_since, stream->first.step);
+      // A resume may evaluate once at step 0 before it goes on.
+      const int64_t first = stream->first.step;
+      Lower(begun_since, first > 0 ? first : std::max(first, own.resumed_at.value_or(first)));
     }
   }
 }

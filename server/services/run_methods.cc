@@ -207,11 +207,10 @@ absl::Status StopRun(Catalog& catalog, RunWatch& watch, const v1::StopRunRequest
     return absl::InvalidArgumentError(absl::StrCat("the reason has ", request.reason().size(),
                                                    " bytes, past the limit of ", kMaxMessageBytes));
   }
-  OUTFEED_ASSIGN_OR_RETURN(const auto found, catalog.Find(request.run()));
-  const auto& [lineage, run] = found;
+  OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.View(request.run()));
   std::optional<std::string> reason;
   if (!request.clear()) reason = request.reason().empty() ? "stopped by hand" : request.reason();
-  OUTFEED_RETURN_IF_ERROR(catalog.SetStop(lineage, run, reason));
+  OUTFEED_RETURN_IF_ERROR(catalog.SetStop(run, reason));
   watch.Refresh(run.id);
   return absl::OkStatus();
 }

@@ -163,18 +163,15 @@ class Posting {
       const bool is_reporter = lineage->writers()[i].writer().id() == reporter_.writer_id;
       if (is_reporter && !launch_ids[i].empty()) attempt_ids.push_back(launch_ids[i]);
     }
-    OUTFEED_RETURN_IF_ERROR(
-        UpdateRecord<storage::RunRecord>(catalog_.store(), RunPartition(reporter_.run_id),
-                                         Key(kRunTag), [&](storage::RunRecord& record) {
-                                           if (record.deleted_us() != 0) return absl::OkStatus();
-                                           for (const std::string_view attempt_id : attempt_ids) {
-                                             storage::AttemptStop stop;
-                                             stop.set_attempt_id(attempt_id);
-                                             stop.set_reason(reason);
-                                             recorded.stop_reason = StopAttempt(stop, record);
-                                           }
-                                           return absl::OkStatus();
-                                         }));
+    OUTFEED_RETURN_IF_ERROR(UpdateRecord<storage::RunRecord>(
+        catalog_.store(), RunPartition(reporter_.run_id), Key(kRunTag),
+        [&](storage::RunRecord& record) {
+          if (record.deleted_us() != 0) return absl::OkStatus();
+          for (const std::string_view attempt_id : attempt_ids) {
+            recorded.stop_reason = StopByRule(attempt_id, reason, record);
+          }
+          return absl::OkStatus();
+        }));
     return recorded.stop_reason.has_value();
   }
 
@@ -301,9 +298,7 @@ absl::Status ReadHealth(Store& store, const RunView& run, v1::RunHealth& health)
   if (ledger.episodes().empty()) return absl::OkStatus();
   OUTFEED_ASSIGN_OR_RETURN(const auto record, ReadRunRecord(store, run.id));
   const AttemptInfo latest = run.attempts.empty() ? AttemptInfo() : run.attempts.back();
-  if (const auto stop = AttemptStopOf(record, latest.id); stop.has_value() && !stop->by_hand()) {
-    health.mutable_stop()->set_reason(stop->reason());
-  }
+  if (const auto reason = RuleStopOf(record, latest.id)) health.mutable_stop()->set_reason(*reason);
   const auto gravity = [&](const Episode& episode) {
     return std::tuple(HealthOf(episode, health.has_stop()), episode.stopped(), episode.number());
   };

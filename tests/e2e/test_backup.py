@@ -93,7 +93,7 @@ def test_job_that_outlives_a_restore_goes_on_and_shows_its_gap(own_server, tmp_p
     with outfeed.Run("backup/job", server=own_server.address) as run:
         for step in range(3):
             run.log({"loss": 1}, step=step)
-            assert run.flush(timeout=60)
+            assert run.flush(timeout=60) == (step < 2)
             if step == 0:
                 cli(own_server, "backup", tmp_path / "backup")
             if step == 1:
@@ -103,7 +103,7 @@ def test_job_that_outlives_a_restore_goes_on_and_shows_its_gap(own_server, tmp_p
                 own_server.start()
     with outfeed.Client(own_server.address) as client, Wire(own_server.address) as wire:
         assert list(client.history("backup/job", "loss").steps) == [0, 2]
-        assert wire.call("GetRun", run="backup/job").gap_count == 1
+        assert [gap.points for gap in wire.call("GetRun", run="backup/job").gaps] == [1]
 
 
 def test_nothing_is_ever_replaced(server, backup, tmp_path):

@@ -27,8 +27,10 @@ def sound(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("sound")) as server:
         SEALED.write(server, SEALED_BATCHES, end=True)
         server.restart()
-        LOGGED.write(server, LOGGED_BATCHES)
-        server.kill()
+        # The stream stays open, so that the last write is an acknowledged batch and not the note of its closing.
+        with Wire(server.address) as wire:
+            LOGGED.send(wire.ingest(LOGGED.run, **LOGGED.hello), LOGGED_BATCHES)
+            server.kill()
     return server.data
 
 

@@ -1,5 +1,7 @@
 """Resumes, reruns, reopenings and jobs that share a name."""
 
+import contextlib
+import itertools
 import math
 import re
 
@@ -77,6 +79,8 @@ def test_a_rerun_is_another_run_and_the_first_stays_whole(server, client, run_na
         (range(100, 900, 100), [100], {}, True),
         (range(10), range(10, 50, 10), {}, True),  # It logs less often.
         (range(10), range(5), {"series": "train/loss"}, True),
+        (range(10, 90, 10), range(10, 50, 10), {"series": "train/loss"}, True),
+        (range(1000, 9000, 1000), range(1030, 5000, 990), {}, True),  # It counts tokens.
         (range(10), [], {"resume_step": 0}, True),
         (range(10), range(1, 5), {}, False),
         (range(0, 900, 100), range(100, 300, 100), {}, False),
@@ -102,9 +106,12 @@ def test_a_script_that_logs_one_result_is_rerun_too(server, client, run_name, na
 def test_what_a_resume_logs_once_at_step_0_does_not_make_it_a_rerun(server, client, run_name, caplog):
     for steps in (range(10), range(5, 12)):
         with open_run(server, run_name, config={"lr": 1}) as run:
-            run.log({"parameters": 1e6}, step=0)
+            run.log({"parameters": 1e6, "val/loss": steps[0]}, step=0)
             assert run.flush(60)
             log_losses(run, [steps[0]] * len(steps), first_step=steps[0])
+            for step in steps[2::4]:
+                run.log({"val/loss": steps[0]}, step=step)
+    assert curve(client, run_name, "val/loss") == [(0, 0), (0, 5), (2, 0), (7, 5), (11, 5)]
     assert curve(client, run_name) == flat(range(5), 0) + flat(range(5, 12), 5)
     assert told(caplog) == []
 
@@ -153,6 +160,7 @@ REOPENINGS = {
     "test score": ({}, [({"test/acc": 0.9}, None)]),
     "score of any name": ({}, [({"final_loss": 0.9, "bleu": 30}, None)]),
     "score named as a curve": ({}, [({"acc": 0.9}, 1)]),
+    "that and a config": ({"config": {"split": "test"}}, [({"acc": 0.9}, None)]),
     "each batch's loss": ({}, [({"test/loss": 0.9}, step) for step in range(5)]),
     "each checkpoint": ({}, [({"bleu": 30}, step) for step in range(5)]),
     "with its own arguments": ({"config": {"lr": 0, "split": "test"}}, [({"val/loss": 0.9}, 1)]),
@@ -173,8 +181,9 @@ def test_a_reopening_changes_neither_state_nor_curves_nor_guard(server, client, 
         for values, step in logged:
             again.log(values, step=step)
         assert again.flush(60)
-        assert client.run(run_name).state == state
-        again.close(60, error=RuntimeError("the evaluation failed") if state == "finished" else None)
+        is_plain = reopening != "that and a config"  # Until it finishes, that one may be a relaunch.
+        assert client.run(run_name).state == (state if is_plain else "running")
+        again.close(60, error=RuntimeError("the evaluation failed") if is_plain and state == "finished" else None)
 
         details = client.run(run_name)
         assert (details.state, len(details.attempts), details.config["lr"]) == (state, 1, 1)
@@ -362,3 +371,64 @@ def test_what_a_process_logs_before_it_learns_its_rank_is_of_its_own_run(server,
         ({"warmup": 7}, ["new"], {"parameters": 5, "loss": 2}),
         ({"lr": 1}, [], {"loss": 1}),
     ]
+
+
+def test_a_rerun_is_one_though_another_of_its_losses_begins_later(server, client, run_name):
+    for warm_up in (5, 10):
+        with open_run(server, run_name) as run:
+            for step in range(15):
+                run.log({"loss": 1, **({"disc_loss": 1} if step >= warm_up else {})}, step=step)
+    assert curve(client, run_name, "disc_loss") == flat(range(10, 15), 1)
+
+
+def test_a_relaunch_that_crashes_after_its_baseline_leaves_the_earlier_run_alone(server, client, run_name):
+    with open_run(server, run_name, config={"model": "small"}) as run:
+        run.log({"val/loss": 9}, step=0)
+        log_losses(run, [1] * 5)
+    train(server, run_name, [0], 99, "out of memory", series="val/loss", config={"model": "big"})
+    runs = listed(client, run_name).values()
+    assert [(run.state, run.config["model"], curve(client, run.name, "val/loss")) for run in runs] == [
+        ("failed", "big", [(0, 99)]),
+        ("finished", "small", [(0, 9)]),
+    ]
+
+
+def test_a_resume_continues_the_run_that_has_its_config_and_got_further(server, client, run_name):
+    train(server, run_name, range(0, 1000, 100), 1, config={"lr": 1})
+    train(server, run_name, range(0, 400, 100), 2, config={"lr": 2})
+    train(server, run_name, [1000], 3, config={"lr": 1}, resume_step=1000)
+    assert curve(client, run_name) == [*flat(range(0, 1000, 100), 1), (1000, 3)]
+
+
+def test_all_ranks_of_a_job_that_resumes_an_earlier_run_find_it(server, client, run_name):
+    for value in (1, 2):
+        train(server, run_name, range(3), value)
+    for rank in (0, 1):
+        train(server, f"{run_name}~1", [2], 3, rank=rank, world_size=2, resume_step=2)
+    assert list(listed(client, run_name)) == ["", "~2"]
+    assert curve(client, run_name) == [(0, 1), (1, 1), (2, 3), (2, 3)]
+
+
+def test_two_jobs_that_open_their_ranks_by_turns_keep_them(server, client, run_name):
+    with contextlib.ExitStack() as stack:
+        for rank, job in itertools.product((0, 1), (1, 2)):
+            run = stack.enter_context(open_run(server, run_name, rank=rank, world_size=2, config={"job": job}))
+            log_losses(run, [job] * 2)
+        for name, job in ((run_name, 2), (f"{run_name}~1", 1)):
+            assert curve(client, name) == flat([0, 0, 1, 1], job)
+
+
+@pytest.mark.parametrize(
+    ("first_step", "resume_step", "holds"), [(2, None, True), (2, 2, True), (0, None, False), (0, 0, False)]
+)
+def test_a_stop_by_hand_holds_for_resumes_only(server, client, run_name, first_step, resume_step, holds):
+    train(server, run_name, range(5), 1)
+    client.stop(run_name, "enough")
+    with open_run(server, run_name, resume_step=resume_step) as run:
+        assert run.flush(60)
+        assert holds or not run.should_stop
+        log_losses(run, [2], first_step=first_step)
+        assert (run.should_stop, client.run(run_name).stop_reason) == (holds, "enough" if holds else None)
+        with open_run(server, run_name, side_job=True) as side:
+            log_losses(side, [1], "eval/loss")
+            assert side.should_stop == holds

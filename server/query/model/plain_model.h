@@ -67,7 +67,9 @@ struct PlainModel {
       const Writer& writer = writers[entry.writer];
       if (writer.attempt == attempt && !writer.child && entry.name == name &&
           begun.insert(entry.writer).second) {
-        from = std::min(entry.step, from.value_or(entry.step));
+        // History has each attempt's curves begin at its own number.
+        const int64_t first = entry.step > 0 ? entry.step : attempt;
+        from = std::min(first, from.value_or(first));
       }
     }
     return from;
