@@ -129,7 +129,7 @@ def tensors_of(batches):
 def offline_run(**options):
     """A run with no server. Once the block ends, all that it logged is in the spool."""
     with no_server() as address:
-        run = outfeed.Run("tests/offline", address, **options)
+        run = outfeed.Run("tests/offline", address, **{"system_interval": None, **options})
         try:
             yield run
             assert run._writer.queue.mark().wait(60)

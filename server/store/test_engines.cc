@@ -27,7 +27,9 @@ absl::StatusOr<std::unique_ptr<Store>> NewTestStore(std::string_view engine) {
   absl::BitGen random;
   const std::string name = absl::StrCat("test_", absl::Hex(absl::Uniform<uint64_t>(random)));
   if (engine == "MongoDb") {
-    return OpenMongoStore(absl::StrCat("mongodb://", std::getenv(kMongoVariable), "/", name));
+    // Nothing here tries again, as the server does, so a busy machine must not time a call out.
+    return OpenMongoStore(absl::StrCat("mongodb://", std::getenv(kMongoVariable), "/", name,
+                                       "?socketTimeoutMS=200000&serverSelectionTimeoutMS=200000"));
   }
   const char* folder = std::getenv("TEST_TMPDIR");
   return OpenRocksDbStore(absl::StrCat(folder == nullptr ? "/tmp" : folder, "/", name));

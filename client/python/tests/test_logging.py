@@ -231,7 +231,7 @@ def test_threads_lose_and_double_nothing_however_fast_they_log():
 
 def test_a_burst_keeps_its_order_and_fields_around_tensors_and_bad_rows(caplog):
     rng, expected, tensor_orders = random.Random(1), [], []
-    with offline_run(system_interval=None) as run:
+    with offline_run() as run:
         for order in range(40_000):
             if order % 9001 == 9000:
                 run.log_tensor("t", np.ones(2), order)
