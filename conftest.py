@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 import outfeed
-from tests.harness import Server
+from tests.support.harness import Server
 
 _PREFIXES = ("OUTFEED_TLS_", "SLURM_", "OMPI_", "PMI_", "PMIX_", "MPI_LOCAL", "TORCHELASTIC_", "LOCAL_")
 

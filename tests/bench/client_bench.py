@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 
 import outfeed
-from tests.harness import Server
-from tests.jobs import no_server
+from tests.support.harness import Server
+from tests.support.jobs import no_server
 
 ENVIRONMENT = "client-peers"
 

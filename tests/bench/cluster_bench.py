@@ -13,7 +13,7 @@ from pathlib import Path
 
 import outfeed
 from tests.bench.measuring import PROGRAMS, load, median_ms
-from tests.harness import ROOT, Server
+from tests.support.harness import ROOT, Server
 from tools.mongodb import LocalMongoDb
 
 TARGETS = ["//tests/bench:load", "//client/cpp:run_benchmark"]

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.harness import ROOT, Server, cli
+from tests.support.harness import ROOT, Server, cli
 
 TARGETS = ["//client/cpp:run_benchmark"]
 

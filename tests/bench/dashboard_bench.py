@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from tests.bench.measuring import load
-from tests.dashboard import Dashboard, job, launch
-from tests.harness import Server
+from tests.support.dashboard import Dashboard, job, launch
+from tests.support.harness import Server
 from tools import chromium
 
 TARGETS = ["//tests/bench:load"]

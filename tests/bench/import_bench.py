@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.harness import BIN, Server
+from tests.support.harness import BIN, Server
 
 SERIES = 10
 # A child's peak begins at its parent's size, so a small process stands between.

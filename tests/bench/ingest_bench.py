@@ -15,8 +15,8 @@ import numpy as np
 import outfeed
 from tests.bench import client_bench
 from tests.bench.measuring import PROGRAMS, folder_bytes, load, peak_mib
-from tests.harness import ROOT, Server
-from tests.wire import Wire
+from tests.support.harness import ROOT, Server
+from tests.support.wire import Wire
 
 TARGETS = ["//tests/bench:load", "//tests/bench:bare_server", "//client/cpp:run_benchmark"]
 ENVIRONMENT = "client-peers"

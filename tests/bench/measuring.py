@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from tests.harness import ROOT
+from tests.support.harness import ROOT
 
 PROGRAMS = ROOT / "bazel-bin" / "tests" / "bench"
 

@@ -17,7 +17,7 @@ import numpy as np
 
 import outfeed
 from tests.bench.measuring import load, median_ms, peak_mib
-from tests.harness import Server, wait_until
+from tests.support.harness import Server, wait_until
 from tools.cache import made_once
 from tools.shell import CACHE
 

@@ -25,7 +25,7 @@ from torch import nn
 
 import outfeed.torch
 from tests.bench.client_bench import NO_TELEMETRY
-from tests.harness import Server
+from tests.support.harness import Server
 
 ENVIRONMENT = "client-peers"
 

@@ -15,8 +15,8 @@ import numpy as np
 
 import outfeed
 from tests.bench.measuring import load, peak_mib
-from tests.harness import ROOT, Server
-from tests.watchdog import configured_server, open_run
+from tests.support.harness import ROOT, Server
+from tests.support.watchdog import configured_server, open_run
 
 TARGETS = ["//tests/bench:load", "//client/cpp:run_benchmark"]
 

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from tests.dashboard import Dashboard, launch
-from tests.wire import Wire
+from tests.support.dashboard import Dashboard, launch
+from tests.support.wire import Wire
 from tools import chromium
 
 

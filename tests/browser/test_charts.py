@@ -4,8 +4,8 @@ import re
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.dashboard import job
-from tests.harness import wait_until
+from tests.support.dashboard import job
+from tests.support.harness import wait_until
 
 
 def columns_of(pixels):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard import job
-from tests.harness import wait_until
+from tests.support.dashboard import job
+from tests.support.harness import wait_until
 
 TOKENS = "_ abcdt"
 # With the blank last: "a" has 0.16 + 2 * 0.24, and nothing has 0.36.

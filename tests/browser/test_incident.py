@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 import outfeed
-from tests.dashboard import job
-from tests.harness import wait_until
+from tests.support.dashboard import job
+from tests.support.harness import wait_until
 
 
 def test_the_incident_names_the_origin_charts_its_lead_up_and_gives_the_tensor(dashboard, server, run_name):

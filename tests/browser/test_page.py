@@ -11,9 +11,9 @@ import pytest
 from playwright.sync_api import expect
 
 import outfeed
-from tests.dashboard import FOREIGN_HOST, job
-from tests.harness import wait_until
-from tests.secured import SecuredServer
+from tests.support.dashboard import FOREIGN_HOST, job
+from tests.support.harness import wait_until
+from tests.support.secured import SecuredServer
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>\"'&amp;#?%41+"
 RUN = f"markup/{MARKUP}"

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard import job
-from tests.harness import wait_until
+from tests.support.dashboard import job
+from tests.support.harness import wait_until
 
 RUN = "tensors/explosion"
 STEPS = 20

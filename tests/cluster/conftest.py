@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from tests.harness import Server
+from tests.support.harness import Server
 from tools.mongodb import LocalMongoDb
 
 

@@ -13,8 +13,8 @@ import numpy as np
 
 import outfeed
 from outfeed._connection import Connection
-from tests.cpp_jobs import CppJob
-from tests.harness import wait_until
+from tests.support.cpp_jobs import CppJob
+from tests.support.harness import wait_until
 
 # Rank 64 is in another partition than the rest. The last rank logs through the C++ client.
 RANKS = (0, 1, 2, 64, 3)

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness import ROOT
-from tests.jobs import SOAK
+from tests.support.harness import ROOT
+from tests.support.jobs import SOAK
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

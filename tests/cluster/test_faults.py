@@ -12,9 +12,9 @@ import pytest
 import outfeed
 from tests.cluster.load import Load, get, is_ready, open_streams, patiently
 from tests.cluster.valve import Valve
-from tests.harness import Server, wait_until
-from tests.jobs import SOAK
-from tests.wire import Wire, rows
+from tests.support.harness import Server, wait_until
+from tests.support.jobs import SOAK
+from tests.support.wire import Wire, rows
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

@@ -14,9 +14,9 @@ import pytest
 import outfeed
 from tests.cluster.load import Job, get, is_ready
 from tests.cluster.valve import Valve
-from tests.harness import BIN, ROOT, Server, cli, wait_until
-from tests.jobs import SOAK
-from tests.secured import SecuredServer, environment
+from tests.support.harness import BIN, ROOT, Server, cli, wait_until
+from tests.support.jobs import SOAK
+from tests.support.secured import SecuredServer, environment
 from tools.mongodb import LocalMongoDb
 
 pytestmark = pytest.mark.xdist_group("cluster")

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import outfeed
-from tests.harness import Server, wait_until
-from tests.load import Writer
-from tests.operating import storage
+from tests.support.harness import Server, wait_until
+from tests.support.load import Writer
+from tests.support.operating import storage
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

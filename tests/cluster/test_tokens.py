@@ -6,7 +6,7 @@ import grpc
 import pytest
 
 import outfeed
-from tests.secured import SecuredServer
+from tests.support.secured import SecuredServer
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

@@ -11,7 +11,7 @@ import pytest
 
 import outfeed
 from tests.e2e.test_watchdog_webhooks import receiver
-from tests.harness import Server, wait_until
+from tests.support.harness import Server, wait_until
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

@@ -10,10 +10,10 @@ import time
 import numpy as np
 
 import outfeed
-from tests.harness import BIN, wait_until
-from tests.jobs import Job
-from tests.load import Writer
-from tests.operating import offline
+from tests.support.harness import BIN, wait_until
+from tests.support.jobs import Job
+from tests.support.load import Writer
+from tests.support.operating import offline
 
 KILLS = int(os.environ.get("OUTFEED_CRASH_KILLS", "8"))
 SEED = int(os.environ.get("OUTFEED_CRASH_SEED", "1"))

@@ -9,8 +9,8 @@ import torch
 
 import outfeed
 from outfeed import _cuda
-from tests.harness import wait_until
-from tests.jobs import run_job, warnings_of
+from tests.support.harness import wait_until
+from tests.support.jobs import run_job, warnings_of
 
 SECOND = 2 * 10**9  # In a GPU's cycles, roughly.
 

@@ -10,11 +10,11 @@ from torch import distributed
 
 import outfeed.torch
 from outfeed.torch._summaries import take_summary
-from tests import faults, healthy
-from tests.adapters import ask_to_stop
-from tests.jobs import warnings_of
-from tests.verdicts import assert_found_and_stopped, assert_healthy, assert_raised
-from tests.watching import assert_summaries_equal_the_servers, hard_tensors, mlp, train
+from tests.support import faults, healthy
+from tests.support.adapters import ask_to_stop
+from tests.support.jobs import warnings_of
+from tests.support.verdicts import assert_found_and_stopped, assert_healthy, assert_raised
+from tests.support.watching import assert_summaries_equal_the_servers, hard_tensors, mlp, train
 
 SECOND = 2 * 10**9  # In a GPU's cycles, roughly.
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from tests.harness import ROOT
+from tests.support.harness import ROOT
 
 FOLDER = ROOT / "decoder" / "testdata"
 PRUNED_ARPA = FOLDER / "pruned.arpa"

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from tests.harness import Server
+from tests.support.harness import Server
 
 PROBS = {"kind": "probs", "blank": -1}
 LOGITS = {"kind": "logits", "blank": 0}

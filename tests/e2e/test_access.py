@@ -15,9 +15,9 @@ import grpc
 import pytest
 
 import outfeed
-from tests.harness import BIN, Server, cli, wait_until
-from tests.secured import SecuredServer, environment
-from tests.wire import rows
+from tests.support.harness import BIN, Server, cli, wait_until
+from tests.support.secured import SecuredServer, environment
+from tests.support.wire import rows
 
 
 @pytest.fixture(scope="module")

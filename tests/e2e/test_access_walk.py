@@ -11,7 +11,7 @@ import grpc
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
-from tests.secured import SecuredServer
+from tests.support.secured import SecuredServer
 
 # They show the API's schema, the page and whether the server is up, and nothing of any run.
 OPEN_SERVICES = {

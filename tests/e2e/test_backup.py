@@ -11,10 +11,10 @@ import grpc
 import pytest
 
 import outfeed
-from tests.harness import Server, cli, wait_until
-from tests.load import Writer
-from tests.operating import flip_bit, offline, refused_start, store_bytes
-from tests.wire import Wire
+from tests.support.harness import Server, cli, wait_until
+from tests.support.load import Writer
+from tests.support.operating import flip_bit, offline, refused_start, store_bytes
+from tests.support.wire import Wire
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.harness import ROOT, wait_until
+from tests.support.harness import ROOT, wait_until
 from tools.cache import made_once
 
 FILL = """

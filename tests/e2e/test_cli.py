@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 import outfeed
-from tests.cpp_jobs import CppJob
-from tests.harness import BIN, cli, wait_until
-from tests.jobs import no_server
+from tests.support.cpp_jobs import CppJob
+from tests.support.harness import BIN, cli, wait_until
+from tests.support.jobs import no_server
 
 NOON = 1_769_860_800_000  # 2026-01-31 12:00 UTC, in milliseconds.
 

@@ -14,9 +14,9 @@ import pytest
 import outfeed
 from outfeed._api import messages
 from outfeed._records import SegmentReader, list_segments
-from tests.harness import cli, wait_until
-from tests.jobs import SOAK, Job, points_of, spool_folders, spooled_batches, warnings_of
-from tests.proxy import CuttingProxy
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import SOAK, Job, points_of, spool_folders, spooled_batches, warnings_of
+from tests.support.proxy import CuttingProxy
 
 
 def values(server, name, series="x"):

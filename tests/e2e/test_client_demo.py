@@ -6,7 +6,7 @@ import numpy as np
 
 import outfeed
 from examples.demo import diverge, train
-from tests.harness import ROOT, Server
+from tests.support.harness import ROOT, Server
 
 
 def test_the_demo_really_learns_and_counts_no_padded_row(tmp_path):

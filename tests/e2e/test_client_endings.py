@@ -9,8 +9,8 @@ import time
 import pytest
 
 import outfeed
-from tests.harness import cli, wait_until
-from tests.jobs import Job, run_job, spool_folders
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import Job, run_job, spool_folders
 
 TERM = -signal.SIGTERM
 KILL = "os.kill(os.getpid(), signal.SIGTERM)"

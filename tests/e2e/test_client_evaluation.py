@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 import outfeed
 from outfeed import _evaluations
 from outfeed._api import DTYPE
-from tests.harness import wait_until
-from tests.jobs import warnings_of
+from tests.support.harness import wait_until
+from tests.support.jobs import warnings_of
 
 VOCABULARY = "- abc"
 FORMAT = {"kind": "logits", "blank": 0, "vocabulary": VOCABULARY}

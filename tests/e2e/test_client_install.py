@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import outfeed
-from tests.harness import ROOT
+from tests.support.harness import ROOT
 
 USE = """
 import sys, numpy, outfeed

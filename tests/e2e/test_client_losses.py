@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import outfeed
-from tests.harness import cli, wait_until
-from tests.jobs import Job, spool_folders, warnings_of
-from tests.watchdog import open_run
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import Job, spool_folders, warnings_of
+from tests.support.watchdog import open_run
 
 
 def lost(client, run):

@@ -7,8 +7,8 @@ import tarfile
 
 import pytest
 
-from tests.harness import ROOT
-from tests.jobs import run_job
+from tests.support.harness import ROOT
+from tests.support.jobs import run_job
 
 RELEASE = "dcb0350"
 

@@ -7,8 +7,8 @@ import time
 import pytest
 
 import outfeed
-from tests.harness import cli, wait_until
-from tests.jobs import Job, no_server, points_of, run_job, spool_folders, spooled_batches
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import Job, no_server, points_of, run_job, spool_folders, spooled_batches
 
 
 @pytest.mark.parametrize(

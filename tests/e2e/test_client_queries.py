@@ -12,8 +12,8 @@ import pytest
 
 import outfeed
 from outfeed import _run
-from tests.harness import wait_until
-from tests.jobs import no_server, spool_folders, warnings_of
+from tests.support.harness import wait_until
+from tests.support.jobs import no_server, spool_folders, warnings_of
 
 
 @pytest.fixture

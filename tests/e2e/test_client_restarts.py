@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 import outfeed
-from tests.jobs import Job, run_job
+from tests.support.jobs import Job, run_job
 
 
 def launch(server, name, source, world_size, **variables):

@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 import outfeed
-from tests.harness import BIN, cli
-from tests.jobs import no_server
+from tests.support.harness import BIN, cli
+from tests.support.jobs import no_server
 from tools import environment
 
 PROGRAMS = ("outfeed", "outfeed-server", "ctc_model_validate")

@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 
 import outfeed
-from tests.cpp_jobs import CppJob
-from tests.harness import cli, wait_until
-from tests.jobs import SOAK, Job, no_server, points_of, spool_folders, spooled_batches, tensors_of
-from tests.proxy import CuttingProxy
+from tests.support.cpp_jobs import CppJob
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import SOAK, Job, no_server, points_of, spool_folders, spooled_batches, tensors_of
+from tests.support.proxy import CuttingProxy
 
 
 def values(server, run, name="x"):

@@ -6,9 +6,9 @@ import signal
 import pytest
 
 import outfeed
-from tests.cpp_jobs import CppJob, no_core_dump
-from tests.harness import cli, wait_until
-from tests.jobs import spool_folders
+from tests.support.cpp_jobs import CppJob, no_core_dump
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import spool_folders
 
 
 def values(client, run, name="x"):

@@ -9,9 +9,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.cpp_jobs import PROGRAMS, CppJob
-from tests.harness import ROOT, cli, wait_until
-from tests.jobs import no_server
+from tests.support.cpp_jobs import PROGRAMS, CppJob
+from tests.support.harness import ROOT, cli, wait_until
+from tests.support.jobs import no_server
 
 FLOAT32, BFLOAT16, FLOAT8_E4M3FN = 2, 4, 5
 

@@ -11,9 +11,9 @@ import pytest
 
 import outfeed
 from outfeed._api import messages
-from tests.cpp_jobs import CppJob
-from tests.harness import cli, wait_until
-from tests.jobs import Job, no_server, spool_folders
+from tests.support.cpp_jobs import CppJob
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import Job, no_server, spool_folders
 
 
 def read(server, run):

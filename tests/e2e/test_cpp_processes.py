@@ -6,9 +6,9 @@ import json
 import pytest
 
 import outfeed
-from tests.cpp_jobs import PROGRAMS, CppJob
-from tests.harness import cli, wait_until
-from tests.jobs import spool_folders, spooled_batches
+from tests.support.cpp_jobs import PROGRAMS, CppJob
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import spool_folders, spooled_batches
 
 
 def values(client, run, name, **selection):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.e2e import decoder_cases
 from tests.e2e.decoding import enumerate_labels
-from tests.harness import BIN
+from tests.support.harness import BIN
 
 FLAT_CASES = [case for case in decoder_cases.tensorflow_cases() if case["name"].startswith("flat")]
 # With a beam of 2, TensorFlow's answer is neither the standard search's nor the best.

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import outfeed
-from tests.harness import Server, cli
-from tests.jobs import SOAK
-from tests.load import Writer, values_at
-from tests.operating import flip_bit, offline, refused_start
-from tests.secured import SecuredServer
-from tests.wire import Wire
+from tests.support.harness import Server, cli
+from tests.support.jobs import SOAK
+from tests.support.load import Writer, values_at
+from tests.support.operating import flip_bit, offline, refused_start
+from tests.support.secured import SecuredServer
+from tests.support.wire import Wire
 
 # One run is sealed in a table file. The other is in the log, a batch to a write.
 SEALED = Writer("damage/sealed", rows=5000)

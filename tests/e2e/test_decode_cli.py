@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from tests.e2e.decoding import AB_OR_BB, ARPA, LOGITS, collapse, one_hot, peaky, server_with_models
-from tests.harness import cli
+from tests.support.harness import cli
 
 AS_LOGITS = ("--kind", "logits", "--blank", 0)
 AS_PROBS = ("--kind", "probs", "--blank", -1)

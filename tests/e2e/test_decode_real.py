@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import cli
+from tests.support.harness import cli
 
 FOLDER = Path(os.environ.get("OUTFEED_EXTRA_TEST_DATA", ""))
 

@@ -11,7 +11,7 @@ import outfeed
 from outfeed._api import messages
 from outfeed._connection import Connection
 from tests.e2e.decoding import LOGITS, PROBS, peaky
-from tests.harness import BIN, wait_until
+from tests.support.harness import BIN, wait_until
 
 GOOD = [[0.9, 0.1], [0.2, 0.8]]
 

@@ -10,7 +10,7 @@ import pytest
 import outfeed
 from tests.e2e import decoder_cases
 from tests.e2e.decoding import PROBS, one_hot, server_with_models
-from tests.harness import wait_until
+from tests.support.harness import wait_until
 
 LETTERS = ["<pad>", "|", *"acent"]
 

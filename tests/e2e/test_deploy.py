@@ -13,8 +13,8 @@ import urllib.request
 import pytest
 
 import outfeed
-from tests.harness import BIN, ROOT, Server
-from tests.secured import SecuredServer
+from tests.support.harness import BIN, ROOT, Server
+from tests.support.secured import SecuredServer
 from tools import environment
 
 DEPLOY = ROOT / "deploy"

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import outfeed
-from tests.harness import BIN, cli
-from tests.importing import exact_points, import_log, new_run, points
+from tests.support.harness import BIN, cli
+from tests.support.importing import exact_points, import_log, new_run, points
 
 FORMULAS = ["=cmd|' /C calc'!A0", "+1", "-loss", "@SUM(A1)", "\t=1", " =1", "\r=1", "\uff1d1", "'=1", "''-1"]
 NAMES = [

@@ -14,9 +14,9 @@ import grpc
 import pytest
 
 import outfeed
-from tests.cpp_jobs import CppJob
-from tests.harness import Server, cli, wait_until
-from tests.jobs import SOAK, spool_folders
+from tests.support.cpp_jobs import CppJob
+from tests.support.harness import Server, cli, wait_until
+from tests.support.jobs import SOAK, spool_folders
 
 # Where a client begins is left to chance, so each case is tried often enough to begin everywhere.
 TRIES = 6

@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 
 import outfeed
-from tests.harness import Server, cli, wait_until
-from tests.jobs import Job
-from tests.load import Writer
-from tests.operating import offline, storage, store_bytes
-from tests.wire import Wire
+from tests.support.harness import Server, cli, wait_until
+from tests.support.jobs import Job
+from tests.support.load import Writer
+from tests.support.operating import offline, storage, store_bytes
+from tests.support.wire import Wire
 
 MIB = 1 << 20
 

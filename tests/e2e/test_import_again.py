@@ -9,8 +9,8 @@ import time
 import numpy as np
 import pytest
 
-from tests.harness import cli, wait_until
-from tests.importing import histories, import_log, importing, points, skipped, stored
+from tests.support.harness import cli, wait_until
+from tests.support.importing import histories, import_log, importing, points, skipped, stored
 
 ROWS = 100_000
 NAMES = [f"m{i}" for i in range(10)]

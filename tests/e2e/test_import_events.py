@@ -11,8 +11,8 @@ from tensorboard.util.tensor_util import make_ndarray
 from torch.utils.tensorboard import SummaryWriter
 
 import outfeed
-from tests.harness import cli, wait_until
-from tests.importing import (
+from tests.support.harness import cli, wait_until
+from tests.support.importing import (
     check_against_tensorboard,
     float32,
     import_log,

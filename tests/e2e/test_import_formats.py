@@ -7,9 +7,9 @@ import os
 import pytest
 
 import outfeed
-from tests.harness import cli
-from tests.importing import histories, import_log, imported, points, skipped
-from tests.jobs import no_server
+from tests.support.harness import cli
+from tests.support.importing import histories, import_log, imported, points, skipped
+from tests.support.jobs import no_server
 
 INF = float("inf")
 NOON = 1_769_860_800_000  # 2026-01-31 12:00 UTC, in milliseconds.

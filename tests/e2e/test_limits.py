@@ -10,9 +10,9 @@ import threading
 import grpc
 import pytest
 
-from tests.harness import wait_until
-from tests.secured import SecuredServer
-from tests.wire import rows
+from tests.support.harness import wait_until
+from tests.support.secured import SecuredServer
+from tests.support.wire import rows
 
 MIB = 1 << 20
 _numbers = itertools.count()

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from examples.transcribe.debian_packages import unpacked
-from tests.harness import ROOT, Server, wait_until
-from tests.secured import SecuredServer
-from tests.wire import Wire, rows
+from tests.support.harness import ROOT, Server, wait_until
+from tests.support.secured import SecuredServer
+from tests.support.wire import Wire, rows
 
 DEPLOY = ROOT / "deploy"
 AWKWARD = 'val "ü"\\n\n{x} 1\n# loss'

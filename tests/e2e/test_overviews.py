@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 import outfeed
-from tests.wire import Wire
+from tests.support.wire import Wire
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 
 import outfeed
 from examples.demo import train
-from tests.harness import ROOT, Server
+from tests.support.harness import ROOT, Server
 from tools import environment
 from tools.package.archive import make_tarball
 from tools.shell import CACHE

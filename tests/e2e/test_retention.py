@@ -6,9 +6,9 @@ import threading
 import numpy as np
 
 import outfeed
-from tests.harness import Server, cli, wait_until
-from tests.load import Writer
-from tests.operating import refused_start, storage, store_bytes
+from tests.support.harness import Server, cli, wait_until
+from tests.support.load import Writer
+from tests.support.operating import refused_start, storage, store_bytes
 
 
 def configure(server, **retention):

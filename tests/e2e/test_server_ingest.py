@@ -11,7 +11,7 @@ import pytest
 
 import outfeed
 from outfeed._api import messages
-from tests.wire import Wire, rows
+from tests.support.wire import Wire, rows
 
 FLOAT32 = 2
 

@@ -10,8 +10,8 @@ from datetime import datetime, timezone
 import grpc
 import pytest
 
-from tests.harness import BIN, Server, cli
-from tests.wire import Wire
+from tests.support.harness import BIN, Server, cli
+from tests.support.wire import Wire
 
 AWKWARD = 'é"\\%v{}\n2026 error forged\r\x1b[2J\x9b\u2028\u202e'
 NOT_UTF8 = b"\xff\xc0\x8a\xed\xa0\x80\xe2\x80"

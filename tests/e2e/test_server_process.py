@@ -10,8 +10,8 @@ import grpc
 import numpy as np
 import pytest
 
-from tests.harness import BIN, wait_until
-from tests.wire import Wire, rows
+from tests.support.harness import BIN, wait_until
+from tests.support.wire import Wire, rows
 
 
 def fail_to_start(data, *arguments, status=1):

@@ -8,9 +8,9 @@ import pytest
 
 import outfeed
 from outfeed._api import messages
-from tests.cpp_jobs import CppJob
-from tests.harness import wait_until
-from tests.jobs import points_of, spooled_batches
+from tests.support.cpp_jobs import CppJob
+from tests.support.harness import wait_until
+from tests.support.jobs import points_of, spooled_batches
 
 
 @contextlib.contextmanager

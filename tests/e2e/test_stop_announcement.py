@@ -8,8 +8,8 @@ import shlex
 import numpy as np
 import pytest
 
-from tests.harness import cli, wait_until
-from tests.watchdog import log_losses, open_run
+from tests.support.harness import cli, wait_until
+from tests.support.watchdog import log_losses, open_run
 
 FALLING = 0.2 + 2 * np.exp(-np.arange(300) / 100)
 FAULTS = {

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import outfeed
-from tests.harness import BIN, Server, cli, wait_until
+from tests.support.harness import BIN, Server, cli, wait_until
 
 PORTS = ["--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]
 URI = "mongodb://user:secret@127.0.0.1:1/outfeed"

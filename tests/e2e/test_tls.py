@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 import outfeed
-from tests.cpp_jobs import CppJob
-from tests.harness import BIN, Server, cli, wait_until
-from tests.secured import Authority, SecuredServer, environment
+from tests.support.cpp_jobs import CppJob
+from tests.support.harness import BIN, Server, cli, wait_until
+from tests.support.secured import Authority, SecuredServer, environment
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import outfeed
-from tests.adapters import points, run_example
+from tests.support.adapters import points, run_example
 
 
 def test_the_pytorch_example_learns_and_is_watched(server, tmp_path):

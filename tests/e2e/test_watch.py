@@ -10,7 +10,14 @@ from torch.utils.checkpoint import checkpoint
 
 import outfeed.torch
 from outfeed.torch._summaries import summarize_on_device, take_summary
-from tests.watching import Nested, assert_same_summary, assert_summaries_equal_the_servers, hard_tensors, mlp, train
+from tests.support.watching import (
+    Nested,
+    assert_same_summary,
+    assert_summaries_equal_the_servers,
+    hard_tensors,
+    mlp,
+    train,
+)
 
 
 def stats_of(client, run, **selection):

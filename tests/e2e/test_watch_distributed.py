@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import outfeed
-from tests.harness import wait_until
-from tests.jobs import Job
+from tests.support.harness import wait_until
+from tests.support.jobs import Job
 
 pytestmark = pytest.mark.xdist_group("distributed")  # Or each worker would train the ranks again.
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.xdist_group("distributed")  # Or each worker would trai
 JOB = """
 import torch, outfeed.torch
 from torch import distributed
-from tests.watching import mlp
+from tests.support.watching import mlp
 
 torch.set_num_threads(1)
 torch.set_default_dtype(torch.float64)

@@ -12,8 +12,8 @@ from torch import nn
 import outfeed.torch
 from outfeed._api import ROLE
 from outfeed._arrays import DeviceArray, snapshot
-from tests.jobs import offline_run, spooled_batches, tensors_of, warnings_of
-from tests.watching import mlp, train
+from tests.support.jobs import offline_run, spooled_batches, tensors_of, warnings_of
+from tests.support.watching import mlp, train
 
 
 class Apply(nn.Module):

@@ -17,9 +17,9 @@ from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts
 
 import outfeed.torch
-from tests.jobs import warnings_of
-from tests.trainings import Apply
-from tests.watching import mlp, train
+from tests.support.jobs import warnings_of
+from tests.support.trainings import Apply
+from tests.support.watching import mlp, train
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning")
 compiled = functools.partial(torch.compile, backend="aot_eager", fullgraph=True)

@@ -5,7 +5,7 @@ Each set-up gives the same losses watched as unwatched, with as many collectives
 
 import pytest
 
-from tests.setups import Setup, Trainer, check, launch
+from tests.support.setups import Setup, Trainer, check, launch
 
 __all__ = ["Trainer"]
 pytestmark = [pytest.mark.xdist_group("watch setups"), pytest.mark.timeout(1000)]

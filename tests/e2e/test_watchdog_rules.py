@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import outfeed
-from tests.harness import BIN, cli, wait_until
-from tests.watchdog import alerts_of, configured_server, log_losses, open_run
-from tests.wire import Wire, rows
+from tests.support.harness import BIN, cli, wait_until
+from tests.support.watchdog import alerts_of, configured_server, log_losses, open_run
+from tests.support.wire import Wire, rows
 
 
 @pytest.fixture

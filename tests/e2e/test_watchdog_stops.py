@@ -5,11 +5,11 @@ import math
 import time
 
 import outfeed
-from tests.cpp_jobs import CppJob
-from tests.harness import cli, wait_until
-from tests.jobs import Job
-from tests.watchdog import alerts_of, log_losses, open_run
-from tests.wire import Wire, rows
+from tests.support.cpp_jobs import CppJob
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import Job
+from tests.support.watchdog import alerts_of, log_losses, open_run
+from tests.support.wire import Wire, rows
 
 REASON = "loss became NaN at step 4,312 on rank 1."
 

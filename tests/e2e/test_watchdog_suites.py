@@ -9,18 +9,18 @@ import pytest
 import torch
 
 import outfeed
-from tests import faults, healthy
-from tests.harness import cli
-from tests.jobs import SOAK, Job
-from tests.trainings import train_adversaries
-from tests.verdicts import assert_found_and_stopped, assert_healthy, assert_origin, assert_raised
+from tests.support import faults, healthy
+from tests.support.harness import cli
+from tests.support.jobs import SOAK, Job
+from tests.support.trainings import train_adversaries
+from tests.support.verdicts import assert_found_and_stopped, assert_healthy, assert_origin, assert_raised
 
 SEEDS = range(5 if SOAK else 1)
 
 TWO_RANKS = """
 import json, torch
 from dataclasses import replace
-from tests import faults, healthy
+from tests.support import faults, healthy
 
 torch.set_num_threads(1)
 rank = int(os.environ["RANK"])

@@ -13,9 +13,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 
-from tests.harness import wait_until
-from tests.watchdog import configured_server, log_losses, open_run
-from tests.wire import Wire, rows
+from tests.support.harness import wait_until
+from tests.support.watchdog import configured_server, log_losses, open_run
+from tests.support.wire import Wire, rows
 
 
 @contextlib.contextmanager

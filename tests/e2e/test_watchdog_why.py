@@ -9,9 +9,9 @@ import pytest
 
 import outfeed
 from outfeed._api import DTYPE
-from tests.harness import cli
-from tests.watchdog import alerts_of, configured_server, log_losses, open_run
-from tests.wire import Wire, rows
+from tests.support.harness import cli
+from tests.support.watchdog import alerts_of, configured_server, log_losses, open_run
+from tests.support.wire import Wire, rows
 
 FINE, NAN, MASK = np.float32([1, 2]), np.float32([1, math.nan]), np.float32([1, -math.inf])
 

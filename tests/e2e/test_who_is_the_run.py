@@ -8,10 +8,10 @@ import re
 import pytest
 
 import outfeed
-from tests.harness import cli, wait_until
-from tests.jobs import Job
-from tests.watchdog import log_losses, open_run
-from tests.wire import Wire, rows
+from tests.support.harness import cli, wait_until
+from tests.support.jobs import Job
+from tests.support.watchdog import log_losses, open_run
+from tests.support.wire import Wire, rows
 
 
 def train(server, name, steps, value, error=None, series="loss", **options):

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import outfeed
-from tests.jobs import warnings_of
+from tests.support.jobs import warnings_of
 
 VALUES = np.array([[0, 1, 2], [3, 4, 6]])
 DTYPES = ["float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "int8", "uint32", "bool"]

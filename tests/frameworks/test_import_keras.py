@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.importing import check_against_tensorboard, import_log, imported, points, skipped
+from tests.support.importing import check_against_tensorboard, import_log, imported, points, skipped
 
 tf = pytest.importorskip("tensorflow")
 

@@ -8,15 +8,15 @@ import socket
 import numpy as np
 import pytest
 
-from tests.adapters import announcements, points, run_example
-from tests.jobs import Job
+from tests.support.adapters import announcements, points, run_example
+from tests.support.jobs import Job
 
 BACKENDS = [name for name in ("tensorflow", "jax", "torch") if importlib.util.find_spec(name)]
 
 # 22 rows in batches of 8, 8 and 6.
 SETUP = """
 import json, keras, outfeed.keras
-from tests.adapters import ask_to_stop
+from tests.support.adapters import ask_to_stop
 
 x = np.random.default_rng(0).normal(size=(22, 3)).astype("float32")
 y = x.sum(1, keepdims=True)

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import outfeed
-from tests.harness import ROOT
+from tests.support.harness import ROOT
 
 CASES = json.loads((ROOT / "client" / "python" / "tests" / "data" / "training-loop.json").read_text())["padding"]
 

@@ -18,12 +18,12 @@ from unittest import mock
 import numpy as np
 
 import outfeed
-from tests.cpp_jobs import CppJob
-from tests.harness import Server, cli, wait_until
-from tests.jobs import Job, no_server
 from tests.samples import contents
-from tests.secured import SecuredServer, environment
-from tests.wire import Wire, rows
+from tests.support.cpp_jobs import CppJob
+from tests.support.harness import Server, cli, wait_until
+from tests.support.jobs import Job, no_server
+from tests.support.secured import SecuredServer, environment
+from tests.support.wire import Wire, rows
 
 
 def pack(folder, archive):

@@ -14,11 +14,11 @@ from outfeed._connection import Connection
 from outfeed._courier import ForeignSpool
 from outfeed._spool import SpoolFolder
 from outfeed._warner import Warner
-from tests.harness import Server, cli, wait_until
-from tests.operating import offline
 from tests.samples import contents
-from tests.secured import SecuredServer
-from tests.wire import Wire, rows
+from tests.support.harness import Server, cli, wait_until
+from tests.support.operating import offline
+from tests.support.secured import SecuredServer
+from tests.support.wire import Wire, rows
 
 VERSION_1 = Path(__file__).parent / "1"
 X509_V_FLAG_NO_CHECK_TIME = 0x200000  # OpenSSL's, for which `ssl` has no name.

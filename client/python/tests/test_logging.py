@@ -28,8 +28,8 @@ from outfeed._evaluations import PredictionsEntry
 from outfeed._queue import BALLAST, LogQueue
 from outfeed._records import SegmentWriter
 from outfeed._warner import Warner
-from tests.harness import wait_until
-from tests.jobs import no_server, offline_run, points_of, spool_folders, spooled_batches, tensors_of, warnings_of
+from tests.support.harness import wait_until
+from tests.support.jobs import no_server, offline_run, points_of, spool_folders, spooled_batches, tensors_of, warnings_of
 
 
 def test_numbers_of_every_kind_are_kept_as_they_were_when_logged():

@@ -8,8 +8,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from outfeed import _arrays, _run
 from outfeed._api import DTYPE
-from tests.harness import wait_until
-from tests.jobs import offline_run, points_of, spool_folders, spooled_batches, tensors_of, warnings_of
+from tests.support.harness import wait_until
+from tests.support.jobs import offline_run, points_of, spool_folders, spooled_batches, tensors_of, warnings_of
 
 
 @pytest.mark.parametrize("dtype", DTYPE.numbers)

@@ -10,7 +10,7 @@ from mindspore import dataset, nn
 from mindspore.train import LambdaCallback
 
 import outfeed.mindspore
-from tests.adapters import ask_to_stop, points, run_example
+from tests.support.adapters import ask_to_stop, points, run_example
 
 X = np.random.default_rng(0).normal(size=(22, 3)).astype("float32")
 

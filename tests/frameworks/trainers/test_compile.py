@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import outfeed.torch
-from tests.watching import mlp, train
+from tests.support.watching import mlp, train
 
 
 def test_inductor_keeps_every_observation_and_the_results(client, run_name):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.cpp_jobs import JOB
+from tests.support.cpp_jobs import JOB
 
 
 def test_each_mpirun_is_one_attempt_even_if_only_some_ranks_have_a_slurm_step(client, run_name):

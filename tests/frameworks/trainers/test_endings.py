@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from tests.adapters import points
-from tests.jobs import Job
+from tests.support.adapters import points
+from tests.support.jobs import Job
 
 pytestmark = pytest.mark.xdist_group("endings")  # Or each worker would run the job again.
 

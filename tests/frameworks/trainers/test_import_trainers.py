@@ -5,7 +5,7 @@ import torch
 import transformers
 from lightning.pytorch.loggers import CSVLogger
 
-from tests.importing import import_log, points
+from tests.support.importing import import_log, points
 
 
 class Module(lightning.LightningModule):

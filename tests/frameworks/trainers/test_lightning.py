@@ -12,8 +12,8 @@ from lightning.pytorch.tuner import Tuner
 from torch.utils.data import DataLoader
 
 import outfeed.lightning
-from tests.adapters import announcements, ask_to_stop, points, run_example
-from tests.jobs import run_job, warnings_of
+from tests.support.adapters import announcements, ask_to_stop, points, run_example
+from tests.support.jobs import run_job, warnings_of
 
 
 class Module(lightning.LightningModule):

@@ -2,13 +2,13 @@
 
 import contextlib
 
-from tests.adapters import announcements
-from tests.jobs import Job
+from tests.support.adapters import announcements
+from tests.support.jobs import Job
 
 JOB = """
 import torch, outfeed.torch._stop as stop
 from torch import distributed
-from tests.adapters import ask_to_stop
+from tests.support.adapters import ask_to_stop
 
 class Device(str):
     __eq__ = lambda *_: False  # The CPU, under a name that is not recognised.

@@ -12,8 +12,8 @@ import torch
 import transformers
 
 import outfeed.transformers
-from tests.adapters import announcements, ask_to_stop, await_stop, points, run_example
-from tests.jobs import Job, warnings_of
+from tests.support.adapters import announcements, ask_to_stop, await_stop, points, run_example
+from tests.support.jobs import Job, warnings_of
 
 ROWS = [{"input_ids": [row % 7 + 1] * 4, "labels": row % 2} for row in range(22)]
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import distributed
 
-from tests.setups import CLIP, RATE, ROWS, Setup, check, launch, loss_of
+from tests.support.setups import CLIP, RATE, ROWS, Setup, check, launch, loss_of
 
 pytestmark = [pytest.mark.xdist_group("watch deepspeed"), pytest.mark.timeout(1000)]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import outfeed
 from outfeed._api import messages
-from tests.wire import Wire
+from tests.support.wire import Wire
 
 
 def values_at(rank, steps):

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.functional import softplus
 
 import outfeed.torch
-from tests.harness import ROOT
+from tests.support.harness import ROOT
 
 CONTEXT = 16
 CHARACTERS = 128

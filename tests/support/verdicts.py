@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 import outfeed
-from tests.harness import wait_until
+from tests.support.harness import wait_until
 
 
 def assert_origin(client, name, fault, step):

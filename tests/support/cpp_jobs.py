@@ -8,7 +8,7 @@ import signal
 import subprocess
 import tempfile
 
-from tests.harness import BIN, ROOT
+from tests.support.harness import BIN, ROOT
 
 PROGRAMS = ROOT / "bazel-bin" / "tests" / "e2e" / "programs"
 # ./run sanitize puts its own beside the other programs.

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import grpc
 
-from tests.harness import Server
-from tests.wire import Wire
+from tests.support.harness import Server
+from tests.support.wire import Wire
 
 
 @dataclass

@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 
-from tests.jobs import Job
+from tests.support.jobs import Job
 
 # Every rank logs two steps, the last rank then a NaN, and each waits to be stopped.
 TRAIN = """

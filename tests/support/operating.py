@@ -4,7 +4,7 @@ import contextlib
 import json
 import subprocess
 
-from tests.harness import BIN, cli
+from tests.support.harness import BIN, cli
 
 
 def offline(*arguments, status=0):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import nn
 
-from tests.trainings import IGNORED, PADDING, Apply, Training, Transformer, adam, cnn, layers, mlp, sgd, text
+from tests.support.trainings import IGNORED, PADDING, Apply, Training, Transformer, adam, cnn, layers, mlp, sgd, text
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("OUTFEED_TEST_BIN", ROOT / "dist" / "bin"))
 
 # Or every server of a test would write to the user's own database.

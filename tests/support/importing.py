@@ -7,7 +7,7 @@ import subprocess
 import uuid
 
 import outfeed
-from tests.harness import BIN, cli
+from tests.support.harness import BIN, cli
 
 
 def new_run():

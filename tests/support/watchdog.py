@@ -3,7 +3,7 @@
 import json
 
 import outfeed
-from tests.harness import Server
+from tests.support.harness import Server
 
 
 def open_run(server, name, **options):

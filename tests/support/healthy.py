@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.optim import lr_scheduler
 
-from tests.trainings import Training, Transformer, adam, cnn, layers, mlp, sgd, text
+from tests.support.trainings import Training, Transformer, adam, cnn, layers, mlp, sgd, text
 
 
 def warm_up_then_cosine(warm_up, steps):

@@ -21,8 +21,8 @@ from torch import distributed, nn
 from torch.utils.checkpoint import checkpoint
 
 import outfeed.torch
-from tests.harness import wait_until
-from tests.jobs import Job
+from tests.support.harness import wait_until
+from tests.support.jobs import Job
 
 STEPS, ROWS, RATE, CLIP = 5, 16, 0.1, 0.25
 EVERY = 2
@@ -310,7 +310,7 @@ def main(table, folder):
 
 def launch(table, ranks, server, folder):
     """Gives each rank's results."""
-    source = f"os.dup2(2, 1); from tests.setups import main; main({table!r}, {str(folder)!r})"
+    source = f"os.dup2(2, 1); from tests.support.setups import main; main({table!r}, {str(folder)!r})"
     variables = {"WORLD_SIZE": ranks, "GLOO_SOCKET_IFNAME": "lo", "OUTFEED_SPOOL_DIR": folder / "spool"}
     with contextlib.ExitStack() as stack:
         jobs = [

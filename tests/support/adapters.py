@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import outfeed
-from tests.harness import ROOT, wait_until
+from tests.support.harness import ROOT, wait_until
 
 
 def run_example(server, module, folder, **variables):
