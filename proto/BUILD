@@ -30,6 +30,7 @@ cc_proto(
     deps = [
         ":ctc",
         ":tensor",
+        ":watchdog",
     ],
 )
 
