@@ -1,37 +1,32 @@
+# The program. layers.bzl says which of the folders may use which.
+
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 load("//third_party:proto.bzl", "cc_proto")
 
 cc_proto(
     name = "config",
     deps = [
         "//proto:decode",
-        "//server/retention:policy",
-        "//server/watchdog/config:settings",
+        "//server/admin:policy",
+        "//server/watchdog/webhooks:settings",
     ],
 )
 
-cc_library(
-    name = "serve",
-    srcs = [
-        "serve.cc",
-        "store_wait.cc",
-        "store_wait.h",
-    ],
-    hdrs = ["serve.h"],
+cc_folder(
+    exclude = ["main.cc"],
     deps = [
         ":config_proto",
         "//formats:json_text",
-        "//server/access:certificates",
-        "//server/access:gate",
-        "//server/access:security",
-        "//server/api:address",
-        "//server/cluster:store_uri",
-        "//server/http:http_face",
-        "//server/log",
-        "//server/rpc:grpc_face",
-        "//server/services:core",
+        "//server/admin/tokens",
+        "//server/base",
+        "//server/services",
         "//server/store",
-        "//server/store:rocksdb_store",
-        "//server/store/mongo:mongo_store",
+        "//server/store/mongo",
+        "//server/store/rocksdb",
+        "//server/transport",
+        "//server/transport/auth",
+        "//server/transport/grpc",
+        "//server/transport/http",
         "//status:macros",
         "@conda//:absl",
         "@conda//:protobuf",
@@ -42,15 +37,26 @@ cc_binary(
     name = "outfeed-server",
     srcs = ["main.cc"],
     deps = [
-        ":serve",
-        "//server/backup:restore",
-        "//server/cluster:copy_command",
-        "//server/cluster:store_uri",
-        "//server/log",
-        "//server/salvage",
+        ":server",
+        "//server/admin",
+        "//server/admin/salvage",
+        "//server/base",
         "//version",
         "@conda//:absl",
         "@conda//:cli11",
         "@conda//:openssl",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//proto:ingest_proto",
+        "//proto:query_proto",
+        "//server/admin/salvage",
+        "//server/services",
+        "//server/store/rocksdb",
+        "//server/testing",
+        "//status:macros",
+        "@conda//:absl",
     ],
 )

@@ -4,9 +4,9 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "server/access/security_options.h"
-#include "server/api/address.h"
-#include "server/cluster/store_uri.h"
+#include "server/store/store_uri.h"
+#include "server/transport/address.h"
+#include "server/transport/auth/security_options.h"
 
 namespace outfeed {
 

@@ -5,11 +5,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "server/access/certificates.h"
-#include "server/http/http_face.h"
-#include "server/log/log.h"
+#include "server/admin/tokens/certificates.h"
+#include "server/base/log.h"
 #include "server/store/layout.h"
 #include "server/store/mongo/mongo_store.h"
+#include "server/transport/http/http_face.h"
 #include "status/macros.h"
 
 namespace outfeed {

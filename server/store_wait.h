@@ -6,9 +6,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/access/security_options.h"
-#include "server/api/address.h"
 #include "server/store/store.h"
+#include "server/transport/address.h"
+#include "server/transport/auth/security_options.h"
 
 namespace outfeed {
 

@@ -15,5 +15,5 @@ def run_crash_suite(kills: int, seed: int) -> int:
     os.environ.update(OUTFEED_CRASH_KILLS=str(kills), OUTFEED_CRASH_SEED=str(seed))
     killed = python(["-m", "pytest", "-q", "--capture=no", "--timeout=0", "tests/crash"])
     say("Cutting the power before each disk operation, and failing each")
-    cut = build.bazel("test", ["//server/crash:power_cut_test", "--test_env=OUTFEED_SOAK=1", "--test_timeout=3600"])
+    cut = build.bazel("test", ["//server:test", "--test_env=OUTFEED_SOAK=1", "--test_timeout=3600"])
     return 1 if killed or cut else 0

@@ -25,7 +25,7 @@ FOR_SOURCES = (
 )
 FOR_TESTS = (*FOR_SOURCES, "gmock/gmock.h", "gtest/gtest.h")
 
-_FOLDERS = "^(client|formats|server)/"
+_FOLDERS = "(^|/bin/)(client|formats|proto|server)/"
 _SOURCES, _TESTS = r".*\.cc$,-_test\.cc$", r".*_test\.cc$"
 # GCC takes a precompiled header only if it was made with the same code options and macros as Bazel passes.
 _AS_BAZEL = ("-std=c++20", "-fPIC", "-fstack-protector", "-fno-omit-frame-pointer", "-DNDEBUG")

@@ -4,7 +4,7 @@ cc_library(
     hdrs = ["backup_folder.h"],
     visibility = [
         "//client/cli:__pkg__",
-        "//server/backup:__pkg__",
+        "//server/admin:__pkg__",
     ],
     deps = [
         "//formats:text",

@@ -7,7 +7,7 @@
 #include "absl/crc/crc32c.h"
 #include "server/runs/lifetime.h"
 #include "server/series/snapshot.h"
-#include "server/watchdog/meaning.h"
+#include "server/watchdog/rules/meaning.h"
 
 namespace outfeed {
 namespace {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/log/log.h"
-#include "server/metrics/metrics.h"
+#include "server/base/log.h"
+#include "server/base/metrics.h"
 
 namespace outfeed {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "server/api/stream.h"
-#include "server/api/work_pool.h"
+#include "server/base/stream.h"
+#include "server/base/work_pool.h"
 #include "server/ingest/batch_assembler.h"
 #include "server/ingest/committer.h"
 #include "server/ingest/run_watch.h"

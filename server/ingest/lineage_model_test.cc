@@ -24,7 +24,7 @@
 #include "server/runs/run_config.h"
 #include "server/runs/run_status.h"
 #include "server/runs/stops.h"
-#include "server/store/memory_store.h"
+#include "server/testing/memory_store.h"
 #include "status/test_macros.h"
 
 namespace outfeed {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "server/api/call.h"
-#include "server/evaluation/part_store.h"
+#include "server/base/call.h"
+#include "server/series/evaluation/part_store.h"
 #include "server/series/snapshot.h"
 #include "server/series/stream_reader.h"
 #include "server/series/tensor_kind.h"

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "formats/text/user_text.h"
 #include "server/runs/lifetime.h"
-#include "server/runs/user_text.h"
 
 namespace outfeed {
 namespace {

@@ -11,12 +11,12 @@
 
 #include "absl/status/statusor.h"
 #include "outfeed/v1/ingest.pb.h"
-#include "server/api/call.h"
-#include "server/evaluation/evaluator.h"
+#include "server/base/call.h"
 #include "server/ingest/activity_tracker.h"
 #include "server/ingest/batch_check.h"
-#include "server/limits/series_limit.h"
+#include "server/ingest/series_limit.h"
 #include "server/runs/catalog.h"
+#include "server/series/evaluation/evaluator.h"
 #include "server/series/sealer.h"
 #include "server/watchdog/watchdog.h"
 

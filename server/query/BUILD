@@ -1,49 +1,24 @@
-package(default_visibility = ["//server:__subpackages__"])
+# One implementation of each query.
 
-cc_library(
-    name = "query",
-    srcs = [
-        "average.cc",
-        "buckets.h",
-        "charts.cc",
-        "ctc_examples.cc",
-        "history.cc",
-        "latest_points.cc",
-        "latest_points.h",
-        "latest_values.cc",
-        "listing.cc",
-        "overview.cc",
-        "point_columns.h",
-        "positions.cc",
-        "positions.h",
-        "scalars.cc",
-        "scalars.h",
-        "scope.cc",
-        "tail.cc",
-        "tensors.cc",
-    ],
-    hdrs = [
-        "latest_values.h",
-        "overview.h",
-        "queries.h",
-        "scope.h",
-        "tensor_history.h",
-    ],
+load("//server:layers.bzl", "layers_above")
+load("//third_party:folder.bzl", "cc_folder")
+
+package(default_visibility = layers_above())
+
+cc_folder(
     deps = [
         "//decoder/service:evaluation",
         "//decoder/text:edit_distance",
+        "//formats/text",
         "//proto:overview_proto",
         "//proto:query_proto",
         "//proto:tensor_conversion",
         "//proto:transfer_proto",
-        "//server/api:call",
-        "//server/evaluation:part_store",
-        "//server/runs:catalog",
-        "//server/runs:user_text",
-        "//server/runs:writer_status",
-        "//server/series:kinds",
-        "//server/series:shard",
-        "//server/series:snapshot",
+        "//server/base",
+        "//server/runs",
+        "//server/series",
+        "//server/series/evaluation",
+        "//server/store",
         "@conda//:absl",
     ],
 )

@@ -7,11 +7,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "formats/text/user_text.h"
 #include "server/query/latest_points.h"
 #include "server/query/positions.h"
 #include "server/query/queries.h"
 #include "server/query/scalars.h"
-#include "server/runs/user_text.h"
 #include "server/series/manifest.h"
 
 namespace outfeed {

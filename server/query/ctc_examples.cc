@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "decoder/service/evaluation.h"
 #include "decoder/text/edit_distance.h"
+#include "formats/text/user_text.h"
 #include "server/query/queries.h"
 #include "server/query/scalars.h"
-#include "server/runs/user_text.h"
 
 namespace outfeed {
 namespace {

@@ -10,12 +10,12 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "formats/text/user_text.h"
 #include "proto/tensor_conversion.h"
 #include "server/query/point_columns.h"
 #include "server/query/queries.h"
 #include "server/query/scalars.h"
 #include "server/query/tensor_history.h"
-#include "server/runs/user_text.h"
 #include "server/series/tensor_kind.h"
 
 namespace outfeed {

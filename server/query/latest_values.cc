@@ -4,9 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "formats/text/user_text.h"
 #include "server/query/latest_points.h"
 #include "server/query/scalars.h"
-#include "server/runs/user_text.h"
 
 namespace outfeed {
 namespace {

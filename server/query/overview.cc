@@ -9,9 +9,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
+#include "formats/text/user_text.h"
 #include "server/query/latest_points.h"
 #include "server/query/scalars.h"
-#include "server/runs/user_text.h"
 #include "server/series/tensor_kind.h"
 
 namespace outfeed {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/evaluation/part_store.h"
 #include "server/query/scope.h"
+#include "server/series/evaluation/part_store.h"
 
 namespace outfeed {
 

@@ -7,9 +7,9 @@
 
 #include "absl/status/statusor.h"
 #include "outfeed/v1/query.pb.h"
-#include "server/api/call.h"
-#include "server/evaluation/auc.h"
+#include "server/base/call.h"
 #include "server/runs/catalog.h"
+#include "server/series/evaluation/auc.h"
 #include "server/series/snapshot.h"
 #include "server/series/stream_reader.h"
 

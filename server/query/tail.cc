@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "formats/text/user_text.h"
 #include "server/query/latest_points.h"
 #include "server/query/point_columns.h"
 #include "server/query/positions.h"
 #include "server/query/queries.h"
 #include "server/runs/run_status.h"
-#include "server/runs/user_text.h"
 
 namespace outfeed {
 namespace {

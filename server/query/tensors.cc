@@ -11,9 +11,9 @@
 namespace outfeed {
 namespace {
 
-constexpr uint32_t kDefaultBuckets = 100;
-constexpr uint32_t kMaxBuckets = 10'000;
-constexpr uint64_t kMaxBucketsInAll = 500'000;
+constexpr uint32_t kDefaultTensorBuckets = 100;
+constexpr uint32_t kMaxTensorBuckets = 10'000;
+constexpr uint64_t kMaxTensorBucketsInAll = 500'000;
 constexpr uint64_t kMaxHistogramsInAll = 5000;
 
 template <typename Stats>
@@ -79,13 +79,14 @@ absl::Status GetTensorCharts(const QueryParts& parts, const Call& call,
                               : NameFilter::Only({request.names().begin(), request.names().end()});
   OUTFEED_ASSIGN_OR_RETURN(const auto snapshot,
                            ReadSnapshot<TensorKind>(parts.blobs, scope.run(), filter));
-  const uint32_t most = request.buckets() == 0 ? kDefaultBuckets : request.buckets();
-  const uint64_t limit = request.include_histograms() ? kMaxHistogramsInAll : kMaxBucketsInAll;
-  if (most > kMaxBuckets || snapshot.series.size() * most > limit) {
+  const uint32_t most = request.buckets() == 0 ? kDefaultTensorBuckets : request.buckets();
+  const uint64_t limit =
+      request.include_histograms() ? kMaxHistogramsInAll : kMaxTensorBucketsInAll;
+  if (most > kMaxTensorBuckets || snapshot.series.size() * most > limit) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "%d charts of %d buckets are past the limit of %d buckets in a chart and %d in this call; "
         "ask for fewer tensors or buckets",
-        snapshot.series.size(), most, kMaxBuckets, limit));
+        snapshot.series.size(), most, kMaxTensorBuckets, limit));
   }
 
   Extent all;

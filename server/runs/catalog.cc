@@ -12,10 +12,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "formats/text/user_text.h"
 #include "server/runs/hello.h"
 #include "server/runs/roster.h"
 #include "server/runs/stops.h"
-#include "server/runs/user_text.h"
 #include "server/store/record.h"
 
 namespace outfeed {

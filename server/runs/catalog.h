@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "outfeed/v1/ingest.pb.h"
-#include "server/runs/clock.h"
+#include "server/base/clock.h"
 #include "server/runs/lineage.h"
 #include "server/runs/records.pb.h"
 #include "server/runs/run_view.h"

@@ -6,8 +6,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "formats/text/user_text.h"
 #include "nlohmann/json.hpp"
-#include "server/runs/user_text.h"
 
 namespace outfeed {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "formats/text/user_text.h"
 #include "server/runs/roster.h"
-#include "server/runs/user_text.h"
 #include "server/runs/writer_status.h"
 #include "server/store/layout.h"
 #include "server/store/record.h"

@@ -6,8 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "formats/text/user_text.h"
 #include "server/runs/roster.h"
-#include "server/runs/user_text.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -19,7 +19,7 @@ namespace outfeed {
 namespace {
 
 // How many earlier launches a rank may still belong to.
-constexpr size_t kLookBack = 16;
+constexpr size_t kGroupsLookedBack = 16;
 
 struct Rank {
   size_t index = 0;
@@ -131,7 +131,7 @@ std::vector<Group> MakeGroups(std::span<const Rank> ranks) {
     const std::vector<size_t>& known = by_id[launch_id];
     const bool is_named = !launch_id.empty() && rank.writer().process_nonce() == 0;
     std::optional<std::tuple<bool, bool, bool, size_t>> best;
-    for (const size_t i : known | std::views::reverse | std::views::take(kLookBack)) {
+    for (const size_t i : known | std::views::reverse | std::views::take(kGroupsLookedBack)) {
       const bool lives = groups[i].LivesAt(rank.started);
       if (!is_named && !lives && i != known.back()) continue;
       if (!groups[i].Admits(rank)) continue;

@@ -15,7 +15,7 @@ namespace outfeed {
 namespace {
 
 // How many earlier attempts a resume is matched against.
-constexpr size_t kLookBack = 64;
+constexpr size_t kAttemptsLookedBack = 64;
 // The most series whose start a run remembers.
 constexpr size_t kMaxOriginSeries = 64;
 
@@ -145,7 +145,7 @@ size_t Lineage::ChooseParent(const Node& node, const std::vector<size_t>& traine
   }
   if (own.curves.empty() && !own.resume_step.has_value()) return trained.back();
   std::optional<std::tuple<bool, bool, size_t>> best;
-  for (const size_t i : trained | std::views::reverse | std::views::take(kLookBack)) {
+  for (const size_t i : trained | std::views::reverse | std::views::take(kAttemptsLookedBack)) {
     const LaunchSummary& earlier = nodes_[i].summary;
     const bool same_config = own.config_digest != 0 && own.config_digest == earlier.config_digest;
     const bool got_further = latest.last_step < std::min(earlier.last_step, own.BeginsAt());

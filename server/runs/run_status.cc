@@ -9,12 +9,12 @@
 namespace outfeed {
 namespace {
 
-struct Rank {
+struct RankStatus {
   const WriterInfo* writer = nullptr;
   Lifetime life;
 };
 
-v1::RunState StateOf(const Rank& rank) {
+v1::RunState StateOf(const RankStatus& rank) {
   const storage::WriterStatus& status = *rank.writer->status;
   if (rank.life.lost) return v1::RUN_STATE_LOST;
   if (!status.has_end()) return v1::RUN_STATE_RUNNING;
@@ -23,10 +23,11 @@ v1::RunState StateOf(const Rank& rank) {
                                                       : v1::RUN_STATE_STOPPED;
 }
 
-v1::RunState StateOf(std::span<const Rank> ranks) {
+v1::RunState StateOf(std::span<const RankStatus> ranks) {
   for (const v1::RunState state :
        {v1::RUN_STATE_FAILED, v1::RUN_STATE_STOPPED, v1::RUN_STATE_RUNNING, v1::RUN_STATE_LOST}) {
-    if (std::ranges::any_of(ranks, [&](const Rank& rank) { return StateOf(rank) == state; })) {
+    if (std::ranges::any_of(ranks,
+                            [&](const RankStatus& rank) { return StateOf(rank) == state; })) {
       return state;
     }
   }
@@ -34,9 +35,9 @@ v1::RunState StateOf(std::span<const Rank> ranks) {
 }
 
 // When one rank dies, the others fail for want of it. One that the kernel kills says nothing.
-void AddFirstFailure(std::span<const Rank> ranks, v1::Attempt& attempt) {
-  const Rank* first = nullptr;
-  for (const Rank& rank : ranks) {
+void AddFirstFailure(std::span<const RankStatus> ranks, v1::Attempt& attempt) {
+  const RankStatus* first = nullptr;
+  for (const RankStatus& rank : ranks) {
     const v1::RunState state = StateOf(rank);
     const bool vanished =
         state != v1::RUN_STATE_STOPPED && !rank.life.finished && rank.life.is_exact;
@@ -51,7 +52,7 @@ void AddFirstFailure(std::span<const Rank> ranks, v1::Attempt& attempt) {
                             "its memory or a node goes down");
 }
 
-v1::Attempt Describe(const AttemptInfo& info, std::span<const Rank> ranks) {
+v1::Attempt Describe(const AttemptInfo& info, std::span<const RankStatus> ranks) {
   v1::Attempt attempt;
   attempt.set_id(info.id);
   attempt.set_start_time_ms(absl::ToUnixMillis(info.started));
@@ -59,7 +60,7 @@ v1::Attempt Describe(const AttemptInfo& info, std::span<const Rank> ranks) {
   attempt.set_restart_count(info.restart_count);
   if (info.resume_step.has_value()) attempt.set_resume_step(*info.resume_step);
   attempt.set_state(StateOf(ranks));
-  for (const Rank& rank : ranks) {
+  for (const RankStatus& rank : ranks) {
     v1::RankStatus& described = *attempt.add_ranks();
     described.set_rank(rank.writer->rank);
     described.set_state(StateOf(rank));
@@ -76,13 +77,13 @@ v1::Attempt Describe(const AttemptInfo& info, std::span<const Rank> ranks) {
 
 RunStatus StatusOf(const RunView& run, absl::Time now) {
   RunStatus status{.updated = run.created};
-  std::vector<std::vector<Rank>> attempts(run.attempts.size());
+  std::vector<std::vector<RankStatus>> attempts(run.attempts.size());
   for (const WriterInfo& writer : run.writers) {
-    const Rank rank = {&writer, LifetimeOf(writer, now)};
+    const RankStatus rank = {&writer, LifetimeOf(writer, now)};
     status.updated = std::max(status.updated, rank.life.last_seen);
     if (writer.kind != WriterInfo::Kind::kRank) continue;
     // Where one launch opened a rank twice, the writer that ends last speaks for it.
-    std::vector<Rank>& ranks = attempts[writer.attempt];
+    std::vector<RankStatus>& ranks = attempts[writer.attempt];
     if (ranks.empty() || ranks.back().writer->rank != writer.rank) {
       ranks.push_back(rank);
     } else if (rank.life.ended >= ranks.back().life.ended) {

@@ -4,13 +4,13 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "formats/text/user_text.h"
 #include "server/runs/catalog.h"
 #include "server/runs/config_json.h"
 #include "server/runs/run_config.h"
 #include "server/runs/run_status.h"
-#include "server/runs/user_text.h"
 #include "server/runs/writer_status.h"
-#include "server/store/memory_store.h"
+#include "server/testing/memory_store.h"
 #include "status/test_macros.h"
 
 namespace outfeed {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "formats/text/user_text.h"
 #include "server/runs/lifetime.h"
 #include "server/runs/roster.h"
-#include "server/runs/user_text.h"
 #include "server/store/layout.h"
 #include "server/store/record.h"
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "server/metrics/metrics.h"
+#include "server/base/metrics.h"
 #include "server/runs/catalog.h"
 #include "server/runs/roster.h"
 #include "server/series/seal.h"

@@ -13,7 +13,7 @@
 #include "server/series/snapshot.h"
 #include "server/series/stream_reader.h"
 #include "server/series/tensor_kind.h"
-#include "server/store/memory_store.h"
+#include "server/testing/memory_store.h"
 #include "status/test_macros.h"
 
 namespace outfeed {

@@ -8,7 +8,7 @@
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "server/log/log.h"
+#include "server/base/log.h"
 #include "server/store/bytes.h"
 #include "status/macros.h"
 

@@ -7,7 +7,7 @@
 #include <memory>
 #include <thread>
 
-#include "server/store/memory_store.h"
+#include "server/testing/memory_store.h"
 #include "status/test_macros.h"
 
 namespace outfeed {

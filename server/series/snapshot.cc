@@ -6,8 +6,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "formats/text/user_text.h"
 #include "outfeed/v1/batch.pb.h"
-#include "server/runs/user_text.h"
 #include "server/series/fresh_streams.h"
 #include "server/series/manifest.h"
 #include "status/macros.h"

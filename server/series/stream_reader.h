@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/api/call.h"
+#include "server/base/call.h"
 #include "server/series/blobs.h"
 #include "server/series/grid.h"
 #include "server/series/piece.h"

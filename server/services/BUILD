@@ -1,54 +1,39 @@
-package(default_visibility = [
-    "//server:__subpackages__",
-    "//tests/fuzz:__pkg__",
-])
+# The table of methods, and the handlers of each service.
 
-cc_library(
-    name = "retry",
-    hdrs = ["retry.h"],
-    deps = [
-        "@conda//:absl",
-        "@conda//:protobuf",
-    ],
-)
+load("//server:layers.bzl", "layers_above")
+load("//third_party:folder.bzl", "cc_folder")
 
-cc_library(
-    name = "core",
-    srcs = [
-        "core.cc",
-        "ingest_methods.cc",
-        "query_methods.cc",
-        "run_methods.cc",
-        "services.h",
-        "transfer_methods.cc",
-        "transfer_methods.h",
-    ],
-    hdrs = ["core.h"],
+package(default_visibility = layers_above())
+
+cc_folder(
     deps = [
-        ":retry",
         "//decoder/service",
+        "//decoder/service:decode_session",
+        "//decoder/text:vocabulary_file",
+        "//formats:emissions",
+        "//formats:input_file",
+        "//formats/text",
+        "//proto:decode_proto",
         "//proto:run_proto",
-        "//server/api:method_table",
-        "//server/api:work_pool",
-        "//server/decode",
-        "//server/ingest:ingest_session",
-        "//server/ingest:run_watch",
-        "//server/ingest:unary_ingest",
-        "//server/log",
-        "//server/metrics:run_series",
+        "//proto:storage_proto",
+        "//proto:upload_proto",
+        "//proto:watchdog_proto",
+        "//server/admin",
+        "//server/admin:policy_proto",
+        "//server/admin/tokens",
+        "//server/base",
+        "//server/ingest",
         "//server/query",
-        "//server/retention",
-        "//server/retention:policy_proto",
-        "//server/runs:run_config",
-        "//server/runs:run_view",
-        "//server/runs:user_text",
-        "//server/runs:writer_status",
-        "//server/series:sealer",
-        "//server/storage:storage_methods",
+        "//server/runs",
+        "//server/series",
         "//server/store",
-        "//server/transfer:import_claims",
         "//server/watchdog",
+        "//server/watchdog/alerts",
+        "//server/watchdog/why",
+        "//status:macros",
+        "//tensor:convert",
         "@conda//:absl",
+        "@conda//:prometheus",
         "@conda//:protobuf",
     ],
 )

@@ -6,13 +6,14 @@
 #include <atomic>
 #include <utility>
 
-#include "server/decode/decode_methods.h"
+#include "server/admin/retention.h"
 #include "server/ingest/ingest_session.h"
 #include "server/query/scope.h"
-#include "server/retention/retention.h"
+#include "server/services/decode_service.h"
 #include "server/services/services.h"
-#include "server/services/transfer_methods.h"
-#include "server/storage/storage_methods.h"
+#include "server/services/storage_service.h"
+#include "server/services/transfer_service.h"
+#include "server/services/watchdog_service.h"
 
 namespace outfeed {
 namespace {
@@ -70,7 +71,7 @@ class RunningCore : public Core {
     AddRunMethods(query, watch_, sealer_, query_pool_, write_pool_, methods_);
     AddTransferMethods(query, query_pool_, write_pool_, methods_);
     AddQueryMethods(query, query_pool_, tail_pool_, closing_, methods_);
-    watchdog_->AddMethods(query_pool_, write_pool_, methods_);
+    watchdog::AddMethods({query, *watchdog_}, query_pool_, write_pool_, methods_);
     AddStorageMethods(catalog_, survey_, query_pool_, methods_);
     AddDecodeMethods(decoder, decode_pool_, methods_);
   }

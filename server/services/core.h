@@ -5,10 +5,10 @@
 
 #include "absl/status/statusor.h"
 #include "decoder/service/decode_service.h"
-#include "server/api/method_table.h"
-#include "server/metrics/run_series.h"
-#include "server/retention/policy.pb.h"
-#include "server/runs/clock.h"
+#include "server/admin/policy.pb.h"
+#include "server/base/clock.h"
+#include "server/services/method_table.h"
+#include "server/services/run_series.h"
 #include "server/store/store.h"
 #include "server/watchdog/watchdog.h"
 

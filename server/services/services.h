@@ -5,8 +5,8 @@
 
 #include <atomic>
 
-#include "server/api/method_table.h"
-#include "server/api/work_pool.h"
+#include "server/base/work_pool.h"
+#include "server/services/method_table.h"
 
 namespace outfeed {
 

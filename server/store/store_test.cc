@@ -11,8 +11,8 @@
 #include "server/store/large_value.h"
 #include "server/store/layout.h"
 #include "server/store/record.h"
-#include "server/store/rocksdb_store.h"
-#include "server/store/test_engines.h"
+#include "server/store/rocksdb/rocksdb_store.h"
+#include "server/testing/test_engines.h"
 #include "status/test_macros.h"
 
 namespace outfeed {

@@ -8,7 +8,7 @@
 #include "server/runs/roster.h"
 #include "server/runs/run_status.h"
 #include "server/store/record.h"
-#include "server/watchdog/keys.h"
+#include "server/watchdog/rules/keys.h"
 
 namespace outfeed::watchdog {
 namespace {

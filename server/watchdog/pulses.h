@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "server/runs/run_view.h"
 #include "server/store/store.h"
-#include "server/watchdog/rank_rules.h"
+#include "server/watchdog/rules/rank_rules.h"
 
 namespace outfeed::watchdog {
 

@@ -6,9 +6,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
-#include "server/watchdog/config/settings.pb.h"
-#include "server/watchdog/methods.h"
 #include "server/watchdog/watched_run.h"
+#include "server/watchdog/webhooks/settings.pb.h"
+#include "server/watchdog/why/why.h"
 
 namespace outfeed {
 namespace watchdog {
@@ -72,9 +72,9 @@ class RunningWatchdog : public Watchdog {
                   std::function<void(const std::string&)> on_stop)
       : server_rules_(settings.rules),
         notifier_(query.catalog, settings.webhooks,
-                  [this, query](const RunView& run, std::string_view attempt_id) {
+                  [this](const RunView& run, std::string_view attempt_id) {
                     v1::GetWhyResponse why;
-                    Explain(query, server_rules_, Call(), run, attempt_id, why).IgnoreError();
+                    Explain(Call(), run, attempt_id, why).IgnoreError();
                     return why.has_origin() ? why.message() : "";
                   }),
         parts_{query,
@@ -125,19 +125,27 @@ class RunningWatchdog : public Watchdog {
 
   void NoteOutage() override { parts_.outage_us = absl::ToUnixMicros(parts_.query.catalog.Now()); }
 
-  void AddMethods(WorkPool& read_pool, WorkPool& write_pool, MethodTable& table) override {
-    const auto flush_tensors = [this](const std::string& run_id) {
-      const std::shared_ptr<WatchedRun> run = Find(run_id);
-      return run == nullptr ? absl::OkStatus() : run->FlushRecentTensors();
-    };
-    const auto refresh_rules = [this](const std::string& run_id) {
-      const std::shared_ptr<WatchedRun> run = Find(run_id);
-      if (run == nullptr) return absl::OkStatus();
-      scheduler_->Wake({run_id, 0}, kPromptVisit);
-      return run->RefreshRules();
-    };
-    watchdog::AddMethods({parts_.query, server_rules_, flush_tensors, refresh_rules}, read_pool,
-                         write_pool, table);
+  const v1::RuleSet& server_rules() const override { return server_rules_; }
+
+  absl::Status RefreshRules(const std::string& run_id) override {
+    const std::shared_ptr<WatchedRun> run = Find(run_id);
+    if (run == nullptr) return absl::OkStatus();
+    scheduler_->Wake({run_id, 0}, kPromptVisit);
+    return run->RefreshRules();
+  }
+
+  absl::Status FlushTensors(const std::string& run_id) override {
+    const std::shared_ptr<WatchedRun> run = Find(run_id);
+    return run == nullptr ? absl::OkStatus() : run->FlushRecentTensors();
+  }
+
+  absl::Status Explain(const Call& call, const RunView& run, std::string_view attempt_id,
+                       v1::GetWhyResponse& why) override {
+    const std::string latest = run.LatestAttemptId();
+    if (attempt_id.empty()) attempt_id = latest;
+    OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet own,
+                             ReadOwnRules(parts_.query.catalog.store(), run.id, attempt_id));
+    return FindWhy(parts_.query.blobs, call, run, attempt_id, Rules(server_rules_, own), why);
   }
 
  private:

@@ -10,12 +10,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "outfeed/v1/watchdog.pb.h"
+#include "server/base/call.h"
 #include "server/runs/catalog.h"
 
 namespace outfeed {
 
-class MethodTable;
-class WorkPool;
 struct QueryParts;
 
 namespace config {
@@ -86,8 +86,18 @@ class Watchdog {
   // block.
   virtual void NoteOutage() = 0;
 
-  // Those of WatchdogService. Changes go to `write_pool`.
-  virtual void AddMethods(WorkPool& read_pool, WorkPool& write_pool, MethodTable& table) = 0;
+  // The operator's rules, which a run's own override.
+  virtual const v1::RuleSet& server_rules() const = 0;
+
+  // Has this server take up a run's new rules.
+  virtual absl::Status RefreshRules(const std::string& run_id) = 0;
+
+  // Stores the raw tensors that this server holds of a run.
+  virtual absl::Status FlushTensors(const std::string& run_id) = 0;
+
+  // FindWhy under the run's rules, for its latest attempt if `attempt_id` is empty.
+  virtual absl::Status Explain(const Call& call, const RunView& run, std::string_view attempt_id,
+                               v1::GetWhyResponse& why) = 0;
 };
 
 }  // namespace outfeed

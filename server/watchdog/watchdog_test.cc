@@ -13,8 +13,8 @@
 #include "absl/strings/str_cat.h"
 #include "server/runs/stops.h"
 #include "server/runs/writer_status.h"
-#include "server/store/memory_store.h"
-#include "server/watchdog/keys.h"
+#include "server/testing/memory_store.h"
+#include "server/watchdog/rules/keys.h"
 #include "server/watchdog/watched_run.h"
 #include "status/test_macros.h"
 

@@ -6,12 +6,12 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
-#include "server/log/log.h"
-#include "server/metrics/metrics.h"
+#include "formats/text/user_text.h"
+#include "server/base/log.h"
+#include "server/base/metrics.h"
 #include "server/query/queries.h"
-#include "server/runs/user_text.h"
+#include "server/watchdog/alerts/run_rules.h"
 #include "server/watchdog/pulses.h"
-#include "server/watchdog/run_rules.h"
 
 namespace outfeed::watchdog {
 namespace {

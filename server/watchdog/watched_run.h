@@ -15,9 +15,9 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "server/query/scope.h"
-#include "server/watchdog/notifier.h"
-#include "server/watchdog/recent_tensors.h"
 #include "server/watchdog/watched_writer.h"
+#include "server/watchdog/webhooks/notifier.h"
+#include "server/watchdog/why/recent_tensors.h"
 
 namespace outfeed::watchdog {
 

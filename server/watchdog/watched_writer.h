@@ -16,10 +16,10 @@
 #include "absl/synchronization/mutex.h"
 #include "outfeed/v1/batch.pb.h"
 #include "outfeed/v1/query.pb.h"
-#include "server/watchdog/ledger.h"
-#include "server/watchdog/raw_tensors.h"
-#include "server/watchdog/scalar_judge.h"
-#include "server/watchdog/tensor_judge.h"
+#include "server/watchdog/alerts/ledger.h"
+#include "server/watchdog/rules/scalar_judge.h"
+#include "server/watchdog/rules/tensor_judge.h"
+#include "server/watchdog/why/raw_tensors.h"
 
 namespace outfeed::watchdog {
 

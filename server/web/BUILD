@@ -4,5 +4,5 @@ cc_library(
     name = "assets",
     srcs = ["generated/bundle.cc"],
     hdrs = ["assets.h"],
-    visibility = ["//server/http:__pkg__"],
+    visibility = ["//server/transport/http:__pkg__"],
 )

@@ -49,7 +49,7 @@ cc_library(
     deps = [
         ":messages",
         "//proto:ingest_proto",
-        "//server/api:method_table",
+        "//server/services",
         "@conda//:absl",
     ],
 )
@@ -63,15 +63,15 @@ fuzz_target(
     name = "batch",
     deps = [
         ":messages",
-        "//server/ingest:batch_check",
+        "//server/ingest",
     ],
 )
 
 fuzz_target(
     name = "chunk",
     deps = [
-        "//server/series:shard",
-        "//server/store:memory_store",
+        "//server/series",
+        "//server/testing",
     ],
 )
 
@@ -84,7 +84,7 @@ fuzz_target(
     name = "decode",
     deps = [
         ":requests",
-        "//server/services:core",
+        "//server/services",
     ],
 )
 
@@ -112,8 +112,8 @@ fuzz_target(
     name = "server",
     deps = [
         ":requests",
-        "//server/services:core",
-        "//server/store:memory_store",
+        "//server/services",
+        "//server/testing",
         "@conda//:spdlog",
     ],
 )

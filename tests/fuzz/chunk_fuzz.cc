@@ -9,7 +9,7 @@
 #include "server/series/scalar_kind.h"
 #include "server/series/segment.h"
 #include "server/series/tensor_kind.h"
-#include "server/store/memory_store.h"
+#include "server/testing/memory_store.h"
 #include "tests/fuzz/target.h"
 
 namespace outfeed::fuzz {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/api/method_table.h"
+#include "server/services/method_table.h"
 #include "tests/fuzz/messages.h"
 
 namespace outfeed::fuzz {

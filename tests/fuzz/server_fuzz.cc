@@ -9,7 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "server/services/core.h"
-#include "server/store/memory_store.h"
+#include "server/testing/memory_store.h"
 #include "spdlog/spdlog.h"
 #include "tests/fuzz/requests.h"
 #include "tests/fuzz/sample_batch.h"

@@ -1,30 +1,27 @@
-cc_test(
-    name = "model_test",
-    srcs = [
-        "history.cc",
-        "history.h",
-        "model_test.cc",
-        "plain_model.h",
-        "query_checker.cc",
-        "query_checker.h",
-        "tally.h",
-    ],
+# Compares every query with a plain model, over seeded random histories.
+
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
+
+cc_folder(
+    testonly = True,
     deps = [
         "//proto:batch_proto",
         "//proto:query_proto",
         "//proto:tensor_conversion",
         "//server/query",
-        "//server/runs:catalog",
-        "//server/runs:writer_status",
-        "//server/series:kinds",
-        "//server/series:seal",
-        "//server/series:shard",
+        "//server/runs",
+        "//server/series",
         "//server/store",
-        "//server/store:memory_store",
-        "//server/store:test_engines",
         "//status:test_macros",
-        "//tensor",
+        "//tensor:summarize",
+        "//tensor:summary",
         "@conda//:absl",
-        "@conda//:gtest_main",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//server/series",
+        "//server/testing",
     ],
 )

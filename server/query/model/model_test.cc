@@ -15,9 +15,9 @@
 #include "server/series/manifest.h"
 #include "server/series/seal.h"
 #include "server/series/tensor_kind.h"
-#include "server/store/memory_store.h"
-#include "server/store/stepped_store.h"
-#include "server/store/test_engines.h"
+#include "server/testing/memory_store.h"
+#include "server/testing/stepped_store.h"
+#include "server/testing/test_engines.h"
 #include "status/test_macros.h"
 
 namespace outfeed {

@@ -1,25 +1,15 @@
-package(default_visibility = ["//server:__subpackages__"])
+# The engine that many servers share.
 
-cc_library(
-    name = "mongo_store",
-    srcs = [
-        "document.h",
-        "mongo_store.cc",
-        "prober.cc",
-        "prober.h",
-        "schema.cc",
-        "schema.h",
-        "session.cc",
-        "session.h",
-        "uri.cc",
-        "uri.h",
-    ],
-    hdrs = ["mongo_store.h"],
+load("//server:layers.bzl", "layers_above")
+load("//third_party:folder.bzl", "cc_folder")
+
+package(default_visibility = layers_above())
+
+cc_folder(
     # Templates drop the alignment of bson_t, which matters only for one on the stack.
     copts = ["-Wno-ignored-attributes"],
     deps = [
-        "//server/log",
-        "//server/metrics",
+        "//server/base",
         "//server/store",
         "//status:macros",
         "@conda//:absl",

@@ -11,7 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
-#include "server/metrics/metrics.h"
+#include "server/base/metrics.h"
 #include "server/store/bytes.h"
 #include "server/store/layout.h"
 #include "server/store/mongo/prober.h"

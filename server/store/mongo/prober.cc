@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "server/log/log.h"
+#include "server/base/log.h"
 
 namespace outfeed::mongo {
 namespace {

@@ -1,0 +1,108 @@
+// The server's methods, as plain functions from message to message. Each service adds its own here
+// once, and the gRPC and HTTP faces both serve the table, so neither knows any one method.
+//
+// On a server with tokens, nobody can call a method until it says who may:
+//
+//   table.AddUnary<v1::GetRunRequest, v1::GetRunResponse>("GetRun", pool, handle)
+//       .OnRuns(Role::kRead);
+
+#ifndef OUTFEED_SERVER_SERVICES_METHOD_TABLE_H_
+#define OUTFEED_SERVER_SERVICES_METHOD_TABLE_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
+#include "server/base/call.h"
+#include "server/base/grant.h"
+#include "server/base/stream.h"
+#include "server/base/work_pool.h"
+
+namespace outfeed {
+
+// Who may use a method or an HTTP route.
+struct Access {
+  enum class Scope { kUndeclared, kRuns, kOwnProjects, kServer };
+
+  Scope scope = Scope::kUndeclared;
+  Role role = Role::kAdmin;
+  // For kRuns.
+  std::vector<std::string> run_fields;
+};
+
+struct Method {
+  using Message = google::protobuf::Message;
+
+  // The token must have `role`, and cover every run or project that these string fields of the
+  // request name. They may be repeated, or nested as in "hello.writer.run". Only for unary methods.
+  void OnRuns(Role role, std::vector<std::string> fields = {"run"}) {
+    access = {Access::Scope::kRuns, role, std::move(fields)};
+  }
+
+  // Any token with `role` will do. The handler either touches no run, or keeps to those that
+  // `Call::grant` covers.
+  void OnOwnProjects(Role role) { access = {Access::Scope::kOwnProjects, role}; }
+
+  // The token must have `role` for all projects.
+  void OnServer(Role role) { access = {Access::Scope::kServer, role}; }
+
+  const google::protobuf::MethodDescriptor* descriptor = nullptr;
+  Access access;
+
+  // A unary method runs on its pool, where it may block.
+  const Message* request_prototype = nullptr;
+  const Message* response_prototype = nullptr;
+  WorkPool* pool = nullptr;
+  std::function<absl::Status(const Call&, const Message&, Message&)> handle;
+
+  // A bidirectional streaming method has this instead.
+  std::function<std::shared_ptr<StreamHandler>(std::shared_ptr<Stream>)> open_stream;
+};
+
+// Filled before the server starts, and read-only after that.
+class MethodTable {
+ public:
+  // Adds the unary method `name` ("Decode") of the service in the .proto file of `Request`.
+  // `handle` is called as absl::Status(const Call&, const Request&, Response&).
+  template <typename Request, typename Response, typename Handler>
+  Method& AddUnary(std::string_view name, WorkPool& pool, Handler handle) {
+    methods_.push_back(
+        {.descriptor = Find(*Request::descriptor(), name),
+         .request_prototype = &Request::default_instance(),
+         .response_prototype = &Response::default_instance(),
+         .pool = &pool,
+         .handle = [handle = std::move(handle)](const Call& call, const Method::Message& request,
+                                                Method::Message& response) {
+           return handle(call, static_cast<const Request&>(request),
+                         static_cast<Response&>(response));
+         }});
+    return methods_.back();
+  }
+
+  template <typename Request>
+  Method& AddStream(std::string_view name, decltype(Method::open_stream)&& open) {
+    methods_.push_back(
+        {.descriptor = Find(*Request::descriptor(), name), .open_stream = std::move(open)});
+    return methods_.back();
+  }
+
+  const std::vector<Method>& methods() const { return methods_; }
+
+ private:
+  static const google::protobuf::MethodDescriptor* Find(const google::protobuf::Descriptor& request,
+                                                        std::string_view name) {
+    return request.file()->service(0)->FindMethodByName(name);
+  }
+
+  std::vector<Method> methods_;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_SERVICES_METHOD_TABLE_H_

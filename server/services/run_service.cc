@@ -1,0 +1,273 @@
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "formats/text/user_text.h"
+#include "outfeed/v1/run.pb.h"
+#include "server/base/log.h"
+#include "server/base/retry.h"
+#include "server/ingest/run_watch.h"
+#include "server/query/queries.h"
+#include "server/runs/config_json.h"
+#include "server/runs/gaps.h"
+#include "server/runs/run_config.h"
+#include "server/runs/run_status.h"
+#include "server/runs/writer_status.h"
+#include "server/series/sealer.h"
+#include "server/services/services.h"
+
+namespace outfeed {
+namespace {
+
+constexpr uint32_t kMaxPageSize = 1000;
+// With large configs, a page ends early so that it fits the 4 MiB that gRPC clients take by
+// default.
+constexpr size_t kPageBytes = 2 << 20;
+
+v1::Run Describe(const RunView& view, const RunStatus& status,
+                 const storage::ConfigRecord& config) {
+  v1::Run run;
+  run.set_id(view.number == 0 ? view.id : absl::StrCat(view.id, "~", view.number));
+  run.set_name(view.name);
+  run.set_state(status.state);
+  run.set_config_json(ConfigJson(config));
+  *run.mutable_tags() = config.tags();
+  run.set_created_time_ms(absl::ToUnixMillis(view.created));
+  run.set_updated_time_ms(absl::ToUnixMillis(status.updated));
+  run.set_attempt_count(view.attempts.size());
+  if (view.stop_reason.has_value()) run.mutable_stop()->set_reason(*view.stop_reason);
+  return run;
+}
+
+bool Matches(const v1::ListRunsRequest& request, const storage::ConfigRecord& config) {
+  const auto tagged = [&](const std::string& tag) {
+    return std::ranges::count(config.tags(), tag);
+  };
+  const auto has = [&](const auto& entry) { return ConfigHas(config, entry.first, entry.second); };
+  return std::ranges::all_of(request.tags(), tagged) &&
+         std::all_of(request.config().begin(), request.config().end(), has);
+}
+
+// Without reading its runs: whether the pattern may match the name, with or without a number.
+bool MayMatch(std::string_view pattern, const std::string& name) {
+  return pattern.empty() || pattern.find('~') != std::string_view::npos ||
+         MatchesPattern(pattern, name) || MatchesPattern(pattern, name + "~1");
+}
+
+absl::StatusOr<std::optional<v1::Run>> DescribeIfMatching(Catalog& catalog,
+                                                          const v1::ListRunsRequest& request,
+                                                          const RunView& view) {
+  if (!request.name_pattern().empty() && !MatchesPattern(request.name_pattern(), view.name)) {
+    return std::nullopt;
+  }
+  const RunStatus status = StatusOf(view, catalog.Now());
+  if (!request.states().empty() && std::ranges::count(request.states(), status.state) == 0) {
+    return std::nullopt;
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const RunConfigs configs, ReadConfigs(catalog.store(), view));
+  if (!Matches(request, configs.run)) return std::nullopt;
+  return Describe(view, status, configs.run);
+}
+
+// A page token is a name that has been listed, or a name and how many of its runs have been.
+struct PageStart {
+  explicit PageStart(std::string_view token) {
+    const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(token, '\n');
+    name = after = parts.first;
+    if (name.empty() || !absl::SimpleAtoi(parts.second, &listed)) return;
+    // What comes just before the name, since no name has this byte.
+    --after.back();
+    after += '\xff';
+  }
+
+  std::string name;
+  size_t listed = 0;
+  std::string after;
+};
+
+// It reads only the projects that `grant` covers, so not even a page token tells of another.
+absl::StatusOr<std::vector<Catalog::Entry>> ListCovered(Catalog& catalog, const Grant& grant,
+                                                        const v1::ListRunsRequest& request,
+                                                        std::string_view after, size_t limit) {
+  if (!request.project().empty()) {
+    OUTFEED_RETURN_IF_ERROR(grant.CheckCovers(request.project()));
+    return catalog.List(request.project() + "/", after, limit);
+  }
+  if (grant.covers_all_projects()) return catalog.List("", after, limit);
+  std::set<std::string> prefixes;
+  for (const std::string& project : grant.projects) prefixes.insert(project + "/");
+  std::vector<Catalog::Entry> entries;
+  for (const std::string& prefix : prefixes) {
+    if (entries.size() == limit) break;
+    OUTFEED_ASSIGN_OR_RETURN(const auto more, catalog.List(prefix, after, limit - entries.size()));
+    entries.insert(entries.end(), more.begin(), more.end());
+  }
+  return entries;
+}
+
+absl::Status ListRuns(Catalog& catalog, const Call& call, const v1::ListRunsRequest& request,
+                      v1::ListRunsResponse& response) {
+  OUTFEED_RETURN_IF_ERROR(CheckPattern(request.name_pattern()));
+  const size_t size =
+      request.page_size() == 0 ? kMaxPageSize : std::min(request.page_size(), kMaxPageSize);
+  const PageStart start(request.page_token());
+  OUTFEED_ASSIGN_OR_RETURN(const auto entries,
+                           ListCovered(catalog, call.grant(), request, start.after, size + 1));
+  size_t bytes = 0;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const std::string& name = entries[i].name;
+    if (i == size) {
+      response.set_next_page_token(entries[i - 1].name);
+      break;
+    }
+    if (!MayMatch(request.name_pattern(), name)) continue;
+    const absl::StatusOr<Lineage> lineage = catalog.ReadLineage(entries[i].run_id);
+    if (absl::IsNotFound(lineage.status())) continue;
+    OUTFEED_RETURN_IF_ERROR(lineage.status());
+    if (lineage->record().name() != name) continue;
+    for (size_t k = name == start.name ? start.listed : 0; k < lineage->run_count(); ++k) {
+      OUTFEED_RETURN_IF_ERROR(call.CheckLive());
+      OUTFEED_ASSIGN_OR_RETURN(auto run, DescribeIfMatching(catalog, request, lineage->Run(k)));
+      if (!run.has_value()) continue;
+      bytes += run->ByteSizeLong();
+      if (std::cmp_equal(response.runs_size(), size) ||
+          (bytes > kPageBytes && !response.runs().empty())) {
+        response.set_next_page_token(absl::StrCat(name, "\n", k));
+        return absl::OkStatus();
+      }
+      *response.add_runs() = *std::move(run);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Adds the run's attempts, by id. One that is there already is replaced only by the run's last,
+// which no other run shows whole.
+void DescribeAttempts(const RunView& view, RunStatus status, const RunConfigs& configs,
+                      std::map<std::string, v1::Attempt>& attempts) {
+  storage::ConfigRecord resumed;
+  for (size_t i = 0; i < status.attempts.size(); ++i) {
+    v1::Attempt& attempt = status.attempts[i];
+    attempt.set_run(view.name);
+    attempt.set_config_json(ConfigJson(configs.attempts[i]));
+    for (v1::ConfigChange& change : ConfigChanges(resumed, configs.attempts[i])) {
+      *attempt.add_config_changes() = std::move(change);
+    }
+    if (view.attempts[i].supersedes) MergeConfig(configs.attempts[i], resumed);
+    const std::string& id = view.attempts[i].id;
+    if (i + 1 == status.attempts.size() || !attempts.contains(id))
+      attempts[id] = std::move(attempt);
+  }
+}
+
+absl::Status GetRun(const QueryParts& parts, const Call& call, const v1::GetRunRequest& request,
+                    v1::GetRunResponse& response) {
+  OUTFEED_ASSIGN_OR_RETURN(auto found, parts.catalog.Find(request.run()));
+  const Lineage& lineage = found.first;
+  const Scope scope(parts, call, std::move(found.second));
+  const RunView& view = scope.run();
+  const absl::Time now = parts.catalog.Now();
+  OUTFEED_ASSIGN_OR_RETURN(const RunConfigs configs, ReadConfigs(scope.store(), view));
+  const RunStatus status = StatusOf(view, now);
+  *response.mutable_run() = Describe(view, status, configs.run);
+
+  std::map<std::string, v1::Attempt> attempts;
+  DescribeAttempts(view, status, configs, attempts);
+  for (size_t i = 1; i < lineage.run_count() && view.number == 0; ++i) {
+    OUTFEED_RETURN_IF_ERROR(call.CheckLive());
+    const RunView earlier = lineage.Run(i);
+    OUTFEED_ASSIGN_OR_RETURN(const RunConfigs its_configs, ReadConfigs(scope.store(), earlier));
+    DescribeAttempts(earlier, StatusOf(earlier, now), its_configs, attempts);
+  }
+  std::string last_config;
+  for (const std::string& id : lineage.AttemptIds()) {
+    const auto listed = attempts.find(id);
+    if (listed == attempts.end()) continue;
+    v1::Attempt& attempt = *response.add_attempts() = std::move(listed->second);
+    if (std::exchange(last_config, attempt.config_json()) == attempt.config_json()) {
+      attempt.clear_config_json();
+    }
+  }
+
+  OUTFEED_ASSIGN_OR_RETURN(const RunCounts counts, CountRun(scope));
+  response.set_superseded_count(counts.superseded);
+  response.set_pending_evaluations(counts.pending_evaluations);
+  return ReadGaps(scope.store(), view, response);
+}
+
+absl::Status StopRun(Catalog& catalog, RunWatch& watch, const v1::StopRunRequest& request) {
+  if (request.reason().size() > kMaxMessageBytes) {
+    return absl::InvalidArgumentError(absl::StrCat("the reason has ", request.reason().size(),
+                                                   " bytes, past the limit of ", kMaxMessageBytes));
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.View(request.run()));
+  std::optional<std::string> reason;
+  if (!request.clear()) reason = request.reason().empty() ? "stopped by hand" : request.reason();
+  OUTFEED_RETURN_IF_ERROR(catalog.SetStop(run, reason));
+  watch.Refresh(run.id);
+  return absl::OkStatus();
+}
+
+absl::Status DeleteRun(Catalog& catalog, RunWatch& watch, Sealer& sealer, const std::string& name) {
+  OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, catalog.IdOf(name));
+  // A run whose records are damaged can still be deleted.
+  const auto found = catalog.Find(name);
+  if (!found.ok() && !absl::IsDataLoss(found.status())) return found.status();
+  OUTFEED_RETURN_IF_ERROR(found.ok() && found->first.run_count() > 1
+                              ? catalog.MarkDeleted(found->first, found->second)
+                              : sealer.DeleteRun(catalog, run_id));
+  LogInfo(absl::StrCat("deleted the run ", Quoted(name)));
+  watch.Refresh(run_id);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddRunMethods(const QueryParts& parts, RunWatch& watch, Sealer& sealer, WorkPool& read_pool,
+                   WorkPool& write_pool, MethodTable& table) {
+  Catalog& catalog = parts.catalog;
+  table
+      .AddUnary<v1::ListRunsRequest, v1::ListRunsResponse>(
+          "ListRuns", read_pool,
+          [&catalog](const Call& call, const auto& request, auto& response) {
+            return ListRuns(catalog, call, request, response);
+          })
+      .OnOwnProjects(Role::kRead);
+  table
+      .AddUnary<v1::GetRunRequest, v1::GetRunResponse>(
+          "GetRun", read_pool,
+          [parts](const Call& call, const auto& request, auto& response) {
+            return RetryIfAborted(response, [&] { return GetRun(parts, call, request, response); });
+          })
+      .OnRuns(Role::kRead);
+  table
+      .AddUnary<v1::StopRunRequest, v1::StopRunResponse>(
+          "StopRun", write_pool,
+          [&catalog, &watch](const Call&, const auto& request, auto&) {
+            return StopRun(catalog, watch, request);
+          })
+      .OnRuns(Role::kWrite);
+  table
+      .AddUnary<v1::RenameRunRequest, v1::RenameRunResponse>(
+          "RenameRun", write_pool,
+          [&catalog](const Call&, const auto& request, auto&) {
+            return catalog.Rename(request.run(), request.new_name());
+          })
+      .OnRuns(Role::kWrite, {"run", "new_name"});
+  table
+      .AddUnary<v1::DeleteRunRequest, v1::DeleteRunResponse>(
+          "DeleteRun", write_pool,
+          [&catalog, &watch, &sealer](const Call&, const auto& request, auto&) {
+            return DeleteRun(catalog, watch, sealer, request.run());
+          })
+      .OnRuns(Role::kAdmin);
+}
+
+}  // namespace outfeed

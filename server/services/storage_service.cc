@@ -1,0 +1,87 @@
+#include "server/services/storage_service.h"
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/time/clock.h"
+#include "outfeed/v1/storage.pb.h"
+#include "server/admin/backup_source.h"
+#include "server/admin/run_survey.h"
+#include "server/runs/catalog.h"
+#include "server/store/embedded_store.h"
+#include "status/macros.h"
+
+namespace outfeed {
+namespace {
+
+constexpr uint32_t kMaxRuns = 1000;
+
+absl::Status GetStorage(Store& store, RunSurvey& survey, const Call& call,
+                        const v1::GetStorageRequest& request, v1::GetStorageResponse& response) {
+  OUTFEED_ASSIGN_OR_RETURN(auto runs, survey.All([&] { return call.CheckLive(); }));
+  std::ranges::stable_sort(runs, std::greater(), &SurveyedRun::bytes);
+  const int listed = request.max_runs() == 0 ? kMaxRuns : std::min(request.max_runs(), kMaxRuns);
+  response.set_run_count(runs.size());
+  for (const SurveyedRun& run : runs) {
+    response.set_run_bytes(response.run_bytes() + run.bytes);
+    if (response.runs_size() == listed) continue;
+    v1::RunStorage& out = *response.add_runs();
+    out.set_run(run.name);
+    out.set_bytes(run.bytes);
+    out.set_raw_tensor_bytes(run.raw_tensor_bytes);
+    out.set_updated_time_ms(absl::ToUnixMillis(run.updated));
+  }
+  absl::Status writable = store.Health();
+  if (auto* embedded = dynamic_cast<EmbeddedStore*>(&store); embedded != nullptr) {
+    const EmbeddedStore::Space space = embedded->space();
+    response.set_file_bytes(space.used_bytes);
+    response.set_free_bytes(space.free_bytes);
+    writable = embedded->CheckWritable();
+  }
+  response.set_refusal(writable.message());
+  return absl::OkStatus();
+}
+
+absl::Status NotEmbedded() {
+  return absl::FailedPreconditionError(
+      "this server's runs are in MongoDB, of which it cannot take a snapshot; back them up with "
+      "MongoDB's own tools");
+}
+
+}  // namespace
+
+void AddStorageMethods(Catalog& catalog, RunSurvey& survey, WorkPool& pool, MethodTable& table) {
+  Store& store = catalog.store();
+  std::shared_ptr<BackupSource> backups;
+  if (auto* embedded = dynamic_cast<EmbeddedStore*>(&store); embedded != nullptr) {
+    backups = std::make_shared<BackupSource>(*embedded, absl::Now);
+  }
+  table
+      .AddUnary<v1::GetStorageRequest, v1::GetStorageResponse>(
+          "GetStorage", pool,
+          [&store, &survey](const Call& call, const auto& request, auto& response) {
+            return GetStorage(store, survey, call, request, response);
+          })
+      .OnServer(Role::kAdmin);
+  table
+      .AddUnary<v1::StartBackupRequest, v1::StartBackupResponse>(
+          "StartBackup", pool,
+          [backups](const Call&, const auto&, auto& response) -> absl::Status {
+            if (backups == nullptr) return NotEmbedded();
+            OUTFEED_ASSIGN_OR_RETURN(*response.mutable_page_token(), backups->Start());
+            return absl::OkStatus();
+          })
+      .OnServer(Role::kAdmin);
+  table
+      .AddUnary<v1::ContinueBackupRequest, v1::ContinueBackupResponse>(
+          "ContinueBackup", pool,
+          [backups](const Call&, const auto& request, auto& response) {
+            return backups == nullptr ? NotEmbedded()
+                                      : backups->Continue(request.page_token(), response);
+          })
+      .OnServer(Role::kAdmin);
+}
+
+}  // namespace outfeed

@@ -1,0 +1,12 @@
+# Addresses to listen on.
+
+load("//server:layers.bzl", "layers_above")
+load("//third_party:folder.bzl", "cc_folder")
+
+package(default_visibility = layers_above())
+
+cc_folder(
+    deps = [
+        "@conda//:absl",
+    ],
+)

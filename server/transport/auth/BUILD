@@ -1,0 +1,29 @@
+# Who a caller is, what they may do, and TLS.
+
+load("//server:layers.bzl", "layers_above")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
+
+package(default_visibility = layers_above())
+
+cc_folder(
+    deps = [
+        "//formats:text",
+        "//formats/text",
+        "//server/admin/tokens",
+        "//server/base",
+        "//server/services",
+        "//server/store",
+        "//server/transport",
+        "//status:macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//server/admin/tokens",
+        "//server/store",
+        "//server/testing",
+        "@conda//:absl",
+    ],
+)

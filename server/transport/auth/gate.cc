@@ -1,0 +1,142 @@
+#include "server/transport/auth/gate.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "server/admin/tokens/secret.h"
+#include "server/admin/tokens/token_book.h"
+#include "server/base/metrics.h"
+#include "status/macros.h"
+
+namespace outfeed {
+namespace {
+
+const metrics::Gauge kOpenStreams("outfeed_open_streams", "Open ingest and decoding streams.");
+const metrics::Gauge kStreamLimit("outfeed_open_streams_limit",
+                                  "The most streams that may be open.");
+
+// A role that a later release added is taken as the least.
+Role RoleOf(v1::AccessRole role) {
+  if (role == v1::ACCESS_ROLE_ADMIN) return Role::kAdmin;
+  return role == v1::ACCESS_ROLE_WRITE ? Role::kWrite : Role::kRead;
+}
+
+}  // namespace
+
+Gate::Gate(Store* store, StreamLimits limits, Clock clock)
+    : store_(store), limits_(limits), clock_(std::move(clock)) {
+  kStreamLimit.Set(limits.in_all);
+}
+
+absl::Status Gate::Reload() {
+  absl::Status read = store_ == nullptr ? absl::OkStatus() : ReadTokens();
+  EndLapsedStreams();
+  return read;
+}
+
+absl::Status Gate::ReadTokens() {
+  absl::MutexLock reloading(reload_mutex_);
+  const absl::Time began = clock_();
+  OUTFEED_ASSIGN_OR_RETURN(const storage::AccessRecord record, ReadAccessRecord(*store_));
+  absl::flat_hash_map<std::string, Holder> holders;
+  for (const storage::TokenRecord& each : record.tokens()) {
+    const v1::AccessToken& token = each.token();
+    Grant grant = {
+        token.name(), RoleOf(token.role()), {token.projects().begin(), token.projects().end()}};
+    holders[each.digest()] = {std::make_shared<Grant>(std::move(grant)), ExpiryOf(token)};
+  }
+  absl::MutexLock lock(mutex_);
+  holders_.swap(holders);
+  requires_tokens_ |= IsSecured(record);
+  read_time_ = began;
+  return absl::OkStatus();
+}
+
+void Gate::EndLapsedStreams() {
+  std::vector<std::pair<Streams, absl::Status>> lapsed;
+  {
+    absl::ReaderMutexLock lock(mutex_);
+    for (const auto& [digest, streams] : streams_) {
+      if (const auto pass = Identify(digest); !pass.ok())
+        lapsed.emplace_back(streams, pass.status());
+    }
+  }
+  for (const auto& [streams, status] : lapsed) {
+    for (const auto& [number, end] : streams) end(status);
+  }
+}
+
+bool Gate::requires_tokens() const {
+  absl::ReaderMutexLock lock(mutex_);
+  return requires_tokens_;
+}
+
+absl::StatusOr<Pass> Gate::Identify(std::string_view digest) const {
+  if (!requires_tokens_) return Pass{{std::shared_ptr<void>(), &Grant::Everything()}};
+  if (digest.empty()) return absl::UnauthenticatedError("no token was sent");
+  const absl::Time now = clock_();
+  const auto holder = holders_.find(digest);
+  if (holder == holders_.end()) {
+    if (store_->shared() && now - read_time_ > kMaxTokenStaleness) {
+      return absl::UnavailableError("this server cannot read the tokens just now; try again");
+    }
+    return absl::UnauthenticatedError("the token is unknown, or was revoked");
+  }
+  const auto& [grant, expiry] = holder->second;
+  if (now >= expiry) {
+    return absl::UnauthenticatedError(
+        absl::StrCat("the token \"", grant->token_name, "\" expired at ",
+                     absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", expiry, absl::UTCTimeZone())));
+  }
+  return Pass{grant, std::string(digest)};
+}
+
+absl::StatusOr<Pass> Gate::Admit(std::string_view token, const Access& access) const {
+  const std::string digest = token.empty() ? "" : DigestOf(token);
+  absl::ReaderMutexLock lock(mutex_);
+  OUTFEED_ASSIGN_OR_RETURN(Pass pass, Identify(digest));
+  if (!requires_tokens_) return pass;
+  if (access.scope == Access::Scope::kUndeclared) {
+    return absl::PermissionDeniedError("this method does not say who may call it, so nobody may");
+  }
+  OUTFEED_RETURN_IF_ERROR(pass.grant->CheckRole(access.role));
+  if (access.scope == Access::Scope::kServer) OUTFEED_RETURN_IF_ERROR(pass.grant->CheckCoversAll());
+  return pass;
+}
+
+absl::Status Gate::Recheck(const Pass& pass) const {
+  absl::ReaderMutexLock lock(mutex_);
+  return Identify(pass.digest).status();
+}
+
+absl::StatusOr<std::shared_ptr<void>> Gate::HoldStream(const Pass& pass,
+                                                       std::function<void(absl::Status)> end) {
+  absl::MutexLock lock(mutex_);
+  if (open_streams_ >= limits_.in_all) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the server has its limit of ", limits_.in_all,
+                     " streams open (max_streams); try again later"));
+  }
+  Streams& streams = streams_[pass.digest];
+  if (requires_tokens_ && streams.size() >= limits_.per_token) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the token \"", pass.grant->token_name, "\" has its limit of ",
+                     limits_.per_token, " streams open (max_streams_per_token); try again later"));
+  }
+  const uint64_t number = ++last_stream_;
+  streams[number] = std::move(end);
+  kOpenStreams.Set(++open_streams_);
+  return std::shared_ptr<void>(
+      this, [this, digest = pass.digest, number](void*) { Release(digest, number); });
+}
+
+void Gate::Release(const std::string& digest, uint64_t stream) {
+  absl::MutexLock lock(mutex_);
+  Streams& streams = streams_[digest];
+  streams.erase(stream);
+  if (streams.empty()) streams_.erase(digest);
+  kOpenStreams.Set(--open_streams_);
+}
+
+}  // namespace outfeed

@@ -1,0 +1,191 @@
+#include "server/transport/auth/security.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/synchronization/notification.h"
+#include "absl/time/clock.h"
+#include "server/admin/tokens/secret.h"
+#include "server/admin/tokens/token_book.h"
+#include "server/base/log.h"
+#include "server/services/access_service.h"
+#include "server/store/data_folder.h"
+#include "server/transport/auth/staged_file.h"
+#include "status/macros.h"
+
+namespace outfeed {
+namespace {
+
+// Logs a failure that repeats only once.
+void Report(std::string_view doing, const absl::Status& status, absl::Status& previous) {
+  if (std::exchange(previous, status) == status || status.ok()) return;
+  LogError(absl::StrCat("cannot reload ", doing, ", so the present ones stay: ", status.message()));
+}
+
+absl::Status CheckExposure(const SecurityOptions& options, const Security::Site& site,
+                           bool tokens) {
+  const auto exposed = std::ranges::find(site.addresses, false, &Address::IsLoopback);
+  if (tokens && options.insecure) {
+    LogWarning("--insecure has no effect, since this store has tokens");
+  }
+  if (exposed == site.addresses.end()) return absl::OkStatus();
+  if (tokens) {
+    if (options.no_tls)
+      LogWarning("with --no-tls, tokens are as safe as the network that they cross");
+    return absl::OkStatus();
+  }
+  if (options.insecure) {
+    LogWarning("anyone who can reach this server can read, write and delete its runs");
+    return absl::OkStatus();
+  }
+  return absl::FailedPreconditionError(absl::StrCat(
+      "refusing to listen on ", exposed->ToString(),
+      " without tokens, since anyone who can reach it could read, write and delete every run. "
+      "Add --secure, which turns on TLS and writes a first token to ",
+      (std::filesystem::path(site.data_folder) / "admin-token").string(),
+      "; or add --insecure, on a network that you trust"));
+}
+
+// For a file that this start does not need, so that a full disk cannot keep the server down.
+void Publish(const std::filesystem::path& path, std::string_view text) {
+  StagedFile file(path);
+  absl::Status written = file.Write(text, 0644);
+  if (written.ok()) written = file.Commit();
+  if (!written.ok()) LogWarning(written.message());
+}
+
+class RunningSecurity : public Security {
+ public:
+  explicit RunningSecurity(const Site& site)
+      : site_(site),
+        gate_(site.store, site.stream_limits, absl::Now),
+        pool_({"access", 4, 1 << 20}) {}
+
+  ~RunningSecurity() override {
+    closing_.Notify();
+    if (thread_.joinable()) thread_.join();
+  }
+
+  absl::Status Prepare(const SecurityOptions& options) {
+    OUTFEED_ASSIGN_OR_RETURN(storage::AccessRecord record, ReadRecord());
+    const bool tokens = options.secure || IsSecured(record);
+    const std::filesystem::path mark = DataFolder(site_.data_folder).secured_mark_path();
+    if (std::error_code ignored;
+        !tokens && site_.store != nullptr && std::filesystem::exists(mark, ignored)) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "this server had tokens, but its store has none, as after a salvage or the restore of "
+          "an earlier backup. Add --secure to make new ones; or remove ",
+          mark.string(), " to let everyone in"));
+    }
+    OUTFEED_RETURN_IF_ERROR(CheckExposure(options, site_, tokens));
+    // Files come first, so that a mistake in them leaves the store as it was.
+    ServerTls::Options tls = {.certificate_file = options.tls_cert,
+                              .key_file = options.tls_key,
+                              .client_authority_file = options.tls_client_ca};
+    if (!options.tls_cert.empty()) {
+      OUTFEED_ASSIGN_OR_RETURN(tls_, ServerTls::Load(tls, absl::Now));
+    } else if (!tokens && (!options.tls_client_ca.empty() || !options.tls_names.empty())) {
+      return absl::InvalidArgumentError(
+          "--tls-client-ca and --tls-name need TLS; add --secure, or --tls-cert and --tls-key");
+    }
+    if (tokens) {
+      if (site_.store == nullptr) {
+        return absl::InvalidArgumentError("--secure needs a store to keep the tokens in");
+      }
+      TokenBook book(*site_.store, absl::Now);
+      OUTFEED_RETURN_IF_ERROR(book.Secure());
+      if (tls_ == nullptr && !options.no_tls) {
+        OUTFEED_ASSIGN_OR_RETURN(record, ReadRecord());
+        tls.authority = {record.authority_certificate(), record.authority_key()};
+        tls.names = options.tls_names;
+        OUTFEED_RETURN_IF_ERROR(UseOwnAuthority(std::move(tls)));
+      }
+      OUTFEED_RETURN_IF_ERROR(ProvideAdminToken(book, options.reset_admin_token));
+      Publish(mark, "This server has tokens, and will not start without them.\n");
+    }
+    OUTFEED_RETURN_IF_ERROR(gate_.Reload());
+    thread_ = std::thread([this] { KeepUpToDate(); });
+    return absl::OkStatus();
+  }
+
+  Gate& gate() override { return gate_; }
+  const ServerTls* tls() const override { return tls_.get(); }
+
+  void AddMethods(MethodTable& table) override {
+    if (site_.store == nullptr) return;
+    AddTokenMethods(*site_.store, [this] { return gate_.Reload(); }, authority_der_, pool_, table);
+  }
+
+ private:
+  absl::StatusOr<storage::AccessRecord> ReadRecord() const {
+    if (site_.store == nullptr) return storage::AccessRecord();
+    return ReadAccessRecord(*site_.store);
+  }
+
+  std::filesystem::path InDataFolder(std::string_view name) const {
+    return std::filesystem::path(site_.data_folder) / name;
+  }
+
+  absl::Status UseOwnAuthority(ServerTls::Options tls) {
+    for (const Address& address : site_.addresses) {
+      const bool has_zone = address.host.find('%') != std::string::npos;
+      if (address.host != "0.0.0.0" && address.host != "::" && !has_zone) {
+        tls.names.push_back(address.host);
+      }
+    }
+    OUTFEED_ASSIGN_OR_RETURN(authority_der_, ToDer(tls.authority.certificates));
+    Publish(InDataFolder("ca.pem"), tls.authority.certificates);
+    OUTFEED_ASSIGN_OR_RETURN(tls_, ServerTls::Load(std::move(tls), absl::Now));
+    return absl::OkStatus();
+  }
+
+  // Of several servers that start together, only the one whose token is stored keeps its file.
+  absl::Status ProvideAdminToken(TokenBook& book, bool replace) const {
+    OUTFEED_ASSIGN_OR_RETURN(const bool has_admin, book.HasLastingAdmin());
+    if (has_admin && !replace) return absl::OkStatus();
+    const std::filesystem::path path = InDataFolder("admin-token");
+    OUTFEED_ASSIGN_OR_RETURN(const std::string token, NewToken(authority_der_));
+    StagedFile file(path);
+    OUTFEED_RETURN_IF_ERROR(file.Write(token + "\n", 0600));
+    OUTFEED_ASSIGN_OR_RETURN(const bool set, book.SetAdmin(token, replace));
+    if (!set) return absl::OkStatus();
+    OUTFEED_RETURN_IF_ERROR(file.Commit());
+    LogInfo(absl::StrCat("wrote an admin token to ", path.string(),
+                         "; make one for a job with: ", "OUTFEED_TOKEN=$(cat ", path.string(),
+                         ") outfeed token create NAME --role write --project PROJECT"));
+    return absl::OkStatus();
+  }
+
+  void KeepUpToDate() {
+    absl::Status tokens;
+    absl::Status certificates;
+    while (!closing_.WaitForNotificationWithTimeout(Gate::kReloadInterval)) {
+      Report("the tokens", gate_.Reload(), tokens);
+      if (tls_ != nullptr) Report("the TLS certificates", tls_->Refresh(), certificates);
+    }
+  }
+
+  const Site site_;
+  Gate gate_;
+  std::unique_ptr<ServerTls> tls_;
+  // What tokens carry. Empty unless the server makes its own certificates.
+  std::string authority_der_;
+  WorkPool pool_;
+  absl::Notification closing_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Security>> Security::Start(const SecurityOptions& options,
+                                                          const Site& site) {
+  auto security = std::make_unique<RunningSecurity>(site);
+  OUTFEED_RETURN_IF_ERROR(security->Prepare(options));
+  return security;
+}
+
+}  // namespace outfeed

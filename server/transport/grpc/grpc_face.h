@@ -1,0 +1,26 @@
+#ifndef OUTFEED_SERVER_TRANSPORT_GRPC_GRPC_FACE_H_
+#define OUTFEED_SERVER_TRANSPORT_GRPC_GRPC_FACE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "server/transport/address.h"
+#include "server/transport/auth/face_parts.h"
+
+namespace outfeed {
+
+// Serves a table of methods over gRPC, with health checking and reflection.
+class GrpcFace {
+ public:
+  static absl::StatusOr<std::unique_ptr<GrpcFace>> Start(const Address& address,
+                                                         const FaceParts& parts);
+
+  // Takes no more calls, gives those under way a few seconds, and cancels the rest.
+  virtual ~GrpcFace() = default;
+
+  virtual int port() const = 0;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_TRANSPORT_GRPC_GRPC_FACE_H_

@@ -1,0 +1,30 @@
+#ifndef OUTFEED_SERVER_TRANSPORT_HTTP_HTTP_FACE_H_
+#define OUTFEED_SERVER_TRANSPORT_HTTP_HTTP_FACE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "server/base/exposition.h"
+#include "server/transport/address.h"
+#include "server/transport/auth/face_parts.h"
+
+namespace outfeed {
+
+// Serves the dashboard, the probes, /metrics, and every unary method as JSON at
+// POST /api/v1/<Method>.
+class HttpFace {
+ public:
+  // The dashboard shows `grpc_port` in its example of a job. `runs` may be null.
+  static absl::StatusOr<std::unique_ptr<HttpFace>> Start(const Address& address,
+                                                         const FaceParts& parts, int grpc_port,
+                                                         metrics::RunExposition runs);
+
+  // Takes no more requests, and cancels those under way.
+  virtual ~HttpFace() = default;
+
+  virtual int port() const = 0;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_TRANSPORT_HTTP_HTTP_FACE_H_

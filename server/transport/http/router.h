@@ -1,0 +1,42 @@
+#ifndef OUTFEED_SERVER_TRANSPORT_HTTP_ROUTER_H_
+#define OUTFEED_SERVER_TRANSPORT_HTTP_ROUTER_H_
+
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/base/exposition.h"
+#include "server/transport/auth/face_parts.h"
+#include "server/transport/http/route.h"
+
+namespace outfeed {
+
+// Every route of the server, and the only way to any of them. Any thread may call it.
+class Router {
+ public:
+  // `loopback` is whether the server listens there alone.
+  Router(FaceParts parts, int grpc_port, metrics::RunExposition runs, bool loopback);
+  Router(const Router&) = delete;
+  Router& operator=(const Router&) = delete;
+
+  const std::vector<Route>& routes() const { return routes_; }
+
+  // Null if there is none.
+  const Route* Find(std::string_view method, std::string_view path) const;
+
+  // It blocks.
+  HttpReply Serve(std::string_view method, std::string_view path, const HttpRequest& request) const;
+
+ private:
+  absl::Status CheckSite(const HttpRequest& request) const;
+  HttpReply NoSuchRoute(std::string_view method, std::string_view path) const;
+  HttpReply Index() const;
+
+  const FaceParts parts_;
+  const bool loopback_;
+  std::vector<Route> routes_;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_SERVER_TRANSPORT_HTTP_ROUTER_H_

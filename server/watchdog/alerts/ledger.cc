@@ -1,0 +1,323 @@
+#include "server/watchdog/alerts/ledger.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/random/random.h"
+#include "server/runs/stops.h"
+#include "server/store/record.h"
+#include "server/watchdog/rules/episodes.h"
+#include "server/watchdog/rules/keys.h"
+#include "server/watchdog/rules/meaning.h"
+
+namespace outfeed::watchdog {
+namespace {
+
+using storage::Episode;
+using storage::Ledger;
+
+// Another rank may see the same trouble a little sooner than the one that reported it.
+constexpr double kStepsOfSlack = 10;
+constexpr int kMaxLossStarts = 64;
+// Nobody needs waking for what an import or an old spool shows.
+constexpr absl::Duration kOldestNews = absl::Hours(24);
+
+std::string KeyOf(const Episode& episode) { return AlertKey(episode.number(), episode.nonce()); }
+
+bool IsNonFinite(std::string_view rule) {
+  return rule == RuleName(RuleKind::kNonFiniteLoss) || rule == RuleName(RuleKind::kNonFiniteTensor);
+}
+
+// One try at changing a ledger.
+class Posting {
+ public:
+  Posting(Catalog& catalog, const Reporter& reporter, Ledger& ledger, bool announce)
+      : catalog_(catalog), reporter_(reporter), ledger_(ledger), announce_(announce) {}
+
+  absl::Status Add(const Finding& finding) {
+    Episode* episode = Find(finding);
+    if (finding.over) {
+      if (episode != nullptr) Resolve(finding, *episode);
+      return absl::OkStatus();
+    }
+    // The stop goes first. After a crash the finding comes again, and then gets its alert.
+    bool stops = finding.stops && (episode == nullptr || !episode->stopped());
+    if (stops) {
+      OUTFEED_ASSIGN_OR_RETURN(stops, Stop(finding.alert.message()));
+    }
+    if (episode == nullptr) {
+      const bool is_the_reason = stops && recorded.stop_reason == finding.alert.message();
+      if (!is_the_reason && !HasRoomFor(finding)) return absl::OkStatus();
+      episode = &Begin(finding);
+    } else if (Precedes(finding, *episode)) {
+      dropped.push_back(KeyOf(*episode));
+      Describe(finding, *episode);
+    }
+    if (stops) episode->set_stopped(true);
+    return absl::OkStatus();
+  }
+
+  Recorded recorded;
+  // Alerts to insert before the ledger is set, and the keys of those to delete after.
+  std::vector<Store::Entry> added;
+  std::vector<std::string> dropped;
+
+ private:
+  bool IsOfRule(const Finding& finding, const Episode& episode) const {
+    return episode.rule_key() == finding.rule_key && episode.attempt_id() == reporter_.attempt_id;
+  }
+
+  Episode* Find(const Finding& finding) {
+    for (Episode& episode : *ledger_.mutable_episodes()) {
+      if (!IsOfRule(finding, episode)) continue;
+      if (finding.per_series && episode.name() != finding.alert.name()) continue;
+      if (episode.resolved_us() == 0) return &episode;
+      // Steps may repeat, so for the episode's own writer it is the batch that tells.
+      if (episode.writer_id() == reporter_.writer_id && finding.batch > episode.last_batch()) {
+        continue;
+      }
+      if (finding.position <= episode.last_position() &&
+          StepsBetween(finding.position, episode.first_position()) <= kStepsOfSlack) {
+        return &episode;
+      }
+    }
+    return nullptr;
+  }
+
+  bool HasRoomFor(const Finding& finding) const {
+    int all = 0;
+    size_t open = 0;
+    for (const Episode& episode : ledger_.episodes()) {
+      if (!IsOfRule(finding, episode)) continue;
+      ++all;
+      open += episode.resolved_us() == 0;
+    }
+    return all < kMaxAlertsOfOneRule && open < kMaxOpenEpisodes;
+  }
+
+  bool Precedes(const Finding& finding, const Episode& episode) const {
+    return IsNonFinite(episode.rule()) && episode.resolved_us() == 0 &&
+           episode.writer_id() != reporter_.writer_id &&
+           std::pair(finding.position, finding.phase) <
+               std::pair(episode.first_position(), episode.phase());
+  }
+
+  Episode& Begin(const Finding& finding) {
+    if (ledger_.episodes_size() >= kMaxAlerts) {
+      dropped.push_back(KeyOf(ledger_.episodes(0)));
+      ledger_.mutable_episodes()->DeleteSubrange(0, 1);
+    }
+    const absl::Time now = catalog_.Now();
+    ledger_.set_last_number(ledger_.last_number() + 1);
+    Episode& episode = *ledger_.add_episodes();
+    episode.set_number(ledger_.last_number());
+    episode.set_attempt_id(reporter_.attempt_id);
+    episode.set_rule(finding.alert.rule());
+    episode.set_rule_key(finding.rule_key);
+    episode.set_raised_us(absl::ToUnixMicros(now));
+    episode.set_unheard(finding.unheard);
+    episode.set_unannounced(
+        announce_ &&
+        (finding.logged_ms == 0 || now - absl::FromUnixMillis(finding.logged_ms) < kOldestNews));
+    Describe(finding, episode);
+    recorded.raised.push_back(finding.alert);
+    return episode;
+  }
+
+  void Describe(const Finding& finding, Episode& episode) {
+    absl::BitGen random;
+    episode.set_nonce(absl::Uniform<uint64_t>(random));
+    episode.set_name(finding.alert.name());
+    episode.set_rank(finding.alert.rank());
+    episode.set_phase(finding.phase);
+    episode.set_writer_id(reporter_.writer_id);
+    // The rules that span ranks look back, and servers differ in how far.
+    episode.set_first_position(finding.batch == 0 ? std::numeric_limits<int64_t>::min()
+                                                  : finding.position);
+    added.push_back(
+        {RunPartition(reporter_.run_id), KeyOf(episode), finding.alert.SerializeAsString()});
+  }
+
+  void Resolve(const Finding& finding, Episode& episode) const {
+    if (episode.resolved_us() != 0 || episode.writer_id() != reporter_.writer_id) return;
+    episode.set_resolved_us(absl::ToUnixMicros(catalog_.Now()));
+    episode.set_last_position(finding.position);
+    episode.set_last_batch(finding.batch);
+  }
+
+  // Returns whether the attempt is now stopped.
+  absl::StatusOr<bool> Stop(const std::string& reason) {
+    if (recorded.stop_reason.has_value()) return true;
+    if (reporter_.attempt_id.empty()) return false;
+    const absl::StatusOr<Lineage> lineage = catalog_.ReadLineage(reporter_.run_id);
+    if (absl::IsNotFound(lineage.status())) return false;
+    OUTFEED_RETURN_IF_ERROR(lineage.status());
+    // The writer may have turned out to be of another attempt since it connected.
+    std::vector<std::string_view> attempt_ids = {reporter_.attempt_id};
+    const std::vector<std::string_view> launch_ids = lineage->LaunchIds();
+    for (size_t i = 0; i < launch_ids.size(); ++i) {
+      const bool is_reporter = lineage->writers()[i].writer().id() == reporter_.writer_id;
+      if (is_reporter && !launch_ids[i].empty()) attempt_ids.push_back(launch_ids[i]);
+    }
+    OUTFEED_RETURN_IF_ERROR(UpdateRecord<storage::RunRecord>(
+        catalog_.store(), RunPartition(reporter_.run_id), Key(kRunTag),
+        [&](storage::RunRecord& record) {
+          if (record.deleted_us() != 0) return absl::OkStatus();
+          for (const std::string_view attempt_id : attempt_ids) {
+            recorded.stop_reason = StopByRule(attempt_id, reason, record);
+          }
+          return absl::OkStatus();
+        }));
+    return recorded.stop_reason.has_value();
+  }
+
+  Catalog& catalog_;
+  const Reporter& reporter_;
+  Ledger& ledger_;
+  const bool announce_;
+};
+
+// An alert that stays behind is never read, and goes with its run.
+void Discard(Store& store, std::string_view partition, std::vector<std::string> keys) {
+  if (keys.empty()) return;
+  std::ranges::sort(keys);
+  std::vector<KeyRange> ranges;
+  ranges.reserve(keys.size());
+  for (const std::string& key : keys) ranges.push_back(KeyRange::Only(key));
+  store.Delete(partition, ranges).IgnoreError();
+}
+
+v1::Health HealthOf(const Episode& episode, bool stop_holds) {
+  if (episode.stopped() && stop_holds) return v1::HEALTH_CRITICAL;
+  if (episode.resolved_us() != 0) return v1::HEALTH_RECOVERED;
+  return IsNonFinite(episode.rule()) ? v1::HEALTH_CRITICAL : v1::HEALTH_WARNING;
+}
+
+}  // namespace
+
+absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& reporter,
+                                        std::span<const Finding> findings, bool announce) {
+  Store& store = catalog.store();
+  const std::string partition = RunPartition(reporter.run_id);
+  std::optional<std::string> stop_reason;
+  while (true) {
+    OUTFEED_ASSIGN_OR_RETURN(auto stored, GetRecord<Ledger>(store, partition, LedgerKey()));
+    Posting posting(catalog, reporter, stored.record, announce);
+    posting.recorded.stop_reason = stop_reason;
+    for (const Finding& finding : findings) OUTFEED_RETURN_IF_ERROR(posting.Add(finding));
+    const std::string bytes = stored.record.SerializeAsString();
+    if (bytes == stored.bytes.value_or("")) return std::move(posting.recorded);
+
+    if (!posting.added.empty()) OUTFEED_RETURN_IF_ERROR(store.Insert(posting.added));
+    OUTFEED_ASSIGN_OR_RETURN(const bool set,
+                             store.CompareAndSet(partition, LedgerKey(), stored.bytes, bytes));
+    if (set) {
+      Discard(store, partition, std::move(posting.dropped));
+      return std::move(posting.recorded);
+    }
+    std::vector<std::string> unlisted;
+    unlisted.reserve(posting.added.size());
+    for (const Store::Entry& entry : posting.added) unlisted.push_back(entry.key);
+    Discard(store, partition, std::move(unlisted));
+    stop_reason = posting.recorded.stop_reason;
+  }
+}
+
+absl::Status RecordLossStarts(Store& store, const Reporter& reporter,
+                              std::span<const storage::LossStart> starts) {
+  return UpdateRecord<Ledger>(
+      store, RunPartition(reporter.run_id), LedgerKey(), [&](Ledger& ledger) {
+        auto& known = *ledger.mutable_loss_starts();
+        for (storage::LossStart start : starts) {
+          start.set_attempt_id(reporter.attempt_id);
+          const auto same = std::find_if(known.begin(), known.end(), [&](const auto& old) {
+            return old.name() == start.name();
+          });
+          if (same == known.end()) {
+            if (known.size() < kMaxLossStarts) *known.Add() = start;
+          } else if (start.step() <= same->step() && start.attempt_id() != same->attempt_id()) {
+            // The training has begun again from the start.
+            *same = start;
+          }
+        }
+        return absl::OkStatus();
+      });
+}
+
+absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Duration pause) {
+  return UpdateRecord<Ledger>(store, RunPartition(reporter.run_id), LedgerKey(),
+                              [&](Ledger& ledger) {
+                                ledger.set_pause_attempt_id(reporter.attempt_id);
+                                ledger.set_longest_pause_us(absl::ToInt64Microseconds(pause));
+                                return absl::OkStatus();
+                              });
+}
+
+absl::StatusOr<Ledger> ReadLedger(Store& store, std::string_view run_id) {
+  OUTFEED_ASSIGN_OR_RETURN(auto stored,
+                           GetRecord<Ledger>(store, RunPartition(run_id), LedgerKey()));
+  return std::move(stored.record);
+}
+
+// A writer that has been regrouped leaves episodes under an attempt that is not its own.
+bool IsOfRun(const Episode& episode, const RunView& run) {
+  if (episode.writer_id().empty()) return run.Owns(episode.attempt_id());
+  return std::ranges::count(run.writers, episode.writer_id(), &WriterInfo::id) > 0;
+}
+
+absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(Store& store, std::string_view run_id,
+                                                  std::span<const Episode* const> episodes) {
+  std::vector<v1::Alert> alerts;
+  if (episodes.empty()) return alerts;
+  absl::flat_hash_map<std::string, v1::Alert> stored;
+  OUTFEED_RETURN_IF_ERROR(ScanRecords<v1::Alert>(
+      store, RunPartition(run_id),
+      {KeyOf(*episodes.front()), KeyRange::Only(KeyOf(*episodes.back())).end},
+      [&](std::string_view key, v1::Alert alert) { stored[std::string(key)] = std::move(alert); }));
+  alerts.reserve(episodes.size());
+  for (const Episode* episode : episodes) {
+    const auto found = stored.find(KeyOf(*episode));
+    if (found == stored.end()) return absl::AbortedError("an alert is missing");
+    v1::Alert& alert = alerts.emplace_back(std::move(found->second));
+    alert.set_number(episode->number());
+    alert.set_attempt_id(episode->attempt_id());
+    alert.set_time_ms(episode->raised_us() / 1000);
+    alert.set_resolved_time_ms(episode->resolved_us() / 1000);
+    alert.set_stopped(episode->stopped());
+  }
+  return alerts;
+}
+
+absl::Status ReadHealth(Store& store, const RunView& run, v1::RunHealth& health) {
+  health.set_health(v1::HEALTH_OK);
+  OUTFEED_ASSIGN_OR_RETURN(const Ledger ledger, ReadLedger(store, run.id));
+  if (ledger.episodes().empty()) return absl::OkStatus();
+  OUTFEED_ASSIGN_OR_RETURN(const auto record, ReadRunRecord(store, run.id));
+  const AttemptInfo latest = run.attempts.empty() ? AttemptInfo() : run.attempts.back();
+  if (const auto reason = RuleStopOf(record, latest.id)) health.mutable_stop()->set_reason(*reason);
+  const auto gravity = [&](const Episode& episode) {
+    return std::tuple(HealthOf(episode, health.has_stop()), episode.stopped(), episode.number());
+  };
+  const Episode* gravest = nullptr;
+  for (const Episode& episode : ledger.episodes()) {
+    const bool current =
+        std::ranges::count(run.attempts, episode.attempt_id(), &AttemptInfo::id) > 0
+            ? episode.attempt_id() == latest.id
+            : absl::FromUnixMicros(episode.raised_us()) >= latest.started;
+    if (!current || !IsOfRun(episode, run)) continue;
+    health.set_alert_count(health.alert_count() + 1);
+    if (gravest == nullptr || gravity(episode) > gravity(*gravest)) gravest = &episode;
+  }
+  if (gravest == nullptr) return absl::OkStatus();
+  OUTFEED_ASSIGN_OR_RETURN(auto alerts, ReadAlerts(store, run.id, std::array{gravest}));
+  health.set_health(HealthOf(*gravest, health.has_stop()));
+  *health.mutable_alert() = std::move(alerts.front());
+  health.mutable_alert()->clear_evidence();
+  return absl::OkStatus();
+}
+
+}  // namespace outfeed::watchdog

@@ -1,0 +1,92 @@
+#include "server/watchdog/rules/episodes.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+
+namespace outfeed::watchdog {
+namespace {
+
+constexpr uint32_t kFinePoints = 10;
+constexpr uint32_t kFineTensors = 3;
+// One batch may hold a long history. Past this many findings, only a first stop is added.
+constexpr size_t kMaxFindings = 256;
+
+// A rank's own gradient is sent only at a failure, so its recovery shows in the reduced one.
+std::string NameToFollow(std::string_view name) {
+  const bool local = absl::ConsumeSuffix(&name, "/local_grad");
+  return absl::StrCat(name, local ? "/grad" : "");
+}
+
+}  // namespace
+
+Finding* Episodes::Fault(const Rule& rule, const Subject& subject) {
+  std::vector<Open>& open = open_[rule.key];
+  open_bits_ |= BitOf(rule.key);
+  const std::string name = subject.tensor ? NameToFollow(subject.name) : std::string(subject.name);
+  auto episode = rule.per_series ? std::ranges::find(open, name, &Open::name) : open.begin();
+  if (episode == open.end()) {
+    if (open.size() == kMaxOpenEpisodes) return nullptr;
+    episode = open.emplace(open.end());
+  }
+  episode->name = name;
+  episode->fine = 0;
+  if (std::exchange(episode->step, subject.step) != subject.step || !subject.tensor) {
+    ++episode->faults;
+  }
+  if (episode->faults < episode->next_report) return nullptr;
+  const bool reminder = episode->next_report > 0;
+  if (findings_.size() >= kMaxFindings &&
+      (!rule.stops || std::ranges::any_of(findings_, &Finding::stops))) {
+    return nullptr;
+  }
+  episode->next_report =
+      episode->faults +
+      std::max<uint64_t>(episode->faults / 2, subject.tensor ? kFineTensors : kFinePoints);
+  Finding& finding = Add(rule, subject);
+  finding.reminder = reminder;
+  return &finding;
+}
+
+void Episodes::CountFine(const Rule& rule, const Subject& subject) {
+  const auto of_rule = open_.find(rule.key);
+  if (of_rule == open_.end()) return;
+  std::vector<Open>& open = of_rule->second;
+  const auto episode = std::ranges::find(open, subject.name, &Open::name);
+  if (episode == open.end()) return;
+  if (std::exchange(episode->step, subject.step) == subject.step && subject.tensor) return;
+  if (++episode->fine < (subject.tensor ? kFineTensors : kFinePoints)) return;
+  if (findings_.size() < 2 * kMaxFindings) {
+    Finding& finding = Add(rule, subject);
+    finding.over = true;
+    finding.stops = false;
+  }
+  open.erase(episode);
+  if (!open.empty()) return;
+  open_.erase(of_rule);
+  open_bits_ = 0;
+  for (const auto& [key, others] : open_) open_bits_ |= BitOf(key);
+}
+
+void Episodes::Adopt(uint32_t rule_key, std::string_view name, int64_t step) {
+  open_[rule_key].push_back({.name = NameToFollow(name), .step = step});
+  open_bits_ |= BitOf(rule_key);
+}
+
+void Episodes::ReportAgain() {
+  for (auto& [key, open] : open_) {
+    for (Open& episode : open) episode.next_report = 0;
+  }
+}
+
+Finding& Episodes::Add(const Rule& rule, const Subject& subject) {
+  Finding& finding = findings_.emplace_back(rule, subject.name, subject.step, rank_);
+  finding.batch = batch_;
+  finding.logged_ms = subject.time_ms;
+  finding.alert.set_tensor(subject.tensor);
+  return finding;
+}
+
+}  // namespace outfeed::watchdog

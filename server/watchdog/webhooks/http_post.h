@@ -1,0 +1,35 @@
+#ifndef OUTFEED_SERVER_WATCHDOG_WEBHOOKS_HTTP_POST_H_
+#define OUTFEED_SERVER_WATCHDOG_WEBHOOKS_HTTP_POST_H_
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace outfeed::watchdog {
+
+struct HttpTarget {
+  // Fails, without repeating the URL, unless it is http or https and well formed.
+  static absl::StatusOr<HttpTarget> Parse(std::string_view url);
+
+  // "https://host:443". It holds no secret, unlike the path.
+  std::string origin;
+  std::string path;
+  std::map<std::string, std::string> headers;
+  // The system's certificates if empty.
+  std::string ca_file;
+};
+
+struct HttpAnswer {
+  int status = 0;
+  absl::Duration retry_after;
+};
+
+// Blocks for at most about 10 seconds. It follows no redirect, and reads no body.
+absl::StatusOr<HttpAnswer> PostJson(const HttpTarget& target, const std::string& body);
+
+}  // namespace outfeed::watchdog
+
+#endif  // OUTFEED_SERVER_WATCHDOG_WEBHOOKS_HTTP_POST_H_

@@ -1,0 +1,170 @@
+#include "server/watchdog/webhooks/notifier.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "formats/text/user_text.h"
+#include "server/base/log.h"
+#include "server/base/metrics.h"
+#include "server/store/record.h"
+#include "server/watchdog/alerts/ledger.h"
+#include "server/watchdog/rules/keys.h"
+
+namespace outfeed::watchdog {
+namespace {
+
+using storage::Delivery;
+using storage::Episode;
+using storage::Ledger;
+
+constexpr int kThreads = 4;
+// Time for the other ranks to report, so that the notice can say where it began.
+constexpr absl::Duration kFirstDelay = absl::Seconds(1);
+// Longer than a try takes.
+constexpr absl::Duration kClaimTime = absl::Seconds(30);
+constexpr absl::Duration kLongestPause = absl::Minutes(10);
+constexpr absl::Duration kPatience = absl::Hours(24);
+
+const metrics::Counter kDelivered("outfeed_webhook_deliveries_total",
+                                  "Alerts that a webhook accepted.");
+const metrics::Counter kFailed("outfeed_webhook_failures_total", "Tries at a webhook that failed.");
+
+Delivery* FindDelivery(Episode& episode, uint32_t webhook) {
+  for (Delivery& delivery : *episode.mutable_deliveries()) {
+    if (delivery.webhook() == webhook) return &delivery;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+struct Notifier::Claim {
+  // Null if nothing is due.
+  const Webhook* webhook = nullptr;
+  Episode episode;
+  uint32_t tries = 0;
+  // Of all the other deliveries.
+  absl::Time next_due = absl::InfiniteFuture();
+};
+
+Notifier::Notifier(Catalog& catalog, std::vector<Webhook> webhooks, Explain explain)
+    : catalog_(catalog),
+      webhooks_(std::move(webhooks)),
+      explain_(std::move(explain)),
+      scheduler_(catalog.store(), "notifying", webhooks_.empty() ? 1 : kThreads,
+                 [this](const ShardId& shard) { return Visit(shard.run_id); }) {}
+
+absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
+  const absl::StatusOr<Lineage> lineage = catalog_.ReadLineage(run_id);
+  if (absl::IsNotFound(lineage.status())) return absl::InfiniteDuration();
+  OUTFEED_RETURN_IF_ERROR(lineage.status());
+  const RunView latest = lineage->Run(0);
+  Store& store = catalog_.store();
+  Claim claim;
+  OUTFEED_RETURN_IF_ERROR(
+      UpdateRecord<Ledger>(store, RunPartition(run_id), LedgerKey(), [&](Ledger& ledger) {
+        claim = ClaimNext(latest, ledger);
+        return absl::OkStatus();
+      }));
+  if (claim.webhook == nullptr) return claim.next_due - catalog_.Now();
+
+  absl::StatusOr<absl::Time> again =
+      Deliver(lineage->Showing(claim.episode.attempt_id()).value_or(latest), claim);
+  if (absl::IsAborted(again.status())) again = catalog_.Now() + kFirstDelay;
+  OUTFEED_RETURN_IF_ERROR(again.status());
+  OUTFEED_RETURN_IF_ERROR(
+      UpdateRecord<Ledger>(store, RunPartition(run_id), LedgerKey(), [&](Ledger& ledger) {
+        for (Episode& episode : *ledger.mutable_episodes()) {
+          Delivery* delivery = FindDelivery(episode, claim.webhook->key());
+          if (episode.number() != claim.episode.number() || delivery == nullptr) continue;
+          delivery->set_done(*again == absl::InfiniteFuture());
+          delivery->set_due_us(absl::ToUnixMicros(*again));
+        }
+        return absl::OkStatus();
+      }));
+  return absl::ZeroDuration();
+}
+
+Notifier::Claim Notifier::ClaimNext(const RunView& run, Ledger& ledger) const {
+  const absl::Time now = catalog_.Now();
+  Claim claim;
+  Episode* chosen = nullptr;
+  for (Episode& episode : *ledger.mutable_episodes()) {
+    if (!episode.unannounced()) continue;
+    const absl::Time raised = absl::FromUnixMicros(episode.raised_us());
+    bool waits = false;
+    for (const Webhook& webhook : webhooks_) {
+      const Delivery* delivery = FindDelivery(episode, webhook.key());
+      if (delivery == nullptr ? !webhook.Wants(run.name, episode.rule()) : delivery->done())
+        continue;
+      waits = true;
+      const absl::Time due =
+          delivery == nullptr ? raised + kFirstDelay : absl::FromUnixMicros(delivery->due_us());
+      const uint32_t tries = delivery == nullptr ? 0 : delivery->tries();
+      if (due > now) {
+        claim.next_due = std::min(claim.next_due, due);
+      } else if (chosen == nullptr || tries < claim.tries) {
+        // The least tried goes first, so that a webhook that is down delays no other for long.
+        chosen = &episode;
+        claim.webhook = &webhook;
+        claim.tries = tries;
+      }
+    }
+    if (waits) continue;
+    // A server with another config may be the one to finish it.
+    const bool is_all =
+        !webhooks_.empty() && std::ranges::all_of(episode.deliveries(), &Delivery::done);
+    if (!is_all && now - raised < kPatience) {
+      claim.next_due = std::min(claim.next_due, now + kLongestPause);
+      continue;
+    }
+    episode.clear_unannounced();
+    episode.clear_deliveries();
+  }
+  if (chosen == nullptr) return claim;
+  Delivery* delivery = FindDelivery(*chosen, claim.webhook->key());
+  if (delivery == nullptr) delivery = chosen->add_deliveries();
+  delivery->set_webhook(claim.webhook->key());
+  delivery->set_tries(++claim.tries);
+  delivery->set_due_us(absl::ToUnixMicros(now + kClaimTime));
+  claim.episode = *chosen;
+  return claim;
+}
+
+absl::StatusOr<absl::Time> Notifier::Deliver(const RunView& run, const Claim& claim) {
+  const Episode& episode = claim.episode;
+  OUTFEED_ASSIGN_OR_RETURN(const auto alerts,
+                           ReadAlerts(catalog_.store(), run.id, std::array{&episode}));
+  const bool explained =
+      episode.phase() != v1::PHASE_UNSPECIFIED &&
+      std::ranges::count(run.attempts, episode.attempt_id(), &AttemptInfo::id) > 0;
+  const HttpTarget& target = claim.webhook->target();
+  const absl::StatusOr<HttpAnswer> answer = PostJson(
+      target,
+      claim.webhook->Body(run, alerts[0], explained ? explain_(run, episode.attempt_id()) : ""));
+  const int status = answer.ok() ? answer->status : 0;
+  if (status / 100 == 2) {
+    kDelivered.Add();
+    return absl::InfiniteFuture();
+  }
+
+  kFailed.Add();
+  const absl::Time now = catalog_.Now();
+  const bool may_pass = !answer.ok() || status >= 500 || status == 408 || status == 429;
+  const bool retry = may_pass && now - absl::FromUnixMicros(episode.raised_us()) < kPatience;
+  if (!retry || claim.tries == 1) {
+    LogWarning(absl::StrCat(
+        "the webhook at ", target.origin, " did not take alert ", episode.number(), " of ",
+        Quoted(run.name), ": ",
+        answer.ok() ? absl::StrCat("status ", status) : std::string(answer.status().message()),
+        retry ? "; trying again" : "; giving up"));
+  }
+  if (!retry) return absl::InfiniteFuture();
+  const absl::Duration backoff = absl::Seconds(1 << std::min<uint32_t>(claim.tries - 1, 10));
+  return now +
+         std::min(std::max(backoff, answer.ok() ? answer->retry_after : backoff), kLongestPause);
+}
+
+}  // namespace outfeed::watchdog

@@ -1,0 +1,47 @@
+#ifndef OUTFEED_SERVER_WATCHDOG_WEBHOOKS_NOTIFIER_H_
+#define OUTFEED_SERVER_WATCHDOG_WEBHOOKS_NOTIFIER_H_
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/runs/catalog.h"
+#include "server/series/shard_scheduler.h"
+#include "server/watchdog/rules/records.pb.h"
+#include "server/watchdog/webhooks/webhook.h"
+
+namespace outfeed::watchdog {
+
+// Tells webhooks of the alerts that ledgers mark as unannounced, on threads of its own. Each is
+// told once, unless a server dies in mid-call. Any thread may call it.
+class Notifier {
+ public:
+  // The message of GetWhy, or an empty one.
+  using Explain = std::function<std::string(const RunView& run, std::string_view attempt_id)>;
+
+  Notifier(Catalog& catalog, std::vector<Webhook> webhooks, Explain explain);
+
+  bool has_webhooks() const { return !webhooks_.empty(); }
+  // Hold a lease while marking an alert, and then wake it.
+  ShardScheduler& scheduler() { return scheduler_; }
+
+ private:
+  struct Claim;
+
+  absl::StatusOr<absl::Duration> Visit(const std::string& run_id);
+  // Takes the first delivery that is due, if any, and settles the episodes that have none left.
+  Claim ClaimNext(const RunView& run, storage::Ledger& ledger) const;
+  // Returns when to try again, or absl::InfiniteFuture() if that is all.
+  absl::StatusOr<absl::Time> Deliver(const RunView& run, const Claim& claim);
+
+  Catalog& catalog_;
+  const std::vector<Webhook> webhooks_;
+  const Explain explain_;
+  ShardScheduler scheduler_;
+};
+
+}  // namespace outfeed::watchdog
+
+#endif  // OUTFEED_SERVER_WATCHDOG_WEBHOOKS_NOTIFIER_H_

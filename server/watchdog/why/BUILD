@@ -1,0 +1,23 @@
+# Where a failure began, and the raw tensors that show it.
+
+load("//server:layers.bzl", "layers_above")
+load("//third_party:folder.bzl", "cc_folder")
+
+package(default_visibility = layers_above())
+
+cc_folder(
+    deps = [
+        "//formats/text",
+        "//proto:tensor_conversion",
+        "//proto:watchdog_proto",
+        "//server/base",
+        "//server/runs",
+        "//server/series",
+        "//server/store",
+        "//server/watchdog/rules",
+        "//server/watchdog/rules:records_proto",
+        "//tensor:convert",
+        "//tensor:view",
+        "@conda//:absl",
+    ],
+)
