@@ -7,7 +7,7 @@ cc_proto(
     name = "config",
     deps = [
         "//proto:decode",
-        "//server/admin:policy",
+        "//server/admin/retention:policy",
         "//server/watchdog/webhooks:settings",
     ],
 )

@@ -1,4 +1,4 @@
-# Looks after the store: backups, retention, copies and import claims.
+# Looks after the store: backups, copies and import claims.
 
 load("//server:layers.bzl", "layers_above")
 load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
@@ -7,17 +7,12 @@ load("//third_party:proto.bzl", "cc_proto")
 package(default_visibility = layers_above())
 
 cc_proto(
-    name = "policy",
-)
-
-cc_proto(
     name = "records",
     deps = ["//proto:transfer"],
 )
 
 cc_folder(
     deps = [
-        ":policy_proto",
         ":records_proto",
         "//formats/backup:backup_folder",
         "//formats/text",
@@ -26,7 +21,6 @@ cc_folder(
         "//server/base",
         "//server/runs",
         "//server/runs:records_proto",
-        "//server/series",
         "//server/store",
         "//server/store/mongo",
         "//server/store/rocksdb",
@@ -37,9 +31,7 @@ cc_folder(
 
 cc_folder_test(
     deps = [
-        "//server/runs",
         "//server/runs:records_proto",
-        "//server/series",
         "//server/store",
         "//server/testing",
     ],

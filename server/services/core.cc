@@ -6,7 +6,7 @@
 #include <atomic>
 #include <utility>
 
-#include "server/admin/retention.h"
+#include "server/admin/retention/retention.h"
 #include "server/ingest/ingest_session.h"
 #include "server/query/scope.h"
 #include "server/services/decode_service.h"

@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "decoder/service/decode_service.h"
-#include "server/admin/policy.pb.h"
+#include "server/admin/retention/policy.pb.h"
 #include "server/base/clock.h"
 #include "server/services/method_table.h"
 #include "server/services/run_series.h"

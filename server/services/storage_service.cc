@@ -8,7 +8,7 @@
 #include "absl/time/clock.h"
 #include "outfeed/v1/storage.pb.h"
 #include "server/admin/backup_source.h"
-#include "server/admin/run_survey.h"
+#include "server/admin/retention/run_survey.h"
 #include "server/runs/catalog.h"
 #include "server/store/embedded_store.h"
 #include "status/macros.h"

@@ -14,7 +14,6 @@ cc_folder(
     deps = [
         ":bodies_proto",
         "//formats/text",
-        "//google/protobuf:wrappers_proto",
         "//server/admin/tokens",
         "//server/base",
         "//server/services",

@@ -1,4 +1,4 @@
-#include "server/admin/retention.h"
+#include "server/admin/retention/retention.h"
 
 #include <pthread.h>
 

@@ -1,5 +1,5 @@
-#ifndef OUTFEED_SERVER_ADMIN_RUN_SURVEY_H_
-#define OUTFEED_SERVER_ADMIN_RUN_SURVEY_H_
+#ifndef OUTFEED_SERVER_ADMIN_RETENTION_RUN_SURVEY_H_
+#define OUTFEED_SERVER_ADMIN_RETENTION_RUN_SURVEY_H_
 
 #include <cstdint>
 #include <functional>
@@ -53,4 +53,4 @@ class RunSurvey {
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_ADMIN_RUN_SURVEY_H_
+#endif  // OUTFEED_SERVER_ADMIN_RETENTION_RUN_SURVEY_H_

@@ -1,5 +1,5 @@
-#ifndef OUTFEED_SERVER_ADMIN_RETENTION_H_
-#define OUTFEED_SERVER_ADMIN_RETENTION_H_
+#ifndef OUTFEED_SERVER_ADMIN_RETENTION_RETENTION_H_
+#define OUTFEED_SERVER_ADMIN_RETENTION_RETENTION_H_
 
 #include <cstdint>
 #include <thread>
@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
-#include "server/admin/policy.pb.h"
-#include "server/admin/run_survey.h"
+#include "server/admin/retention/policy.pb.h"
+#include "server/admin/retention/run_survey.h"
 
 namespace outfeed {
 
@@ -53,4 +53,4 @@ class Retention {
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_ADMIN_RETENTION_H_
+#endif  // OUTFEED_SERVER_ADMIN_RETENTION_RETENTION_H_

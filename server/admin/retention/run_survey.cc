@@ -1,4 +1,4 @@
-#include "server/admin/run_survey.h"
+#include "server/admin/retention/run_survey.h"
 
 #include <algorithm>
 #include <array>
