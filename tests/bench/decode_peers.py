@@ -18,8 +18,8 @@ from flashlight.lib.text import decoder as fl
 from flashlight.lib.text.decoder.kenlm import KenLM
 from flashlight.lib.text.dictionary import Dictionary
 
-from outfeed._api import messages
-from outfeed._decode_requests import emissions_array, settings_fields
+from outfeed._base.api import messages
+from outfeed._decoding.requests import emissions_array, settings_fields
 from tools.shell import ROOT
 
 

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import outfeed
-from outfeed._connection import Connection
+from outfeed._transport.connection import Connection
 from tests.support.cpp_jobs import CppJob
 from tests.support.harness import wait_until
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import outfeed
-from outfeed import _cuda
+from outfeed._base import cuda as _cuda
 from tests.support.harness import wait_until
 from tests.support.jobs import run_job, warnings_of
 

@@ -9,7 +9,7 @@ import torch
 from torch import distributed
 
 import outfeed.torch
-from outfeed.torch._summaries import take_summary
+from outfeed.torch._recording.summaries import take_summary
 from tests.support import faults, healthy
 from tests.support.adapters import ask_to_stop
 from tests.support.jobs import warnings_of

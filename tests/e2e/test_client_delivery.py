@@ -12,8 +12,8 @@ import grpc
 import pytest
 
 import outfeed
-from outfeed._api import messages
-from outfeed._records import SegmentReader, list_segments
+from outfeed._base.api import messages
+from outfeed._spool.records import SegmentReader, list_segments
 from tests.support.harness import cli, wait_until
 from tests.support.jobs import SOAK, Job, points_of, spool_folders, spooled_batches, warnings_of
 from tests.support.proxy import CuttingProxy

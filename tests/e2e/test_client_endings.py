@@ -154,7 +154,7 @@ ENDINGS = {
     ],
 )
 def test_each_version_of_python_tells_how_it_exits(server, client, run_name, ending, status, state):
-    source = f"early_exit = getattr(outfeed._exits, '_python_exit', sys.exit)\n{OPEN}\n{ending}"
+    source = f"early_exit = getattr(outfeed._logging.endings.exits, '_python_exit', sys.exit)\n{OPEN}\n{ending}"
     assert run_job(source, server.address, run_name, status) == ""
     assert client.run(run_name).state == state
 
@@ -333,7 +333,7 @@ def test_a_child_that_native_code_forked_keeps_its_sigterm_to_itself(server, cli
     source = """
         import ctypes
 
-        outfeed._termination._KILLING_SECONDS = 2
+        outfeed._logging.endings.termination._KILLING_SECONDS = 2
         sys.setswitchinterval(600)  # The child would wait for ever for a thread that has asked for the interpreter.
         with outfeed.Run(NAME) as run:
             libc = ctypes.PyDLL(None)

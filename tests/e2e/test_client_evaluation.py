@@ -8,8 +8,8 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import outfeed
-from outfeed import _evaluations
-from outfeed._api import DTYPE
+from outfeed._base.api import DTYPE
+from outfeed._logging import evaluations as _evaluations
 from tests.support.harness import wait_until
 from tests.support.jobs import warnings_of
 

@@ -10,7 +10,7 @@ import grpc
 import pytest
 
 import outfeed
-from outfeed._api import messages
+from outfeed._base.api import messages
 from tests.support.cpp_jobs import CppJob
 from tests.support.harness import cli, wait_until
 from tests.support.jobs import Job, no_server, spool_folders

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import outfeed
-from outfeed import _decode_requests
+from outfeed._decoding import requests as _decode_requests
 from tests.e2e.decoding import (
     AB_OR_BB,
     ARPA,

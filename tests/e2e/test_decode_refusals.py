@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import outfeed
-from outfeed._api import messages
-from outfeed._connection import Connection
+from outfeed._base.api import messages
+from outfeed._transport.connection import Connection
 from tests.e2e.decoding import LOGITS, PROBS, peaky
 from tests.support.harness import BIN, wait_until
 

@@ -189,8 +189,8 @@ def test_failed_calls_leave_nothing_for_the_collector_to_finalise_on_the_jobs_th
 
 
 FORKING_JOB = """
-import os, sys, time, outfeed, outfeed._ingest
-outfeed._ingest.Backoff.next_delay = lambda _: 0.002
+import os, sys, time, outfeed, outfeed._transport.ingest
+outfeed._transport.ingest.Backoff.next_delay = lambda _: 0.002
 run = outfeed.Run("tests/forking", server=sys.argv[1])
 run.log({"x": 1})
 for _ in range(1500):

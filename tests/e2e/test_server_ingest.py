@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import outfeed
-from outfeed._api import messages
+from outfeed._base.api import messages
 from tests.support.wire import Wire, rows
 
 FLOAT32 = 2

@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 import outfeed
-from outfeed._api import messages
+from outfeed._base.api import messages
 from tests.support.cpp_jobs import CppJob
 from tests.support.harness import wait_until
 from tests.support.jobs import points_of, spooled_batches

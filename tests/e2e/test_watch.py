@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import outfeed.torch
-from outfeed.torch._summaries import summarize_on_device, take_summary
+from outfeed.torch._recording.summaries import summarize_on_device, take_summary
 from tests.support.watching import (
     Nested,
     assert_same_summary,

@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 import outfeed.torch
-from outfeed._api import ROLE
-from outfeed._arrays import DeviceArray, snapshot
+from outfeed._base.api import ROLE
+from outfeed._base.arrays import DeviceArray, snapshot
 from tests.support.jobs import offline_run, spooled_batches, tensors_of, warnings_of
 from tests.support.watching import mlp, train
 
@@ -204,7 +204,7 @@ def test_an_overflow_that_the_scaler_skips_is_marked_and_sends_no_probes(setup):
 @pytest.mark.parametrize("cause", ["flush", "many microbatches"])
 def test_an_overflow_that_is_sent_before_the_scaler_has_decided_is_marked(cause, monkeypatch):
     if cause == "many microbatches":
-        monkeypatch.setattr("outfeed.torch._recorder._MAX_HELD_SIGHTINGS", 10)
+        monkeypatch.setattr("outfeed.torch._recording.recorder._MAX_HELD_SIGHTINGS", 10)
     model, scaler = mlp(), torch.amp.GradScaler("cpu", init_scale=2.0**40)
     with offline_run() as run, outfeed.torch.watch(model, run, scaler=scaler, output_gradients=True):
         for _ in range(3):
@@ -287,7 +287,7 @@ def test_a_busy_device_delays_the_records_but_not_the_job(monkeypatch):
             return array
         return DeviceArray(array.shape, array.nbytes, finished.is_set, lambda: finished.wait(60) and array)
 
-    monkeypatch.setattr("outfeed.torch._probes.snapshot", late_snapshot)
+    monkeypatch.setattr("outfeed.torch._recording.probes.snapshot", late_snapshot)
     with offline_run() as run, outfeed.torch.watch(model, run):
         train(model, batches, run)
         finished.set()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import outfeed
-from outfeed._api import DTYPE
+from outfeed._base.api import DTYPE
 from tests.support.harness import cli
 from tests.support.watchdog import alerts_of, configured_server, log_losses, open_run
 from tests.support.wire import Wire, rows

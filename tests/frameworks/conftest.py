@@ -3,7 +3,7 @@ import os
 import pytest
 
 import outfeed
-from outfeed._adapter import _baselines
+from outfeed._adapters.adapter_run import _baselines
 
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", GLOO_SOCKET_IFNAME="lo")
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import outfeed
-from outfeed._connection import Connection
-from outfeed._courier import ForeignSpool
-from outfeed._spool import SpoolFolder
-from outfeed._warner import Warner
+from outfeed._base.warner import Warner
+from outfeed._spool.directory import SpoolFolder
+from outfeed._transport.connection import Connection
+from outfeed._transport.uploader import ForeignSpool
 from tests.samples import contents
 from tests.support.harness import Server, cli, wait_until
 from tests.support.operating import offline

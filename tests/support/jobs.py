@@ -11,8 +11,8 @@ import textwrap
 from pathlib import Path
 
 import outfeed
-from outfeed._api import messages
-from outfeed._records import Kind, SegmentReader
+from outfeed._base.api import messages
+from outfeed._spool.records import Kind, SegmentReader
 
 SOAK = os.environ.get("OUTFEED_SOAK") == "1"
 

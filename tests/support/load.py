@@ -7,7 +7,7 @@ import grpc
 import numpy as np
 
 import outfeed
-from outfeed._api import messages
+from outfeed._base.api import messages
 from tests.support.wire import Wire
 
 

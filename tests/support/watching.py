@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from outfeed._api import messages
+from outfeed._base.api import messages
 
 
 def mlp():

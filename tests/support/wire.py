@@ -4,7 +4,7 @@ import queue
 
 import grpc
 
-from outfeed._api import METHODS, messages
+from outfeed._base.api import METHODS, messages
 
 
 def rows(number, *logged, **fields):

@@ -3,7 +3,7 @@ from unittest import mock
 
 import pytest
 
-from outfeed import _cuda
+from outfeed._base import cuda as _cuda
 
 torch = pytest.importorskip("torch")
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from outfeed import _launch
+from outfeed._logging import launch as _launch
 
 SRUN = {"SLURM_JOB_ID": "77", "SLURM_STEP_ID": "2", "SLURM_PROCID": "3", "SLURM_STEP_NUM_TASKS": "8"}
 

@@ -22,14 +22,22 @@ import numpy as np
 import pytest
 
 import outfeed
-from outfeed._api import messages
-from outfeed._batch import BatchBuilder, RowBlock
-from outfeed._evaluations import PredictionsEntry
-from outfeed._queue import BALLAST, LogQueue
-from outfeed._records import SegmentWriter
-from outfeed._warner import Warner
+from outfeed._base.api import messages
+from outfeed._base.warner import Warner
+from outfeed._logging.batch import BatchBuilder, RowBlock
+from outfeed._logging.evaluations import PredictionsEntry
+from outfeed._logging.queue import BALLAST, LogQueue
+from outfeed._spool.records import SegmentWriter
 from tests.support.harness import wait_until
-from tests.support.jobs import no_server, offline_run, points_of, spool_folders, spooled_batches, tensors_of, warnings_of
+from tests.support.jobs import (
+    no_server,
+    offline_run,
+    points_of,
+    spool_folders,
+    spooled_batches,
+    tensors_of,
+    warnings_of,
+)
 
 
 def test_numbers_of_every_kind_are_kept_as_they_were_when_logged():

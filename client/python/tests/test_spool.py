@@ -4,9 +4,9 @@ import zlib
 
 import pytest
 
-from outfeed._api import messages
-from outfeed._records import Kind, Record, SegmentReader, SegmentWriter, list_segments, write_file
-from outfeed._spool import Header, SpoolFolder, UnreadableSpoolError
+from outfeed._base.api import messages
+from outfeed._spool.directory import Header, SpoolFolder, UnreadableSpoolError
+from outfeed._spool.records import Kind, Record, SegmentReader, SegmentWriter, list_segments, write_file
 
 RECORDS = [*(Record(Kind.BATCH, number, bytes([number]) * 10) for number in (1, 2, 3)), Record(Kind.END, 4, b"end")]
 RECORD_BYTES = 38

@@ -7,8 +7,8 @@ import statistics
 import numpy as np
 import pytest
 
-from outfeed._arrays import to_array
-from outfeed._summary import summarize
+from outfeed._base.arrays import to_array
+from outfeed._logging.summary import summarize
 
 RANDOM = np.random.default_rng(0)
 LARGEST = np.finfo(np.float64).max

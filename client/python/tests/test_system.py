@@ -5,7 +5,7 @@ import types
 
 import pytest
 
-from outfeed import _system
+from outfeed._logging import system as _system
 
 UUIDS = ["GPU-aa00", "GPU-ab11", "GPU-cc22", "GPU-dd33"]
 

@@ -6,8 +6,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from outfeed import _arrays, _run
-from outfeed._api import DTYPE
+from outfeed import _run
+from outfeed._base import arrays as _arrays
+from outfeed._base.api import DTYPE
 from tests.support.harness import wait_until
 from tests.support.jobs import offline_run, points_of, spool_folders, spooled_batches, tensors_of, warnings_of
 

@@ -1,10 +1,6 @@
 """Outfeed: a flight recorder for model training. `Run` logs, and `Client` queries and decodes."""
 
-from outfeed._callbacks import EvalCallback, LossCallback, NonFiniteLossError
-from outfeed._client import Client
-from outfeed._decode_results import Alignment, DecodedRow, Hypothesis, ModelInfo, PartialResult, Token, Word
-from outfeed._decode_stream import StreamingDecoder
-from outfeed._errors import (
+from outfeed._base.errors import (
     AlreadyExistsError,
     DeadlineExceededError,
     Error,
@@ -15,10 +11,14 @@ from outfeed._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from outfeed._callbacks import EvalCallback, LossCallback, NonFiniteLossError
+from outfeed._decoding.results import Alignment, DecodedRow, Hypothesis, ModelInfo, PartialResult, Token, Word
+from outfeed._decoding.stream import StreamingDecoder
 from outfeed._log_buffer import LogBuffer
 from outfeed._outfeed import OutfeedCallback, OutfeedQueue
 from outfeed._padding import PartialBatchPaddingHandler
-from outfeed._results import (
+from outfeed._reading.client import Client
+from outfeed._reading.results import (
     Attempt,
     Averages,
     Bucket,
@@ -38,9 +38,9 @@ from outfeed._results import (
     TensorStats,
     TensorSummary,
 )
+from outfeed._reading.watchdog import Alert, Evidence, RawTensor, Why
 from outfeed._run import Run
 from outfeed._version import __version__ as __version__
-from outfeed._watchdog import Alert, Evidence, RawTensor, Why
 
 __all__ = [
     "Alert",

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from outfeed._arrays import to_array
-from outfeed._errors import Error
+from outfeed._base.arrays import to_array
+from outfeed._base.errors import Error
+from outfeed._logging.values import read_number, take_number
 from outfeed._report import Report, printable
 from outfeed._run import Run
-from outfeed._values import read_number, take_number
 
 
 class NonFiniteLossError(Error, ValueError):

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from outfeed._batch import check_integer
+from outfeed._logging.batch import check_integer
+from outfeed._logging.values import read_number, take_number
 from outfeed._run import Run
-from outfeed._values import read_number, take_number
 
 _RULES = ("mean", "last", "skip")
 _WORD = re.compile("[A-Z]+[a-z]*|[a-z]+")

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from outfeed._arrays import Array, Snapshot, snapshot, to_array
-from outfeed._entries import Padding
+from outfeed._base.arrays import Array, Snapshot, snapshot, to_array
+from outfeed._logging.entries import Padding
 from outfeed._report import printable
 from outfeed._run import Run
 

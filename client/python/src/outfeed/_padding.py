@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from outfeed._arrays import _is, _is_tensorflow, to_array
-from outfeed._nested import first_tensor, map_leaves
+from outfeed._base.arrays import _is, _is_tensorflow, to_array
+from outfeed._base.nested import first_tensor, map_leaves
 
 
 class PartialBatchPaddingHandler:

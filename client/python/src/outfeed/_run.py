@@ -12,24 +12,25 @@ from time import time_ns
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from outfeed import _endings, _exits, _launch, _lifecycle, _process_group, _stops, _tasks
-from outfeed._api import ROLE, WRITER_KIND, messages
-from outfeed._arrays import DeviceArray, estimate_bytes, is_on_host, snapshot, to_array
-from outfeed._batch import check_integer, check_name
-from outfeed._connection import server_address
-from outfeed._decode_requests import Settings as DecodeSettings
-from outfeed._decode_requests import settings_fields
-from outfeed._description import Description
-from outfeed._entries import DeviceRow, Entry, Padding, TensorEntry
-from outfeed._evaluations import CtcEntry, PredictionsEntry, take_references
-from outfeed._identity import Settings, new_identity
-from outfeed._ingest import host_name
-from outfeed._lifecycle import DEFAULT_TIMEOUT
-from outfeed._queue import NARROW_ROW
-from outfeed._values import PLAIN_TYPES, Number, config_values, take_number, take_values, valid_text
-from outfeed._warner import Tally
-from outfeed._watchdog import Rules, rules_json
-from outfeed._writer import Writer
+from outfeed._base.api import ROLE, WRITER_KIND, messages
+from outfeed._base.arrays import DeviceArray, estimate_bytes, is_on_host, snapshot, to_array
+from outfeed._base.warner import Tally
+from outfeed._decoding.requests import Settings as DecodeSettings
+from outfeed._decoding.requests import settings_fields
+from outfeed._logging import launch, lifecycle, process_group, stops
+from outfeed._logging.batch import check_integer, check_name
+from outfeed._logging.description import Description
+from outfeed._logging.endings import exits, outcome, tasks
+from outfeed._logging.entries import DeviceRow, Entry, Padding, TensorEntry
+from outfeed._logging.evaluations import CtcEntry, PredictionsEntry, take_references
+from outfeed._logging.identity import Settings, new_identity
+from outfeed._logging.lifecycle import DEFAULT_TIMEOUT
+from outfeed._logging.queue import NARROW_ROW
+from outfeed._logging.values import PLAIN_TYPES, Number, config_values, take_number, take_values, valid_text
+from outfeed._logging.writer import Writer
+from outfeed._reading.watchdog import Rules, rules_json
+from outfeed._transport.connection import server_address
+from outfeed._transport.ingest import host_name
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -77,7 +78,7 @@ class Run:
 
     _writer: Writer
     _stop_seen: str | None
-    _unfinished: _endings.Ending | None  # An adapter's account of a training that has not reached its end.
+    _unfinished: outcome.Ending | None  # An adapter's account of a training that has not reached its end.
 
     def __init__(
         self,
@@ -101,9 +102,9 @@ class Run:
         _check_run_name(name)
         kind = "side_job" if side_job else "rank"
         kind_in_group = kind if rank is None else None
-        if _launch.is_reimporting():  # Or else each worker would count as a restart of the job.
+        if launch.is_reimporting():  # Or else each worker would count as a restart of the job.
             kind = "side_job"
-        found_rank, found_size = _launch.rank_and_world_size()
+        found_rank, found_size = launch.rank_and_world_size()
         rank = found_rank if rank is None else check_integer(take_number(rank), "rank", lowest=0)
         if world_size is None:
             world_size = found_size if rank < found_size else 0
@@ -113,24 +114,24 @@ class Run:
             resume_step = check_integer(take_number(resume_step), "resume_step")
         labels = [valid_text(str(tag)) for tag in ([tags] if isinstance(tags, str) else tags or ())]
 
-        launch_id = _launch.launch_id() if attempt_id is None else valid_text(str(attempt_id))
-        if (size := len(launch_id.encode())) > _launch.MAX_LAUNCH_ID_BYTES:
-            raise ValueError(f"attempt_id has {size} bytes; use at most {_launch.MAX_LAUNCH_ID_BYTES}")
+        launch_id = launch.launch_id() if attempt_id is None else valid_text(str(attempt_id))
+        if (size := len(launch_id.encode())) > launch.MAX_LAUNCH_ID_BYTES:
+            raise ValueError(f"attempt_id has {size} bytes; use at most {launch.MAX_LAUNCH_ID_BYTES}")
         identity = new_identity(
             run=name,
             kind=WRITER_KIND.numbers[kind],
             rank=rank,
             world_size=world_size,
             launch_id=launch_id,
-            restart_count=_launch.restart_count() if launch_id else 0,
-            process_nonce=_launch.process_nonce() if attempt_id is None else 0,
+            restart_count=launch.restart_count() if launch_id else 0,
+            process_nonce=launch.process_nonce() if attempt_id is None else 0,
             resume_step=resume_step,
         )
-        limits = _launch.Limits.choose(max_memory_bytes, max_spool_bytes)
+        limits = launch.Limits.choose(max_memory_bytes, max_spool_bytes)
         settings = Settings(
             identity,
             server_address(server),
-            _launch.spool_root(spool_dir),
+            launch.spool_root(spool_dir),
             limits,
             host_name(),
             os.getpid(),
@@ -165,7 +166,7 @@ class Run:
     def stop_reason(self) -> str | None:
         """Why, or None if the job is not asked to stop."""
         if (reason := self._stop_request()) is not None:
-            self._heed_stop(reason, _stops.speaks_for_all(self.rank, reason))
+            self._heed_stop(reason, stops.speaks_for_all(self.rank, reason))
         return reason
 
     def log(self, values: Mapping[str, Any], step: Any = None, epoch: Any = None, count: Any = 1) -> None:
@@ -338,10 +339,10 @@ class Run:
         Leaving a `with` block closes the run, and so do SIGTERM and the interpreter's exit.
         """
         if error is _IN_FLIGHT:
-            if _exits.is_exiting():
-                error = self._cause(_exits.fatal_error())
-                return self._close(error, timeout, 0 if error is None else _exits.ended_ns())
-            error = _endings.unhandled_error(self._earlier_error)
+            if exits.is_exiting():
+                error = self._cause(exits.fatal_error())
+                return self._close(error, timeout, 0 if error is None else exits.ended_ns())
+            error = outcome.unhandled_error(self._earlier_error)
         return self._close(error, timeout)
 
     def __enter__(self) -> Self:
@@ -385,15 +386,15 @@ class Run:
         self._token = token
         self._stop_seen = self._unfinished = None
         self._terminated = False
-        self._interruption: _endings.Interruption | None = None
+        self._interruption: outcome.Interruption | None = None
         self._earlier_error = id(sys.exc_info()[1])
-        self._thread, self._task = threading.current_thread(), _tasks.current()
+        self._thread, self._task = threading.current_thread(), tasks.current()
         identity = messages.Writer.FromString(settings.identity)
         self._key: str = identity.parent_id or identity.id
         self._writer = Writer(identity.run, settings, token, step, self._follow_group)
         self._writer.description = description or Description()
         self._writer.start()
-        _lifecycle.register(self._key, self, delivers=not self._writer.hands_over)
+        lifecycle.register(self._key, self, delivers=not self._writer.hands_over)
 
     def _stop_request(self) -> str | None:
         """The reason, for a caller that may not act on it: it is neither announced nor makes the run end as stopped."""
@@ -401,14 +402,14 @@ class Run:
 
     def _note_training_error(self, error: BaseException) -> None:
         """The run ends with this, even if the job catches it, unless it trains again."""
-        ending = _endings.judge(error, self._signal(error))
-        ending = ending or _endings.Ending("stopped", "the job exited in mid-training")
+        ending = outcome.judge(error, self._signal(error))
+        ending = ending or outcome.Ending("stopped", "the job exited in mid-training")
         self._unfinished = ending._replace(time_ns=time_ns())
 
     def _heed_stop(self, reason: str, announce: bool) -> None:
         seen, self._stop_seen = self._stop_seen, reason
         if announce and reason != seen:
-            _stops.announce(self.name, reason)
+            stops.announce(self.name, reason)
 
     def _become_child(self) -> None:
         self._unfinished = None
@@ -423,11 +424,11 @@ class Run:
         """Moves to this process's place in its process group, if it has one by now."""
         writer = self._writer
         try:
-            _lifecycle.watch_process_group()
+            lifecycle.watch_process_group()
             handed_over = writer.hands_over
-            writer.follow(_process_group.place(inherited=False))
+            writer.follow(process_group.place(inherited=False))
             if handed_over and not writer.hands_over:
-                _lifecycle.register(self._key, self, delivers=True)
+                lifecycle.register(self._key, self, delivers=True)
         except Exception as error:
             writer.warner.once("rank", f"cannot follow the process group, so it stays rank {self.rank}: {error!r}")
 
@@ -436,19 +437,19 @@ class Run:
             self._terminated = True
             return
         writer, before = self._writer, self._interruption
-        self._interruption = _endings.Interruption()
+        self._interruption = outcome.Interruption()
         writer.followers = (*(each for each in writer.followers if each is not before), self._interruption)
 
     def _signal(self, error: object) -> str | None:
         """The signal that is ending the job, if any."""
-        if self._terminated or _lifecycle.termination.has_begun():
+        if self._terminated or lifecycle.termination.has_begun():
             return "SIGTERM"
         return "SIGINT" if self._interruption is not None and self._interruption.explains(error) else None
 
     def _cause(self, fatal: BaseException | None) -> BaseException | None:
         """The failure of the task or thread that opened the run, or else what ended the process."""
-        own = _exits.error_of(self._thread) if self._task is None else self._task.error
-        return own if _endings.judge(own, None) else fatal
+        own = exits.error_of(self._thread) if self._task is None else self._task.error
+        return own if outcome.judge(own, None) else fatal
 
     def _end_with_process(self, error: BaseException | None, time_ns: int, timeout: float) -> None:
         self._exit(self._cause(error), timeout, time_ns)
@@ -456,21 +457,21 @@ class Run:
     def _exit(self, error: BaseException | None, timeout: float, ended_ns: int = 0) -> None:
         self._close(error, 0 if self._writer.hands_over else timeout, ended_ns)  # A child's rank delivers for it.
 
-    def _ending(self, error: object, ended_ns: int) -> _endings.Ending:
+    def _ending(self, error: object, ended_ns: int) -> outcome.Ending:
         if self._unfinished is not None and self._unfinished.time_ns:
             return self._unfinished  # What cut the training short came before anything that it led to.
-        ordinary = _endings.Ending("finished" if self._stop_seen is None else "stopped", self._stop_seen or "")
-        return (_endings.judge(error, self._signal(error)) or self._unfinished or ordinary)._replace(time_ns=ended_ns)
+        ordinary = outcome.Ending("finished" if self._stop_seen is None else "stopped", self._stop_seen or "")
+        return (outcome.judge(error, self._signal(error)) or self._unfinished or ordinary)._replace(time_ns=ended_ns)
 
     def _close(self, error: object, timeout: float | None, ended_ns: int = 0) -> bool:
-        with _lifecycle.termination.closing():
+        with lifecycle.termination.closing():
             ending = self._ending(error, ended_ns or time_ns())
             try:
                 self._follow_group()
                 self._settle_followers()
                 return self._writer.close(ending, timeout)
             finally:
-                _lifecycle.unregister(self._key)
+                lifecycle.unregister(self._key)
 
     def _log_snapshots(self, values: Any, step: Any, epoch: Any, count: Any) -> None:
         writer, taken = self._writer, None
@@ -536,15 +537,15 @@ ForkingPickler.register(Run, Run._reduce_for_process)
 # key that is added with a default, and keep the values plain, since a pickle would store the name of any class too.
 def _join(state: Mapping[str, Any]) -> Run:
     """Unpickles a run: as itself in a process that has it open, and otherwise as a child."""
-    run: Run | None = _lifecycle.open_runs.get(state["key"])
+    run: Run | None = lifecycle.open_runs.get(state["key"])
     if run is None:
         pid = state["family_pid"]
-        orphaned = pid == os.getpid() or not _launch.is_running(pid)  # From a checkpoint, say.
+        orphaned = pid == os.getpid() or not launch.is_running(pid)  # From a checkpoint, say.
         settings = Settings(
             identity=state["writer"],
             server=state["server"],
             spool_root=Path(state["spool_dir"]),
-            limits=_launch.Limits(state["max_memory_bytes"], state["max_spool_bytes"]),
+            limits=launch.Limits(state["max_memory_bytes"], state["max_spool_bytes"]),
             family_host="" if orphaned else state["family_host"],  # With no rank left, it delivers for itself.
             family_pid=pid,
             kind_in_group=state.get("kind_in_group"),

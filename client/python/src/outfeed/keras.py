@@ -14,12 +14,12 @@ import keras
 import numpy as np
 
 import outfeed
-from outfeed import _keras_means
-from outfeed._adapter import AdapterRun, harmless
-from outfeed._arrays import to_array
-from outfeed._checkpoints import CheckpointGuard
+from outfeed._adapters import keras_means
+from outfeed._adapters.adapter_run import AdapterRun, harmless
+from outfeed._adapters.checkpoints import CheckpointGuard
+from outfeed._adapters.patches import Patches, caller
+from outfeed._base.arrays import to_array
 from outfeed._outfeed import Queue
-from outfeed._patches import Patches, caller
 
 __all__ = ["OutfeedCallback", "RunCallback"]
 
@@ -55,7 +55,7 @@ class RunCallback(keras.callbacks.Callback):
         self._run = AdapterRun(run, options)
         self._patches = Patches()
         self._guard = CheckpointGuard(None, set)
-        self._means = _keras_means.BatchMeans()
+        self._means = keras_means.BatchMeans()
         self._vote: Callable[[outfeed.Run], str | None] = _vote_alone
         self._fit: Any = None  # Its list of callbacks.
         self._progress = _Progress()
@@ -94,7 +94,7 @@ class RunCallback(keras.callbacks.Callback):
     def on_test_end(self, logs: Mapping[str, Any] | None = None) -> None:
         step = self._progress.step if self._epoch is not None else self._step_of_model()
         with harmless(run := self._run.ensure(*_place()), "an evaluation"):
-            count = max(1, round(_keras_means.sums(self.model).get("loss", (0, 1))[1]))
+            count = max(1, round(keras_means.sums(self.model).get("loss", (0, 1))[1]))
             run.log({"eval": _numbers(logs)}, step, epoch=self._epoch, count=count)
         if self._epoch is None:
             self._run.end(untrained=not step)
@@ -120,7 +120,7 @@ class RunCallback(keras.callbacks.Callback):
         self._run.add_config(config)
 
         self._vote, self._guard = _new_vote(), CheckpointGuard(run, self._non_finite_weights)
-        if _keras_means.can_restart_totals(model):
+        if keras_means.can_restart_totals(model):
             self._patches.wrap(model, "train_function", functools.partial(self._means.train, model))
         self._patches.wrap(self._fit, "on_train_end", self._end_fit)
         for other in getattr(self._fit, "callbacks", ()):
@@ -135,7 +135,7 @@ class RunCallback(keras.callbacks.Callback):
         progress.step = self._epoch_start + batch + 1 if iterations is None else progress.offset + iterations
         sums = self._means.take(self.model)
         values = {name: total / weight for name, (total, weight) in sums.items() if weight > 0}
-        tracked = {metric.name for metric in _keras_means.metrics(self.model)}
+        tracked = {metric.name for metric in keras_means.metrics(self.model)}
         values |= {name: value for name, value in _numbers(logs).items() if name not in tracked}
         count = max(1, round(sums.get("loss", (0, 1))[1]))
         self._samples += count

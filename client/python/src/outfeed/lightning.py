@@ -11,10 +11,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import outfeed.torch
-from outfeed._adapter import AdapterRun, harmless
-from outfeed._checkpoints import CheckpointGuard
-from outfeed._nested import row_count
-from outfeed._patches import Patches
+from outfeed._adapters.adapter_run import AdapterRun, harmless
+from outfeed._adapters.checkpoints import CheckpointGuard
+from outfeed._adapters.patches import Patches
+from outfeed._base.nested import row_count
 from outfeed.torch._stop import StopVote, agree
 from outfeed.torch._trained import non_finite_weights, peft_config
 

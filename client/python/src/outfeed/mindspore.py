@@ -11,11 +11,11 @@ import numpy as np
 from mindspore import communication
 
 import outfeed
-from outfeed._adapter import AdapterRun
+from outfeed._adapters.adapter_run import AdapterRun
+from outfeed._adapters.checkpoints import CheckpointGuard
+from outfeed._adapters.patches import Patches
+from outfeed._base.nested import leaves, map_leaves, row_count
 from outfeed._callbacks import check_count
-from outfeed._checkpoints import CheckpointGuard
-from outfeed._nested import leaves, map_leaves, row_count
-from outfeed._patches import Patches
 
 __all__ = ["EvalCallback", "LossCallback", "RunCallback"]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from outfeed.torch._hooks import hidden
+from outfeed.torch._model.hooks import hidden
 
 
 class AfterBackward:

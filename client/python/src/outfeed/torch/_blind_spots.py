@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from outfeed.torch._layouts import world_size
-from outfeed.torch._modules import Modules
-from outfeed.torch._parameters import Parameters
-from outfeed.torch._peers import Peers
+from outfeed.torch._model.layouts import world_size
+from outfeed.torch._model.modules import Modules
+from outfeed.torch._model.parameters import Parameters
+from outfeed.torch._recording.peers import Peers
 from outfeed.torch._state import Options, Step
 
 

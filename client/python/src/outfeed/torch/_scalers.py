@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from outfeed._values import Number, take_number
-from outfeed.torch._callers import callers
+from outfeed._logging.values import Number, take_number
+from outfeed.torch._model.callers import callers
 
 
 def _with_subclasses(kind: Any) -> list[type]:

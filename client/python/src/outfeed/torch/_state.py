@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from outfeed._values import Number
-from outfeed.torch._norms import Norms
-from outfeed.torch._weights import Leaf
+from outfeed._logging.values import Number
+from outfeed.torch._model.weights import Leaf
+from outfeed.torch._recording.norms import Norms
 
 
 @dataclass(frozen=True)

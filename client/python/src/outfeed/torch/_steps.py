@@ -10,23 +10,23 @@ from typing import Any
 
 import torch
 
-from outfeed._arrays import DeviceArray
-from outfeed._batch import check_integer
+from outfeed._base.arrays import DeviceArray
+from outfeed._logging.batch import check_integer
+from outfeed._logging.values import Number, take_number
 from outfeed._run import Run
-from outfeed._values import Number, take_number
 from outfeed.torch._blind_spots import blind_spots
-from outfeed.torch._layouts import PARTIAL, ranks_in
-from outfeed.torch._modules import Modules
-from outfeed.torch._norms import Norms
-from outfeed.torch._numbering import Numbering, Place
-from outfeed.torch._parameters import Held, Parameters
-from outfeed.torch._peers import Peers
-from outfeed.torch._recorder import Recorder
+from outfeed.torch._model.layouts import PARTIAL, ranks_in
+from outfeed.torch._model.modules import Modules
+from outfeed.torch._model.parameters import Held, Parameters
+from outfeed.torch._model.weights import Leaf
+from outfeed.torch._recording.norms import Norms
+from outfeed.torch._recording.numbering import Numbering, Place
+from outfeed.torch._recording.peers import Peers
+from outfeed.torch._recording.recorder import Recorder
+from outfeed.torch._recording.unnumbered import Unnumbered
 from outfeed.torch._scalers import Scalers
 from outfeed.torch._state import Options, Step
-from outfeed.torch._unnumbered import Unnumbered
 from outfeed.torch._updates import Updates
-from outfeed.torch._weights import Leaf
 
 # So many forward passes with no update in between are taken for a step, or a sampled one might never end.
 _MAX_PASSES = 1024

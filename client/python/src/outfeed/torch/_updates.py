@@ -8,15 +8,15 @@ from typing import Any
 
 import torch
 
-from outfeed._values import Number, take_number
+from outfeed._logging.values import Number, take_number
 from outfeed.torch._backward import AfterBackward
-from outfeed.torch._layouts import world_size
-from outfeed.torch._norms import Measured, norm_of
-from outfeed.torch._parameters import Held, Parameters
-from outfeed.torch._recorder import Recorder, plain
+from outfeed.torch._model.layouts import world_size
+from outfeed.torch._model.parameters import Held, Parameters
+from outfeed.torch._model.weights import Leaf, Weight
+from outfeed.torch._recording.norms import Measured, norm_of
+from outfeed.torch._recording.recorder import Recorder, plain
 from outfeed.torch._scalers import Scalers
 from outfeed.torch._state import Options, Step
-from outfeed.torch._weights import Leaf, Weight
 
 
 def _gradient_norm(gradient: torch.Tensor) -> torch.Tensor:

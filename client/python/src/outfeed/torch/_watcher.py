@@ -13,17 +13,17 @@ from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
 
+from outfeed._base.cuda import is_capturing
 from outfeed._callbacks import check_count
-from outfeed._cuda import is_capturing
 from outfeed._run import Run
-from outfeed.torch import _tracing
-from outfeed.torch._hooks import OutputGradientHook, Seen, Site, optimizer_hook
-from outfeed.torch._layouts import PARTIAL
-from outfeed.torch._modules import Module, Modules, Selection, named_modules, unwrapped
-from outfeed.torch._parameters import Held, Parameters
+from outfeed.torch._model import tracing
+from outfeed.torch._model.hooks import OutputGradientHook, Seen, Site, optimizer_hook
+from outfeed.torch._model.layouts import PARTIAL
+from outfeed.torch._model.modules import Module, Modules, Selection, named_modules, unwrapped
+from outfeed.torch._model.parameters import Held, Parameters
+from outfeed.torch._model.weights import Leaf
 from outfeed.torch._state import Options
 from outfeed.torch._steps import StepTracker
-from outfeed.torch._weights import Leaf
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -146,7 +146,7 @@ class Watcher:
         self._follower = _Follower(self)
         run._writer.followers += (self._follower,)
         _watchers.add(self)
-        _tracing.audience.add(self._follower)
+        tracing.audience.add(self._follower)
 
     @property
     def epoch(self) -> int | None:

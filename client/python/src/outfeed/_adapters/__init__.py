@@ -1,0 +1,1 @@
+"""What the callbacks for Keras, Lightning, MindSpore and Transformers are built from."""

@@ -1,0 +1,1 @@
+"""CTC decoding, scoring and alignment, which the server does."""

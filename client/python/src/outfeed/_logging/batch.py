@@ -1,0 +1,200 @@
+"""Builds one Batch message."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from itertools import chain, starmap
+from operator import itemgetter
+from typing import Any
+
+from outfeed._base.api import messages
+from outfeed._base.warner import Tally, Warner
+
+# One log call: its values by name, step, epoch, count, and nanoseconds since 1970.
+Row = tuple[dict[Any, Any], Any, Any, Any, int]
+# Many rows are kept as one flat sequence of their fields, since a tuple for each would keep the job's garbage
+# collector busy.
+ROW_FIELDS = 5
+ROW_FAULTS = (TypeError, ValueError, OverflowError, struct.error)
+
+_MAX_NAME_BYTES = 1024
+_ROW_BYTES = 24
+_VALUE_BYTES = 10
+
+
+def check_name(name: Any) -> str:
+    """Whole numbers, such as the classes in a dict of accuracies, are names too."""
+    text = str(name) if hasattr(name, "__index__") else name
+    if not isinstance(text, str) or not text:
+        raise ValueError("a name must be text, and not empty")
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise ValueError("the name is not valid Unicode") from None
+    if size > _MAX_NAME_BYTES:
+        raise ValueError(f"the name has {size} bytes, and the limit is {_MAX_NAME_BYTES}")
+    return text
+
+
+def check_integer(value: Any, argument: str, lowest: int = -(2**63)) -> int:
+    number = int(value) if isinstance(value, float) and value.is_integer() else value
+    if not isinstance(number, int) or not lowest <= number < 2**63:
+        raise ValueError(f"{argument} is {value!r}, not a 64-bit whole number{' of 0 or more' if lowest == 0 else ''}")
+    return int(number)
+
+
+def _is_natural(number: Any) -> bool:
+    return type(number) is int and 0 <= number < 2**63
+
+
+def _varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number >= 0x80:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*encoded, number])
+
+
+def _prefix(message: Any, field: str, size: int) -> bytes:
+    """What precedes so many bytes of a packed or nested field."""
+    return _varint(message.DESCRIPTOR.fields_by_name[field].number << 3 | 2) + _varint(size)
+
+
+def from_packed(kind: Any, **fields: bytes) -> Any:
+    """A message whose packed fields have these encodings. It is far quicker to make than from lists of numbers."""
+    return kind.FromString(b"".join(_prefix(kind, name, len(packed)) + packed for name, packed in fields.items()))
+
+
+def _pack_alike(dicts: Sequence[dict[Any, Any]]) -> bytes | None:
+    """The values of dicts of one size in the order of the first, or None unless they all have its names."""
+    pack, take = struct.Struct(f"<{len(dicts[0])}d").pack, itemgetter(*dicts[0])
+    try:
+        return b"".join((starmap if len(dicts[0]) > 1 else map)(pack, map(take, dicts)))
+    except KeyError:
+        return None
+
+
+class RowBlock:
+    """Rows encoded as columns, which belong to no batch yet. Making one changes nothing else, so any thread may.
+
+    It works a column at a time, with no Python loop over the values. A row that needs repair raises one of ROW_FAULTS.
+    """
+
+    def __init__(self, fields: Sequence[Any]) -> None:
+        dicts, steps, self.epochs, self.counts, times = (fields[field::ROW_FIELDS] for field in range(ROW_FIELDS))
+        sizes = list(map(len, dicts))
+        self.rows = len(dicts)
+        self.points = sum(sizes)
+        self.size = _ROW_BYTES * self.rows + _VALUE_BYTES * self.points
+        if 0 in sizes or not all(_is_natural(number) for number in {*self.epochs, *self.counts} - {None}):
+            raise ValueError("a row needs repair")
+        alike = _pack_alike(dicts) if sizes.count(sizes[0]) == len(sizes) else None
+        values = alike or struct.Struct(f"<{self.points}d").pack(*chain.from_iterable(map(dict.values, dicts)))
+        # The names of each row, or of all of them.
+        self.layouts = [tuple(dicts[0])] if alike else list(map(tuple, dicts))
+        for name in set().union(*set(self.layouts)):
+            check_name(name)
+        rows = messages.ScalarRows(steps=steps, times_ms=[time // 1_000_000 for time in times], sizes=sizes)
+        self.encoded = [rows.SerializeToString(), _prefix(rows, "values", len(values)), values]
+
+
+class _Layouts(dict[tuple[Any, ...], bytes]):
+    """The encoded name indexes of each sequence of names. A job logs the same few again and again."""
+
+    def __init__(self, builder: BatchBuilder) -> None:
+        self._builder = builder
+
+    def __missing__(self, names: tuple[Any, ...]) -> bytes:
+        encoded = self[names] = b"".join(_varint(self._builder.name_index(name)) for name in names)
+        return encoded
+
+
+class BatchBuilder:
+    """Other records than rows are added to `message` directly. `size` is an estimate of the serialised bytes."""
+
+    def __init__(self, warner: Warner) -> None:
+        self.message = messages.Batch()
+        self.size = 0
+        self.points = 0
+        self.tensors = 0
+        self.evaluations = 0
+        self._warner = warner
+        self._indexes: dict[Any, int] = {}
+        # Rows stay outside `message`. Encodings that follow each other merge, and copying bytes is far quicker.
+        self._encoded_rows: list[bytes] = []
+        self._epochs: list[Any] = []
+        self._counts: list[Any] = []
+
+    def tally(self) -> Tally:
+        return Tally(self.points, self.tensors, self.evaluations)
+
+    def name_index(self, name: Any) -> int:
+        if (index := self._indexes.get(name)) is None:
+            text = check_name(name)
+            if (index := self._indexes.get(text)) is None:
+                index = self._indexes[text] = len(self._indexes)
+                self.message.names.append(text)
+                self.size += len(text) + 3
+        return index
+
+    def add_rows(self, fields: Sequence[Any], first_order: int) -> None:
+        """Leaves out, with a warning, whatever cannot be stored."""
+        try:
+            self.add_block(RowBlock(fields), range(first_order, first_order + len(fields) // ROW_FIELDS))
+        except ROW_FAULTS:
+            rows = (fields[start : start + ROW_FIELDS] for start in range(0, len(fields), ROW_FIELDS))
+            kept = {order: sound for order, row in enumerate(rows, first_order) if (sound := self._repair(row))}
+            if kept:
+                self.add_block(RowBlock(list(chain.from_iterable(kept.values()))), list(kept))
+
+    def add_block(self, block: RowBlock, orders: Sequence[int]) -> None:
+        rows = messages.ScalarRows(orders=orders)
+        indexes = b"".join(map(_Layouts(self).__getitem__, block.layouts)) * (block.rows // len(block.layouts))
+        self._encoded_rows += [*block.encoded, rows.SerializeToString()]
+        self._encoded_rows += [_prefix(rows, "name_indexes", len(indexes)), indexes]
+        self._epochs += block.epochs
+        self._counts += block.counts
+        self.points += block.points
+        self.size += block.size
+
+    def _repair(self, row: Sequence[Any]) -> Row | None:
+        values, step, epoch, count, time = row
+        sound = {}
+        for name, value in values.items():
+            try:
+                sound[check_name(name)] = float(value)
+            except (TypeError, ValueError, OverflowError) as error:
+                self._warner.skipped(name, error)
+        try:
+            step = check_integer(step, "step")
+        except ValueError as error:
+            self._warner.refused("step", f"a call was not logged: {error}", Tally(points=len(sound)))
+            return None
+        return (
+            (sound, step, self.optional("epoch", epoch, None), self.optional("count", count, 1), time)
+            if sound
+            else None
+        )
+
+    def optional(self, argument: str, value: Any, default: int | None) -> int | None:
+        """A whole number of 0 or more that the data is still worth keeping without."""
+        try:
+            return default if value is None else check_integer(value, argument, lowest=0)
+        except ValueError as error:
+            self._warner.once(argument, f"{error}, so it was left out")
+            return default
+
+    def serialize(self, number: int) -> bytes:
+        self.message.number = number
+        if not self._encoded_rows:
+            return bytes(self.message.SerializeToString())
+        optional = messages.ScalarRows()
+        if self._epochs.count(None) < len(self._epochs):
+            optional.epochs.extend([-1 if epoch is None else int(epoch) for epoch in self._epochs])
+        if self._counts.count(1) < len(self._counts):
+            optional.counts.extend(list(map(int, self._counts)))
+        rows = [*self._encoded_rows, optional.SerializeToString()]
+        return b"".join(
+            [self.message.SerializeToString(), _prefix(self.message, "scalars", sum(map(len, rows))), *rows]
+        )

@@ -1,0 +1,1 @@
+"""How a job ended, as told by its exceptions, its exit status and its signals."""

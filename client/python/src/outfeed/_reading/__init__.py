@@ -1,0 +1,1 @@
+"""`Client`'s queries and their results."""

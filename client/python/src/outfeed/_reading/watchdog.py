@@ -1,0 +1,247 @@
+"""The watchdog's half of `Client`, and the rules that a job sets for itself."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from google.protobuf import json_format
+from numpy.typing import NDArray
+
+from outfeed._base.api import DTYPE, Enum, messages
+from outfeed._base.errors import InvalidArgumentError, NotFoundError
+from outfeed._logging.batch import BatchBuilder
+from outfeed._logging.entries import ConfigEntry
+from outfeed._reading.replies import to_datetime
+from outfeed._reading.results import Attempt
+from outfeed._reading.selection import Named, name_of
+from outfeed._transport.connection import Connection
+
+Rules = Iterable[Mapping[str, Any]] | Mapping[str, Any]
+
+_PHASE = Enum("Phase")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """`measure` says what the numbers are. `lead_up` has (step, value) pairs, oldest first."""
+
+    measure: str
+    value: float
+    limit: float | None
+    baseline: float | None
+    lead_up: list[tuple[int, float]]
+    ranks: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    """One episode of one rule. `attempt` is empty for a side job, and `resolved` is None while the episode lasts."""
+
+    number: int
+    rule: str
+    name: str
+    step: int
+    rank: int
+    message: str
+    attempt: str
+    time: datetime
+    resolved: datetime | None
+    stopped: bool
+    evidence: Evidence
+    tensor: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Why:
+    """The first harmful non-finite value. `message` tells the story in three lines.
+
+    `phase` is "forward", "loss", "backward", "reduced" or "update". `lead_up` has (step, largest magnitude) pairs from
+    before it, or the values if it is a loss. `spread` names the tensors that were non-finite in that step, in order.
+    `microbatch` counts from 0.
+    """
+
+    name: str
+    step: int
+    rank: int
+    message: str
+    phase: str
+    value: float
+    attempt: str
+    lead_up: list[tuple[int, float]]
+    spread: list[str]
+    microbatch: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RawTensor:
+    """A tensor whose elements the server still has. An `offending` one is among the first non-finite ones."""
+
+    id: str
+    name: str
+    step: int
+    rank: int
+    attempt: str
+    dtype: str
+    shape: tuple[int, ...]
+    offending: bool
+
+
+def _samples(samples: Any) -> list[tuple[int, float]]:
+    return [(sample.step, sample.value) for sample in samples]
+
+
+def _alert(alert: Any) -> Alert:
+    evidence = alert.evidence
+    limit, baseline = (getattr(evidence, name) if evidence.HasField(name) else None for name in ("limit", "baseline"))
+    return Alert(
+        number=alert.number,
+        rule=alert.rule,
+        name=alert.name,
+        step=alert.step,
+        rank=alert.rank,
+        message=alert.message,
+        attempt=alert.attempt_id,
+        time=to_datetime(alert.time_ms),
+        resolved=to_datetime(alert.resolved_time_ms) if alert.resolved_time_ms else None,
+        stopped=alert.stopped,
+        tensor=alert.tensor,
+        evidence=Evidence(
+            measure=evidence.measure,
+            value=evidence.value,
+            limit=limit,
+            baseline=baseline,
+            lead_up=_samples(evidence.lead_up),
+            ranks=list(evidence.ranks),
+        ),
+    )
+
+
+def _attempt_id(attempt: str | Attempt | None) -> str | None:
+    return attempt.id if isinstance(attempt, Attempt) else attempt
+
+
+def rules_json(rules: Rules, loss_names: str | Iterable[str]) -> str:
+    """A RuleSet. One rule may stand for a list of them, and one pattern too."""
+
+    def plain(key: str, value: Any) -> Any:
+        return [value] if key in ("names", "exclude") and isinstance(value, str) else value
+
+    listed = [rules] if isinstance(rules, Mapping) else list(rules)
+    if not all(isinstance(rule, Mapping) for rule in listed):
+        raise TypeError('each rule must be a dict, such as {"rule": "loss_spike", "action": "stop"}')
+    return json.dumps(
+        {
+            "rules": [{key: plain(key, value) for key, value in rule.items()} for rule in listed],
+            "loss_names": [loss_names] if isinstance(loss_names, str) else list(loss_names),
+        },
+        default=lambda number: number.item() if hasattr(number, "item") else str(number),
+        allow_nan=False,
+    )
+
+
+class RulesEntry(ConfigEntry):
+    """Like a config, it has a batch to itself, so it applies to just what is logged after it."""
+
+    name = "the rules"
+
+    def add_to(self, batch: BatchBuilder, raw: bool) -> None:
+        batch.message.rules_json = self.json
+        batch.size += self.nbytes()
+
+
+class WatchdogClient:
+    _connection: Connection
+
+    def alerts(self, run: str | Named, *, attempt: str | Attempt | None = None) -> list[Alert]:
+        """The run's alerts, or one attempt's, oldest first."""
+        reply = self._connection.call("ListAlerts", run=name_of(run), attempt_id=_attempt_id(attempt))
+        return [_alert(alert) for alert in reply.alerts]
+
+    def why(self, run: str | Named, *, attempt: str | Attempt | None = None) -> Why | None:
+        """Where the NaN or infinity of the latest attempt began, or None if it has had none that does harm.
+
+        if why := client.why("speech/baseline"):
+            print(why.message)
+        """
+        reply = self._connection.call("GetWhy", run=name_of(run), attempt_id=_attempt_id(attempt))
+        if not reply.HasField("origin"):
+            return None
+        origin = reply.origin
+        return Why(
+            name=origin.name,
+            step=origin.step,
+            rank=origin.rank,
+            message=reply.message,
+            phase=_PHASE.name(origin.phase),
+            value=origin.value,
+            attempt=reply.attempt_id,
+            lead_up=_samples(reply.lead_up),
+            spread=[tensor.name for tensor in reply.spread],
+            microbatch=origin.microbatch,
+        )
+
+    def rules(self, run: str | Named | None = None) -> list[dict[str, Any]]:
+        """Every rule with its settings, as it applies to the run, or to a run with no rules of its own."""
+        reply = self._connection.call("GetRules", run=None if run is None else name_of(run))
+        return [json_format.MessageToDict(rule, preserving_proto_field_name=True) for rule in reply.effective.rules]
+
+    def set_rules(
+        self, run: str | Named, rules: Rules = (), *, loss_names: str | Iterable[str] = (), merge: bool = False
+    ) -> None:
+        """Replaces the run's own rules, or with `merge` lays these over them.
+
+        client.set_rules(run, [{"rule": "threshold", "names": ["eval/wer"], "above": 0.9, "action": "stop"}])
+        """
+        try:
+            rule_set = json_format.Parse(rules_json(rules, loss_names), messages.RuleSet())
+        except (json_format.ParseError, TypeError, ValueError) as error:
+            raise InvalidArgumentError(f"the rules cannot be read: {error}") from None
+        self._connection.call("SetRules", run=name_of(run), rules=rule_set, merge=merge)
+
+    def raw_tensors(self, run: str | Named) -> list[RawTensor]:
+        """The tensors that `raw_tensor` can fetch: offenders first, and then the latest first."""
+        return [
+            RawTensor(
+                id=t.id,
+                name=t.name,
+                step=t.step,
+                rank=t.rank,
+                attempt=t.attempt_id,
+                dtype=DTYPE.name(t.dtype),
+                shape=tuple(t.shape),
+                offending=t.offending,
+            )
+            for t in self._connection.call("ListRawTensors", run=name_of(run)).tensors
+        ]
+
+    def raw_tensor(
+        self, run: str | Named, name: str | RawTensor | None = None, *, step: int | None = None, rank: int | None = None
+    ) -> NDArray[Any]:
+        """The elements of the first of `raw_tensors` that matches; by default, of the tensor that `why` names.
+
+        bfloat16 and float8 come as float32.
+        """
+        chosen = name.id if isinstance(name, RawTensor) else self._find_raw_tensor(name_of(run), name, step, rank)
+        file, token = io.BytesIO(), ""
+        while True:
+            page = self._connection.call("GetRawTensor", run=name_of(run), id=chosen, page_token=token)
+            file.write(page.npy)
+            if not (token := page.next_page_token):
+                file.seek(0)
+                return np.asarray(np.load(file))
+
+    def _find_raw_tensor(self, run: str, name: str | None, step: int | None, rank: int | None) -> str:
+        if (name, step, rank) == (None, None, None):
+            if origin := self._connection.call("GetWhy", run=run).raw_tensor_id:
+                return str(origin)
+            raise NotFoundError(f"no offending tensor of {run!r} is kept; name one of those in raw_tensors()")
+        for kept in self.raw_tensors(run):
+            if name in (None, kept.name) and step in (None, kept.step) and rank in (None, kept.rank):
+                return kept.id
+        raise NotFoundError(f"no such raw tensor of {run!r} is kept; raw_tensors() lists those that are")

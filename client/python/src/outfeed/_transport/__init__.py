@@ -1,0 +1,1 @@
+"""The way to a server: the connection, the ingest stream, and the uploading of spools."""

@@ -1,0 +1,218 @@
+"""What a watcher queues for a step. These are read on the run's own threads, which may wait for a device."""
+
+from __future__ import annotations
+
+import copy
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outfeed._base.api import DTYPE, ROLE, messages
+from outfeed._base.arrays import Array, DeviceArray, Snapshot
+from outfeed._logging.batch import BatchBuilder
+from outfeed._logging.entries import Entry
+from outfeed._logging.summary import summarize
+from outfeed._logging.values import Number, read_number
+from outfeed.torch._recording.numbering import Place
+from outfeed.torch._recording.summaries import Summary
+
+
+class Sighting(NamedTuple):
+    """One tensor at one moment of a step. `place` counts the sightings that are queued together."""
+
+    name: str
+    role: str
+    place: int
+    forward_pass: int
+    # None unless a loss scaler has yet to check it. If it is then not finite, the scaler will skip its update.
+    loss_scale: Number | None
+
+
+# A Sighting's fields. The garbage collector stops following a plain tuple, while the hundreds of objects that each
+# step left in the ring would bring on its full passes.
+SightingFields = tuple[str, str, int, int, Number | None]
+
+
+class Probes(NamedTuple):
+    """The minimum and maximum of tensors of one dtype and device, as [rows, 2]. A NaN makes both NaN."""
+
+    sightings: Sequence[SightingFields]
+    rows: Sequence[int]  # For each sighting.
+    extremes: Snapshot
+
+
+class Detail(NamedTuple):
+    """A tensor's summary, or a copy of it."""
+
+    sighting: Sighting
+    dtype: str
+    shape: tuple[int, ...]
+    content: Summary | Array
+
+
+def is_harmful(low: float, high: float, role: str) -> bool:
+    """-Inf alone in the forward pass is what an attention mask holds."""
+    return not (high < math.inf and (low > -math.inf or role in ("input", "activation")))
+
+
+@dataclass(eq=False)
+class StepEntry(Entry):
+    """A step's probes and losses. It adds nothing to a batch unless something has turned non-finite."""
+
+    ring: ProbeRing
+    place: Place
+    microbatches: Sequence[int]  # For each forward pass.
+    time_ns: int
+    skipped: Number
+    probes: Sequence[Probes]
+    losses: Mapping[Any, Number]
+    span: int
+    follow: Callable[..., Place | None] | None = None  # Corrects a guess, once this rank or another has logged.
+
+    name = "the watcher's probes"
+
+    def parts(self) -> Iterable[Any]:
+        return (*(probes.extremes for probes in self.probes), *self.losses.values(), self.skipped)
+
+    def add_to(self, batch: BatchBuilder, raw: bool) -> None:
+        self.skipped = bool(read_number(self.skipped))
+        self.probes = [Probes(sightings, rows, extremes.fetch()) for sightings, rows, extremes in self.probes]
+        self.losses = {name: read_number(loss) for name, loss in self.losses.items()}
+        self.locate(fresh=False)
+        for step in reversed(admitted := self.ring.admit(self)):
+            step.locate(fresh=step is self)
+        for step in admitted:
+            scales = _Scales()
+            for sightings, rows, extremes in step.probes:
+                array = extremes.fetch()
+                finite = np.isfinite(array.to_float64()).all(axis=1)
+                for sighting, row in zip(map(Sighting._make, sightings), rows, strict=True):
+                    record = step.record(sighting, scales, finite[row])
+                    Array(array.dtype, array.data[row]).write_to(record.tensor)
+                    _append(batch, f"{sighting.name}/probe", record)
+
+    def locate(self, *, fresh: bool = True) -> Place:
+        if self.follow is not None:
+            told = self.follow(fresh=fresh)
+            if told is not None:
+                self.place = told if len(told.given_up) < len(self.microbatches) else told._replace(given_up=())
+                self.follow = None if fresh else self.follow
+        return self.place
+
+    def record(self, sighting: Sighting, scales: _Scales, finite: bool) -> Any:
+        step, microbatch = self.place.of(sighting.forward_pass, self.microbatches)
+        return messages.TensorRecord(
+            step=step,
+            epoch=self.place.epoch,
+            time_ms=self.time_ns // 1_000_000,
+            order=self.order + sighting.place,
+            role=ROLE.numbers[sighting.role],
+            microbatch=microbatch,
+            loss_scale=0 if sighting.loss_scale is None else scales[sighting.loss_scale],
+            step_skipped=bool(scales[self.skipped]) or not (finite or sighting.loss_scale is None),
+        )
+
+    def harmful_names(self) -> set[str]:
+        names = set()
+        for sightings, rows, extremes in self.probes:
+            pairs: NDArray[np.float64] = extremes.fetch().to_float64()
+            if np.isfinite(pairs).all():
+                continue
+            for (name, role, _, _, loss_scale), row in zip(sightings, rows, strict=True):
+                skipped = loss_scale is not None or (self.skipped and role == "gradient")
+                if not skipped and is_harmful(pairs[row, 0], pairs[row, 1], role):
+                    names.add(name)
+        return names
+
+
+class _Scales(dict[Number, float]):
+    """Reads each number from its device once."""
+
+    def __missing__(self, number: Number) -> float:
+        self[number] = read = float(read_number(number))
+        return read
+
+
+class ProbeRing:
+    """The probes of the latest steps. Any thread may call it."""
+
+    def __init__(self, steps: int) -> None:
+        self._lock = threading.Lock()
+        self._steps: deque[StepEntry] = deque(maxlen=steps)
+        self._bad_tensors: set[str] = set()
+        self._bad_losses: set[Any] = set()
+        self._origin: StepEntry | None = None  # Where the fault that is going on began.
+
+    def admit(self, step: StepEntry) -> list[StepEntry]:
+        """Returns all that it holds if something is bad now that was not before, so a lasting fault is sent once."""
+        tensors = step.harmful_names()
+        losses = {name for name, loss in step.losses.items() if not math.isfinite(read_number(loss))}
+        with self._lock:
+            turned = bool(tensors - self._bad_tensors or losses - self._bad_losses)
+            if not self._bad_tensors:
+                self._origin = step if tensors else None
+            else:
+                self._bad_tensors -= {name for probes in step.probes for name, *_ in probes.sightings}
+            self._bad_tensors |= tensors
+            self._bad_losses = self._bad_losses - step.losses.keys() | losses
+            if self._origin is not None and step.place.number < self._origin.place.number:
+                # The job's first log has shown that the numbers so far were guessed too high.
+                self._origin = copy.copy(self._origin)
+                self._origin.place = self._origin.place._replace(number=step.place.number, given_up=())
+                self._origin.follow, turned = None, True
+                self._steps.append(self._origin)
+            self._steps.append(step)
+            if not turned:
+                return []
+            steps = list(self._steps)
+            self._steps.clear()
+            return steps
+
+
+class DetailsEntry(Entry):
+    """A step's summaries and copies. They may be large, and apart from the probes they cannot hold those up."""
+
+    name = "the watcher's summaries"
+
+    def __init__(self, step: StepEntry, details: Sequence[Detail]) -> None:
+        self.tensors = len(details)
+        self._step = step
+        self._details = details
+
+    def parts(self) -> Iterable[Any]:
+        yield self._step.skipped
+        for detail in self._details:
+            yield from (detail.content,) if isinstance(detail.content, Array) else detail.content.parts()
+            if isinstance(detail.sighting.loss_scale, DeviceArray):
+                yield detail.sighting.loss_scale
+
+    def add_to(self, batch: BatchBuilder, raw: bool) -> None:
+        records, scales = [], _Scales()
+        self._step.locate()
+        for sighting, dtype, shape, content in self._details:
+            if isinstance(content, Array) and raw:
+                record = self._step.record(sighting, scales, finite=False)
+                content.write_to(record.tensor)
+            else:
+                summary = summarize(content) if isinstance(content, Array) else content.read()
+                finite = not (summary.nan_count or summary.pos_inf_count or summary.neg_inf_count)
+                record = self._step.record(sighting, scales, finite)
+                record.tensor.dtype = DTYPE.numbers[dtype]
+                record.tensor.shape.extend(shape)
+                record.summary.CopyFrom(summary)
+            records.append((sighting.name, record))
+        for name, record in records:
+            _append(batch, name, record)
+
+
+def _append(batch: BatchBuilder, name: str, record: Any) -> None:
+    record.name_index = batch.name_index(name)
+    batch.message.tensors.append(record)
+    batch.size += 8 + int(record.ByteSize())
+    batch.tensors += 1
