@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools import bench, build, crash, descriptors, environment, fuzz, lint, sanitize, testing
+from tools import build, descriptors, environment
+from tools.checks import bench, crash, fuzz, lint, sanitize, testing
 from tools.package.archive import package
 from tools.python import python
 from tools.shell import StepError, say

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import outfeed
 from examples.demo.server import serving
-from examples.transcribe.acoustic_model import BLANK, MODEL, SECONDS_PER_FRAME, AcousticModel, read_sound
-from examples.transcribe.recordings import librivox
+from tools.speech.acoustic_model import BLANK, MODEL, SECONDS_PER_FRAME, AcousticModel, read_sound
+from tools.speech.recordings import librivox
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.bench.measuring import load
-from tests.support.dashboard import Dashboard, job, launch
+from tests.browser.dashboard import Dashboard, job, launch
 from tests.support.harness import Server
 from tools import chromium
 

@@ -17,10 +17,10 @@ import piper
 import rdata
 from huggingface_hub import hf_hub_download
 
-from examples.transcribe.acoustic_model import AcousticModel, read_sound, resampled
-from examples.transcribe.debian_packages import unpacked
-from examples.transcribe.recordings import librivox
+from tools.debian import unpacked
 from tools.shell import say
+from tools.speech.acoustic_model import AcousticModel, read_sound, resampled
+from tools.speech.recordings import librivox
 
 SPOKEN_NOVEL = "sensesensibility"
 SYNTHESISED_WORDS = 1500

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support.dashboard import Dashboard, launch
+from tests.browser.dashboard import Dashboard, launch
 from tests.support.wire import Wire
 from tools import chromium
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import job
+from tests.browser.dashboard import job
 from tests.support.harness import wait_until
 
 TOKENS = "_ abcdt"

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import outfeed
-from tests.support.dashboard import job
+from tests.browser.dashboard import job
 from tests.support.harness import wait_until
 
 

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 import outfeed
-from tests.support.dashboard import FOREIGN_HOST, job
+from tests.browser.dashboard import FOREIGN_HOST, job
 from tests.support.harness import wait_until
 from tests.support.secured import SecuredServer
 

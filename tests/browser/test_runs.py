@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import outfeed
-from tests.support.dashboard import job
+from tests.browser.dashboard import job
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ import re
 import pytest
 
 from tests.e2e.decoding import AB_OR_BB, ARPA
+from tests.e2e.resaving import decimal_commas, json_variants, table_variants, text_variants
 from tests.support.harness import Server, cli
 from tests.support.importing import import_log
-from tests.support.resaving import decimal_commas, json_variants, table_variants, text_variants
 
 WIDE = "epoch,lr é,step,loss,val\n0,0.001,9,0.51,\n0,,19,nan,0.75\n1,0.0005,1300,-inf,0.625\n"
 LONG = (

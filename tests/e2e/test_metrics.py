@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from examples.transcribe.debian_packages import unpacked
 from tests.support.harness import ROOT, Server, wait_until
 from tests.support.secured import SecuredServer
 from tests.support.wire import Wire, rows
+from tools.debian import unpacked
 
 DEPLOY = ROOT / "deploy"
 AWKWARD = 'val "ü"\\n\n{x} 1\n# loss'

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from examples.transcribe.debian_packages import unpacked
+from tools.debian import unpacked
 
 
 def librivox() -> dict[Path, str]:

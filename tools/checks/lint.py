@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tools import build, clang_tidy, descriptors, environment, web
+from tools import build, descriptors, environment, web
+from tools.checks import clang_tidy
 from tools.python import python
 from tools.shell import call, say, source_files
 

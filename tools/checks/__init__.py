@@ -1,0 +1,1 @@
+"""The commands that check the product: lint, test, crash, sanitize, fuzz and bench."""
