@@ -17,11 +17,11 @@ cc_library(
     name = "text",
     srcs = [
         "encoding.cc",
-        "text.cc",
+        "line_reader.cc",
     ],
     hdrs = [
         "encoding.h",
-        "text.h",
+        "line_reader.h",
     ],
     deps = [
         ":input_file",

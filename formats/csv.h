@@ -1,4 +1,4 @@
-// Records of a CSV file as people really save one. See text.h for encodings and line ends.
+// Records of a CSV file as people really save one. See line_reader.h for encodings and line ends.
 
 #ifndef OUTFEED_FORMATS_CSV_H_
 #define OUTFEED_FORMATS_CSV_H_
@@ -14,7 +14,7 @@
 #include "absl/status/statusor.h"
 #include "formats/input_file.h"
 #include "formats/number.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 
 namespace outfeed {
 

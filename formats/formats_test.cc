@@ -11,7 +11,7 @@
 #include "formats/csv.h"
 #include "formats/emissions.h"
 #include "formats/number.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/test_macros.h"
 #include "tensor/convert.h"
 

@@ -12,7 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "formats/json_text.h"
 #include "formats/number.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "nlohmann/json.hpp"
 #include "status/macros.h"
 

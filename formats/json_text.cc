@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "formats/number.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "nlohmann/json.hpp"
 #include "status/macros.h"
 

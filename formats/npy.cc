@@ -12,7 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -14,7 +14,7 @@
 #include "client/cli/decode_output.h"
 #include "client/cli/terminal.h"
 #include "client/cpp/client.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 
 namespace outfeed::cli {
 namespace {

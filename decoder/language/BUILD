@@ -71,7 +71,7 @@ cc_library(
     deps = [
         ":byte_trie",
         "//decoder/text:speller",
-        "//decoder/text:utf8",
+        "//formats/text",
         "//decoder/text:vocabulary",
         "//decoder/text:words",
         "@conda//:absl",

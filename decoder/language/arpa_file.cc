@@ -17,7 +17,7 @@
 #include "decoder/text/words.h"
 #include "formats/input_file.h"
 #include "formats/number.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {

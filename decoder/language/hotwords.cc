@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "decoder/text/speller.h"
-#include "decoder/text/utf8.h"
+#include "formats/text/utf8.h"
 #include "decoder/text/words.h"
 
 namespace outfeed::ctc {

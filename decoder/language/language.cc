@@ -8,7 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 
 namespace outfeed::ctc {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "decoder/text/words.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {

@@ -10,7 +10,7 @@
 #include "decoder/language/hotwords.h"
 #include "decoder/service/limits.h"
 #include "decoder/service/settings.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {

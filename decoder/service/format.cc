@@ -9,7 +9,7 @@
 #include "decoder/service/limits.h"
 #include "decoder/service/settings.h"
 #include "decoder/text/speller.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "proto/tensor_conversion.h"
 #include "status/macros.h"
 

@@ -10,7 +10,7 @@
 #include "decoder/language/lexicon_file.h"
 #include "decoder/service/settings.h"
 #include "decoder/text/vocabulary_file.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {

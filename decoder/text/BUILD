@@ -3,13 +3,6 @@
 package(default_visibility = ["//:__subpackages__"])
 
 cc_library(
-    name = "utf8",
-    srcs = ["utf8.cc"],
-    hdrs = ["utf8.h"],
-    visibility = ["//decoder:__subpackages__"],
-)
-
-cc_library(
     name = "words",
     srcs = ["words.cc"],
     hdrs = ["words.h"],
@@ -22,7 +15,7 @@ cc_library(
     srcs = ["edit_distance.cc"],
     hdrs = ["edit_distance.h"],
     deps = [
-        ":utf8",
+        "//formats/text",
         ":words",
         "@conda//:absl",
     ],
@@ -33,7 +26,7 @@ cc_library(
     srcs = ["vocabulary.cc"],
     hdrs = ["vocabulary.h"],
     deps = [
-        ":utf8",
+        "//formats/text",
         ":words",
         "//decoder:path",
         "@conda//:absl",
@@ -45,7 +38,7 @@ cc_library(
     srcs = ["speller.cc"],
     hdrs = ["speller.h"],
     deps = [
-        ":utf8",
+        "//formats/text",
         ":vocabulary",
         "//formats:input_file",
         "//formats:text",

@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
-#include "decoder/text/utf8.h"
+#include "formats/text/utf8.h"
 #include "decoder/text/words.h"
 
 namespace outfeed::ctc {

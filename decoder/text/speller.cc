@@ -6,8 +6,8 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
-#include "decoder/text/utf8.h"
-#include "formats/text.h"
+#include "formats/text/utf8.h"
+#include "formats/line_reader.h"
 
 namespace outfeed::ctc {
 

@@ -11,7 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "decoder/text/utf8.h"
+#include "formats/text/utf8.h"
 #include "decoder/text/words.h"
 
 namespace outfeed::ctc {

@@ -9,7 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "version/version.h"
 
 namespace outfeed::ctc {

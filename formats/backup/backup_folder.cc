@@ -14,7 +14,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "google/protobuf/json/json.h"
 #include "status/macros.h"
 

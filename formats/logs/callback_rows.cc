@@ -11,7 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "formats/number.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {

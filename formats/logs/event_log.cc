@@ -16,7 +16,7 @@
 #include "formats/logs/event_records.h"
 #include "formats/logs/event_values.h"
 #include "formats/logs/series_name.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "google/protobuf/arena.h"
 #include "status/macros.h"
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "formats/text.h"
+#include "formats/line_reader.h"
 
 namespace outfeed::logs {
 

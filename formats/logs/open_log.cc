@@ -19,7 +19,7 @@
 #include "formats/logs/event_records.h"
 #include "formats/logs/json_rows.h"
 #include "formats/logs/row_log.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {

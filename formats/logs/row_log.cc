@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "formats/logs/epoch_steps.h"
 #include "formats/logs/row_meaning.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {

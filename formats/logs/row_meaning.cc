@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "formats/logs/series_name.h"
 #include "formats/logs/tensor_cells.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "formats/encoding.h"
 #include "formats/logs/log_sink.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 
 namespace outfeed::logs {
 

@@ -13,7 +13,7 @@
 #include "absl/strings/strip.h"
 #include "formats/logs/exact_number.h"
 #include "formats/number.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 #include "tensor/tensor_view.h"
 

@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/base/log.h"
 #include "server/runs/records.pb.h"
 #include "server/store/layout.h"

@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "proto/tensor_conversion.h"
 #include "server/series/fresh_streams.h"
 #include "status/macros.h"

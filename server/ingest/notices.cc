@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/runs/lifetime.h"
 
 namespace outfeed {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/query/latest_points.h"
 #include "server/query/positions.h"
 #include "server/query/queries.h"

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "decoder/service/evaluation.h"
 #include "decoder/text/edit_distance.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/query/queries.h"
 #include "server/query/scalars.h"
 

@@ -10,7 +10,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "proto/tensor_conversion.h"
 #include "server/query/point_columns.h"
 #include "server/query/queries.h"

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/query/latest_points.h"
 #include "server/query/scalars.h"
 

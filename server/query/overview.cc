@@ -9,7 +9,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/query/latest_points.h"
 #include "server/query/scalars.h"
 #include "server/series/tensor_kind.h"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/query/latest_points.h"
 #include "server/query/point_columns.h"
 #include "server/query/positions.h"

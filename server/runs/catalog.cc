@@ -12,7 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/runs/hello.h"
 #include "server/runs/roster.h"
 #include "server/runs/stops.h"

@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "nlohmann/json.hpp"
 
 namespace outfeed {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/runs/roster.h"
 #include "server/runs/writer_status.h"
 #include "server/store/layout.h"

@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/runs/roster.h"
 #include "status/macros.h"
 

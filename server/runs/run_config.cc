@@ -9,7 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/runs/config_json.h"
 #include "server/runs/roster.h"
 #include "server/store/layout.h"

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/runs/catalog.h"
 #include "server/runs/config_json.h"
 #include "server/runs/run_config.h"

@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "outfeed/v1/batch.pb.h"
 #include "server/series/fresh_streams.h"
 #include "server/series/manifest.h"

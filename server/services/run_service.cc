@@ -9,7 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "outfeed/v1/run.pb.h"
 #include "server/base/log.h"
 #include "server/base/retry.h"

@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -6,7 +6,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/base/log.h"
 #include "server/base/metrics.h"
 #include "server/query/queries.h"

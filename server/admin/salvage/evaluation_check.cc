@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/series/evaluation/parts.pb.h"
 #include "server/store/large_value.h"
 #include "server/store/record.h"

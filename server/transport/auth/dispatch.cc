@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/base/log.h"
 #include "server/base/metrics.h"
 #include "server/transport/address.h"

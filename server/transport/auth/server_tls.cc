@@ -12,7 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "formats/text.h"
+#include "formats/line_reader.h"
 #include "server/base/log.h"
 #include "server/base/metrics.h"
 #include "status/macros.h"

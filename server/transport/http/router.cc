@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/transport/address.h"
 #include "server/transport/auth/dispatch.h"
 #include "server/transport/http/bodies.pb.h"

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "google/protobuf/json/json.h"
 #include "server/watchdog/rules/meaning.h"
 #include "status/macros.h"

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 
 namespace outfeed::watchdog {
 

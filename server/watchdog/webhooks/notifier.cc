@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/base/log.h"
 #include "server/base/metrics.h"
 #include "server/store/record.h"

@@ -12,7 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "google/protobuf/json/json.h"
 #include "server/watchdog/rules/rules.h"
 #include "status/macros.h"

@@ -11,7 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 #include "server/store/layout.h"
 #include "server/store/record.h"
 #include "server/watchdog/why/npy_writer.h"

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 
 namespace outfeed::watchdog {
 namespace {

@@ -1,7 +1,7 @@
 // Users' text in error messages, limits, words and patterns.
 
-#ifndef OUTFEED_FORMATS_TEXT_USER_TEXT_H_
-#define OUTFEED_FORMATS_TEXT_USER_TEXT_H_
+#ifndef OUTFEED_FORMATS_TEXT_QUOTE_H_
+#define OUTFEED_FORMATS_TEXT_QUOTE_H_
 
 #include <cstddef>
 #include <span>
@@ -31,4 +31,4 @@ bool MatchesPattern(std::string_view pattern, std::string_view text);
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_FORMATS_TEXT_USER_TEXT_H_
+#endif  // OUTFEED_FORMATS_TEXT_QUOTE_H_

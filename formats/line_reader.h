@@ -2,8 +2,8 @@
 // gzipped; in UTF-8 or UTF-16, with or without a byte-order mark; with LF, CRLF or CR line ends;
 // and within the Markdown fence that it was copied with.
 
-#ifndef OUTFEED_FORMATS_TEXT_H_
-#define OUTFEED_FORMATS_TEXT_H_
+#ifndef OUTFEED_FORMATS_LINE_READER_H_
+#define OUTFEED_FORMATS_LINE_READER_H_
 
 #include <bit>
 #include <cstddef>
@@ -96,4 +96,4 @@ std::string QuoteExcerpt(std::string_view text);
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_FORMATS_TEXT_H_
+#endif  // OUTFEED_FORMATS_LINE_READER_H_

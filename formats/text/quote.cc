@@ -1,4 +1,4 @@
-#include "formats/text/user_text.h"
+#include "formats/text/quote.h"
 
 #include <algorithm>
 

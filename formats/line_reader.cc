@@ -1,4 +1,4 @@
-#include "formats/text.h"
+#include "formats/line_reader.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "decoder/text/utf8.h"
+#include "formats/text/utf8.h"
 
 #include <algorithm>
 #include <bit>

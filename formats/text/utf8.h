@@ -1,7 +1,7 @@
 // UTF-8 that may be broken, as it can be where a model spells byte by byte.
 
-#ifndef OUTFEED_DECODER_TEXT_UTF8_H_
-#define OUTFEED_DECODER_TEXT_UTF8_H_
+#ifndef OUTFEED_FORMATS_TEXT_UTF8_H_
+#define OUTFEED_FORMATS_TEXT_UTF8_H_
 
 #include <cstddef>
 #include <string>
@@ -20,4 +20,4 @@ std::string_view DropUnfinishedCharacter(std::string_view text);
 
 }  // namespace outfeed::ctc
 
-#endif  // OUTFEED_DECODER_TEXT_UTF8_H_
+#endif  // OUTFEED_FORMATS_TEXT_UTF8_H_
