@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -173,11 +174,10 @@ absl::StatusOr<double> CsvReader::Number(size_t column) {
   const std::optional<double> value = ParseNumber(field);
   if (!value) {
     return Error(
-        absl::StrFormat("column %d is %s, which is not a number", column + 1, QuoteExcerpt(field)));
+        absl::StrFormat("column %d is %s, which is not a number", column + 1, Quoted(field)));
   }
   if (const auto conflict = decimal_mark_.Check(field, *value, record_.line_number)) {
-    return Error(
-        absl::StrFormat("column %d is %s, but %s", column + 1, QuoteExcerpt(field), *conflict));
+    return Error(absl::StrFormat("column %d is %s, but %s", column + 1, Quoted(field), *conflict));
   }
   return *value;
 }

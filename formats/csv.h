@@ -13,8 +13,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "formats/input_file.h"
-#include "formats/number.h"
 #include "formats/line_reader.h"
+#include "formats/number.h"
 
 namespace outfeed {
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "formats/csv.h"
 #include "formats/number.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -136,7 +137,7 @@ class MatrixReader {
       return csv_.ErrorAt(
           above_.back().line_number,
           absl::StrFormat("column %d is headed %s, but has no values; fill it, or delete it",
-                          column + 1, QuoteExcerpt(header[column])));
+                          column + 1, Quoted(header[column])));
     }
     return absl::OkStatus();
   }
@@ -147,7 +148,7 @@ class MatrixReader {
     return csv_.ErrorAt(
         record.line_number,
         absl::StrFormat("%scolumn %d is %s, which is not a number", prefix,
-                        bad - fields.begin() + 1, bad->empty() ? "empty" : QuoteExcerpt(*bad)));
+                        bad - fields.begin() + 1, bad->empty() ? "empty" : Quoted(*bad)));
   }
 
   absl::Status AddRow(const CsvRecord& record) {

@@ -2,8 +2,6 @@
 
 #include <cstdint>
 
-#include "utf8_validity.h"
-
 namespace outfeed::encoding {
 namespace {
 
@@ -24,8 +22,6 @@ void AppendUtf8(char32_t code, std::string& out) {
 }
 
 }  // namespace
-
-bool IsUtf8(std::string_view bytes) { return utf8_range::IsStructurallyValid(bytes); }
 
 size_t AppendUtf16AsUtf8(std::string_view bytes, std::endian order, std::string& out) {
   const size_t high = order == std::endian::big ? 0 : 1;

@@ -10,8 +10,6 @@
 
 namespace outfeed::encoding {
 
-bool IsUtf8(std::string_view bytes);
-
 // Appends the whole characters of `bytes` to `out`, and returns how many bytes they took. An
 // unpaired surrogate becomes U+FFFD.
 size_t AppendUtf16AsUtf8(std::string_view bytes, std::endian order, std::string& out);

@@ -10,8 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "formats/csv.h"
 #include "formats/emissions.h"
-#include "formats/number.h"
 #include "formats/line_reader.h"
+#include "formats/number.h"
 #include "status/test_macros.h"
 #include "tensor/convert.h"
 
@@ -116,12 +116,6 @@ TEST(TextTest, FaultsAreNamed) {
   EXPECT_THAT(ReadText("/no/such/file", 5),
               FailsWith(absl::StatusCode::kNotFound, "/no/such/file"));
   EXPECT_THAT(ReadText("/", 5).status().message(), testing::HasSubstr("Is a directory"));
-}
-
-TEST(TextTest, ExcerptsAreShortAndHarmless) {
-  EXPECT_EQ(QuoteExcerpt("é\x1b[0m"), "\"é\\x1b[0m\"");
-  EXPECT_EQ(QuoteExcerpt("\u009b"), "\"\\xc2\\x9b\"");
-  EXPECT_EQ(QuoteExcerpt(std::string(39, 'x') + "é"), "\"" + std::string(39, 'x') + "...\"");
 }
 
 TEST(NumberTest, ReadsTheUsualSpellings) {

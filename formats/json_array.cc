@@ -11,8 +11,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "formats/json_text.h"
-#include "formats/number.h"
 #include "formats/line_reader.h"
+#include "formats/number.h"
+#include "formats/text/quote.h"
 #include "nlohmann/json.hpp"
 #include "status/macros.h"
 
@@ -28,7 +29,7 @@ absl::StatusOr<const Json*> FindArray(const Json& document) {
   for (const auto& [key, value] : document.items()) {
     if (!value.is_array() || value.empty() || !value.front().is_array()) continue;
     if (key == "emissions") return &value;
-    if (keys.size() < 5) keys.push_back(QuoteExcerpt(key));
+    if (keys.size() < 5) keys.push_back(Quoted(key));
     found = &value;
   }
   if (keys.size() == 1) return found;
@@ -49,7 +50,7 @@ absl::Status Flatten(const Json& value, std::vector<int64_t>& index, Tensor& ten
     if (value.is_number()) number = value.get<double>();
     if (value.is_string()) number = ParseNumber(value.get_ref<const std::string&>());
     if (!number) {
-      const std::string what = value.is_string() ? QuoteExcerpt(value.get_ref<const std::string&>())
+      const std::string what = value.is_string() ? Quoted(value.get_ref<const std::string&>())
                                                  : absl::StrCat("a JSON ", value.type_name());
       return ErrorAt(index, absl::StrCat("is ", what, ", not a number",
                                          value.is_null() ? "; write -Infinity for log(0)" : ""));

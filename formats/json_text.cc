@@ -8,8 +8,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "formats/number.h"
 #include "formats/line_reader.h"
+#include "formats/number.h"
+#include "formats/text/quote.h"
 #include "nlohmann/json.hpp"
 #include "status/macros.h"
 
@@ -70,8 +71,7 @@ std::string DescribeSyntaxError(std::string_view name, std::string_view text, si
     return absl::StrFormat("%s:%d: the JSON ends too soon; the file may be cut off", name, line);
   }
   const std::string_view before = text.substr(0, at + 1).substr(at - std::min<size_t>(at, 20));
-  return absl::StrFormat("%s:%d: the JSON is wrong at the end of %s", name, line,
-                         QuoteExcerpt(before));
+  return absl::StrFormat("%s:%d: the JSON is wrong at the end of %s", name, line, Quoted(before));
 }
 
 absl::StatusOr<Json> Read(InputFile file, size_t max_bytes, std::string& strict) {

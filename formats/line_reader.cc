@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "formats/encoding.h"
+#include "formats/text/utf8.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -88,7 +88,7 @@ absl::Status LineReader::CheckLine() {
   }
   if (line_number_ == 1 || options_.is_log) absl::ConsumePrefix(&line_, "\xef\xbb\xbf");
   while (line_.ends_with('\r')) line_.remove_suffix(1);
-  if (encoding::IsUtf8(line_)) return absl::OkStatus();
+  if (IsUtf8(line_)) return absl::OkStatus();
   if (!options_.allow_windows_1252) {
     return Error("the line is not UTF-8 text; save the file as UTF-8");
   }
@@ -135,17 +135,6 @@ absl::StatusOr<std::string> ReadText(InputFile file, size_t max_bytes) {
   }
   OUTFEED_RETURN_IF_ERROR(lines.status());
   return text;
-}
-
-std::string QuoteExcerpt(std::string_view text) {
-  constexpr size_t kMaxBytes = 40;
-  size_t size = std::min(text.size(), kMaxBytes);
-  while (size > 0 && size < text.size() && (text[size] & 0xc0) == 0x80) --size;
-  const std::string_view excerpt = text.substr(0, size);
-  // In UTF-8 the C1 controls begin with this byte.
-  const bool plain = encoding::IsUtf8(excerpt) && excerpt.find('\xc2') == std::string::npos;
-  return absl::StrCat("\"", plain ? absl::Utf8SafeCHexEscape(excerpt) : absl::CHexEscape(excerpt),
-                      size < text.size() ? "...\"" : "\"");
 }
 
 }  // namespace outfeed

@@ -91,9 +91,6 @@ class LineReader {
 absl::StatusOr<std::string> ReadText(const std::filesystem::path& path, size_t max_bytes);
 absl::StatusOr<std::string> ReadText(InputFile file, size_t max_bytes);
 
-// For messages: the start of some of the user's text, in quotes, with control characters escaped.
-std::string QuoteExcerpt(std::string_view text);
-
 }  // namespace outfeed
 
 #endif  // OUTFEED_FORMATS_LINE_READER_H_

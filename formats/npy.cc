@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -20,7 +21,7 @@ namespace {
 
 constexpr size_t kMaxHeaderBytes = 1 << 20;
 // A whole number of elements of any width.
-constexpr size_t kChunkBytes = 1 << 20;
+constexpr size_t kBytesPerRead = 1 << 20;
 
 struct Header {
   DType dtype = DType::kFloat64;
@@ -92,9 +93,7 @@ bool ParseDescription(std::string_view description, Header& header) {
 
 absl::StatusOr<Header> ReadHeader(InputFile& file) {
   OUTFEED_ASSIGN_OR_RETURN(const std::string text, ReadHeaderText(file));
-  const auto damaged = [&] {
-    return file.Error("its .npy header is damaged: " + QuoteExcerpt(text));
-  };
+  const auto damaged = [&] { return file.Error("its .npy header is damaged: " + Quoted(text)); };
   if (text.find("'descr':[") != std::string::npos) {
     return file.Error("it holds records with named fields; save one plain array of floats");
   }
@@ -110,7 +109,7 @@ absl::StatusOr<Header> ReadHeader(InputFile& file) {
   if (!ParseDescription(*description, header)) {
     return file.Error(absl::StrFormat(
         "its dtype %s is not a known type of real number; save array.astype(\"float32\")",
-        QuoteExcerpt(*description)));
+        Quoted(*description)));
   }
   for (const std::string_view size : absl::StrSplit(*shape, ',', absl::SkipEmpty())) {
     // Python 2 wrote 3L.
@@ -172,8 +171,8 @@ absl::StatusOr<Tensor> ReadNpy(InputFile& file, size_t max_bytes) {
   }
   Tensor tensor{.dtype = header.dtype, .shape = header.shape};
   const size_t size = *elements * header.stored_width();
-  for (size_t done = 0; done < size; done += kChunkBytes) {
-    const size_t wanted = std::min(kChunkBytes, size - done);
+  for (size_t done = 0; done < size; done += kBytesPerRead) {
+    const size_t wanted = std::min(kBytesPerRead, size - done);
     OUTFEED_ASSIGN_OR_RETURN(const std::string_view chunk, file.Read(wanted));
     if (chunk.size() < wanted) {
       return file.Error(absl::StrFormat("the file is cut off: %s needs %d bytes, and it has %d",

@@ -16,7 +16,7 @@ cc_folder(
     exclude = ["main.cc"],
     deps = [
         ":config_proto",
-        "//formats:json_text",
+        "//formats",
         "//server/admin/tokens",
         "//server/base",
         "//server/services",

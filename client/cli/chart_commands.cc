@@ -20,6 +20,7 @@
 #include "client/cli/terminal.h"
 #include "client/cli/text_chart.h"
 #include "client/cpp/client.h"
+#include "formats/text/quote.h"
 
 namespace outfeed::cli {
 namespace {

@@ -7,6 +7,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "formats/instant.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed::cli {
 namespace {

@@ -17,7 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed {

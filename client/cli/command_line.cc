@@ -7,6 +7,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "formats/text/quote.h"
 
 namespace outfeed::cli {
 namespace {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
+#include "formats/text/quote.h"
 
 namespace outfeed::cli {
 namespace {

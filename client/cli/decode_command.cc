@@ -13,6 +13,8 @@
 #include "client/cli/decode_output.h"
 #include "client/cli/terminal.h"
 #include "client/cpp/decode_requests.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed::cli {
 namespace {

@@ -5,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "decoder/text/vocabulary_file.h"
 #include "formats/emissions.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed::cli {
 

@@ -10,6 +10,8 @@
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
 #include "client/cpp/client.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed::cli {
 namespace {

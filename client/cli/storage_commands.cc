@@ -10,6 +10,7 @@
 #include "client/cli/terminal.h"
 #include "client/cpp/client.h"
 #include "formats/backup/backup_folder.h"
+#include "formats/text/quote.h"
 #include "outfeed/v1/storage.pb.h"
 
 namespace outfeed::cli {

@@ -3,7 +3,6 @@
 #ifndef OUTFEED_CLIENT_CLI_TERMINAL_H_
 #define OUTFEED_CLIENT_CLI_TERMINAL_H_
 
-#include <cstddef>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -18,9 +17,6 @@ void PrintNotice(std::string_view message);
 
 // Fails if anything printed so far could not be written.
 absl::Status FlushOutput();
-
-// The columns that printable text takes: two for a wide character, none for a combining one.
-size_t DisplayWidth(std::string_view text);
 
 // The width of the terminal, or 100 if the output goes elsewhere.
 int TerminalColumns();

@@ -9,6 +9,7 @@
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
 #include "client/cpp/client.h"
+#include "formats/text/quote.h"
 #include "outfeed/v1/access.pb.h"
 
 namespace outfeed::cli {

@@ -14,6 +14,7 @@
 #include "client/cli/terminal.h"
 #include "client/transfer/export.h"
 #include "client/transfer/import.h"
+#include "formats/text/quote.h"
 
 namespace outfeed::cli {
 namespace {

@@ -18,6 +18,7 @@
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
 #include "client/cpp/client.h"
+#include "formats/text/quote.h"
 #include "tensor/dtype.h"
 #include "tensor/tensor_view.h"
 

@@ -6,18 +6,11 @@ package(default_visibility = [
 ])
 
 cc_library(
-    name = "text",
-    srcs = ["text.cc"],
-    hdrs = ["text.h"],
-    deps = ["@conda//:absl"],
-)
-
-cc_library(
     name = "json",
     srcs = ["json.cc"],
     hdrs = ["json.h"],
     deps = [
-        ":text",
+        "//formats/text",
         "@conda//:absl",
         "@conda//:json",
     ],
@@ -43,7 +36,7 @@ cc_library(
         "//tests/bench:__pkg__",
     ],
     deps = [
-        ":text",
+        "//formats/text",
         "//status:macros",
         "@conda//:absl",
         "@conda//:grpc",
@@ -59,11 +52,11 @@ cc_library(
         "decode_requests.h",
     ],
     deps = [
-        ":text",
+        "//formats/text",
         "//proto:ctc_proto",
         "//proto:tensor_conversion",
         "//status:macros",
-        "//tensor:view",
+        "//tensor",
         "@conda//:absl",
     ],
 )
@@ -85,7 +78,7 @@ cc_library(
     deps = [
         ":connection",
         ":decode_requests",
-        ":text",
+        "//formats/text",
         "//proto:decode_proto",
         "//proto:query_proto",
         "//proto:run_proto",
@@ -121,7 +114,7 @@ cc_library(
     deps = [
         ":connection",
         ":json",
-        ":text",
+        "//formats/text",
         "//proto:writer_proto",
         "//status:macros",
         "@conda//:absl",
@@ -182,7 +175,7 @@ cc_library(
     deps = [
         ":connection",
         ":delivery",
-        ":text",
+        "//formats/text",
         "//status:macros",
         "@conda//:absl",
     ],
@@ -206,7 +199,7 @@ cc_library(
         ":identity",
         ":json",
         ":process",
-        ":text",
+        "//formats/text",
         "//proto:batch_proto",
         "@conda//:absl",
     ],
@@ -241,7 +234,7 @@ cc_library(
         ":identity",
         ":process",
         ":spool",
-        ":text",
+        "//formats/text",
         "//status:macros",
         "//tensor",
         "@conda//:absl",
@@ -257,8 +250,8 @@ cc_library(
         ":decode_requests",
         ":identity",
         ":json",
-        ":text",
         ":writers",
+        "//formats/text",
         "//proto:tensor_conversion",
         "//status:macros",
         "//tensor",
@@ -291,7 +284,7 @@ cc_test(
         ":connection",
         ":json",
         ":spool",
-        ":text",
+        "//formats/text",
         "//status:test_macros",
         "@conda//:gtest_main",
     ],

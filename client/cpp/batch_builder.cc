@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/text.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed {
 namespace {

@@ -9,7 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cpp/signals.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed {
 namespace {

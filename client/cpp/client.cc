@@ -7,7 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/endpoint.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "proto/tensor_conversion.h"
 #include "status/macros.h"
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "client/cpp/text.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed {
 

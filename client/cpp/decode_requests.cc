@@ -7,7 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed {
 namespace {

@@ -10,7 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/address_list.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
 
 namespace outfeed {
 namespace {

@@ -13,7 +13,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "client/cpp/endpoint.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -4,11 +4,10 @@
 #include <cmath>
 #include <cstdint>
 #include <iterator>
-#include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "nlohmann/json.hpp"
 
 namespace outfeed {
@@ -91,19 +90,8 @@ Json::Json(double value) : text_(NumberText(value)) {}
 
 Json::Json(float value) : text_(NumberText(value)) {}
 
-Json::Json(std::string_view value) : text_("\"") {
-  while (!value.empty()) {
-    const std::string_view before = value;
-    const std::optional<char32_t> character = ConsumeCharacter(value);
-    if (!character || IsControl(*character)) {
-      absl::StrAppendFormat(&text_, "\\u%04x", static_cast<uint32_t>(character.value_or(0xfffd)));
-      continue;
-    }
-    if (character == U'"' || character == U'\\') text_ += '\\';
-    text_ += before.substr(0, before.size() - value.size());
-  }
-  text_ += '"';
-}
+Json::Json(std::string_view value)
+    : text_(absl::StrCat("\"", Printable(ToUtf8(value), Escapes::kJson), "\"")) {}
 
 Json Json::FromText(std::string text) {
   Json json;

@@ -21,7 +21,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/forked_writer.h"
 #include "client/cpp/streaming_writer.h"
-#include "client/cpp/text.h"
+#include "formats/text/utf8.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -9,7 +9,6 @@
 #include "client/cpp/decode_requests.h"
 #include "client/cpp/open_run.h"
 #include "client/cpp/run_writer.h"
-#include "client/cpp/text.h"
 #include "proto/tensor_conversion.h"
 #include "status/macros.h"
 #include "tensor/padding.h"

@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/identity.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed {

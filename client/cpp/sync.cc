@@ -12,7 +12,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/sender.h"
 #include "client/cpp/spool_delivery.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed {

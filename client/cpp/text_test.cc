@@ -1,38 +1,15 @@
-#include "client/cpp/text.h"
-
 #include <cstdint>
 #include <limits>
-#include <random>
 #include <string>
 
 #include "client/cpp/endpoint.h"
 #include "client/cpp/json.h"
 #include "status/test_macros.h"
-#include "utf8_validity.h"
 
 namespace outfeed {
 namespace {
 
 constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-
-TEST(TextTest, AgreesWithProtobufOnWhatIsUtf8) {
-  constexpr uint8_t kEdges[] = {0x00, 0x41, 0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc0,
-                                0xc1, 0xc2, 0xdf, 0xe0, 0xed, 0xef, 0xf0, 0xf4, 0xf5, 0xff};
-  std::seed_seq seed = {3};
-  std::mt19937 random(seed);
-  for (int i = 0; i < 200'000; ++i) {
-    std::string text(1 + random() % 5, '\0');
-    for (char& byte : text) byte = static_cast<char>(kEdges[random() % std::size(kEdges)]);
-    ASSERT_EQ(IsUtf8(text), utf8_range::IsStructurallyValid(text)) << Printable(text);
-    ASSERT_TRUE(utf8_range::IsStructurallyValid(ToUtf8(text, 4) + Printable(text)));
-  }
-}
-
-TEST(TextTest, EscapesWhatATerminalWouldActOn) {
-  EXPECT_EQ(Printable("a\n\x1b[2J\xff\xc2\x9b损失"), R"(a\n\x1b[2J\xff\u009b损失)");
-  EXPECT_EQ(Quoted(std::string(300, 'x')), "\"" + std::string(200, 'x') + "...\"");
-  EXPECT_EQ(ToUtf8("损失", 5), "损");
-}
 
 TEST(JsonTest, WritesEveryKindOfValue) {
   EXPECT_EQ(Json::Array({{},
@@ -45,7 +22,8 @@ TEST(JsonTest, WritesEveryKindOfValue) {
                          "\"\\\n\xff"})
                 .text(),
             R"([null, true, 0.1, -0.0, 18446744073709551615, "NaN", "-Infinity", )"
-            R"("\"\\\u000a\ufffd"])");
+            R"("\"\\\u000a)"
+            "\ufffd\"]");
 }
 
 TEST(JsonTest, ParsingKeepsOrderAndWholeNumbers) {

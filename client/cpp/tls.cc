@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/endpoint.h"
-#include "client/cpp/text.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -34,6 +34,8 @@ cc_binary(
         "@conda//:grpc",
         "@conda//:highway",
         "@conda//:openssl",
+        "@conda//:re2",
+        "@conda//:utf8proc",
         "@conda//:zlib",
     ],
 )

@@ -16,8 +16,9 @@
 #include "absl/strings/str_join.h"
 #include "decoder/text/words.h"
 #include "formats/input_file.h"
-#include "formats/number.h"
 #include "formats/line_reader.h"
+#include "formats/number.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {
@@ -68,9 +69,9 @@ class ArpaParser {
 
   absl::Status Expect(std::string_view marker) const {
     if (fields_.size() == 1 && absl::EqualsIgnoreCase(fields_[0], marker)) return absl::OkStatus();
-    return Error(absl::StrFormat(
-        "expected %s but found %s", marker,
-        fields_.empty() ? "the end; the file is cut off" : QuoteExcerpt(lines_.line())));
+    return Error(
+        absl::StrFormat("expected %s but found %s", marker,
+                        fields_.empty() ? "the end; the file is cut off" : Quoted(lines_.line())));
   }
 
   absl::Status SkipToData() {
@@ -108,10 +109,10 @@ class ArpaParser {
   absl::StatusOr<float> ParseLog10(std::string_view field, float most, std::string_view what) {
     const auto log10 = static_cast<float>(ParseNumber(field).value_or(NAN));
     if (!(log10 <= most)) {
-      return Error(absl::StrFormat("%s is not the log10 of %s", QuoteExcerpt(field), what));
+      return Error(absl::StrFormat("%s is not the log10 of %s", Quoted(field), what));
     }
     if (const auto conflict = decimal_mark_.Check(field, log10, lines_.line_number())) {
-      return Error(absl::StrFormat("a number is %s, but %s", QuoteExcerpt(field), *conflict));
+      return Error(absl::StrFormat("a number is %s, but %s", Quoted(field), *conflict));
     }
     return static_cast<float>(std::max(log10, kLeastLog10) * std::numbers::ln10);
   }
@@ -120,7 +121,7 @@ class ArpaParser {
     if (fields_.size() != length + 1 && fields_.size() != length + 2) {
       return Error(absl::StrFormat(
           "expected a log-probability, %d word(s) and perhaps a back-off weight, but found %s",
-          length, QuoteExcerpt(lines_.line())));
+          length, Quoted(lines_.line())));
     }
     // Rounding in some toolkits leaves a probability just above one.
     OUTFEED_ASSIGN_OR_RETURN(const float log_prob, ParseLog10(fields_[0], 1e-3, "a probability"));
@@ -133,7 +134,7 @@ class ArpaParser {
     for (size_t i = 1; length > 1 && i <= length; ++i) {
       const std::optional<NgramModel::WordId> word = builder.FindWord(fields_[i]);
       if (!word.has_value()) {
-        return Error(absl::StrFormat("%s is not among the 1-grams", QuoteExcerpt(fields_[i])));
+        return Error(absl::StrFormat("%s is not among the 1-grams", Quoted(fields_[i])));
       }
       words_.push_back(*word);
     }

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "decoder/text/speller.h"
-#include "formats/text/utf8.h"
 #include "decoder/text/words.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed::ctc {
 namespace {

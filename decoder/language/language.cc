@@ -8,7 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
 
 namespace outfeed::ctc {
 namespace {
@@ -72,7 +72,7 @@ absl::StatusOr<Language> Language::Create(Sources sources, const Vocabulary& voc
     return absl::InvalidArgumentError(absl::StrFormat(
         "the vocabulary has the letters for none of the %s's words (such as %s); check that they "
         "belong together",
-        has_list ? "lexicon" : "language model", QuoteExcerpt(example)));
+        has_list ? "lexicon" : "language model", Quoted(example)));
   }
 
   language.Index(words, known);

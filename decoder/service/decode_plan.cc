@@ -10,7 +10,7 @@
 #include "decoder/language/hotwords.h"
 #include "decoder/service/limits.h"
 #include "decoder/service/settings.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {
@@ -30,7 +30,7 @@ absl::StatusOr<Hotwords> HotwordsOf(const v1::DecodeOptions& options,
   for (const auto& [text, weight] : options.hotwords()) bytes += text.size();
   OUTFEED_RETURN_IF_ERROR(kHotwordBytesLimit.Check(bytes));
   for (const auto& [text, weight] : options.hotwords()) {
-    OUTFEED_RETURN_IF_ERROR(CheckScore("the weight of hotword " + QuoteExcerpt(text), weight));
+    OUTFEED_RETURN_IF_ERROR(CheckScore("the weight of hotword " + Quoted(text), weight));
     hotwords.push_back({text, weight});
   }
   // A map's order varies, and sums of weights would round differently with it.

@@ -9,7 +9,7 @@
 #include "decoder/service/limits.h"
 #include "decoder/service/settings.h"
 #include "decoder/text/speller.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "proto/tensor_conversion.h"
 #include "status/macros.h"
 
@@ -68,12 +68,11 @@ absl::StatusOr<Format> Format::Create(const ModelSet& models, const v1::Emission
   if (message.has_blank() && FromStart(message.blank(), classes).value_or(-1) != format.blank_) {
     return absl::InvalidArgumentError(
         absl::StrFormat("blank is %d, but that of model %s is %d; leave it out", message.blank(),
-                        QuoteExcerpt(info.name()), info.blank()));
+                        Quoted(info.name()), info.blank()));
   }
   if (info.has_vocabulary() && !message.vocabulary().tokens().empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("model %s has a vocabulary of its own; leave the request's out",
-                        QuoteExcerpt(info.name())));
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "model %s has a vocabulary of its own; leave the request's out", Quoted(info.name())));
   }
   OUTFEED_RETURN_IF_ERROR(
       format.ChooseVocabulary(info.has_vocabulary() ? info.vocabulary() : message.vocabulary()));

@@ -10,7 +10,7 @@
 #include "decoder/language/lexicon_file.h"
 #include "decoder/service/settings.h"
 #include "decoder/text/vocabulary_file.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {
@@ -120,8 +120,8 @@ absl::StatusOr<ModelSet> ModelSet::Load(std::span<const v1::ModelConfig> configs
                                       ? absl::InvalidArgumentError("two models have this name")
                                       : LoadModel(config, folder);
     if (!model.ok()) {
-      return absl::Status(model.status().code(), absl::StrCat("model ", QuoteExcerpt(config.name()),
-                                                              ": ", model.status().message()));
+      return absl::Status(model.status().code(), absl::StrCat("model ", Quoted(config.name()), ": ",
+                                                              model.status().message()));
     }
     set.models_.push_back(*std::move(model));
   }
@@ -134,9 +134,9 @@ absl::StatusOr<const Model*> ModelSet::Find(std::string_view name) const {
   }
   std::string names;
   for (const Model& model : models_) {
-    absl::StrAppend(&names, names.empty() ? "" : ", ", QuoteExcerpt(model.info.name()));
+    absl::StrAppend(&names, names.empty() ? "" : ", ", Quoted(model.info.name()));
   }
-  return absl::NotFoundError(absl::StrCat("there is no model ", QuoteExcerpt(name),
+  return absl::NotFoundError(absl::StrCat("there is no model ", Quoted(name),
                                           "; the server's config has ",
                                           names.empty() ? "none" : names));
 }

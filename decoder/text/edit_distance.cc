@@ -6,8 +6,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
-#include "formats/text/utf8.h"
 #include "decoder/text/words.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed::ctc {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
+#include "formats/text/quote.h"
 #include "formats/text/utf8.h"
-#include "formats/line_reader.h"
 
 namespace outfeed::ctc {
 
@@ -50,8 +50,8 @@ absl::StatusOr<std::vector<int32_t>> Speller::Spell(std::string_view text) const
   }
   if (furthest < bytes.size()) {
     return absl::InvalidArgumentError(
-        absl::StrFormat("the vocabulary cannot spell %s: no token fits at %s", QuoteExcerpt(text),
-                        QuoteExcerpt(ReplaceInvalidUtf8(bytes.substr(furthest)))));
+        absl::StrFormat("the vocabulary cannot spell %s: no token fits at %s", Quoted(text),
+                        Quoted(ToUtf8(bytes.substr(furthest)))));
   }
   std::vector<int32_t> labels;
   for (size_t end = bytes.size(); end > 0; end -= vocabulary_.piece(labels.back()).size()) {

@@ -11,8 +11,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "formats/text/utf8.h"
 #include "decoder/text/words.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed::ctc {
 namespace {
@@ -103,12 +103,10 @@ std::string Vocabulary::Join(std::span<const int32_t> labels) const {
   return text;
 }
 
-std::string Vocabulary::Text(std::span<const int32_t> labels) const {
-  return ReplaceInvalidUtf8(Join(labels));
-}
+std::string Vocabulary::Text(std::span<const int32_t> labels) const { return ToUtf8(Join(labels)); }
 
 std::string Vocabulary::StableText(std::span<const int32_t> labels) const {
-  return ReplaceInvalidUtf8(DropUnfinishedCharacter(Join(labels)));
+  return ToUtf8(DropUnfinishedCharacter(Join(labels)));
 }
 
 std::vector<TimedWord> Vocabulary::Words(const Path& path) const {
@@ -127,7 +125,7 @@ std::vector<TimedWord> Vocabulary::Words(const Path& path) const {
       word.confidence = std::min(word.confidence, confidence);
     }
   }
-  for (TimedWord& word : words) word.text = ReplaceInvalidUtf8(word.text);
+  for (TimedWord& word : words) word.text = ToUtf8(word.text);
   return words;
 }
 

@@ -17,8 +17,9 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "formats/json_text.h"
-#include "formats/number.h"
 #include "formats/line_reader.h"
+#include "formats/number.h"
+#include "formats/text/quote.h"
 #include "nlohmann/json.hpp"
 #include "status/macros.h"
 
@@ -40,12 +41,11 @@ absl::StatusOr<Tokens> InOrder(NumberedTokens numbered) {
     if (number > std::ssize(tokens) || number < 0) {
       return absl::InvalidArgumentError(
           absl::StrFormat("no token has class %d (the next is %s, with %d); number them 0, 1, 2...",
-                          tokens.size(), QuoteExcerpt(token), number));
+                          tokens.size(), Quoted(token), number));
     }
     if (number < std::ssize(tokens)) {
-      return absl::InvalidArgumentError(absl::StrFormat("both %s and %s have class %d",
-                                                        QuoteExcerpt(tokens.back()),
-                                                        QuoteExcerpt(token), number));
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "both %s and %s have class %d", Quoted(tokens.back()), Quoted(token), number));
     }
     tokens.push_back(std::move(token));
   }
@@ -82,8 +82,7 @@ absl::Status AppendClasses(const Json& object, NumberedTokens& numbered) {
     if (!number) {
       return absl::InvalidArgumentError(absl::StrFormat(
           R"(the class of %s is %s, not a whole number; give one object like {"a": 0, "b": 1})",
-          QuoteExcerpt(token),
-          value.is_primitive() ? QuoteExcerpt(value.dump()) : value.type_name()));
+          Quoted(token), value.is_primitive() ? Quoted(value.dump()) : value.type_name()));
     }
     numbered.emplace_back(*number, token);
   }

@@ -1,18 +1,19 @@
 # ctc_model_validate, which stands in for the program that Graphcore's validation script runs.
 
+load("//third_party:folder.bzl", "cc_folder")
+
 package(default_visibility = ["//visibility:private"])
 
-# CLI11 is slow to optimise, and needs no speed.
-cc_library(
-    name = "flags",
-    srcs = ["flags.cc"],
-    hdrs = ["flags.h"],
+# CLI11 is slow to optimise, and the program spends its time in //decoder.
+cc_folder(
     copts = [
         "-O0",
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
-        "//formats:text",
+        "//decoder",
+        "//formats/text",
+        "//status:macros",
         "//version",
         "@conda//:absl",
         "@conda//:cli11",
@@ -21,22 +22,6 @@ cc_library(
 
 cc_binary(
     name = "ctc_model_validate",
-    srcs = [
-        "loss.cc",
-        "loss.h",
-        "main.cc",
-        "problem.cc",
-        "problem.h",
-    ],
     visibility = ["//visibility:public"],
-    deps = [
-        ":flags",
-        "//decoder:alignment",
-        "//decoder:emissions",
-        "//decoder:frame",
-        "//decoder:log_add",
-        "//decoder:search",
-        "//status:macros",
-        "@conda//:absl",
-    ],
+    deps = [":validate"],
 )

@@ -9,7 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "version/version.h"
 
 namespace outfeed::ctc {
@@ -23,7 +23,7 @@ void AddSwitch(CLI::App& app, const std::string& name, bool& target, const std::
     } else if (absl::EqualsIgnoreCase(text, "off")) {
       target = false;
     } else if (!absl::SimpleAtob(text, &target)) {
-      throw CLI::ValidationError(name, QuoteExcerpt(text) + " is not on, off, true or false");
+      throw CLI::ValidationError(name, Quoted(text) + " is not on, off, true or false");
     }
   };
   app.add_option_function<std::string>(name, parse, help)->expected(0, 1)->type_name("ON|OFF");
@@ -45,7 +45,7 @@ CLI::Option* AddList(CLI::App& app, const std::string& name, Target& target,
       } else {
         parsed = absl::SimpleAtod(field, &numbers.emplace_back());
       }
-      if (!parsed) throw CLI::ValidationError(name, QuoteExcerpt(field) + " is not a valid number");
+      if (!parsed) throw CLI::ValidationError(name, Quoted(field) + " is not a valid number");
     }
     target = numbers;
     return true;

@@ -1,13 +1,14 @@
-cc_library(
-    name = "backup_folder",
-    srcs = ["backup_folder.cc"],
-    hdrs = ["backup_folder.h"],
+# The folder that a backup is kept in.
+
+load("//third_party:folder.bzl", "cc_folder")
+
+cc_folder(
     visibility = [
-        "//client/cli:__pkg__",
-        "//server/admin:__pkg__",
+        "//client/cli:__subpackages__",
+        "//server/admin:__subpackages__",
     ],
     deps = [
-        "//formats:text",
+        "//formats",
         "//proto:storage_proto",
         "//status:macros",
         "@conda//:absl",

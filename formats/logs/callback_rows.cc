@@ -10,8 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "formats/number.h"
 #include "formats/line_reader.h"
+#include "formats/number.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {
@@ -106,8 +107,7 @@ class CallbackRows : public RowSource {
       const size_t colon = field.rfind(':');
       const std::string_view value = colon == kNowhere ? "" : Trim(field.substr(colon + 1));
       if (value.empty()) {
-        row.damage =
-            lines_.Error(absl::StrCat("expected NAME: NUMBER, but found ", QuoteExcerpt(field)));
+        row.damage = lines_.Error(absl::StrCat("expected NAME: NUMBER, but found ", Quoted(field)));
       }
       row.cells.push_back({Trim(field.substr(0, colon)), Unwrapped(value)});
     }

@@ -17,6 +17,7 @@
 #include "formats/csv.h"
 #include "formats/logs/cell_values.h"
 #include "formats/logs/spreadsheet_text.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {
@@ -154,9 +155,8 @@ class CsvRows : public RowSource {
     name_column_.reset();
     for (size_t i = 0; i < keys_.size(); ++i) {
       if (!keys_[i].empty() && !seen.insert(keys_[i]).second) {
-        return csv_.ErrorAt(
-            record.line_number,
-            absl::StrCat("two columns are named ", QuoteExcerpt(keys_[i]), "; rename one"));
+        return csv_.ErrorAt(record.line_number, absl::StrCat("two columns are named ",
+                                                             Quoted(keys_[i]), "; rename one"));
       }
       if (keys_[i].starts_with("Unnamed: ")) keys_[i].clear();  // The index of pandas.
       if (RoleOfKey(keys_[i]).kind == KeyRole::kName) name_column_ = i;
@@ -175,7 +175,7 @@ class CsvRows : public RowSource {
       *value = options_.names[0];
     } else if (find("wall_time") != keys_.end()) {
       *value = NameInFileName(csv_.name());
-      note_ = absl::StrCat("the series is named ", QuoteExcerpt(*value),
+      note_ = absl::StrCat("the series is named ", Quoted(*value),
                            " after the file; --name gives it another name");
     }
   }

@@ -16,7 +16,7 @@
 #include "formats/logs/event_records.h"
 #include "formats/logs/event_values.h"
 #include "formats/logs/series_name.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "google/protobuf/arena.h"
 #include "status/macros.h"
 
@@ -196,8 +196,8 @@ class EventLog : public LogReader {
     for (const tfevents::Value& value : event.summary().values()) {
       const Tag& tag = TagOf(file, value);
       const auto skip = [&](std::string_view what) {
-        account.Skip(
-            what, [&] { return absl::StrCat(Place(position), ": ", QuoteExcerpt(value.tag())); });
+        account.Skip(what,
+                     [&] { return absl::StrCat(Place(position), ": ", Quoted(value.tag())); });
       };
       const bool is_scalar =
           value.has_simple_value() || (value.has_tensor() && tag.plugin == "scalars");
@@ -207,7 +207,7 @@ class EventLog : public LogReader {
         const std::string_view kind = value.has_image()   ? "images"
                                       : value.has_audio() ? "audio"
                                                           : std::string_view(tag.plugin);
-        skip(absl::StrCat("values of the kind ", QuoteExcerpt(kind)));
+        skip(absl::StrCat("values of the kind ", Quoted(kind)));
       } else if (tag.restarts.Supersede(position, stamp.step) ||
                  file.folder->sessions.Supersede(position, stamp.step)) {
         skip("values that a restart supersedes");

@@ -7,12 +7,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "formats/logs/json_tokens.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {
 namespace {
 
-using Kind = JsonTokens::Kind;
+using Token = JsonTokens::Kind;
 
 constexpr int kMaxDepth = 64;
 constexpr size_t kMaxRowBytes = 64 << 20;
@@ -57,21 +58,21 @@ class JsonRows : public RowSource {
       text_.clear();
       spans_.clear();
       path_.clear();
-      const Kind kind = tokens_.Next(/*within_line=*/false);
-      if (kind == Kind::kComma) continue;
-      if (kind == Kind::kEndOfFile && place_ == Place::kTop) return false;
-      if (kind == Kind::kOpenArray && place_ == Place::kTop && !by_line_) {
+      const Token kind = tokens_.Next(/*within_line=*/false);
+      if (kind == Token::kComma) continue;
+      if (kind == Token::kEndOfFile && place_ == Place::kTop) return false;
+      if (kind == Token::kOpenArray && place_ == Place::kTop && !by_line_) {
         place_ = Place::kArray;
-      } else if (kind == Kind::kCloseArray && place_ != Place::kTop) {
+      } else if (kind == Token::kCloseArray && place_ != Place::kTop) {
         // What follows the history in its object is of no use, but must be whole.
         if (place_ == Place::kHistory) OUTFEED_RETURN_IF_ERROR(ReadMembers(1));
         place_ = Place::kTop;
-      } else if (kind != Kind::kOpenObject && by_line_ && !has_objects_) {
+      } else if (kind != Token::kOpenObject && by_line_ && !has_objects_) {
         tokens_.SkipRestOfLine();
         row.Reset(tokens_.lines().line_number());
         row.skipped = "lines above the first object";
         return true;
-      } else if (kind != Kind::kOpenObject) {
+      } else if (kind != Token::kOpenObject) {
         return Unexpected(kind, "an object such as {\"step\": 1, \"loss\": 0.5}");
       } else {
         row.Reset(tokens_.lines().line_number());
@@ -101,18 +102,18 @@ class JsonRows : public RowSource {
     if (depth > kMaxDepth) return Error(absl::StrCat("objects nest over ", kMaxDepth, " deep"));
     const size_t path_size = path_.size();
     for (bool separated = true;;) {
-      Kind kind = tokens_.Next(by_line_);
-      if (kind == Kind::kCloseObject) return absl::OkStatus();
-      if (!separated && kind != Kind::kComma) return Unexpected(kind, "a comma or }");
-      separated = kind == Kind::kComma;
+      Token kind = tokens_.Next(by_line_);
+      if (kind == Token::kCloseObject) return absl::OkStatus();
+      if (!separated && kind != Token::kComma) return Unexpected(kind, "a comma or }");
+      separated = kind == Token::kComma;
       if (separated) continue;
-      if (kind != Kind::kString) return Unexpected(kind, "a key in double quotes");
+      if (kind != Token::kString) return Unexpected(kind, "a key in double quotes");
       path_.resize(path_size);
       path_ += tokens_.text();
       kind = tokens_.Next(by_line_);
-      if (kind != Kind::kColon) return Unexpected(kind, "a colon");
+      if (kind != Token::kColon) return Unexpected(kind, "a colon");
       kind = tokens_.Next(by_line_);
-      if (kind == Kind::kOpenArray && depth == 0 && place_ == Place::kTop &&
+      if (kind == Token::kOpenArray && depth == 0 && place_ == Place::kTop &&
           path_ == "log_history") {
         place_ = Place::kHistory;
         has_history_ = true;
@@ -122,18 +123,18 @@ class JsonRows : public RowSource {
     }
   }
 
-  absl::Status ReadValue(Kind kind, int depth) {
-    if (kind == Kind::kOpenObject) {
+  absl::Status ReadValue(Token kind, int depth) {
+    if (kind == Token::kOpenObject) {
       path_ += '/';
       return ReadMembers(depth + 1);
     }
     const size_t key_begin = text_.size();
     text_ += path_;
-    if (kind == Kind::kOpenArray) {
+    if (kind == Token::kOpenArray) {
       OUTFEED_RETURN_IF_ERROR(ReadArray());
-    } else if (kind != Kind::kString && kind != Kind::kWord) {
+    } else if (kind != Token::kString && kind != Token::kWord) {
       return Unexpected(kind, "a value");
-    } else if (kind == Kind::kString || tokens_.text() != "null") {
+    } else if (kind == Token::kString || tokens_.text() != "null") {
       text_ += tokens_.text();
     }
     spans_.push_back({key_begin, key_begin + path_.size(), text_.size()});
@@ -143,11 +144,11 @@ class JsonRows : public RowSource {
   absl::Status ReadArray() {
     text_ += '[';
     for (int64_t open = 1; open > 0;) {
-      const Kind kind = tokens_.Next(by_line_);
-      if (kind == Kind::kBadString || kind == Kind::kEndOfLine || kind == Kind::kEndOfFile) {
+      const Token kind = tokens_.Next(by_line_);
+      if (kind == Token::kBadString || kind == Token::kEndOfLine || kind == Token::kEndOfFile) {
         return Unexpected(kind, "the rest of an array");
       }
-      open += (kind == Kind::kOpenArray) - (kind == Kind::kCloseArray);
+      open += (kind == Token::kOpenArray) - (kind == Token::kCloseArray);
       text_ += tokens_.text();
       OUTFEED_RETURN_IF_ERROR(CheckSize());
     }
@@ -161,19 +162,19 @@ class JsonRows : public RowSource {
 
   absl::Status Error(std::string_view cause) const { return tokens_.lines().Error(cause); }
 
-  absl::Status Unexpected(Kind kind, std::string_view wanted) const {
-    const bool at_end = kind == Kind::kEndOfFile ||
-                        (kind == Kind::kBadString && !tokens_.lines().line_is_complete());
+  absl::Status Unexpected(Token kind, std::string_view wanted) const {
+    const bool at_end = kind == Token::kEndOfFile ||
+                        (kind == Token::kBadString && !tokens_.lines().line_is_complete());
     if (at_end) {
       return absl::OutOfRangeError(
           Error("the JSON is cut off here; copy the file again once it is whole").message());
     }
-    if (kind == Kind::kBadString) {
-      return Error(absl::StrCat("the string ", QuoteExcerpt(tokens_.text()),
+    if (kind == Token::kBadString) {
+      return Error(absl::StrCat("the string ", Quoted(tokens_.text()),
                                 " does not end on its line, or has an unknown escape"));
     }
     const std::string found =
-        kind == Kind::kEndOfLine ? "the end of the line" : QuoteExcerpt(tokens_.text());
+        kind == Token::kEndOfLine ? "the end of the line" : Quoted(tokens_.text());
     return Error(absl::StrCat("this is not JSON: expected ", wanted, ", but found ", found));
   }
 

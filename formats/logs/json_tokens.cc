@@ -11,22 +11,22 @@
 namespace outfeed::logs {
 namespace {
 
-using Kind = JsonTokens::Kind;
+using Token = JsonTokens::Kind;
 
-std::optional<Kind> Punctuation(char c) {
+std::optional<Token> Punctuation(char c) {
   switch (c) {
     case '{':
-      return Kind::kOpenObject;
+      return Token::kOpenObject;
     case '}':
-      return Kind::kCloseObject;
+      return Token::kCloseObject;
     case '[':
-      return Kind::kOpenArray;
+      return Token::kOpenArray;
     case ']':
-      return Kind::kCloseArray;
+      return Token::kCloseArray;
     case ':':
-      return Kind::kColon;
+      return Token::kColon;
     case ',':
-      return Kind::kComma;
+      return Token::kComma;
     default:
       return std::nullopt;
   }
@@ -53,26 +53,26 @@ bool ConsumeEscapes(std::string_view& rest, std::string& text) {
 
 }  // namespace
 
-Kind JsonTokens::Next(bool within_line) {
+Token JsonTokens::Next(bool within_line) {
   text_ = {};
   rest_ = absl::StripLeadingAsciiWhitespace(rest_);
   while (rest_.empty() || rest_.starts_with("//")) {
     rest_ = {};
-    if (within_line) return Kind::kEndOfLine;
-    if (!lines_.Next()) return Kind::kEndOfFile;
+    if (within_line) return Token::kEndOfLine;
+    if (!lines_.Next()) return Token::kEndOfFile;
     rest_ = absl::StripLeadingAsciiWhitespace(lines_.line());
   }
   if (rest_[0] == '"') return ReadString();
-  const std::optional<Kind> punctuation = Punctuation(rest_[0]);
+  const std::optional<Token> punctuation = Punctuation(rest_[0]);
   const auto ends_word = [](char c) {
     return absl::ascii_isspace(c) || c == '"' || Punctuation(c);
   };
   text_ = rest_.substr(0, punctuation ? 1 : std::ranges::find_if(rest_, ends_word) - rest_.begin());
   rest_.remove_prefix(text_.size());
-  return punctuation.value_or(Kind::kWord);
+  return punctuation.value_or(Token::kWord);
 }
 
-Kind JsonTokens::ReadString() {
+Token JsonTokens::ReadString() {
   const std::string_view whole = rest_;
   rest_.remove_prefix(1);
   unescaped_.clear();
@@ -84,13 +84,13 @@ Kind JsonTokens::ReadString() {
     if (rest_[0] == '"') {
       rest_.remove_prefix(1);
       text_ = unescaped_;
-      return Kind::kString;
+      return Token::kString;
     }
     if (!ConsumeEscapes(rest_, unescaped_)) break;
   }
   text_ = whole;
   rest_ = {};
-  return Kind::kBadString;
+  return Token::kBadString;
 }
 
 }  // namespace outfeed::logs

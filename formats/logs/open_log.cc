@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "formats/line_reader.h"
 #include "formats/logs/callback_rows.h"
 #include "formats/logs/cell_values.h"
 #include "formats/logs/csv_rows.h"
@@ -19,7 +20,6 @@
 #include "formats/logs/event_records.h"
 #include "formats/logs/json_rows.h"
 #include "formats/logs/row_log.h"
-#include "formats/line_reader.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "formats/logs/epoch_steps.h"
 #include "formats/logs/row_meaning.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {
@@ -44,8 +44,8 @@ class RowLog : public LogReader {
       if (!status.ok() && !options_.skip_damaged) return WithWayOut(status);
     }
     if (!options_.step_column.empty() && !has_steps_) {
-      return absl::OutOfRangeError(absl::StrCat(file_name_, ": no row has a step under ",
-                                                QuoteExcerpt(options_.step_column)));
+      return absl::OutOfRangeError(
+          absl::StrCat(file_name_, ": no row has a step under ", Quoted(options_.step_column)));
     }
     if (!has_steps_) OUTFEED_RETURN_IF_ERROR(first_fractional_epoch_);
     OUTFEED_RETURN_IF_ERROR(first_blend_);
@@ -98,9 +98,9 @@ class RowLog : public LogReader {
         first_blend_ = meaning_.Error(
             row_,
             absl::StrCat(
-                "only ", QuoteExcerpt(key),
+                "only ", Quoted(key),
                 " tells this row from an earlier one of its step; keep them apart with --split-by ",
-                QuoteExcerpt(key)));
+                Quoted(key)));
       }
       latest_step = *step;
       latest_text = text;

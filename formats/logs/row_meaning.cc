@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "formats/logs/series_name.h"
 #include "formats/logs/tensor_cells.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {
@@ -109,8 +109,7 @@ absl::Status RowMeaning::ReadWhole(const Row& row, const Cell& cell, int64_t low
     fault = decimal_mark_.Check(cell.text, 0, row.line);
   }
   if (!fault) return absl::OkStatus();
-  return Error(
-      row, absl::StrCat(QuoteExcerpt(cell.key), " is ", QuoteExcerpt(cell.text), ", but ", *fault));
+  return Error(row, absl::StrCat(Quoted(cell.key), " is ", Quoted(cell.text), ", but ", *fault));
 }
 
 absl::Status RowMeaning::ReadStep(const Row& row, RowContent& content) {
@@ -161,7 +160,7 @@ void RowMeaning::ReadTime(const Row& row, bool is_long, Account* account, Stamp&
   used_[index] = true;
   if (stamp.time_ms || IsMissing(text) || account == nullptr) return;
   account->Skip("times not written as 2026-01-31 14:05:09, whose rows have the file's time instead",
-                [&] { return absl::StrCat(Place(row), ": ", QuoteExcerpt(text)); });
+                [&] { return absl::StrCat(Place(row), ": ", Quoted(text)); });
 }
 
 absl::Status RowMeaning::ReadSplit(const Row& row, bool is_long, RowContent& content) {
@@ -215,7 +214,7 @@ absl::Status RowMeaning::ReadLong(const Row& row, Account* account, RowContent& 
   Use(row, KeyRole::kValue);
   for (size_t i = 0; account != nullptr && i < row.cells.size(); ++i) {
     if (used_[i] || row.cells[i].text.empty()) continue;
-    account->Skip(absl::StrCat("cells under ", QuoteExcerpt(row.cells[i].key),
+    account->Skip(absl::StrCat("cells under ", Quoted(row.cells[i].key),
                                ", which is neither the name nor the value"),
                   [&] { return Place(row); });
   }
@@ -252,8 +251,8 @@ absl::Status RowMeaning::AddValue(const Row& row, size_t index, std::string_view
   }
   if (account == nullptr) ++column.numbers;
   if (const auto conflict = decimal_mark_.Check(cell.text, *value, row.line)) {
-    return Error(row, absl::StrCat(QuoteExcerpt(cell.key), " is ", QuoteExcerpt(cell.text),
-                                   ", but ", *conflict));
+    return Error(row,
+                 absl::StrCat(Quoted(cell.key), " is ", Quoted(cell.text), ", but ", *conflict));
   }
   if (const auto fault = FaultOfName(name)) return Error(row, *fault);
   content.values.push_back({name, *value});
@@ -263,17 +262,16 @@ absl::Status RowMeaning::AddValue(const Row& row, size_t index, std::string_view
 void RowMeaning::MeetText(const Row& row, size_t index, Account* account) {
   Column& column = *bound_[index];
   const auto damage = [&] {
-    return Error(row, absl::StrCat(QuoteExcerpt(column.key), " is ",
-                                   QuoteExcerpt(row.cells[index].text), ", which is not a number"));
+    return Error(row, absl::StrCat(Quoted(column.key), " is ", Quoted(row.cells[index].text),
+                                   ", which is not a number"));
   };
   if (account == nullptr) {
     if (column.texts++ > 0) return;
     column.first_text = damage();
     with_text_.push_back(&column);
   } else if (column.holds_text()) {
-    account->Skip(
-        absl::StrCat("cells under ", QuoteExcerpt(column.key), ", which holds text"),
-        [&] { return absl::StrCat(Place(row), ": ", QuoteExcerpt(row.cells[index].text)); });
+    account->Skip(absl::StrCat("cells under ", Quoted(column.key), ", which holds text"),
+                  [&] { return absl::StrCat(Place(row), ": ", Quoted(row.cells[index].text)); });
   } else {
     account->Skip("damaged cells", [&] { return std::string(damage().message()); });
   }

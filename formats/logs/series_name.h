@@ -8,7 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "formats/encoding.h"
 #include "formats/logs/log_sink.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed::logs {
 
@@ -16,11 +17,11 @@ namespace outfeed::logs {
 inline std::optional<std::string> FaultOfName(std::string_view name) {
   if (name.empty()) return "a value has no name";
   if (name.size() > kMaxNameBytes) {
-    return absl::StrCat("the name ", QuoteExcerpt(name), " has ", name.size(),
+    return absl::StrCat("the name ", Quoted(name), " has ", name.size(),
                         " bytes, past the limit of ", kMaxNameBytes);
   }
-  if (encoding::IsUtf8(name)) return std::nullopt;
-  return absl::StrCat("the name ", QuoteExcerpt(name), " is not UTF-8 text");
+  if (IsUtf8(name)) return std::nullopt;
+  return absl::StrCat("the name ", Quoted(name), " is not UTF-8 text");
 }
 
 }  // namespace outfeed::logs

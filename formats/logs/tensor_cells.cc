@@ -13,7 +13,7 @@
 #include "absl/strings/strip.h"
 #include "formats/logs/exact_number.h"
 #include "formats/number.h"
-#include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "status/macros.h"
 #include "tensor/tensor_view.h"
 
@@ -93,8 +93,8 @@ class Members {
   }
 
   void Reject(std::string_view key) {
-    status_.Update(absl::InvalidArgumentError(absl::StrCat(
-        "the tensor's ", key, " is ", QuoteExcerpt(Text(key)), ", which no export writes")));
+    status_.Update(absl::InvalidArgumentError(
+        absl::StrCat("the tensor's ", key, " is ", Quoted(Text(key)), ", which no export writes")));
   }
 
   const absl::Status& status() const { return status_; }

@@ -1,33 +1,25 @@
-// Users' text in error messages, limits, words and patterns.
+// Makes users' text safe to show. Each result is valid UTF-8 in which stray bytes, and whatever
+// could end a line, steer a terminal or reorder what is shown, are written as escapes.
 
 #ifndef OUTFEED_FORMATS_TEXT_QUOTE_H_
 #define OUTFEED_FORMATS_TEXT_QUOTE_H_
 
-#include <cstddef>
-#include <span>
 #include <string>
 #include <string_view>
 
-#include "absl/container/inlined_vector.h"
-
 namespace outfeed {
 
-// The start of UTF-8 `text`: at most `max_bytes`, and never part of a character.
-std::string_view Truncated(std::string_view text, size_t max_bytes);
+enum class Escapes {
+  kTerminal,  // \n, \t, \x1b and \u202e.
+  kLog,       // The same, but a line feed is \x0a and a tab \x09.
+  kQuoted,    // As for a terminal, and also \" and \\.
+  kJson,      // What may stand between the quotes of a JSON string. A stray byte reads as \xff.
+};
 
-// In double quotes, escaped, and shortened so that it fits in a status.
+std::string Printable(std::string_view text, Escapes escapes = Escapes::kTerminal);
+
+// For naming a thing in a message: in double quotes, and cut short if it is long.
 std::string Quoted(std::string_view text);
-
-// Words are split at anything but a letter and at a change to upper case.
-using Words = absl::InlinedVector<std::string_view, 8>;
-Words WordsOf(std::string_view name);
-
-// These two ignore letter case.
-bool IsAmong(std::string_view word, std::span<const std::string_view> choices);
-bool HasWord(std::string_view name, std::string_view word);
-
-// In `pattern`, * stands for any text and ? for one character.
-bool MatchesPattern(std::string_view pattern, std::string_view text);
 
 }  // namespace outfeed
 

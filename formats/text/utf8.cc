@@ -4,48 +4,57 @@
 #include <bit>
 #include <cstdint>
 
-namespace outfeed::ctc {
-namespace {
+#include "utf8_validity.h"
+#include "utf8proc.h"
 
-// 0 for ASCII, 1 for a continuation byte, and otherwise the length of the character.
-size_t LeadingOnes(char byte) { return std::countl_one(static_cast<uint8_t>(byte)); }
+namespace outfeed {
 
-}  // namespace
+bool IsUtf8(std::string_view text) { return utf8_range::IsStructurallyValid(text); }
 
-std::string_view FirstCharacter(std::string_view text) {
-  const size_t length = LeadingOnes(text[0]);
-  const std::string_view first_byte = text.substr(0, 1);
-  if (length < 2 || length > 4 || length > text.size()) return first_byte;
-  uint32_t code = static_cast<uint8_t>(text[0]) & (0x7fU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if (LeadingOnes(byte) != 1) return first_byte;
-    code = code << 6 | (static_cast<uint8_t>(byte) & 0x3fU);
-  }
-  constexpr uint32_t kLeastCode[] = {0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < kLeastCode[length - 2] || code > 0x10ffff || surrogate) return first_byte;
-  return text.substr(0, length);
+std::optional<char32_t> ConsumeCharacter(std::string_view& text) {
+  int32_t character = 0;
+  const auto size =
+      utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), text.size(), &character);
+  text.remove_prefix(size > 0 ? size : 1);
+  return size > 0 ? std::optional<char32_t>(character) : std::nullopt;
 }
 
-std::string ReplaceInvalidUtf8(std::string_view text) {
-  if (std::ranges::all_of(text, [](char byte) { return LeadingOnes(byte) == 0; })) {
-    return std::string(text);
-  }
-  std::string valid;
-  while (!text.empty()) {
-    const std::string_view character = FirstCharacter(text);
-    valid += character.size() == 1 && LeadingOnes(character[0]) != 0 ? "\uFFFD" : character;
-    text.remove_prefix(character.size());
-  }
-  return valid;
+std::string_view FirstCharacter(std::string_view text) {
+  std::string_view rest = text;
+  ConsumeCharacter(rest);
+  return text.substr(0, text.size() - rest.size());
+}
+
+std::string_view Truncated(std::string_view text, size_t max_bytes) {
+  return text.size() <= max_bytes ? text : DropUnfinishedCharacter(text.substr(0, max_bytes));
 }
 
 std::string_view DropUnfinishedCharacter(std::string_view text) {
   for (size_t back = 1; back <= std::min<size_t>(3, text.size()); ++back) {
-    const size_t length = LeadingOnes(text[text.size() - back]);
+    // 0 for ASCII, 1 for a continuation byte, and otherwise the length of the character.
+    const size_t length = std::countl_one(static_cast<uint8_t>(text[text.size() - back]));
     if (length != 1) return length > back ? text.substr(0, text.size() - back) : text;
   }
   return text;
 }
 
-}  // namespace outfeed::ctc
+std::string ToUtf8(std::string_view text, size_t max_bytes) {
+  std::string valid;
+  while (valid.size() < max_bytes) {
+    const size_t size = utf8_range::SpanStructurallyValid(text);
+    valid += text.substr(0, size);
+    if (size == text.size()) break;
+    valid += "\ufffd";
+    text.remove_prefix(size + 1);
+  }
+  valid.resize(Truncated(valid, max_bytes).size());
+  return valid;
+}
+
+size_t DisplayWidth(std::string_view text) {
+  size_t width = 0;
+  while (!text.empty()) width += utf8proc_charwidth(ConsumeCharacter(text).value_or(U'?'));
+  return width;
+}
+
+}  // namespace outfeed

@@ -14,7 +14,7 @@ cc_proto(
 cc_folder(
     deps = [
         ":records_proto",
-        "//formats/backup:backup_folder",
+        "//formats/backup",
         "//formats/text",
         "//proto:storage_proto",
         "//proto:transfer_proto",

@@ -15,6 +15,7 @@ cc_folder(
         "-labsl_log_sink",
     ],
     deps = [
+        "//formats/text",
         "@conda//:absl",
         "@conda//:prometheus",
         "@conda//:protobuf",

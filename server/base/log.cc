@@ -10,7 +10,7 @@
 #include "absl/log/log_sink.h"
 #include "absl/log/log_sink_registry.h"
 #include "absl/strings/str_cat.h"
-#include "server/base/escape.h"
+#include "formats/text/quote.h"
 #include "spdlog/logger.h"
 #include "spdlog/sinks/stdout_sinks.h"
 
@@ -32,7 +32,8 @@ spdlog::logger& Logger() {
 }
 
 void Log(spdlog::level::level_enum level, std::string_view message) {
-  Logger().log(level, spdlog::string_view_t(EscapeForLog(message, log_format)));
+  const Escapes escapes = log_format == LogFormat::kJson ? Escapes::kJson : Escapes::kLog;
+  Logger().log(level, spdlog::string_view_t(Printable(message, escapes)));
 }
 
 // gRPC and protobuf log through abseil, and mostly about what a peer sent.

@@ -21,7 +21,7 @@ cc_folder(
         "//server/watchdog",
         "//server/watchdog/rules",
         "//status:macros",
-        "//tensor:summarize",
+        "//tensor",
         "@conda//:absl",
     ],
 )

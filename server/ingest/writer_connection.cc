@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "server/base/log.h"
 #include "server/base/metrics.h"
 #include "server/ingest/missing_records.h"

@@ -7,8 +7,8 @@ package(default_visibility = layers_above())
 
 cc_folder(
     deps = [
-        "//decoder/service:evaluation",
-        "//decoder/text:edit_distance",
+        "//decoder/service",
+        "//decoder/text",
         "//formats/text",
         "//proto:overview_proto",
         "//proto:query_proto",

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "formats/text/quote.h"
+#include "formats/text/words.h"
 #include "server/query/latest_points.h"
 #include "server/query/positions.h"
 #include "server/query/queries.h"

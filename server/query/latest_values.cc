@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "formats/text/quote.h"
+#include "formats/text/pattern.h"
 #include "server/query/latest_points.h"
 #include "server/query/scalars.h"
 
@@ -32,13 +32,14 @@ absl::StatusOr<RunProgress> ReadProgress(const Scope& scope,
                                          std::span<const std::string> patterns) {
   OUTFEED_ASSIGN_OR_RETURN(const Scalars scalars,
                            ReadScalars(scope, NameFilter(), DerivedValues::kLeftZero));
+  const std::vector<Pattern> compiled(patterns.begin(), patterns.end());
   std::multimap<size_t, const std::string*> matching;
   Extent all;
   Extent most_logged;
   for (const Series<ScalarKind>& series : scalars.series) {
     const auto pattern = std::ranges::find_if(
-        patterns, [&](const std::string& each) { return MatchesPattern(each, series.name); });
-    if (pattern != patterns.end()) matching.emplace(pattern - patterns.begin(), &series.name);
+        compiled, [&](const Pattern& each) { return each.Matches(series.name); });
+    if (pattern != compiled.end()) matching.emplace(pattern - compiled.begin(), &series.name);
     if (IsSystemName(series.name)) continue;
     Extent extent;
     for (const auto& stream : series.streams) {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "formats/text/quote.h"
+#include "formats/text/pattern.h"
 #include "server/query/latest_points.h"
 #include "server/query/point_columns.h"
 #include "server/query/positions.h"
@@ -40,9 +40,10 @@ absl::StatusOr<NameFilter> FilterOf(const v1::TailRequest& request) {
   for (const std::string& pattern : request.name_patterns()) {
     OUTFEED_RETURN_IF_ERROR(CheckPattern(pattern));
   }
-  return NameFilter{[&patterns = request.name_patterns()](std::string_view name) {
-    if (patterns.empty()) return !IsSystemName(name);
-    return std::ranges::any_of(patterns, [&](const auto& p) { return MatchesPattern(p, name); });
+  const std::vector<Pattern> patterns(request.name_patterns().begin(),
+                                      request.name_patterns().end());
+  return NameFilter{[patterns](std::string_view name) {
+    return patterns.empty() ? !IsSystemName(name) : MatchesAny(patterns, name);
   }};
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "nlohmann/json.hpp"
 
 namespace outfeed {

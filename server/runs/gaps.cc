@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "server/runs/roster.h"
 #include "server/runs/writer_status.h"
 #include "server/store/layout.h"

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "server/runs/roster.h"
 #include "status/macros.h"
 

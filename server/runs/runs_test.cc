@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "formats/text/quote.h"
 #include "server/runs/catalog.h"
 #include "server/runs/config_json.h"
 #include "server/runs/run_config.h"
@@ -359,20 +358,6 @@ TEST_F(RunsTest, ConfigOfManyLabelsFits) {
   const std::string json = absl::StrCat("{\"labels\":{", absl::StrJoin(labels, ","), "}}");
   EXPECT_EQ(Configure(*Enrol({"a"}), json, now_), "");
   EXPECT_EQ(ConfigJson(Config()), json);
-}
-
-TEST(UserTextTest, PatternsMatchWholeCharacters) {
-  EXPECT_TRUE(MatchesPattern("*/lo?s", "train/loss"));
-  EXPECT_TRUE(MatchesPattern("a*b*", "aXbXb"));
-  EXPECT_TRUE(MatchesPattern("?", "é"));
-  EXPECT_FALSE(MatchesPattern("??", "é"));
-  EXPECT_FALSE(MatchesPattern("loss", "loss2"));
-  EXPECT_FALSE(MatchesPattern("*a*a*a*a*a*a*a*a*b", std::string(1000, 'a')));
-}
-
-TEST(UserTextTest, QuotingEscapesAndNeverSplitsACharacter) {
-  EXPECT_EQ(Quoted("é\x1b\"\n"), R"("é\033\"\n")");
-  EXPECT_EQ(Truncated("aé", 2), "a");
 }
 
 }  // namespace

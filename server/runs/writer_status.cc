@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "server/runs/lifetime.h"
 #include "server/runs/roster.h"
 #include "server/store/layout.h"

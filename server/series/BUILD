@@ -14,7 +14,7 @@ cc_folder(
         "//server/runs",
         "//server/store",
         "//status:macros",
-        "//tensor:summary",
+        "//tensor",
         "@conda//:absl",
         "@conda//:zstd",
     ],

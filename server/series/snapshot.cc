@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "formats/text/quote.h"
+#include "formats/text/pattern.h"
 #include "outfeed/v1/batch.pb.h"
 #include "server/series/fresh_streams.h"
 #include "server/series/manifest.h"
@@ -200,12 +200,10 @@ NameFilter NameFilter::Only(std::vector<std::string> names) {
           lowest, highest};
 }
 
-NameFilter NameFilter::Matching(std::string pattern) {
+NameFilter NameFilter::Matching(const std::string& pattern) {
   if (pattern.empty()) return {};
   const std::string prefix = pattern.substr(0, pattern.find_first_of("*?"));
-  return {[pattern = std::move(pattern)](std::string_view name) {
-            return MatchesPattern(pattern, name);
-          },
+  return {[compiled = Pattern(pattern)](std::string_view name) { return compiled.Matches(name); },
           prefix, prefix + '\xff'};
 }
 

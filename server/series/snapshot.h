@@ -54,7 +54,7 @@ struct NameFilter {
 
   static NameFilter Only(std::vector<std::string> names);
   // An empty pattern matches everything.
-  static NameFilter Matching(std::string pattern);
+  static NameFilter Matching(const std::string& pattern);
 
   bool operator()(std::string_view name) const { return accept == nullptr || accept(name); }
 };

@@ -8,10 +8,8 @@ package(default_visibility = layers_above())
 cc_folder(
     deps = [
         "//decoder/service",
-        "//decoder/service:decode_session",
-        "//decoder/text:vocabulary_file",
-        "//formats:emissions",
-        "//formats:input_file",
+        "//decoder/text",
+        "//formats",
         "//formats/text",
         "//proto:decode_proto",
         "//proto:run_proto",
@@ -32,7 +30,7 @@ cc_folder(
         "//server/watchdog/alerts",
         "//server/watchdog/why",
         "//status:macros",
-        "//tensor:convert",
+        "//tensor",
         "@conda//:absl",
         "@conda//:prometheus",
         "@conda//:protobuf",

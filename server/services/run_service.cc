@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "formats/text/pattern.h"
 #include "formats/text/quote.h"
 #include "outfeed/v1/run.pb.h"
 #include "server/base/log.h"
@@ -56,17 +57,16 @@ bool Matches(const v1::ListRunsRequest& request, const storage::ConfigRecord& co
 }
 
 // Without reading its runs: whether the pattern may match the name, with or without a number.
-bool MayMatch(std::string_view pattern, const std::string& name) {
-  return pattern.empty() || pattern.find('~') != std::string_view::npos ||
-         MatchesPattern(pattern, name) || MatchesPattern(pattern, name + "~1");
+bool MayMatch(const Pattern& pattern, const std::string& name) {
+  return pattern.text().find('~') != std::string_view::npos || pattern.Matches(name) ||
+         pattern.Matches(name + "~1");
 }
 
 absl::StatusOr<std::optional<v1::Run>> DescribeIfMatching(Catalog& catalog,
                                                           const v1::ListRunsRequest& request,
+                                                          const Pattern& pattern,
                                                           const RunView& view) {
-  if (!request.name_pattern().empty() && !MatchesPattern(request.name_pattern(), view.name)) {
-    return std::nullopt;
-  }
+  if (!pattern.Matches(view.name)) return std::nullopt;
   const RunStatus status = StatusOf(view, catalog.Now());
   if (!request.states().empty() && std::ranges::count(request.states(), status.state) == 0) {
     return std::nullopt;
@@ -117,6 +117,7 @@ absl::Status ListRuns(Catalog& catalog, const Call& call, const v1::ListRunsRequ
   OUTFEED_RETURN_IF_ERROR(CheckPattern(request.name_pattern()));
   const size_t size =
       request.page_size() == 0 ? kMaxPageSize : std::min(request.page_size(), kMaxPageSize);
+  const Pattern pattern(request.name_pattern().empty() ? "*" : request.name_pattern());
   const PageStart start(request.page_token());
   OUTFEED_ASSIGN_OR_RETURN(const auto entries,
                            ListCovered(catalog, call.grant(), request, start.after, size + 1));
@@ -127,14 +128,15 @@ absl::Status ListRuns(Catalog& catalog, const Call& call, const v1::ListRunsRequ
       response.set_next_page_token(entries[i - 1].name);
       break;
     }
-    if (!MayMatch(request.name_pattern(), name)) continue;
+    if (!MayMatch(pattern, name)) continue;
     const absl::StatusOr<Lineage> lineage = catalog.ReadLineage(entries[i].run_id);
     if (absl::IsNotFound(lineage.status())) continue;
     OUTFEED_RETURN_IF_ERROR(lineage.status());
     if (lineage->record().name() != name) continue;
     for (size_t k = name == start.name ? start.listed : 0; k < lineage->run_count(); ++k) {
       OUTFEED_RETURN_IF_ERROR(call.CheckLive());
-      OUTFEED_ASSIGN_OR_RETURN(auto run, DescribeIfMatching(catalog, request, lineage->Run(k)));
+      OUTFEED_ASSIGN_OR_RETURN(auto run,
+                               DescribeIfMatching(catalog, request, pattern, lineage->Run(k)));
       if (!run.has_value()) continue;
       bytes += run->ByteSizeLong();
       if (std::cmp_equal(response.runs_size(), size) ||

@@ -7,7 +7,7 @@ package(default_visibility = layers_above())
 
 cc_folder(
     deps = [
-        "//formats:text",
+        "//formats",
         "//status:macros",
         "@conda//:absl",
     ],

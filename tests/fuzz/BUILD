@@ -18,11 +18,11 @@ cc_library(
     linkstatic = True,
     deps = [
         ":target",
-        "//formats:emissions",
-        "//formats:text",
-        "//formats/logs:open_log",
+        "//formats",
+        "//formats/logs",
+        "//formats/text",
         "//status:macros",
-        "//tensor:summarize",
+        "//tensor",
     ],
 )
 
@@ -56,7 +56,7 @@ cc_library(
 
 fuzz_target(
     name = "arpa",
-    deps = ["//decoder/language:arpa_file"],
+    deps = ["//decoder/language"],
 )
 
 fuzz_target(
@@ -93,8 +93,8 @@ fuzz_target(
     deps = [
         ":files",
         ":messages",
+        "//formats/logs",
         "//formats/logs:event_proto",
-        "//formats/logs:events",
     ],
 )
 
@@ -129,8 +129,9 @@ fuzz_target(
 fuzz_target(
     name = "vocabulary",
     deps = [
-        "//decoder/language:lexicon_file",
-        "//decoder/text:vocabulary_file",
-        "//formats:text",
+        "//decoder/language",
+        "//decoder/text",
+        "//formats",
+        "//formats/text",
     ],
 )

@@ -7,6 +7,7 @@
 #include "formats/encoding.h"
 #include "formats/logs/open_log.h"
 #include "formats/logs/series_name.h"
+#include "formats/text/utf8.h"
 #include "status/macros.h"
 #include "tensor/summarize.h"
 #include "tests/fuzz/target.h"
@@ -19,8 +20,7 @@ constexpr size_t kMaxTensorBytes = 1 << 20;
 
 bool WasRead(const absl::Status& status) {
   if (Accepted(status)) return true;
-  Require(status.message().starts_with(kName) && encoding::IsUtf8(status.message()),
-          status.message());
+  Require(status.message().starts_with(kName) && IsUtf8(status.message()), status.message());
   return false;
 }
 

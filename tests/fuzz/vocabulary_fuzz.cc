@@ -3,6 +3,7 @@
 #include "decoder/language/lexicon_file.h"
 #include "decoder/text/vocabulary_file.h"
 #include "formats/encoding.h"
+#include "formats/text/utf8.h"
 #include "tests/fuzz/target.h"
 
 namespace outfeed::fuzz {
@@ -21,7 +22,7 @@ bool Try(std::string_view input) {
     Require(tokens.status().message().starts_with(path.string()), tokens.status().message());
     return false;
   }
-  for (const std::string& token : *tokens) Require(encoding::IsUtf8(token), token);
+  for (const std::string& token : *tokens) Require(IsUtf8(token), token);
   return true;
 }
 

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "formats/text/pattern.h"
 #include "formats/text/quote.h"
 #include "server/base/log.h"
 #include "server/base/metrics.h"
@@ -141,8 +142,7 @@ absl::Status Retention::Apply() {
 }
 
 absl::StatusOr<bool> Retention::IsKept(const SurveyedRun& run) const {
-  const auto matches = [&](const std::string& glob) { return MatchesPattern(glob, run.name); };
-  if (std::ranges::any_of(policy_.keep_runs(), matches)) return true;
+  if (MatchesAny(keep_runs_, run.name)) return true;
   if (policy_.keep_tags().empty()) return false;
   const absl::StatusOr<Lineage> lineage = catalog_.ReadLineage(run.id);
   if (absl::IsNotFound(lineage.status())) return false;

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
+#include "formats/text/pattern.h"
 #include "server/admin/retention/policy.pb.h"
 #include "server/admin/retention/run_survey.h"
 
@@ -42,6 +43,7 @@ class Retention {
   absl::Status Delete(SurveyedRun& run, const char* limit, uint64_t& total_bytes);
 
   const config::Retention policy_;
+  const std::vector<Pattern> keep_runs_{policy_.keep_runs().begin(), policy_.keep_runs().end()};
   Catalog& catalog_;
   RunSurvey& survey_;
   Sealer& sealer_;

@@ -13,8 +13,7 @@ cc_folder(
         "//server/series",
         "//server/store",
         "//status:test_macros",
-        "//tensor:summarize",
-        "//tensor:summary",
+        "//tensor",
         "@conda//:absl",
     ],
 )

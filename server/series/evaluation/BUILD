@@ -15,7 +15,6 @@ cc_folder(
     deps = [
         ":parts_proto",
         "//decoder/service",
-        "//decoder/service:evaluation",
         "//proto:batch_proto",
         "//server/base",
         "//server/runs",

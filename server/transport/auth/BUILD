@@ -7,7 +7,7 @@ package(default_visibility = layers_above())
 
 cc_folder(
     deps = [
-        "//formats:text",
+        "//formats",
         "//formats/text",
         "//server/admin/tokens",
         "//server/base",

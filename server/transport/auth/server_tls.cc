@@ -13,6 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "formats/line_reader.h"
+#include "formats/text/quote.h"
 #include "server/base/log.h"
 #include "server/base/metrics.h"
 #include "status/macros.h"
@@ -67,7 +68,7 @@ absl::StatusOr<std::unique_ptr<ServerTls>> ServerTls::Load(Options options, Cloc
   for (const std::string& name : options.names) {
     if (IsHost(name)) continue;
     return absl::InvalidArgumentError(
-        absl::StrCat(QuoteExcerpt(name), " is no host name or IP address for a certificate"));
+        absl::StrCat(Quoted(name), " is no host name or IP address for a certificate"));
   }
   std::unique_ptr<ServerTls> tls(new ServerTls(std::move(options), std::move(clock)));
   OUTFEED_RETURN_IF_ERROR(tls->Refresh());

@@ -13,7 +13,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
-#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "server/admin/tokens/secret.h"
 #include "server/transport/auth/dispatch.h"
 #include "status/macros.h"

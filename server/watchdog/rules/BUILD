@@ -20,7 +20,7 @@ cc_folder(
         "//proto:watchdog_proto",
         "//server/store",
         "//status:macros",
-        "//tensor:view",
+        "//tensor",
         "@conda//:absl",
         "@conda//:protobuf",
     ],

@@ -5,7 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "formats/text/quote.h"
+#include "formats/text/words.h"
 
 namespace outfeed::watchdog {
 namespace {

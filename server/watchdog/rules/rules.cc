@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "formats/text/pattern.h"
 #include "formats/text/quote.h"
 #include "google/protobuf/json/json.h"
 #include "server/watchdog/rules/meaning.h"
@@ -64,12 +65,6 @@ std::string IdentityOf(const v1::Rule& rule) {
   if (!IsThreshold(rule)) return rule.rule();
   return absl::StrCat(rule.rule(), rule.has_above() ? ">" : "", rule.has_below() ? "<" : "",
                       rule.statistic(), "\n", absl::StrJoin(rule.names(), "\n"));
-}
-
-template <typename Patterns>
-bool MatchesAny(const Patterns& patterns, std::string_view name) {
-  return std::any_of(patterns.begin(), patterns.end(),
-                     [&](const std::string& pattern) { return MatchesPattern(pattern, name); });
 }
 
 template <typename... Parts>
@@ -178,15 +173,14 @@ absl::StatusOr<RuleKind> RuleKindOf(std::string_view name) {
 }
 
 bool Rule::Covers(std::string_view name, bool usually) const {
-  return on && (settings.names().empty() ? usually : MatchesAny(settings.names(), name)) &&
-         !MatchesAny(settings.exclude(), name);
+  return on && (names.empty() ? usually : MatchesAny(names, name)) && !MatchesAny(excluded, name);
 }
 
 Rules::Rules(const v1::RuleSet& server, const v1::RuleSet& run) {
   v1::RuleSet all = DefaultRules();
   MergeRules(server, all);
   MergeRules(run, all);
-  loss_names_.assign(all.loss_names().begin(), all.loss_names().end());
+  loss_names_ = std::vector<Pattern>(all.loss_names().begin(), all.loss_names().end());
   rules_.reserve(all.rules_size());
   for (v1::Rule& settings : *all.mutable_rules()) {
     const RuleKind kind = RuleKindOf(settings.rule()).value_or(RuleKind::kThreshold);
@@ -210,7 +204,7 @@ bool Rules::IsLoss(std::string_view name) const {
 v1::RuleSet Rules::Describe() const {
   v1::RuleSet described;
   for (const Rule& rule : rules_) *described.add_rules() = rule.settings;
-  described.mutable_loss_names()->Add(loss_names_.begin(), loss_names_.end());
+  for (const Pattern& pattern : loss_names_) described.add_loss_names(pattern.text());
   return described;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/text/pattern.h"
 #include "outfeed/v1/watchdog.pb.h"
 
 namespace outfeed::watchdog {
@@ -43,6 +44,8 @@ struct Rule {
   RuleKind kind = RuleKind::kThreshold;
   // With every setting that its kind has.
   v1::Rule settings;
+  std::vector<Pattern> names{settings.names().begin(), settings.names().end()};
+  std::vector<Pattern> excluded{settings.exclude().begin(), settings.exclude().end()};
   bool on = false;
   bool stops = false;
   // Whether each series has episodes of its own. If not, one episode covers all series, since a
@@ -74,7 +77,7 @@ class Rules {
 
  private:
   std::vector<Rule> rules_;
-  std::vector<std::string> loss_names_;
+  std::vector<Pattern> loss_names_;
 };
 
 absl::Status CheckRules(const v1::RuleSet& rules);

@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "formats/text/pattern.h"
 #include "formats/text/quote.h"
 #include "google/protobuf/json/json.h"
 #include "server/watchdog/rules/rules.h"
@@ -67,6 +68,7 @@ absl::StatusOr<Webhook> Webhook::Create(const config::Webhook& config,
 
   Webhook webhook;
   webhook.config_ = config;
+  webhook.runs_ = std::vector<Pattern>(config.runs().begin(), config.runs().end());
   webhook.dashboard_url_ = absl::StripSuffix(dashboard_url, "/");
   OUTFEED_ASSIGN_OR_RETURN(webhook.target_, HttpTarget::Parse(absl::StripAsciiWhitespace(url)));
   webhook.key_ = static_cast<uint32_t>(absl::ComputeCrc32c(absl::StrCat(url, config.format())));
@@ -89,11 +91,8 @@ absl::StatusOr<Webhook> Webhook::Create(const config::Webhook& config,
 }
 
 bool Webhook::Wants(std::string_view run_name, std::string_view rule) const {
-  const auto matches = [&](const std::string& pattern) {
-    return MatchesPattern(pattern, run_name);
-  };
   return (config_.rules().empty() || std::ranges::count(config_.rules(), rule) > 0) &&
-         (config_.runs().empty() || std::ranges::any_of(config_.runs(), matches));
+         (runs_.empty() || MatchesAny(runs_, run_name));
 }
 
 std::string Webhook::Body(const RunView& run, const v1::Alert& alert, std::string_view why) const {

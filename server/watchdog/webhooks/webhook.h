@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/text/pattern.h"
 #include "outfeed/v1/watchdog.pb.h"
 #include "server/runs/run_view.h"
 #include "server/watchdog/webhooks/http_post.h"
@@ -34,6 +35,7 @@ class Webhook {
 
  private:
   config::Webhook config_;
+  std::vector<Pattern> runs_;
   std::string dashboard_url_;
   HttpTarget target_;
   uint32_t key_ = 0;

@@ -16,8 +16,7 @@ cc_folder(
         "//server/store",
         "//server/watchdog/rules",
         "//server/watchdog/rules:records_proto",
-        "//tensor:convert",
-        "//tensor:view",
+        "//tensor",
         "@conda//:absl",
     ],
 )

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "formats/text/quote.h"
+#include "formats/text/words.h"
 
 namespace outfeed::watchdog {
 namespace {
