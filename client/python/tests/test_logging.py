@@ -77,7 +77,7 @@ def test_numbers_of_every_kind_are_kept_as_they_were_when_logged():
 @pytest.mark.parametrize("second", [{"b": 4.0, "a": 3.0}, {"a": 3.0, "c": 4.0}, {"a": 3.0}])
 def test_rows_keep_their_own_names_however_alike_they_are(second):
     batch = BatchBuilder(Warner("tests/rows"))
-    batch.add_rows([{"a": 1.0, "b": 2.0}, 0, None, 1, 0, second, 1, None, 1, 0], 0)
+    batch.add_rows([({"a": 1.0, "b": 2.0}, 0, None, 1, 0), (second, 1, None, 1, 0)], 0)
     points = points_of([messages.Batch.FromString(batch.serialize(1))])
     assert sorted(points) == sorted([("a", 0, 1), ("b", 0, 2), *((name, 1, value) for name, value in second.items())])
 
@@ -259,37 +259,6 @@ def test_a_burst_keeps_its_order_and_fields_around_tensors_and_bad_rows(caplog):
     assert found == expected
     assert [record.order for _, record in tensors_of(batches)] == tensor_orders
     assert len(warnings_of(caplog)) == 1
-
-
-@pytest.mark.parametrize("packer", ["idle", "takes them meanwhile", "is about to cut them off"])
-def test_condensing_a_burst_never_races_with_the_packer(monkeypatch, packer):
-    class Items(list):
-        def __delitem__(self, place):
-            if packer == "is about to cut them off":
-                queue._condense()
-                self.extend(row(300))
-            super().__delitem__(place)
-
-    def row(step):
-        return {"x": 1.0}, step, None, 1, 0
-
-    def encode_late(block, fields):
-        encode(block, fields)
-        queue._drain()
-        queue.items.extend(row(300))
-
-    packed, encode = [], RowBlock.__init__
-    queue = LogQueue(types.SimpleNamespace(pack=packed.extend), 1 << 28, None, None)
-    queue.items = Items(queue.items + [field for step in range(300) for field in row(step)])
-    if packer == "takes them meanwhile":
-        monkeypatch.setattr(RowBlock, "__init__", encode_late)
-    if packer == "is about to cut them off":
-        queue._drain()
-        assert queue.items[BALLAST:] == list(row(300))
-    else:
-        queue._condense()
-        assert [type(item) for item in queue.items[BALLAST::5]] == [RowBlock if packer == "idle" else dict]
-    assert [len(fields) // 5 for _, fields in packed] == ([] if packer == "idle" else [300])
 
 
 def test_evaluations_that_outrun_the_cpu_slow_the_job_and_are_all_kept(monkeypatch):

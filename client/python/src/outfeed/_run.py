@@ -25,7 +25,7 @@ from outfeed._logging.entries import DeviceRow, Entry, Padding, TensorEntry
 from outfeed._logging.evaluations import CtcEntry, PredictionsEntry, take_references
 from outfeed._logging.identity import Settings, new_identity
 from outfeed._logging.lifecycle import DEFAULT_TIMEOUT
-from outfeed._logging.queue import NARROW_ROW
+from outfeed._logging.queue import ROW_OVERHEAD
 from outfeed._logging.values import PLAIN_TYPES, Number, config_values, take_number, take_values, valid_text
 from outfeed._logging.writer import Writer
 from outfeed._reading.watchdog import Rules, rules_json
@@ -195,9 +195,10 @@ class Run:
         step = writer.step = writer.step + 1 if step is None else step
         if writer.followers:
             self._tell_followers(row, step, epoch)
-        queue.items.extend((row, step, epoch, count, time_ns()))
-        if len(queue.items) > queue.capacity or len(row) > NARROW_ROW:
-            queue.charge_row(len(row))
+        queue.room -= len(row) + ROW_OVERHEAD
+        queue.items.put((row, step, epoch, count, time_ns()))
+        if queue.room < 0:
+            queue.make_room()
 
     def log_tensor(
         self,

@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
-from outfeed._base.waiting import Deadline, Flag
+from outfeed._base.waiting import Deadline, Event
 from outfeed._base.warner import Warner
 
 _FAULTS = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGSYS, signal.SIGTRAP}
@@ -28,7 +28,7 @@ class Threads:
     """They end together. A thread whose work raises begins it again, until `stopping` is set."""
 
     def __init__(self, warner: Warner) -> None:
-        self.stopping = Flag()
+        self.stopping = Event()
         self._warner = warner
         self._threads: dict[str, threading.Thread] = {}
 

@@ -22,7 +22,7 @@ class Deadline:
         return max(0.0, min(self._at - time.monotonic(), 1e8))
 
 
-class Changes:
+class Condition:
     """Whoever changes what a waiter may be waiting for calls `notify` afterwards."""
 
     def __init__(self) -> None:
@@ -47,12 +47,12 @@ class Changes:
             self._waiters.discard(waiter)
 
 
-class Flag:
-    """Like threading.Event."""
+class Event:
+    """Stays set once it is set."""
 
     def __init__(self) -> None:
         self._set = False
-        self._changes = Changes()
+        self._changes = Condition()
 
     def set(self) -> None:
         self._set = True

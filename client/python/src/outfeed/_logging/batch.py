@@ -13,10 +13,6 @@ from outfeed._base.warner import Tally, Warner
 
 # One log call: its values by name, step, epoch, count, and nanoseconds since 1970.
 Row = tuple[dict[Any, Any], Any, Any, Any, int]
-# Many rows are kept as one flat sequence of their fields, since a tuple for each would keep the job's garbage
-# collector busy.
-ROW_FIELDS = 5
-ROW_FAULTS = (TypeError, ValueError, OverflowError, struct.error)
 
 _MAX_NAME_BYTES = 1024
 _ROW_BYTES = 24
@@ -75,31 +71,7 @@ def _pack_alike(dicts: Sequence[dict[Any, Any]]) -> bytes | None:
         return None
 
 
-class RowBlock:
-    """Rows encoded as columns, which belong to no batch yet. Making one changes nothing else, so any thread may.
-
-    It works a column at a time, with no Python loop over the values. A row that needs repair raises one of ROW_FAULTS.
-    """
-
-    def __init__(self, fields: Sequence[Any]) -> None:
-        dicts, steps, self.epochs, self.counts, times = (fields[field::ROW_FIELDS] for field in range(ROW_FIELDS))
-        sizes = list(map(len, dicts))
-        self.rows = len(dicts)
-        self.points = sum(sizes)
-        self.size = _ROW_BYTES * self.rows + _VALUE_BYTES * self.points
-        if 0 in sizes or not all(_is_natural(number) for number in {*self.epochs, *self.counts} - {None}):
-            raise ValueError("a row needs repair")
-        alike = _pack_alike(dicts) if sizes.count(sizes[0]) == len(sizes) else None
-        values = alike or struct.Struct(f"<{self.points}d").pack(*chain.from_iterable(map(dict.values, dicts)))
-        # The names of each row, or of all of them.
-        self.layouts = [tuple(dicts[0])] if alike else list(map(tuple, dicts))
-        for name in set().union(*set(self.layouts)):
-            check_name(name)
-        rows = messages.ScalarRows(steps=steps, times_ms=[time // 1_000_000 for time in times], sizes=sizes)
-        self.encoded = [rows.SerializeToString(), _prefix(rows, "values", len(values)), values]
-
-
-class _Layouts(dict[tuple[Any, ...], bytes]):
+class _NameIndexes(dict[tuple[Any, ...], bytes]):
     """The encoded name indexes of each sequence of names. A job logs the same few again and again."""
 
     def __init__(self, builder: BatchBuilder) -> None:
@@ -138,27 +110,35 @@ class BatchBuilder:
                 self.size += len(text) + 3
         return index
 
-    def add_rows(self, fields: Sequence[Any], first_order: int) -> None:
+    def add_rows(self, rows: Sequence[Row], first_order: int) -> None:
         """Leaves out, with a warning, whatever cannot be stored."""
         try:
-            self.add_block(RowBlock(fields), range(first_order, first_order + len(fields) // ROW_FIELDS))
-        except ROW_FAULTS:
-            rows = (fields[start : start + ROW_FIELDS] for start in range(0, len(fields), ROW_FIELDS))
-            kept = {order: sound for order, row in enumerate(rows, first_order) if (sound := self._repair(row))}
-            if kept:
-                self.add_block(RowBlock(list(chain.from_iterable(kept.values()))), list(kept))
+            self._add_sound_rows(rows, range(first_order, first_order + len(rows)))
+        except (TypeError, ValueError, OverflowError, struct.error):
+            if kept := {order: sound for order, row in enumerate(rows, first_order) if (sound := self._repair(row))}:
+                self._add_sound_rows(list(kept.values()), list(kept))
 
-    def add_block(self, block: RowBlock, orders: Sequence[int]) -> None:
-        rows = messages.ScalarRows(orders=orders)
-        indexes = b"".join(map(_Layouts(self).__getitem__, block.layouts)) * (block.rows // len(block.layouts))
-        self._encoded_rows += [*block.encoded, rows.SerializeToString()]
-        self._encoded_rows += [_prefix(rows, "name_indexes", len(indexes)), indexes]
-        self._epochs += block.epochs
-        self._counts += block.counts
-        self.points += block.points
-        self.size += block.size
+    def _add_sound_rows(self, rows: Sequence[Row], orders: Sequence[int]) -> None:
+        """It works a column at a time, with no Python loop over the values. If it raises, no row was added."""
+        dicts, steps, epochs, counts, times = (list(map(itemgetter(field), rows)) for field in range(5))
+        sizes = list(map(len, dicts))
+        points = sum(sizes)
+        if 0 in sizes or not all(_is_natural(number) for number in {*epochs, *counts} - {None}):
+            raise ValueError("a row needs repair")
+        alike = _pack_alike(dicts) if sizes.count(sizes[0]) == len(sizes) else None
+        values = alike or struct.Struct(f"<{points}d").pack(*chain.from_iterable(map(dict.values, dicts)))
+        times_ms = [time // 1_000_000 for time in times]
+        columns = messages.ScalarRows(steps=steps, times_ms=times_ms, sizes=sizes, orders=orders)
+        indexes_of = _NameIndexes(self).__getitem__
+        indexes = indexes_of(tuple(dicts[0])) * len(rows) if alike else b"".join(map(indexes_of, map(tuple, dicts)))
+        self._encoded_rows += [columns.SerializeToString(), _prefix(columns, "values", len(values)), values]
+        self._encoded_rows += [_prefix(columns, "name_indexes", len(indexes)), indexes]
+        self._epochs += epochs
+        self._counts += counts
+        self.points += points
+        self.size += _ROW_BYTES * len(rows) + _VALUE_BYTES * points
 
-    def _repair(self, row: Sequence[Any]) -> Row | None:
+    def _repair(self, row: Row) -> Row | None:
         values, step, epoch, count, time = row
         sound = {}
         for name, value in values.items():

@@ -6,11 +6,11 @@ import functools
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from outfeed._base.api import messages
 from outfeed._base.warner import Tally, Warner
-from outfeed._logging.batch import ROW_FIELDS, BatchBuilder, RowBlock
+from outfeed._logging.batch import BatchBuilder, Row
 from outfeed._logging.entries import ConfigEntry, Entry, TensorEntry
 from outfeed._logging.values import valid_text
 from outfeed._spool.outbox import Outbox
@@ -29,6 +29,13 @@ _REFUSED = "other values could not be logged; see the warnings of the job"
 _FULL = "the client's memory or spool was full (see OUTFEED_MAX_MEMORY_BYTES and OUTFEED_MAX_SPOOL_BYTES)"
 
 
+class Rows(NamedTuple):
+    """Rows that follow each other in the writer's order."""
+
+    first_order: int
+    rows: Sequence[Row]
+
+
 class Packer:
     """Any thread may call it."""
 
@@ -45,20 +52,15 @@ class Packer:
     def may_send_raw(self, size: int) -> bool:
         return size <= _MAX_RAW_TENSOR_BYTES and self._outbox.has_room_for_raw(size)
 
-    def pack(self, items: Sequence[tuple[int, Sequence[Any] | RowBlock] | Entry]) -> None:
-        """Takes entries, and runs of rows with the order of their first. It waits for entries that are not ready."""
+    def pack(self, items: Sequence[Rows | Entry]) -> None:
+        """It waits for entries that are not ready."""
         batch = BatchBuilder(self._warner)
         for item in items:
             if isinstance(item, Entry):
                 batch = self._add_entry(batch, item)
                 continue
-            first_order, fields = item
-            if isinstance(fields, RowBlock):
-                batch.add_block(fields, range(first_order, first_order + fields.rows))
-                batch = self._emit(batch) if batch.size >= _BATCH_BYTES else batch
-                continue
-            for row in range(0, len(fields) // ROW_FIELDS, _ROWS_AT_ONCE):
-                batch.add_rows(fields[row * ROW_FIELDS : (row + _ROWS_AT_ONCE) * ROW_FIELDS], first_order + row)
+            for start in range(0, len(item.rows), _ROWS_AT_ONCE):
+                batch.add_rows(item.rows[start : start + _ROWS_AT_ONCE], item.first_order + start)
                 batch = self._emit(batch) if batch.size >= _BATCH_BYTES else batch
         self._emit(batch)
         if time.monotonic() >= self._next_drop_report:

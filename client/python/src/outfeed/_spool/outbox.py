@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from outfeed._base.api import messages
-from outfeed._base.waiting import Changes
+from outfeed._base.waiting import Condition
 from outfeed._base.warner import Tally, Warner
 from outfeed._logging.launch import Limits
 from outfeed._spool.directory import Header, SpoolFolder
@@ -37,7 +37,7 @@ class Outbox:
     ) -> None:
         self.folder = folder
         self.header = header
-        self.changes = Changes()
+        self.changes = Condition()
         self.last_number = 0
         self.durable_number = 0
         self.run_id = ""

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from outfeed._base import errors
 from outfeed._base.api import messages
-from outfeed._base.waiting import Flag
+from outfeed._base.waiting import Event
 from outfeed._base.warner import Warner
 from outfeed._spool.records import Kind, Record
 from outfeed._transport.connection import Connection, UnknownCallError
@@ -39,7 +39,7 @@ class Source(Protocol):
     def read(self, number: int) -> Record | None:
         """The first batch with at least this number, or else the End; None if there is neither yet."""
 
-    def wait(self, number: int, broken: Flag) -> bool | None:
+    def wait(self, number: int, broken: Event) -> bool | None:
         """True when `read` may have more, False when a heartbeat is due, None to close the stream."""
 
     def acknowledge(self, response: Any) -> None: ...
@@ -104,8 +104,8 @@ class _Requests:
         self._hello = hello
         self._source = source
         self._durable_number = 0
-        self._answered = Flag()
-        self._broken = Flag()
+        self._answered = Event()
+        self._broken = Event()
 
     def resume_after(self, durable_number: int) -> None:
         self._durable_number = durable_number

@@ -7,7 +7,7 @@ from typing import Any
 
 from outfeed._base import errors
 from outfeed._base.api import messages
-from outfeed._base.waiting import Flag
+from outfeed._base.waiting import Event
 from outfeed._base.warner import Warner
 from outfeed._spool.outbox import Outbox
 from outfeed._spool.records import Record, SegmentReader
@@ -28,7 +28,7 @@ class _OutboxSource:
     def read(self, number: int) -> Record | None:
         return self._outbox.read(number, self._reader)
 
-    def wait(self, number: int, broken: Flag) -> bool:
+    def wait(self, number: int, broken: Event) -> bool:
         return self._outbox.changes.wait_for(
             lambda: self._outbox.has_record(number) or broken.is_set(), _HEARTBEAT_SECONDS
         )
@@ -53,7 +53,7 @@ class Sender:
         self._connection = Connection(outbox.header.server, token)
         self._warner = warner
         self._source = _OutboxSource(outbox)
-        self._stopping = Flag()
+        self._stopping = Event()
         self._hurry_until = 0.0
 
     @property

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from outfeed._base.errors import Error
-from outfeed._base.waiting import Flag
+from outfeed._base.waiting import Event
 from outfeed._base.warner import Warner
 from outfeed._spool.directory import SpoolFolder
 from outfeed._spool.outbox import Outbox
@@ -35,7 +35,7 @@ class Relay:
         self._outbox = outbox
         self._token = token
         self._warner = warner
-        self._stopping = Flag()
+        self._stopping = Event()
 
     def hurry(self, seconds: float) -> None:
         pass  # The helper never waits long.

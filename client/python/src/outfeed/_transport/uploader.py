@@ -9,7 +9,7 @@ from typing import Any
 
 from outfeed._base import errors
 from outfeed._base.api import OUTCOME, WRITER_KIND, messages
-from outfeed._base.waiting import Changes, Deadline, Flag
+from outfeed._base.waiting import Condition, Deadline, Event
 from outfeed._base.warner import Warner
 from outfeed._spool.directory import Header, SpoolFolder, UnreadableSpoolError, subfolders
 from outfeed._spool.records import Kind, Record, SegmentReader
@@ -95,7 +95,7 @@ class ForeignSpool:
         # A writer that logs faster than it is delivered must not keep the visit from ending.
         return self._reader.read(number, until=self._extent)
 
-    def wait(self, number: int, broken: Flag) -> None:
+    def wait(self, number: int, broken: Event) -> None:
         return None
 
     def acknowledge(self, response: Any) -> None:
@@ -132,7 +132,7 @@ class Courier:
         self._connection = Connection(header.server, token)
         self._children: dict[Path, ForeignSpool] = {}
         self._leftovers: list[ForeignSpool] | None = None
-        self._changes = Changes()
+        self._changes = Condition()
         self._stopping = False
         # Rounds are numbered, so that a waiter can tell one that began after it asked.
         self._asked = self._begun = self._children_delivered = self._all_delivered = 0

@@ -132,7 +132,7 @@ class _NormsEntry(Entry):
             share = messages.NormShare(share=point.share, share_count=point.share_count, round=point.round, **squares)
             shares.append((batch.name_index(point.name), share))
         if row:
-            batch.add_rows((row, place.number, place.epoch, 1, time_ns), self.order)
+            batch.add_rows([(row, place.number, place.epoch, 1, time_ns)], self.order)
         for index, share in shares:
             when = {"step": place.number, "epoch": place.epoch, "time_ms": time_ns // 1_000_000}
             batch.size += 8 + batch.message.evaluations.add(name_index=index, norm=share, **when).ByteSize()
