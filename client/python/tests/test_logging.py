@@ -15,7 +15,6 @@ import pickletools
 import random
 import threading
 import time
-import types
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +23,8 @@ import pytest
 import outfeed
 from outfeed._base.api import messages
 from outfeed._base.warner import Warner
-from outfeed._logging.batch import BatchBuilder, RowBlock
+from outfeed._logging.batch import BatchBuilder
 from outfeed._logging.evaluations import PredictionsEntry
-from outfeed._logging.queue import BALLAST, LogQueue
 from outfeed._spool.records import SegmentWriter
 from tests.support.harness import wait_until
 from tests.support.jobs import (

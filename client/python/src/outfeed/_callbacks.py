@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 import math
-import numbers
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from outfeed._base.arguments import check_count, listed
 from outfeed._base.arrays import to_array
 from outfeed._base.errors import Error
+from outfeed._base.text import printable
 from outfeed._logging.values import read_number, take_number
-from outfeed._report import Report, printable
 from outfeed._run import Run
 
 
 class NonFiniteLossError(Error, ValueError):
     """Raised by `LossCallback` to end the training. The message names the loss and the step."""
-
-
-def check_count(value: Any, argument: str, lowest: int = 0) -> int:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < lowest:
-        raise ValueError(f"{argument} is {value!r}; give an int, {lowest} or more")
-    return int(value)
 
 
 def _read(name: str, value: Any) -> tuple[float, str]:
@@ -63,8 +59,8 @@ class LossCallback:
     ) -> None:
         self._batches_per_epoch = check_count(batches_per_epoch, "batches_per_epoch", lowest=1)
         self._per_print_times = check_count(per_print_times, "per_print_times")
-        self._report = Report(loss_file)
-        self._names = [names] if isinstance(names, str) else list(names)
+        self._report = _Report(loss_file)
+        self._names = listed(names)
         self._verbose = verbose
         self._run = run
 
@@ -122,7 +118,7 @@ class EvalCallback:
         self._clear = getattr(metric, "clear", None) or getattr(metric, "reset", None)
         if metric is not None and self._clear is None:
             raise TypeError(f"metric is a {type(metric).__name__}, which has neither clear() nor reset()")
-        self._report = Report(eval_file)
+        self._report = _Report(eval_file)
         self._run = run
 
     def on_epoch_end(self, epoch: int, *, step: int | None = None, count: Any = 1) -> dict[str, float]:
@@ -140,6 +136,27 @@ class EvalCallback:
         self._report.add(f"{now}==== EvalCallBack model.eval(): dict_values([{values}]); eval_time: {seconds}s")
         results = {name: number for name, (number, _) in read.items()}
         if self._run is not None:
-            step = max(self._run._writer.step, 0) if step is None else step
+            step = self._run._writer.latest_step if step is None else step
             self._run.log({"eval": results}, step, epoch=epoch, count=count)
         return results
+
+
+class _Report:
+    """Prints lines and appends them to a file. If that cannot be written it warns once, and the training goes on."""
+
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self._path = Path(path) if path else None
+        self._warned = False
+
+    def add(self, line: str) -> None:
+        print(line, flush=True)
+        if self._path is None:
+            return
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(f"{line}\n")
+        except OSError as error:
+            if not self._warned:
+                logging.getLogger("outfeed").warning("outfeed: cannot append to %r: %s", str(self._path), error)
+            self._warned = True

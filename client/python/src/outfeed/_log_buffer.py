@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from outfeed._logging.batch import check_integer
+from outfeed._base.arguments import check_integer
 from outfeed._logging.values import read_number, take_number
 from outfeed._run import Run
 

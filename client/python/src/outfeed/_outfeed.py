@@ -9,9 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from outfeed._base.arguments import listed
 from outfeed._base.arrays import Array, Snapshot, snapshot, to_array
+from outfeed._base.text import printable
 from outfeed._logging.entries import Padding
-from outfeed._report import printable
 from outfeed._run import Run
 
 
@@ -38,9 +39,7 @@ class OutfeedQueue:
     ) -> None:
         if max_steps is not None and max_steps < 1:
             raise ValueError(f"max_steps is {max_steps}; give 1 or more, or None to keep all")
-        self._filters = (
-            filters if filters is None or callable(filters) else [filters] if isinstance(filters, str) else [*filters]
-        )
+        self._filters = filters if filters is None or callable(filters) else listed(filters)
         self._max_steps = max_steps
         self._tensors: dict[str, deque[tuple[Snapshot, Padding]]] = {}
 
@@ -120,7 +119,7 @@ class OutfeedCallback:
         print("\n".join(lines), flush=True)
         if self._run is not None:
             for name, tensor in tensors.items():
-                self._run.log_tensor(name, tensor, max(self._run._writer.step, 0), epoch=epoch)
+                self._run.log_tensor(name, tensor, self._run._writer.latest_step, epoch=epoch)
 
 
 def _statistics(array: Array) -> list[str]:

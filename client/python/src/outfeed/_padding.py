@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from outfeed._base.arrays import _is, _is_tensorflow, to_array
+from outfeed._base.arrays import to_array
+from outfeed._base.frameworks import is_a, is_tensorflow
 from outfeed._base.nested import first_tensor, map_leaves
 
 
@@ -44,11 +45,11 @@ class PartialBatchPaddingHandler:
         """Returns `mask` with a 1 appended for each real row and a 0 for each missing one."""
         rows = self.get_real_batch_size(batch)
         missing = self._missing("the batch", rows)
-        if _is_tensorflow(mask) or _is_tensorflow(rows):
+        if is_tensorflow(mask) or is_tensorflow(rows):
             tf = sys.modules["tensorflow"]
             mask = tf.convert_to_tensor(mask)
             return tf.concat([mask, tf.ones([rows], mask.dtype), tf.zeros([missing], mask.dtype)], 0)
-        if _is(mask, "torch", "Tensor"):
+        if is_a(mask, "torch", "Tensor"):
             return sys.modules["torch"].cat([mask, mask.new_ones(rows), mask.new_zeros(missing)])
         mask = np.asarray(mask)
         return np.concatenate([mask, np.ones(rows, mask.dtype), np.zeros(missing, mask.dtype)])
@@ -87,16 +88,16 @@ class PartialBatchPaddingHandler:
         if tensor is None:
             return None
         missing = self._missing(path, _rows(path, tensor))
-        if _is_tensorflow(tensor):
+        if is_tensorflow(tensor):
             tf = sys.modules["tensorflow"]
             zeros = tf.zeros(tf.concat([[missing], tf.shape(tensor)[1:]], 0), tensor.dtype)
             return tf.ensure_shape(tf.concat([tensor, zeros], 0), [self.padded_batch_size, *tensor.shape[1:]])
         if missing == 0:
             return tensor
         shape = (missing, *tensor.shape[1:])
-        if _is(tensor, "torch", "Tensor"):
+        if is_a(tensor, "torch", "Tensor"):
             return sys.modules["torch"].cat([tensor, tensor.new_zeros(shape)])
-        arrays = sys.modules["jax"].numpy if _is(tensor, "jax", "Array") else np
+        arrays = sys.modules["jax"].numpy if is_a(tensor, "jax", "Array") else np
         return arrays.concatenate([tensor, arrays.zeros(shape, tensor.dtype)], dtype=tensor.dtype)
 
 
@@ -116,4 +117,4 @@ def _keep_rows(what: str, output: Any, mask: NDArray[np.float64]) -> Any:
     if rows > len(mask):
         raise ValueError(f"{what} has {rows} rows, but padding_mask has {len(mask)}; call update_mask for every batch")
     real = np.flatnonzero(mask[:rows])
-    return sys.modules["tensorflow"].gather(output, real) if _is_tensorflow(output) else output[real]
+    return sys.modules["tensorflow"].gather(output, real) if is_tensorflow(output) else output[real]

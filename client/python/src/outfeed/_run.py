@@ -13,24 +13,26 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from outfeed._base.api import ROLE, WRITER_KIND, messages
+from outfeed._base.arguments import check_integer, check_name, listed
 from outfeed._base.arrays import DeviceArray, estimate_bytes, is_on_host, snapshot, to_array
+from outfeed._base.rules import Rules, rules_json
+from outfeed._base.text import valid_text
 from outfeed._base.warner import Tally
 from outfeed._decoding.requests import Settings as DecodeSettings
 from outfeed._decoding.requests import settings_fields
 from outfeed._logging import launch, lifecycle, process_group, stops
-from outfeed._logging.batch import check_integer, check_name
-from outfeed._logging.description import Description
+from outfeed._logging.description import Description, config_values
 from outfeed._logging.endings import exits, outcome, tasks
 from outfeed._logging.entries import DeviceRow, Entry, Padding, TensorEntry
 from outfeed._logging.evaluations import CtcEntry, PredictionsEntry, take_references
 from outfeed._logging.identity import Settings, new_identity
 from outfeed._logging.lifecycle import DEFAULT_TIMEOUT
 from outfeed._logging.queue import ROW_OVERHEAD
-from outfeed._logging.values import PLAIN_TYPES, Number, config_values, take_number, take_values, valid_text
+from outfeed._logging.values import PLAIN_TYPES, Number, take_number, take_values
 from outfeed._logging.writer import Writer
-from outfeed._reading.watchdog import Rules, rules_json
+from outfeed._spool.outbox import Limits
+from outfeed._transport.addresses import host_name
 from outfeed._transport.connection import server_address
-from outfeed._transport.ingest import host_name
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -112,7 +114,7 @@ class Run:
             raise ValueError(f"rank is {rank}, but must be below world_size, which is {world_size}")
         if resume_step is not None:
             resume_step = check_integer(take_number(resume_step), "resume_step")
-        labels = [valid_text(str(tag)) for tag in ([tags] if isinstance(tags, str) else tags or ())]
+        labels = [valid_text(str(tag)) for tag in listed(() if tags is None else tags)]
 
         launch_id = launch.launch_id() if attempt_id is None else valid_text(str(attempt_id))
         if (size := len(launch_id.encode())) > launch.MAX_LAUNCH_ID_BYTES:
@@ -127,7 +129,7 @@ class Run:
             process_nonce=launch.process_nonce() if attempt_id is None else 0,
             resume_step=resume_step,
         )
-        limits = launch.Limits.choose(max_memory_bytes, max_spool_bytes)
+        limits = launch.limits(max_memory_bytes, max_spool_bytes)
         settings = Settings(
             identity,
             server_address(server),
@@ -512,7 +514,7 @@ class Run:
     def _take_evaluation(
         self, name: str, valid_rows: Any, mask: Any, step: Any, epoch: Any
     ) -> tuple[str, Padding, Number, Number | None, int]:
-        step = max(self._writer.step, 0) if step is None else self._take_step(step)
+        step = self._writer.latest_step if step is None else self._take_step(step)
         return check_name(name), Padding.take(valid_rows, mask), step, self._take_optional("epoch", epoch), time_ns()
 
     def _take_optional(self, argument: str, value: Any) -> Number | None:
@@ -546,7 +548,7 @@ def _join(state: Mapping[str, Any]) -> Run:
             identity=state["writer"],
             server=state["server"],
             spool_root=Path(state["spool_dir"]),
-            limits=launch.Limits(state["max_memory_bytes"], state["max_spool_bytes"]),
+            limits=Limits(state["max_memory_bytes"], state["max_spool_bytes"]),
             family_host="" if orphaned else state["family_host"],  # With no rank left, it delivers for itself.
             family_pid=pid,
             kind_in_group=state.get("kind_in_group"),

@@ -19,6 +19,8 @@ from outfeed._adapters.adapter_run import AdapterRun, harmless
 from outfeed._adapters.checkpoints import CheckpointGuard
 from outfeed._adapters.patches import Patches, caller
 from outfeed._base.arrays import to_array
+from outfeed._logging import process_group
+from outfeed._logging.values import may_be_loss
 from outfeed._outfeed import Queue
 
 __all__ = ["OutfeedCallback", "RunCallback"]
@@ -54,7 +56,7 @@ class RunCallback(keras.callbacks.Callback):
         super().__init__()
         self._run = AdapterRun(run, options)
         self._patches = Patches()
-        self._guard = CheckpointGuard(None, set)
+        self._guard = CheckpointGuard()
         self._means = keras_means.BatchMeans()
         self._vote: Callable[[outfeed.Run], str | None] = _vote_alone
         self._fit: Any = None  # Its list of callbacks.
@@ -140,7 +142,7 @@ class RunCallback(keras.callbacks.Callback):
         count = max(1, round(sums.get("loss", (0, 1))[1]))
         self._samples += count
         run.log({"train": values}, progress.step, epoch=self._epoch, count=count)
-        if losses := [value for name, value in values.items() if "loss" in name.lower()]:
+        if losses := [value for name, value in values.items() if may_be_loss(name)]:
             self._guard.note(sum(losses))
 
     def _earlier(self) -> _Progress:
@@ -223,9 +225,7 @@ def _place() -> tuple[int, int]:
     backend = keras.backend.backend()
     if backend == "jax":
         return sys.modules["jax"].process_index(), sys.modules["jax"].process_count()
-    if backend == "torch" and (group := sys.modules["torch"].distributed).is_available() and group.is_initialized():
-        return group.get_rank(), group.get_world_size()
-    return 0, 1
+    return (process_group.place(inherited=True) if backend == "torch" else None) or (0, 1)
 
 
 def _new_vote() -> Callable[[outfeed.Run], str | None]:

@@ -122,13 +122,13 @@ class _Progress(pl.Callback):
         self._watch = watch
         self._watcher: outfeed.torch.Watcher | None = None
         self._patches = Patches()
-        self._guard = CheckpointGuard(None, set)
+        self._guard = CheckpointGuard()
         self._vote = StopVote()
         self._epoch_rows = self._evaluation_rows = 0
 
     def finish(self) -> None:
         self._patches.undo()
-        self._guard, self._vote = CheckpointGuard(None, set), StopVote()
+        self._guard, self._vote = CheckpointGuard(), StopVote()
         if self._watcher is not None:
             self._watcher.remove()
             self._watcher = None

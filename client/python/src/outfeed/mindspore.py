@@ -14,8 +14,8 @@ import outfeed
 from outfeed._adapters.adapter_run import AdapterRun
 from outfeed._adapters.checkpoints import CheckpointGuard
 from outfeed._adapters.patches import Patches
+from outfeed._base.arguments import check_count, listed
 from outfeed._base.nested import leaves, map_leaves, row_count
-from outfeed._callbacks import check_count
 
 __all__ = ["EvalCallback", "LossCallback", "RunCallback"]
 
@@ -26,7 +26,7 @@ class _Stopping(mindspore.train.Callback):
     def __init__(self) -> None:
         super().__init__()
         self._patches = Patches()
-        self._guard = CheckpointGuard(None, set)
+        self._guard = CheckpointGuard()
         self._reached_end = False
 
     def on_train_end(self, run_context: Any) -> None:
@@ -72,7 +72,7 @@ class RunCallback(_Stopping):
     def __init__(self, run: outfeed.Run | str, *, names: str | Sequence[str] = "loss", **options: Any) -> None:
         super().__init__()
         self._run = AdapterRun(run, options)
-        self._names = [names] if isinstance(names, str) else list(names)
+        self._names = listed(names)
         self._step = 0
         self._epoch: int | None = None
         self._evaluation_rows = 0
@@ -143,7 +143,7 @@ class LossCallback(_Stopping):
         super().__init__()
         self.config = config
         self._per_print_times = check_count(per_print_times, "per_print_times")
-        self._names = [names] if isinstance(names, str) else list(names)
+        self._names = listed(names)
         self._verbose = verbose
         self._run = run
         self._report: tuple[int, outfeed.LossCallback] | None = None

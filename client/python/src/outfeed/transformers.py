@@ -43,7 +43,7 @@ class RunCallback(transformers.TrainerCallback):
         self._patches = Patches()
         self._trainer: Any = None
         self._batch: BatchLoss | None = None
-        self._guard, self._vote = CheckpointGuard(None, set), StopVote()
+        self._guard, self._vote = CheckpointGuard(), StopVote()
         self._step = 0  # The one being trained.
         self._epoch: int | None = None
         self._rows_since_log = 0
@@ -180,7 +180,7 @@ class RunCallback(transformers.TrainerCallback):
         if self._watcher is not None:
             self._watcher.remove()
         self._watcher = self._trainer = self._batch = None
-        self._guard, self._vote = CheckpointGuard(None, set), StopVote()
+        self._guard, self._vote = CheckpointGuard(), StopVote()
         self._run.end(error)
 
 

@@ -33,7 +33,9 @@ class CheckpointGuard:
         stop_reason: set once the training is to stop. From then on no older checkpoint may be deleted.
     """
 
-    def __init__(self, run: Run | None, non_finite: Callable[[], set[Any]], agree: Agreement = _alone) -> None:
+    def __init__(
+        self, run: Run | None = None, non_finite: Callable[[], set[Any]] = set, agree: Agreement = _alone
+    ) -> None:
         self.stop_reason: str | None = None
         self._run = run
         self._find_non_finite = non_finite

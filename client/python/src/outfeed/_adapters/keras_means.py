@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ import keras
 import numpy as np
 
 from outfeed._base.arrays import to_array
+from outfeed._logging import process_group
 
 Sums = dict[str, tuple[float, float]]  # The total and the weight of each metric that is a mean.
 
@@ -50,7 +50,7 @@ class BatchMeans:
             if mean.name in logs:
                 total, weight = whole[2 * index : 2 * index + 2]
                 logs[mean.name] = float(total / weight) if weight else 0.0
-        if keras.backend.backend() == "torch" and _in_process_group():
+        if keras.backend.backend() == "torch" and process_group.place(inherited=True):
             logs = model.get_metrics_result()  # There it reports the means over all ranks.
         return (logs, state) if keras.backend.backend() == "jax" else logs
 
@@ -75,11 +75,6 @@ def sums(model: Any) -> Sums:
 def _means(model: Any) -> list[Any]:
     # RootMeanSquaredError, for one, derives from Mean but reports something else.
     return [metric for metric in metrics(model) if getattr(type(metric), "result", None) is keras.metrics.Mean.result]
-
-
-def _in_process_group() -> bool:
-    distributed = sys.modules["torch"].distributed
-    return bool(distributed.is_available() and distributed.is_initialized())
 
 
 def _read(value: Any) -> Any:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import sys
+import traceback
 from collections.abc import Callable
-from types import FrameType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -13,11 +13,9 @@ T = TypeVar("T")
 
 def caller(kind: type[T]) -> T | None:
     """The innermost object of this type that has a method running in this thread."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
         if frame.f_code.co_varnames[:1] == ("self",) and isinstance(found := frame.f_locals.get("self"), kind):
             return found
-        frame = frame.f_back
     return None
 
 

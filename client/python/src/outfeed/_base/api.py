@@ -7,11 +7,14 @@ runtime since 4.25, so the client installs beside any framework.
 from __future__ import annotations
 
 from importlib import resources
-from typing import Any
+from typing import Any, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+BINS_PER_OCTAVE = 32  # Of a tensor summary's histogram.
+
 _PACKAGE = "outfeed.v1"
+_Result = TypeVar("_Result")
 
 _files = descriptor_pb2.FileDescriptorSet.FromString((resources.files("outfeed") / "_api.binpb").read_bytes()).file
 _pool = descriptor_pool.DescriptorPool()
@@ -38,6 +41,20 @@ class _Messages:
 
 
 messages = _Messages()
+
+
+def from_message(kind: type[_Result], message: Any, /, **fields: Any) -> _Result:
+    """A dataclass with these fields, whose others are the message's of the same names."""
+    for name in vars(kind)["__dataclass_fields__"]:
+        if name not in fields:
+            fields[name] = getattr(message, name)
+    result = object.__new__(kind)  # A reply may hold tens of thousands, and a frozen class's __init__ is slow.
+    vars(result).update(fields)
+    return result
+
+
+def optional(message: Any, field: str) -> Any:
+    return getattr(message, field) if message.HasField(field) else None
 
 
 class Enum:

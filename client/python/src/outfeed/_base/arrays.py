@@ -1,7 +1,4 @@
-"""Values of numpy, PyTorch, TensorFlow and JAX as arrays in the API's dtypes.
-
-No framework is imported: if a value belongs to one, that is already loaded.
-"""
+"""Values of numpy, PyTorch, TensorFlow and JAX as arrays in the API's dtypes. No framework is imported."""
 
 from __future__ import annotations
 
@@ -18,6 +15,7 @@ from numpy.typing import NDArray
 
 from outfeed._base import cuda
 from outfeed._base.api import DTYPE, messages
+from outfeed._base.frameworks import is_a, is_tensorflow
 
 _MAX_DIMENSIONS = 32
 # The dtypes that numpy lacks travel as their bits.
@@ -94,11 +92,11 @@ def snapshot(value: Any) -> Snapshot:
 def is_on_host(value: Any) -> bool:
     """Whether reading the value waits for nothing."""
     value = _unwrap(value)
-    if _is(value, "torch", "Tensor"):
+    if is_a(value, "torch", "Tensor"):
         return bool(value.is_cpu)
-    if _is(value, "jax", "Array") and not isinstance(value, sys.modules["jax"].core.Tracer):
+    if is_a(value, "jax", "Array") and not isinstance(value, sys.modules["jax"].core.Tracer):
         return all(device.platform == "cpu" for device in value.devices()) and bool(value.is_ready())
-    return not (_is_tensorflow(value) and re.search("[GT]PU", getattr(value, "device", "")))
+    return not (is_tensorflow(value) and re.search("[GT]PU", getattr(value, "device", "")))
 
 
 def estimate_bytes(value: Any) -> int:
@@ -110,29 +108,20 @@ def estimate_bytes(value: Any) -> int:
 
 
 def _unwrap(value: Any) -> Any:
-    return value.value if _is(value, "keras", "Variable") and not _is_tensorflow(value) else value
-
-
-def _is_tensorflow(value: Any) -> bool:
-    return any(_is(value, "tensorflow", name) for name in ("Tensor", "Variable", "IndexedSlices", "SparseTensor"))
+    return value.value if is_a(value, "keras", "Variable") and not is_tensorflow(value) else value
 
 
 def _take(value: Any, copy: bool) -> Snapshot:
     if isinstance(value, np.ndarray):
         return _from_numpy(value, copy)
     value = _unwrap(value)
-    if _is(value, "torch", "Tensor"):
+    if is_a(value, "torch", "Tensor"):
         return _from_torch(value, copy)
-    if _is(value, "jax", "Array"):
+    if is_a(value, "jax", "Array"):
         return _from_jax(value)
-    if _is_tensorflow(value):
+    if is_tensorflow(value):
         return _from_tensorflow(value)
     return _from_numpy(value, copy)
-
-
-def _is(value: Any, module: str, name: str) -> bool:
-    kind = getattr(sys.modules.get(module), name, None)
-    return kind is not None and isinstance(value, kind)
 
 
 def _from_numpy(value: Any, copy: bool) -> Array:

@@ -24,6 +24,14 @@ def signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
+    """Raises RuntimeError while the interpreter exits."""
+    thread = threading.Thread(target=work, name=f"outfeed {name}", daemon=True)
+    with signals_blocked():
+        thread.start()
+    return thread
+
+
 class Threads:
     """They end together. A thread whose work raises begins it again, until `stopping` is set."""
 
@@ -42,9 +50,7 @@ class Threads:
                     if self.stopping.wait(1):
                         return
 
-        self._threads[name] = thread = threading.Thread(target=persist, name=f"outfeed {name}", daemon=True)
-        with signals_blocked():
-            thread.start()
+        self._threads[name] = start_thread(name, persist)
 
     def repeat(self, name: str, seconds: float, action: Callable[[], None]) -> None:
         def work() -> None:

@@ -6,15 +6,11 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
+from outfeed._base.text import printable, quote
+
 _MAX_WARNINGS = 1000
 
 _logger = logging.getLogger("outfeed")
-
-
-def quote(name: object) -> str:
-    """A user's text, short enough for a message."""
-    text = repr(name)
-    return text if len(text) <= 100 else f"{text[:100]}..."
 
 
 class Tally(NamedTuple):
@@ -48,8 +44,7 @@ class Warner:
             return
         if len(self._seen) == _MAX_WARNINGS:
             message += " (no further warnings will be shown)"
-        printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in f"{self._run}: {message}")
-        _logger.warning("outfeed: %s", printable)
+        _logger.warning("outfeed: %s", printable(f"{self._run}: {message}"))
 
     def refused(self, kind: object, message: str, lost: Tally) -> None:
         if self._on_refusal is not None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from outfeed._base.api import from_message, optional
 from outfeed._base.errors import InvalidArgumentError
 from outfeed._decoding.requests import KIND, STYLE
 
@@ -114,27 +115,9 @@ class ModelInfo:
 
 
 def hypothesis(message: Any) -> Hypothesis:
-    return Hypothesis(
-        labels=list(message.labels),
-        text=message.text,
-        log_prob=message.log_prob,
-        score=message.score,
-        tokens=[
-            Token(
-                label=t.label,
-                text=t.text,
-                start_frame=t.start_frame,
-                end_frame=t.end_frame,
-                peak_frame=t.peak_frame,
-                confidence=t.confidence,
-            )
-            for t in message.tokens
-        ],
-        words=[
-            Word(text=w.text, start_frame=w.start_frame, end_frame=w.end_frame, confidence=w.confidence)
-            for w in message.words
-        ],
-    )
+    tokens = [from_message(Token, token) for token in message.tokens]
+    words = [from_message(Word, word) for word in message.words]
+    return from_message(Hypothesis, message, labels=list(message.labels), tokens=tokens, words=words)
 
 
 def hypotheses(reply: Any) -> list[Hypothesis]:
@@ -155,7 +138,7 @@ def model_info(message: Any) -> ModelInfo:
     return ModelInfo(
         name=message.name,
         kind=KIND.name(message.kind) if message.kind else None,
-        blank=message.blank if message.HasField("blank") else None,
+        blank=optional(message, "blank"),
         vocabulary=list(message.vocabulary.tokens),
         vocabulary_style=STYLE.name(message.vocabulary.style) if message.vocabulary.style else None,
         ngram_counts=list(message.ngram_counts),

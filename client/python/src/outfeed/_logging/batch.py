@@ -9,35 +9,14 @@ from operator import itemgetter
 from typing import Any
 
 from outfeed._base.api import messages
+from outfeed._base.arguments import check_integer, check_name
 from outfeed._base.warner import Tally, Warner
 
 # One log call: its values by name, step, epoch, count, and nanoseconds since 1970.
 Row = tuple[dict[Any, Any], Any, Any, Any, int]
 
-_MAX_NAME_BYTES = 1024
 _ROW_BYTES = 24
 _VALUE_BYTES = 10
-
-
-def check_name(name: Any) -> str:
-    """Whole numbers, such as the classes in a dict of accuracies, are names too."""
-    text = str(name) if hasattr(name, "__index__") else name
-    if not isinstance(text, str) or not text:
-        raise ValueError("a name must be text, and not empty")
-    try:
-        size = len(text.encode())
-    except UnicodeEncodeError:
-        raise ValueError("the name is not valid Unicode") from None
-    if size > _MAX_NAME_BYTES:
-        raise ValueError(f"the name has {size} bytes, and the limit is {_MAX_NAME_BYTES}")
-    return text
-
-
-def check_integer(value: Any, argument: str, lowest: int = -(2**63)) -> int:
-    number = int(value) if isinstance(value, float) and value.is_integer() else value
-    if not isinstance(number, int) or not lowest <= number < 2**63:
-        raise ValueError(f"{argument} is {value!r}, not a 64-bit whole number{' of 0 or more' if lowest == 0 else ''}")
-    return int(number)
 
 
 def _is_natural(number: Any) -> bool:

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outfeed._base.api import DTYPE, messages
+from outfeed._base.arguments import check_integer
 from outfeed._base.arrays import Array, DeviceArray, Snapshot, snapshot
 from outfeed._base.warner import Tally, Warner
-from outfeed._logging.batch import BatchBuilder, Row, check_integer
+from outfeed._logging.batch import BatchBuilder, Row
 from outfeed._logging.summary import summarize
 from outfeed._logging.values import Number, read_number, take_number
 
@@ -193,4 +194,14 @@ class ConfigEntry(Entry):
         if self.json:
             batch.message.config_updates.add(json=self.json, time_ms=self.time_ns // 1_000_000)
         batch.message.tags.extend(self.tags)
+        batch.size += self.nbytes()
+
+
+class RulesEntry(ConfigEntry):
+    """Like a config, it has a batch to itself, so it applies to just what is logged after it."""
+
+    name = "the rules"
+
+    def add_to(self, batch: BatchBuilder, raw: bool) -> None:
+        batch.message.rules_json = self.json
         batch.size += self.nbytes()

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from outfeed._base.api import messages
+from outfeed._base.arguments import check_integer
 from outfeed._base.arrays import Array, Snapshot, snapshot
 from outfeed._decoding.requests import transcript_message, whole_numbers
-from outfeed._logging.batch import BatchBuilder, check_integer, from_packed
+from outfeed._logging.batch import BatchBuilder, from_packed
 from outfeed._logging.entries import Entry, Padding, row_mask
 from outfeed._logging.values import Number, read_number
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from outfeed._base.api import WRITER_KIND, messages
+from outfeed._base.api import WRITER_KIND, messages, optional
 from outfeed._logging import launch
-from outfeed._transport.ingest import host_name
+from outfeed._spool.outbox import Limits
+from outfeed._transport.addresses import host_name
 
 
 def new_identity(**fields: Any) -> bytes:
@@ -26,7 +27,7 @@ class Settings:
     identity: bytes
     server: str
     spool_root: Path
-    limits: launch.Limits
+    limits: Limits
     # Where the rank runs that delivers its children's spools.
     family_host: str
     family_pid: int
@@ -72,5 +73,5 @@ def _launch_of(writer: Any) -> dict[str, Any]:
         "run": writer.run,
         "launch_id": writer.launch_id,
         "restart_count": writer.restart_count,
-        "resume_step": writer.resume_step if writer.HasField("resume_step") else None,
+        "resume_step": optional(writer, "resume_step"),
     }

@@ -7,8 +7,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from outfeed._base.text import valid_text
 from outfeed._logging import process_group
-from outfeed._logging.values import valid_text
+from outfeed._spool.outbox import Limits
 
 MAX_LAUNCH_ID_BYTES = 256
 
@@ -113,14 +114,8 @@ def spool_root(chosen: str | os.PathLike[str] | None) -> Path:
     return Path(os.path.expanduser(root)).absolute()  # noqa: PTH111 (Path.expanduser raises if there is no home.)
 
 
-@dataclass(frozen=True)
-class Limits:
-    memory_bytes: int
-    spool_bytes: int
-
-    @staticmethod
-    def choose(memory_bytes: int | None, spool_bytes: int | None) -> Limits:
-        return Limits(
-            memory_bytes or _number("OUTFEED_MAX_MEMORY_BYTES", below=2**63) or 512 << 20,
-            spool_bytes or _number("OUTFEED_MAX_SPOOL_BYTES", below=2**63) or 4 << 30,
-        )
+def limits(memory_bytes: int | None, spool_bytes: int | None) -> Limits:
+    return Limits(
+        memory_bytes or _number("OUTFEED_MAX_MEMORY_BYTES", below=2**63) or 512 << 20,
+        spool_bytes or _number("OUTFEED_MAX_SPOOL_BYTES", below=2**63) or 4 << 30,
+    )

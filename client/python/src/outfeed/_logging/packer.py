@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from outfeed._base.api import messages
+from outfeed._base.text import valid_text
 from outfeed._base.warner import Tally, Warner
 from outfeed._logging.batch import BatchBuilder, Row
 from outfeed._logging.entries import ConfigEntry, Entry, TensorEntry
-from outfeed._logging.values import valid_text
 from outfeed._spool.outbox import Outbox
 
 _BATCH_BYTES = 2 << 20

@@ -7,6 +7,8 @@ import re
 import shlex
 import sys
 
+from outfeed._base.text import printable
+
 # A request carries only its reason. These are the words of the rules that find a training broken.
 _FAULTS = {
     "non_finite_loss": r" became \S+ at step ",
@@ -45,7 +47,7 @@ def announce(run: str, reason: str) -> None:
 
 def say(text: str) -> None:
     """One line on stderr, whatever the job has made of `logging`."""
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    line = printable(text)
     with contextlib.suppress(AttributeError, OSError, ValueError):  # No stderr, or a closed one.
         sys.stderr.write(f"\n{line}\n" if sys.stderr.isatty() else f"{line}\n")  # A progress bar may hold the line.
         sys.stderr.flush()

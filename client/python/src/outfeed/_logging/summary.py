@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from outfeed._base.api import messages
+from outfeed._base.api import BINS_PER_OCTAVE, messages
 from outfeed._base.arrays import Array
-from outfeed._reading.results import BINS_PER_OCTAVE
 
 _CHUNK = 1 << 16  # Elements at a time, so that the temporaries stay small.
 

@@ -1,20 +1,15 @@
-"""Snapshots of the numbers and configs that a job passes in."""
+"""Snapshots of the numbers that a job passes in."""
 
 from __future__ import annotations
 
-import argparse
-import dataclasses
-import enum
-import json
-import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from outfeed._base.arrays import Array, DeviceArray, is_on_host, snapshot, to_array
-from outfeed._base.warner import Tally, Warner, quote
+from outfeed._base.warner import Warner
 
 # These cannot change once they have been logged, so they need no snapshot.
 PLAIN_TYPES = frozenset(
@@ -78,50 +73,6 @@ def _leaves(values: Any, prefix: str, depth: int) -> Iterator[tuple[Any, Any]]:
             yield name, value
 
 
-def valid_text(text: str, max_bytes: int | None = None) -> str:
-    """Spells out lone surrogates, such as those of an undecodable file name, which protobuf refuses."""
-    return text.encode(errors="backslashreplace")[:max_bytes].decode(errors="ignore")
-
-
-def config_values(config: Any, warner: Warner) -> dict[str, str]:
-    """The JSON of each key of a dict, dataclass or argparse.Namespace. What JSON cannot hold becomes text."""
-    fields = _fields(config)
-    if fields is None:
-        raise TypeError(f"it is a {type(config).__name__}, not a dict, dataclass or Namespace")
-    kept = {}
-    for key, value in list(fields.items()):
-        try:
-            text = json.dumps(_to_json(value, (id(config),)), ensure_ascii=False, separators=(",", ":"))
-            kept[valid_text(str(key))] = text
-        except Exception as error:
-            warner.refused(("config", quote(key)), f"the config's {quote(key)} was not logged: {error}", Tally())
-    return kept
-
-
-def _fields(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
-        return value
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return vars(value) if isinstance(value, argparse.Namespace) else None
-
-
-def _to_json(value: Any, parents: tuple[int, ...]) -> Any:
-    if id(value) in parents or len(parents) > _MAX_DEPTH:
-        raise ValueError(f"it contains itself, or is nested more than {_MAX_DEPTH} deep")
-    parents = (*parents, id(value))
-    if isinstance(value, enum.Enum):
-        return value.name
-    if value is None or isinstance(value, int):
-        return value
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else json.dumps(float(value))
-    if (fields := _fields(value)) is not None:
-        return {valid_text(str(key)): _to_json(item, parents) for key, item in fields.items()}
-    if isinstance(value, set | frozenset):
-        return [_to_json(item, parents) for item in sorted(value, key=str)]
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        return [_to_json(item, parents) for item in value]
-    if hasattr(value, "tolist") and not isinstance(value, type):
-        return _to_json(value.tolist(), parents)
-    return valid_text(str(value))
+def may_be_loss(name: object) -> bool:
+    """Wider than the server's test, since taking something else for a loss costs only a closer look."""
+    return "loss" in str(name).lower()

@@ -68,6 +68,11 @@ class Writer:
         self._reported_losses = 0
 
     @property
+    def latest_step(self) -> int:
+        """For what is logged beside the training, and so does not move it on."""
+        return max(self.step, 0)
+
+    @property
     def settings(self) -> Settings:
         return self.delivery.settings
 
@@ -202,4 +207,4 @@ class Writer:
     def _log_system(self, sampler: SystemSampler) -> None:
         if self._is_rank():
             values = sampler.sample(self.identity.rank, self.identity.world_size)
-            self.queue.put_row((values, max(self.step, 0), None, 1, time.time_ns()))
+            self.queue.put_row((values, self.latest_step, None, 1, time.time_ns()))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from outfeed._base.api import Enum
+from outfeed._base.arguments import listed
 from outfeed._base.errors import InvalidArgumentError, NotFoundError
 from outfeed._decoding.client import DecodingClient
 from outfeed._reading import replies
@@ -32,10 +33,6 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 _TAIL_WAIT_SECONDS = 2
-
-
-def _listed(items: Any) -> list[Any]:
-    return [items] if isinstance(items, str) or not isinstance(items, Iterable) else list(items)
 
 
 def _choice(enum: Enum, name: str, argument: str) -> int:
@@ -70,12 +67,12 @@ class Client(DecodingClient, WatchdogClient):
         config: Mapping[str, Any] | None = None,
     ) -> list[RunInfo]:
         """The runs that meet every condition, by name. `pattern` may hold * and ?, and a `config` key dots."""
-        pages = self._pages(
+        pages = self._connection.pages(
             "ListRuns",
             project=project,
             name_pattern=pattern,
-            states=[_choice(replies.RUN_STATE, name, "state") for name in _listed(state)],
-            tags=_listed(tags),
+            states=[_choice(replies.RUN_STATE, name, "state") for name in listed(state)],
+            tags=listed(tags),
             config={key: json.dumps(value, default=str) for key, value in (config or {}).items()},
         )
         return [replies.run_info(run) for page in pages for run in page.runs]
@@ -105,7 +102,7 @@ class Client(DecodingClient, WatchdogClient):
         **within: Unpack[Range],
     ) -> History:
         """Every point of one series, never sampled."""
-        pages = self._pages(
+        pages = self._connection.pages(
             "GetHistory", run=name_of(run), name=name, selection=selection(rank, attempt, epoch, within)
         )
         return replies.history(name, list(pages))
@@ -180,8 +177,8 @@ class Client(DecodingClient, WatchdogClient):
         """Each of `names` for each of `runs` that has it, in one call."""
         reply = self._connection.call(
             "GetCharts",
-            runs=[name_of(run) for run in _listed(runs)],
-            names=_listed(names),
+            runs=[name_of(run) for run in (listed(runs) if isinstance(runs, Iterable) else [runs])],
+            names=listed(names),
             buckets=buckets,
             split_by_rank=split_by_rank,
             selection=selection(rank, attempt, epoch, within),
@@ -229,7 +226,7 @@ class Client(DecodingClient, WatchdogClient):
         reply = self._connection.call(
             "GetTensorCharts",
             run=name_of(run),
-            names=_listed(names),
+            names=listed(names),
             name_pattern=pattern,
             buckets=buckets,
             include_histograms=histograms,
@@ -260,7 +257,7 @@ class Client(DecodingClient, WatchdogClient):
 
         `names` may hold * and ?. By default they are all but those under "system/".
         """
-        fields = {"run": name_of(run), "name_patterns": _listed(names)}
+        fields = {"run": name_of(run), "name_patterns": listed(names)}
         reply = self._connection.call("Tail", **fields, last=last, from_start=last is None)
         was_running = False
         while True:
@@ -296,11 +293,3 @@ class Client(DecodingClient, WatchdogClient):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _pages(self, method: str, **fields: Any) -> Iterator[Any]:
-        token = ""
-        while True:
-            page = self._connection.call(method, **fields, page_token=token)
-            yield page
-            if not (token := page.next_page_token):
-                return

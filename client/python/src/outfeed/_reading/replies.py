@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from outfeed._base.api import DTYPE, ROLE, Enum
+from outfeed._base.api import BINS_PER_OCTAVE, DTYPE, ROLE, Enum, from_message, optional
 from outfeed._reading import results
 
 AVERAGE_RULE = Enum("AverageRule")
@@ -26,15 +26,14 @@ def to_datetime(milliseconds: int) -> datetime:
 
 
 def run_info(run: Any) -> results.RunInfo:
-    return results.RunInfo(
-        id=run.id,
-        name=run.name,
+    return from_message(
+        results.RunInfo,
+        run,
         state=RUN_STATE.name(run.state),
         config=json.loads(run.config_json or "{}"),
         tags=list(run.tags),
         created=to_datetime(run.created_time_ms),
         updated=to_datetime(run.updated_time_ms),
-        attempt_count=run.attempt_count,
         stop_reason=run.stop.reason if run.HasField("stop") else None,
     )
 
@@ -54,61 +53,39 @@ def _attempts(attempts: Sequence[Any]) -> Iterator[results.Attempt]:
 
 
 def _attempt(attempt: Any, config_json: str) -> results.Attempt:
-    failed = attempt.HasField("failed_rank")
-    return results.Attempt(
-        id=attempt.id,
+    return from_message(
+        results.Attempt,
+        attempt,
         started=to_datetime(attempt.start_time_ms),
-        world_size=attempt.world_size,
-        restart_count=attempt.restart_count,
-        resume_step=attempt.resume_step if attempt.HasField("resume_step") else None,
+        resume_step=optional(attempt, "resume_step"),
         state=RUN_STATE.name(attempt.state),
-        ranks=[
-            results.RankStatus(
-                rank=r.rank,
-                state=RUN_STATE.name(r.state),
-                message=r.message,
-                last_seen=to_datetime(r.last_seen_time_ms),
-                host=r.host,
-                pid=r.pid,
-            )
-            for r in attempt.ranks
-        ],
-        run=attempt.run,
+        ranks=[_rank_status(rank) for rank in attempt.ranks],
         config=json.loads(config_json or "{}"),
         config_changes=[
             results.ConfigChange(key=change.key, before=_json_or_text(change.before), after=_json_or_text(change.after))
             for change in attempt.config_changes
         ],
-        failed_rank=attempt.failed_rank if failed else None,
-        failure=attempt.failure if failed else None,
+        failed_rank=optional(attempt, "failed_rank"),
+        failure=attempt.failure if attempt.HasField("failed_rank") else None,
     )
+
+
+def _rank_status(rank: Any) -> results.RankStatus:
+    last_seen = to_datetime(rank.last_seen_time_ms)
+    return from_message(results.RankStatus, rank, state=RUN_STATE.name(rank.state), last_seen=last_seen)
 
 
 def run_details(reply: Any) -> results.RunDetails:
-    return results.RunDetails(
-        **vars(run_info(reply.run)),
-        attempts=list(_attempts(reply.attempts)),
-        gaps=[
-            results.Gap(
-                writer_id=g.writer_id,
-                attempt=g.attempt_id,
-                rank=g.rank,
-                first_batch=g.first_number,
-                last_batch=g.last_number,
-                points=g.points,
-                tensors=g.tensors,
-                evaluations=g.evaluations,
-                reason=g.reason,
-            )
-            for g in reply.gaps
-        ],
-        gap_count=reply.gap_count,
-        superseded_count=reply.superseded_count,
-    )
+    gaps = [
+        from_message(results.Gap, gap, attempt=gap.attempt_id, first_batch=gap.first_number, last_batch=gap.last_number)
+        for gap in reply.gaps
+    ]
+    attempts = list(_attempts(reply.attempts))
+    return from_message(results.RunDetails, reply, **vars(run_info(reply.run)), attempts=attempts, gaps=gaps)
 
 
 def series(entry: Any) -> results.Series:
-    # A run may list tens of thousands, and a frozen class's __init__ would take most of that time.
+    # A run may list tens of thousands, so this spares even the loop of `from_message`.
     made = object.__new__(results.Series)
     fields = vars(made)
     fields["name"], fields["kind"], fields["count"] = entry.name, SERIES_KIND.name(entry.kind), entry.count
@@ -163,9 +140,9 @@ def chart(c: Any) -> results.Chart:
     }
     buckets = []
     for row in zip(*columns.values(), strict=True):
-        buckets.append(bucket := object.__new__(results.Bucket))  # Without __init__, as in `series`.
+        buckets.append(bucket := object.__new__(results.Bucket))  # Without __init__, which is slow.
         vars(bucket).update(zip(columns, row))  # noqa: B905 (They are of one length, and the keyword is slow.)
-    return results.Chart(run=c.run, name=c.name, rank=c.rank if c.HasField("rank") else None, buckets=buckets)
+    return results.Chart(run=c.run, name=c.name, rank=optional(c, "rank"), buckets=buckets)
 
 
 def tail_points(reply: Any) -> Iterator[results.Point]:
@@ -185,9 +162,9 @@ def tail_points(reply: Any) -> Iterator[results.Point]:
 
 
 def _lower_edges(bins: NDArray[np.int32]) -> NDArray[np.float64]:
-    octave, part = np.divmod(bins, results.BINS_PER_OCTAVE)
+    octave, part = np.divmod(bins, BINS_PER_OCTAVE)
     with np.errstate(all="ignore"):  # The last bin ends past the largest double.
-        return np.asarray(np.ldexp(1 + part / results.BINS_PER_OCTAVE, octave))
+        return np.asarray(np.ldexp(1 + part / BINS_PER_OCTAVE, octave))
 
 
 def _histogram(summary: Any) -> results.Histogram:
@@ -204,21 +181,13 @@ def _histogram(summary: Any) -> results.Histogram:
 
 def tensor_summary(merged: Any) -> results.TensorSummary:
     """From a TensorStats or a TensorBucket."""
-    summary = merged.summary
-    return results.TensorSummary(
-        count=summary.count,
-        mean=summary.mean,
-        std=summary.std,
-        min=summary.min,
-        max=summary.max,
-        nan_count=summary.nan_count,
-        pos_inf_count=summary.pos_inf_count,
-        neg_inf_count=summary.neg_inf_count,
-        zero_count=summary.zero_count,
+    return from_message(
+        results.TensorSummary,
+        merged.summary,
         records=merged.records,
         first_step=merged.first_step,
         last_step=merged.last_step,
-        histogram=_histogram(summary),
+        histogram=_histogram(merged.summary),
     )
 
 
@@ -233,26 +202,19 @@ def tensor_stats(stats: Any) -> results.TensorStats:
 
 
 def _edits(edits: Sequence[Any]) -> list[results.Edit]:
-    return [results.Edit(kind=_EDIT_KIND.name(e.kind), reference=e.reference, hypothesis=e.hypothesis) for e in edits]
+    return [from_message(results.Edit, edit, kind=_EDIT_KIND.name(edit.kind)) for edit in edits]
 
 
 def ctc_examples(reply: Any) -> results.CtcExamples:
     found = results.CtcExamples(
-        results.CtcExample(
-            reference=example.reference,
-            hypothesis=example.hypothesis,
-            character_edits=example.character_edits,
-            reference_characters=example.reference_characters,
-            word_edits=example.word_edits,
-            reference_words=example.reference_words,
+        from_message(
+            results.CtcExample,
+            example,
             character_alignment=_edits(example.character_alignment),
             word_alignment=_edits(example.word_alignment),
-            rank=example.rank,
-            row=example.row,
-            failure=example.failure,
         )
         for example in reply.examples
     )
-    found.step = reply.step if reply.HasField("step") else None
+    found.step = optional(reply, "step")
     found.rows, found.pending = reply.rows, reply.pending_evaluations
     return found

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-BINS_PER_OCTAVE = 32
-
 
 @dataclass(frozen=True, kw_only=True)
 class RunInfo:

@@ -21,6 +21,10 @@ def name_of(thing: str | Named) -> str:
     return thing if isinstance(thing, str) else thing.name
 
 
+def attempt_id_of(attempt: str | Attempt | None) -> str | None:
+    return attempt.id if isinstance(attempt, Attempt) else attempt
+
+
 class Range(TypedDict, total=False):
     """Both ends are included. A time is a datetime, ISO 8601 text or milliseconds since 1970; without a zone, UTC."""
 
@@ -47,7 +51,7 @@ def selection(rank: int | None, attempt: str | Attempt | None, epoch: int | None
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
     fields = {
         "rank": rank,
-        "attempt_id": attempt.id if isinstance(attempt, Attempt) else attempt,
+        "attempt_id": attempt_id_of(attempt),
         "epoch": epoch,
         "first_step": within.get("first_step"),
         "last_step": within.get("last_step"),

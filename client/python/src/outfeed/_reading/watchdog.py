@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import io
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -13,16 +12,13 @@ import numpy as np
 from google.protobuf import json_format
 from numpy.typing import NDArray
 
-from outfeed._base.api import DTYPE, Enum, messages
+from outfeed._base.api import DTYPE, Enum, from_message, messages, optional
 from outfeed._base.errors import InvalidArgumentError, NotFoundError
-from outfeed._logging.batch import BatchBuilder
-from outfeed._logging.entries import ConfigEntry
+from outfeed._base.rules import Rules, rules_json
 from outfeed._reading.replies import to_datetime
 from outfeed._reading.results import Attempt
-from outfeed._reading.selection import Named, name_of
+from outfeed._reading.selection import Named, attempt_id_of, name_of
 from outfeed._transport.connection import Connection
-
-Rules = Iterable[Mapping[str, Any]] | Mapping[str, Any]
 
 _PHASE = Enum("Phase")
 
@@ -96,63 +92,20 @@ def _samples(samples: Any) -> list[tuple[int, float]]:
     return [(sample.step, sample.value) for sample in samples]
 
 
+def _evidence(evidence: Any) -> Evidence:
+    bounds = {name: optional(evidence, name) for name in ("limit", "baseline")}
+    return from_message(Evidence, evidence, **bounds, lead_up=_samples(evidence.lead_up), ranks=list(evidence.ranks))
+
+
 def _alert(alert: Any) -> Alert:
-    evidence = alert.evidence
-    limit, baseline = (getattr(evidence, name) if evidence.HasField(name) else None for name in ("limit", "baseline"))
-    return Alert(
-        number=alert.number,
-        rule=alert.rule,
-        name=alert.name,
-        step=alert.step,
-        rank=alert.rank,
-        message=alert.message,
+    return from_message(
+        Alert,
+        alert,
         attempt=alert.attempt_id,
         time=to_datetime(alert.time_ms),
         resolved=to_datetime(alert.resolved_time_ms) if alert.resolved_time_ms else None,
-        stopped=alert.stopped,
-        tensor=alert.tensor,
-        evidence=Evidence(
-            measure=evidence.measure,
-            value=evidence.value,
-            limit=limit,
-            baseline=baseline,
-            lead_up=_samples(evidence.lead_up),
-            ranks=list(evidence.ranks),
-        ),
+        evidence=_evidence(alert.evidence),
     )
-
-
-def _attempt_id(attempt: str | Attempt | None) -> str | None:
-    return attempt.id if isinstance(attempt, Attempt) else attempt
-
-
-def rules_json(rules: Rules, loss_names: str | Iterable[str]) -> str:
-    """A RuleSet. One rule may stand for a list of them, and one pattern too."""
-
-    def plain(key: str, value: Any) -> Any:
-        return [value] if key in ("names", "exclude") and isinstance(value, str) else value
-
-    listed = [rules] if isinstance(rules, Mapping) else list(rules)
-    if not all(isinstance(rule, Mapping) for rule in listed):
-        raise TypeError('each rule must be a dict, such as {"rule": "loss_spike", "action": "stop"}')
-    return json.dumps(
-        {
-            "rules": [{key: plain(key, value) for key, value in rule.items()} for rule in listed],
-            "loss_names": [loss_names] if isinstance(loss_names, str) else list(loss_names),
-        },
-        default=lambda number: number.item() if hasattr(number, "item") else str(number),
-        allow_nan=False,
-    )
-
-
-class RulesEntry(ConfigEntry):
-    """Like a config, it has a batch to itself, so it applies to just what is logged after it."""
-
-    name = "the rules"
-
-    def add_to(self, batch: BatchBuilder, raw: bool) -> None:
-        batch.message.rules_json = self.json
-        batch.size += self.nbytes()
 
 
 class WatchdogClient:
@@ -160,7 +113,7 @@ class WatchdogClient:
 
     def alerts(self, run: str | Named, *, attempt: str | Attempt | None = None) -> list[Alert]:
         """The run's alerts, or one attempt's, oldest first."""
-        reply = self._connection.call("ListAlerts", run=name_of(run), attempt_id=_attempt_id(attempt))
+        reply = self._connection.call("ListAlerts", run=name_of(run), attempt_id=attempt_id_of(attempt))
         return [_alert(alert) for alert in reply.alerts]
 
     def why(self, run: str | Named, *, attempt: str | Attempt | None = None) -> Why | None:
@@ -169,21 +122,17 @@ class WatchdogClient:
         if why := client.why("speech/baseline"):
             print(why.message)
         """
-        reply = self._connection.call("GetWhy", run=name_of(run), attempt_id=_attempt_id(attempt))
+        reply = self._connection.call("GetWhy", run=name_of(run), attempt_id=attempt_id_of(attempt))
         if not reply.HasField("origin"):
             return None
-        origin = reply.origin
-        return Why(
-            name=origin.name,
-            step=origin.step,
-            rank=origin.rank,
+        return from_message(
+            Why,
+            reply.origin,
             message=reply.message,
-            phase=_PHASE.name(origin.phase),
-            value=origin.value,
+            phase=_PHASE.name(reply.origin.phase),
             attempt=reply.attempt_id,
             lead_up=_samples(reply.lead_up),
             spread=[tensor.name for tensor in reply.spread],
-            microbatch=origin.microbatch,
         )
 
     def rules(self, run: str | Named | None = None) -> list[dict[str, Any]]:
@@ -207,16 +156,7 @@ class WatchdogClient:
     def raw_tensors(self, run: str | Named) -> list[RawTensor]:
         """The tensors that `raw_tensor` can fetch: offenders first, and then the latest first."""
         return [
-            RawTensor(
-                id=t.id,
-                name=t.name,
-                step=t.step,
-                rank=t.rank,
-                attempt=t.attempt_id,
-                dtype=DTYPE.name(t.dtype),
-                shape=tuple(t.shape),
-                offending=t.offending,
-            )
+            from_message(RawTensor, t, attempt=t.attempt_id, dtype=DTYPE.name(t.dtype), shape=tuple(t.shape))
             for t in self._connection.call("ListRawTensors", run=name_of(run)).tensors
         ]
 
@@ -228,13 +168,8 @@ class WatchdogClient:
         bfloat16 and float8 come as float32.
         """
         chosen = name.id if isinstance(name, RawTensor) else self._find_raw_tensor(name_of(run), name, step, rank)
-        file, token = io.BytesIO(), ""
-        while True:
-            page = self._connection.call("GetRawTensor", run=name_of(run), id=chosen, page_token=token)
-            file.write(page.npy)
-            if not (token := page.next_page_token):
-                file.seek(0)
-                return np.asarray(np.load(file))
+        pages = self._connection.pages("GetRawTensor", run=name_of(run), id=chosen)
+        return np.asarray(np.load(io.BytesIO(b"".join(page.npy for page in pages))))
 
     def _find_raw_tensor(self, run: str, name: str | None, step: int | None, rank: int | None) -> str:
         if (name, step, rank) == (None, None, None):

@@ -6,16 +6,20 @@ import contextlib
 import threading
 from array import array
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from outfeed._base.api import messages
 from outfeed._base.waiting import Condition
 from outfeed._base.warner import Tally, Warner
-from outfeed._logging.launch import Limits
 from outfeed._spool.directory import Header, SpoolFolder
 from outfeed._spool.records import Kind, Record, SegmentReader, SegmentWriter
 
 _SEGMENT_BYTES = 4 << 20
+
+
+class Limits(NamedTuple):
+    memory_bytes: int
+    spool_bytes: int
 
 
 class Outbox:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import socket
 
 
 def split_addresses(server: str) -> list[str]:
@@ -33,3 +34,7 @@ def _ip_of(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None
         return ipaddress.ip_address(_host_of(address))
     except ValueError:
         return None
+
+
+def host_name() -> str:
+    return socket.gethostname().encode(errors="replace").decode()

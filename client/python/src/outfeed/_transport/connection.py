@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import math
 import os
 import random
 import re
-import time
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +15,7 @@ import grpc
 
 from outfeed._base import errors
 from outfeed._base.api import METHODS, messages
+from outfeed._base.waiting import Deadline
 from outfeed._transport import grpc_core
 from outfeed._transport.addresses import is_loopback, is_name, split_addresses
 from outfeed._transport.tls import read_tls
@@ -111,7 +110,7 @@ class Connection:
             raise errors.InvalidArgumentError(f"an argument of {method} is unusable: {error}") from None
         parse = getattr(messages, descriptor.output_type.name).FromString
         timeout = self.timeout if timeout is None else timeout
-        deadline = _deadline(timeout)
+        deadline = Deadline(timeout)
         repeatable = method.startswith(_REPEATABLE)
         tries_left = _MAX_TRIES if repeatable and self._has_choice else 1
         while True:
@@ -121,12 +120,21 @@ class Connection:
             stub: Any = channel.unary_unary(_path(descriptor), response_deserializer=parse)
             try:
                 with self.translating_errors(channel):
-                    left = None if timeout is None else deadline - time.monotonic()
+                    left = None if timeout is None else deadline.left()
                     return stub(request, timeout=left, metadata=self._metadata)
             except errors.UnavailableError:
                 tries_left -= 1
-                if tries_left == 0 or time.monotonic() >= deadline:
+                if tries_left == 0 or not deadline.left():
                     raise
+
+    def pages(self, method: str, /, **fields: Any) -> Iterator[Any]:
+        """The replies of a method whose answer comes in pages."""
+        token = ""
+        while True:
+            page = self.call(method, **fields, page_token=token)
+            yield page
+            if not (token := page.next_page_token):
+                return
 
     def stream(self, method: str, requests: Iterator[Any], timeout: float | None = None) -> Any:
         """Starts a bidirectional call once the connection is up, or raises `outfeed.Error`.
@@ -135,7 +143,7 @@ class Connection:
         """
         descriptor = METHODS[method]
         # One draw: a writer tries again by itself, and thousands may be doing so.
-        stub: Any = self._search(_deadline(timeout), draws=1).stream_stream(
+        stub: Any = self._search(Deadline(timeout), draws=1).stream_stream(
             _path(descriptor),
             request_serializer=getattr(messages, descriptor.input_type.name).SerializeToString,
             response_deserializer=getattr(messages, descriptor.output_type.name).FromString,
@@ -168,7 +176,7 @@ class Connection:
         if channel is not None and grpc_core.is_usable():
             channel.close()
 
-    def _search(self, deadline: float, draws: int) -> grpc.Channel:
+    def _search(self, deadline: Deadline, draws: int) -> grpc.Channel:
         """Tries each address in turn, for a server that says it is ready or else any that answers.
 
         A DNS name leads to one of its servers by chance, so it is dialled up to `draws` times.
@@ -185,7 +193,7 @@ class Connection:
                 answering = channel
                 name_answered |= is_name(address)
             except (errors.UnavailableError, errors.DeadlineExceededError) as error:
-                if self._aborted or time.monotonic() >= deadline:
+                if self._aborted or not deadline.left():
                     self._abandon(channel)
                     raise
                 failure = str(error)
@@ -194,9 +202,9 @@ class Connection:
             raise errors.UnavailableError(failure)
         return answering
 
-    def _is_ready(self, channel: grpc.Channel, deadline: float) -> bool:
+    def _is_ready(self, channel: grpc.Channel, deadline: Deadline) -> bool:
         check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
-        seconds = min(deadline - time.monotonic(), _LIST_DIAL_SECONDS if len(self._addresses) > 1 else _DIAL_SECONDS)
+        seconds = min(deadline.left(), _LIST_DIAL_SECONDS if len(self._addresses) > 1 else _DIAL_SECONDS)
         try:
             reply: bytes = self._track(check.future(b"", timeout=seconds, metadata=self._metadata)).result()
         except grpc.FutureCancelledError:
@@ -292,10 +300,6 @@ def _untangle(error: grpc.RpcError) -> None:
     The collector would run their finalisers on any thread, and on the job's own they would swallow a Ctrl-C.
     """
     error.__traceback__ = None
-
-
-def _deadline(timeout: float | None) -> float:
-    return math.inf if timeout is None else time.monotonic() + timeout
 
 
 def _path(method: Any) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-import socket
 import time
 from collections.abc import Iterator
 from typing import Any, Protocol
@@ -13,6 +12,7 @@ from outfeed._base.api import messages
 from outfeed._base.waiting import Event
 from outfeed._base.warner import Warner
 from outfeed._spool.records import Kind, Record
+from outfeed._transport.addresses import host_name
 from outfeed._transport.connection import Connection, UnknownCallError
 
 
@@ -27,10 +27,6 @@ _PART_BYTES = 1 << 20
 _LOST = "the client's spool was damaged or could not be written"
 _OTHER_STORE = "the server now has another store: its folder was wiped, or it was started on the wrong one"
 _OLDER_STORE = "the server's store went back in time, as after a restore from a backup"
-
-
-def host_name() -> str:
-    return socket.gethostname().encode(errors="replace").decode()
 
 
 class Source(Protocol):

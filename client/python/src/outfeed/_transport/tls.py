@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
-import textwrap
+import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,8 +54,6 @@ def _read_pem(variable: str, label: str) -> bytes | None:
 
 def _system_authorities() -> bytes | None:
     """Left to itself, grpcio would trust only the list that it ships with."""
-    import ssl
-
     bundle = ssl.get_default_verify_paths().cafile
     return Path(bundle).read_bytes() if bundle else None
 
@@ -71,5 +69,4 @@ def _authority_in(token: str) -> bytes | None:
     # A certificate's third and fourth bytes give the length of the rest.
     if len(der) != 4 + int.from_bytes(der[2:4], "big"):
         raise errors.PermissionDeniedError("the token is cut short or damaged; copy it again")
-    lines = textwrap.fill(base64.b64encode(der).decode(), 64)
-    return f"-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n".encode()
+    return ssl.DER_cert_to_PEM_cert(der).encode()

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
+from outfeed._base.arguments import check_integer
 from outfeed._base.arrays import DeviceArray
-from outfeed._logging.batch import check_integer
-from outfeed._logging.values import Number, take_number
+from outfeed._logging.values import Number, may_be_loss, take_number
 from outfeed._run import Run
 from outfeed.torch._blind_spots import blind_spots
 from outfeed.torch._model.layouts import PARTIAL, ranks_in
@@ -175,7 +175,7 @@ class StepTracker:
                 self._place(step)
         turned = False
         for name, value in values.items():
-            if "loss" not in str(name).lower():
+            if not may_be_loss(name):
                 continue
             if isinstance(value, DeviceArray):
                 step.losses[name, step.microbatches[-1]] = value

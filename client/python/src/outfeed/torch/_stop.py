@@ -9,6 +9,7 @@ import torch
 from torch import distributed
 
 from outfeed._run import Run
+from outfeed.torch._model.layouts import is_distributed
 
 _Group = Any  # A ProcessGroup, or None for the world.
 
@@ -28,7 +29,7 @@ def should_stop(run: Run | None, group: distributed.ProcessGroup | None = None) 
 
 def agree(run: Run | None, flag: bool, group: _Group = None) -> tuple[str | None, bool]:
     """The reason that any rank has been given to stop, and whether any raises the flag."""
-    if not _has_ranks():
+    if not is_distributed():
         return None if run is None else run.stop_reason, flag
     votes = torch.tensor([_reason(run) is not None, flag], dtype=torch.int32, device=_device(group))
     distributed.all_reduce(votes, group=group)
@@ -49,7 +50,7 @@ class StopVote:
 
     def reason(self, run: Run | None) -> str | None:
         """Why to stop, at the same call on all ranks."""
-        if not _has_ranks() or (device := _device(None)) == "cpu":
+        if not is_distributed() or (device := _device(None)) == "cpu":
             return agree(run, False)[0]
         if self._read() and (reason := _share_reason(run, None)) is not None:  # It may have been withdrawn since.
             return reason
@@ -59,10 +60,6 @@ class StopVote:
         votes = torch.full([1], int(_reason(run) is not None), dtype=torch.int32, device=device)
         self._sent = distributed.all_reduce(votes, async_op=True), votes
         return None
-
-
-def _has_ranks() -> bool:
-    return distributed.is_available() and distributed.is_initialized()
 
 
 def _reason(run: Run | None) -> str | None:

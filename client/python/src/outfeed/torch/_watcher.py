@@ -13,8 +13,8 @@ from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
 
+from outfeed._base.arguments import check_count
 from outfeed._base.cuda import is_capturing
-from outfeed._callbacks import check_count
 from outfeed._run import Run
 from outfeed.torch._model import tracing
 from outfeed.torch._model.hooks import OutputGradientHook, Seen, Site, optimizer_hook

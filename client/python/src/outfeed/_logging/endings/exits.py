@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 import time
+import traceback
 import weakref
 from types import CodeType, FrameType
 from typing import Any, NoReturn
@@ -76,11 +77,8 @@ def error_of(thread: threading.Thread) -> BaseException | None:
 
 
 def _main_stack() -> list[FrameType]:
-    frames, frame = [], sys._current_frames().get(threading.main_thread().ident or 0)
-    while frame:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames
+    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
+    return [frame for frame, _ in traceback.walk_stack(innermost)] if innermost else []
 
 
 def _runs_process(frame: FrameType) -> bool:

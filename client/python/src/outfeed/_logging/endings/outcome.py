@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from outfeed._base.api import OUTCOME, messages
+from outfeed._base.text import valid_text
 from outfeed._logging.endings import signals
 from outfeed._logging.endings.exits import UnknownExit
-from outfeed._logging.values import valid_text
 
 _MAX_MESSAGE_BYTES = 4096
 # A job that Ctrl-C asks to stop may log a series at so many more steps on its way to a checkpoint.

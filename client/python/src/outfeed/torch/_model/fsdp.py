@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from outfeed.torch._model.layouts import Layout, is_a, layout_of, ranks_of, replicated, sharded
+from outfeed._base.frameworks import is_a
+from outfeed.torch._model.layouts import Layout, layout_of, ranks_of, replicated, sharded
 from outfeed.torch._model.modules import Module
 from outfeed.torch._model.weights import Leaf, Weight, sharers_of
 

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from torch import distributed, nn
 
+from outfeed._base.frameworks import is_a
+
 Ranks = tuple[int, ...]
 # What `copies_of` says of a tensor that is the sum of the ranks' tensors, so that none of them has its values.
 PARTIAL = "partial"
@@ -116,11 +118,6 @@ def parallel_copies(hooks: Any) -> str | None:
         if mesh is not None and isinstance(placements, tuple | list) and len(placements) == mesh.ndim:
             return copies_of(mesh, placements)
     return None
-
-
-def is_a(value: Any, module: str, name: str) -> bool:
-    """Imports nothing."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def data_parallel_ranks(module: nn.Module) -> tuple[Ranks, set[str]] | None:

@@ -11,10 +11,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from outfeed._base.arguments import listed
+from outfeed._base.frameworks import is_a
 from outfeed.torch._model.callers import callers
 from outfeed.torch._model.concealment import ConcealedHook
 from outfeed.torch._model.hooks import Site
-from outfeed.torch._model.layouts import is_a, is_distributed, parallel_copies
+from outfeed.torch._model.layouts import is_distributed, parallel_copies
 
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
 
@@ -54,8 +56,8 @@ class Selection:
     """The modules that `include` and `exclude` choose."""
 
     def __init__(self, include: str | Iterable[str] | None, exclude: str | Iterable[str]) -> None:
-        self._include = None if include is None else [include] if isinstance(include, str) else list(include)
-        self._exclude = [exclude] if isinstance(exclude, str) else list(exclude)
+        self._include = None if include is None else listed(include)
+        self._exclude = listed(exclude)
 
     def includes(self, name: str) -> bool:
         return self._include is None or _matches(name, self._include)

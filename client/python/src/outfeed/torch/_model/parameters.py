@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
+from outfeed._base.frameworks import is_a
 from outfeed.torch._model.deepspeed import Engine
 from outfeed.torch._model.fsdp import fsdp_leaves
 from outfeed.torch._model.hooks import Site
@@ -16,7 +17,6 @@ from outfeed.torch._model.layouts import (
     Layout,
     common_layout,
     data_parallel_ranks,
-    is_a,
     layout_of,
     own_rank,
     replicated,

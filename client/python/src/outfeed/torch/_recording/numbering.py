@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from outfeed._logging.batch import check_integer
+from outfeed._base.arguments import check_integer
 
 
 class Place(NamedTuple):

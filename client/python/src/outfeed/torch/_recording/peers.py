@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import json
-import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable
@@ -17,7 +16,7 @@ from typing import Any, TypeVar
 
 from torch import distributed
 
-from outfeed._base.threads import signals_blocked
+from outfeed._base.threads import start_thread
 from outfeed.torch._model.layouts import Ranks, is_distributed, own_rank, world_size
 from outfeed.torch._recording.numbering import Place
 
@@ -122,9 +121,7 @@ class Peers:
 
         if not self._broken and is_distributed():
             with contextlib.suppress(RuntimeError):  # No thread can start while the interpreter exits.
-                with signals_blocked():
-                    (thread := threading.Thread(target=ask, name="outfeed peers", daemon=True)).start()
-                thread.join(_TIMEOUT_SECONDS)
+                start_thread("peers", ask).join(_TIMEOUT_SECONDS)
             self._broken = not answers
         return answers[0] if answers else default
 

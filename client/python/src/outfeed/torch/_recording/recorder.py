@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
+from outfeed._base.arguments import check_name
 from outfeed._base.arrays import Array, snapshot
-from outfeed._logging.batch import check_name
 from outfeed._logging.entries import Entry
 from outfeed._logging.values import Number
 from outfeed._run import Run

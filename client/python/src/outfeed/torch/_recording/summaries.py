@@ -12,10 +12,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from outfeed._base.api import DTYPE, messages
+from outfeed._base.api import BINS_PER_OCTAVE, DTYPE, messages
 from outfeed._base.arrays import Array, Snapshot, snapshot, to_array
 from outfeed._logging.summary import summarize
-from outfeed._reading.results import BINS_PER_OCTAVE
 
 _HOST_CHUNK = 1 << 19  # Elements at a time: with their temporaries, they fit the last level of cache.
 _DEVICE_CHUNK = 1 << 23

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import threading
 
+from outfeed._base.threads import start_thread
 from outfeed._logging.entries import Entry
 from outfeed._reading.client import Client
 from outfeed._run import Run
@@ -38,10 +39,9 @@ class Unnumbered:
         self._bytes += size
         while self._bytes > 2 * _MAX_BYTES and len(self._entries) > 1:
             self._bytes -= self._entries.popleft()[1]
-        if self._asking is None:
-            self._asking = threading.Thread(target=self._ask, name="outfeed steps", daemon=True)
+        if self._asking is None and self._may_guess is None:
             try:
-                self._asking.start()
+                self._asking = start_thread("steps", self._ask)
             except RuntimeError:  # No thread can start while the interpreter exits.
                 self._ask()
 
