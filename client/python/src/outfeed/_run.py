@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
-import threading
 from collections.abc import Iterable, Mapping
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
@@ -12,7 +10,7 @@ from time import time_ns
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from outfeed._base.api import ROLE, WRITER_KIND, messages
+from outfeed._base.api import ROLE, messages
 from outfeed._base.arguments import check_integer, check_name, listed
 from outfeed._base.arrays import DeviceArray, estimate_bytes, is_on_host, snapshot, to_array
 from outfeed._base.rules import Rules, rules_json
@@ -20,16 +18,14 @@ from outfeed._base.text import valid_text
 from outfeed._base.warner import Tally
 from outfeed._decoding.requests import Settings as DecodeSettings
 from outfeed._decoding.requests import settings_fields
-from outfeed._logging import launch, lifecycle, process_group, stops
+from outfeed._logging import launch, stops
 from outfeed._logging.description import Description, config_values
-from outfeed._logging.endings import exits, outcome, tasks
-from outfeed._logging.entries import DeviceRow, Entry, Padding, TensorEntry
+from outfeed._logging.entries import DeviceRow, Padding, TensorEntry
 from outfeed._logging.evaluations import CtcEntry, PredictionsEntry, take_references
-from outfeed._logging.identity import Settings, new_identity
-from outfeed._logging.lifecycle import DEFAULT_TIMEOUT
+from outfeed._logging.identity import Settings, first_identity
+from outfeed._logging.lifecycle import DEFAULT_TIMEOUT, OpenRun, open_runs
 from outfeed._logging.queue import ROW_OVERHEAD
 from outfeed._logging.values import PLAIN_TYPES, Number, take_number, take_values
-from outfeed._logging.writer import Writer
 from outfeed._spool.outbox import Limits
 from outfeed._transport.addresses import host_name
 from outfeed._transport.connection import server_address
@@ -37,21 +33,10 @@ from outfeed._transport.connection import server_address
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-# Writers that a fork copied. They are never freed, since they may hold tensors on a device that the child cannot use.
-_inherited: list[Writer] = []
-
 _IN_FLIGHT: Any = object()  # The default of `close`'s error.
 
 
-def _check_run_name(name: str) -> None:
-    project, _, rest = name.partition("/") if isinstance(name, str) else ("", "", "")
-    if not (project and rest):
-        raise ValueError(f'the run is named {name!r}; name it "project/name", such as "speech/baseline"')
-    if name != valid_text(name) or len(name.encode()) > 512 or any(c < " " or "\x7f" <= c <= "\x9f" for c in name):
-        raise ValueError(f"the run is named {name[:100]!r}; use at most 512 bytes of text without control characters")
-
-
-class Run:
+class Run(OpenRun):
     """Logs one process's part of a run. No method waits for the network or the disk, except `flush` and `close`.
 
         with outfeed.Run("speech/baseline", config={"lr": 3e-3}) as run:
@@ -78,10 +63,6 @@ class Run:
         system_interval: the seconds between samples of CPU, memory and GPU use, or None for no samples.
     """
 
-    _writer: Writer
-    _stop_seen: str | None
-    _unfinished: outcome.Ending | None  # An adapter's account of a training that has not reached its end.
-
     def __init__(
         self,
         name: str,
@@ -101,47 +82,20 @@ class Run:
         max_spool_bytes: int | None = None,
         system_interval: float | None = 15,
     ) -> None:
-        _check_run_name(name)
         kind = "side_job" if side_job else "rank"
-        kind_in_group = kind if rank is None else None
-        if launch.is_reimporting():  # Or else each worker would count as a restart of the job.
-            kind = "side_job"
-        found_rank, found_size = launch.rank_and_world_size()
-        rank = found_rank if rank is None else check_integer(take_number(rank), "rank", lowest=0)
-        if world_size is None:
-            world_size = found_size if rank < found_size else 0
-        elif rank >= (world_size := check_integer(take_number(world_size), "world_size", lowest=0)):
-            raise ValueError(f"rank is {rank}, but must be below world_size, which is {world_size}")
-        if resume_step is not None:
-            resume_step = check_integer(take_number(resume_step), "resume_step")
-        labels = [valid_text(str(tag)) for tag in listed(() if tags is None else tags)]
-
-        launch_id = launch.launch_id() if attempt_id is None else valid_text(str(attempt_id))
-        if (size := len(launch_id.encode())) > launch.MAX_LAUNCH_ID_BYTES:
-            raise ValueError(f"attempt_id has {size} bytes; use at most {launch.MAX_LAUNCH_ID_BYTES}")
-        identity = new_identity(
-            run=name,
-            kind=WRITER_KIND.numbers[kind],
-            rank=rank,
-            world_size=world_size,
-            launch_id=launch_id,
-            restart_count=launch.restart_count() if launch_id else 0,
-            process_nonce=launch.process_nonce() if attempt_id is None else 0,
-            resume_step=resume_step,
-        )
-        limits = launch.limits(max_memory_bytes, max_spool_bytes)
         settings = Settings(
-            identity,
-            server_address(server),
-            launch.spool_root(spool_dir),
-            limits,
-            host_name(),
-            os.getpid(),
-            kind_in_group,
-            None if side_job else system_interval,
+            identity=first_identity(name, kind, rank, world_size, attempt_id, resume_step),
+            server=server_address(server),
+            spool_root=launch.spool_root(spool_dir),
+            limits=launch.limits(max_memory_bytes, max_spool_bytes),
+            family_host=host_name(),
+            family_pid=os.getpid(),
+            kind_in_group=kind if rank is None else None,
+            system_seconds=None if side_job else system_interval,
         )
-        self._open(settings, token, (resume_step or 0) - 1)
-        self._put(*self._writer.description.add_tags(labels))
+        labels = [valid_text(str(tag)) for tag in listed(() if tags is None else tags)]
+        self._open(settings, token, settings.identity.resume_step - 1, description := Description())
+        self._writer.put(*description.add_tags(labels))
         if config is not None:
             self.update_config(config)
         if rules is not None:
@@ -168,7 +122,7 @@ class Run:
     def stop_reason(self) -> str | None:
         """Why, or None if the job is not asked to stop."""
         if (reason := self._stop_request()) is not None:
-            self._heed_stop(reason, stops.speaks_for_all(self.rank, reason))
+            self._accept_stop(reason, stops.speaks_for_all(self.rank, reason))
         return reason
 
     def log(self, values: Mapping[str, Any], step: Any = None, epoch: Any = None, count: Any = 1) -> None:
@@ -195,8 +149,8 @@ class Run:
             if type(value) is not float and type(value) not in PLAIN_TYPES:
                 return self._log_snapshots(row, step, epoch, count)
         step = writer.step = writer.step + 1 if step is None else step
-        if writer.followers:
-            self._tell_followers(row, step, epoch)
+        if writer.observers:
+            writer.tell_observers(row, step, epoch)
         queue.room -= len(row) + ROW_OVERHEAD
         queue.items.put((row, step, epoch, count, time_ns()))
         if queue.room < 0:
@@ -245,7 +199,7 @@ class Run:
             )
             if in_place or (not writer.queue.has_room(entry.nbytes()) and is_on_host(tensor)):
                 entry.summarize()
-            self._put(entry)
+            writer.put(entry)
         except Exception as error:
             writer.warner.skipped(name, error, Tally(tensors=1))
 
@@ -282,7 +236,7 @@ class Run:
                 references=take_references(references),
                 reference_lengths=None if reference_lengths is None else snapshot(reference_lengths),
             )
-            self._put(entry)
+            self._writer.put(entry)
         except Exception as error:
             self._writer.warner.skipped(name, error, Tally(evaluations=1))
 
@@ -303,7 +257,7 @@ class Run:
         """
         try:
             common = self._take_evaluation(name, valid_rows, mask, step, epoch)
-            self._put(PredictionsEntry(*common, snapshot(scores), snapshot(labels)))
+            self._writer.put(PredictionsEntry(*common, snapshot(scores), snapshot(labels)))
         except Exception as error:
             self._writer.warner.skipped(name, error, Tally(evaluations=1))
 
@@ -311,7 +265,7 @@ class Run:
         """Replaces these top-level keys of the run's config."""
         writer = self._writer
         try:
-            self._put(*writer.description.update_config(config_values(config, writer.warner), time_ns()))
+            writer.put(*writer.description.update_config(config_values(config, writer.warner), time_ns()))
         except Exception as error:
             writer.warner.refused("config", f"the config was not logged: {error}", Tally())
 
@@ -321,7 +275,7 @@ class Run:
         run.set_rules([{"rule": "divergence", "action": "stop"}])
         """
         try:
-            self._put(*self._writer.description.set_rules(rules_json(rules, loss_names)))
+            self._writer.put(*self._writer.description.set_rules(rules_json(rules, loss_names)))
         except Exception as error:
             self._writer.warner.once("rules", f"the rules were not set: {error}")
 
@@ -330,7 +284,7 @@ class Run:
 
         False if that takes more than `timeout` seconds; and once, after something has been refused, dropped or lost.
         """
-        self._settle_followers()
+        self._writer.settle_observers()
         return self._writer.flush(timeout)
 
     def close(self, timeout: float | None = DEFAULT_TIMEOUT, *, error: BaseException | str | None = _IN_FLIGHT) -> bool:
@@ -341,18 +295,15 @@ class Run:
         an atexit handler or sys.excepthook, what ended the program.
         Leaving a `with` block closes the run, and so do SIGTERM and the interpreter's exit.
         """
-        if error is _IN_FLIGHT:
-            if exits.is_exiting():
-                error = self._cause(exits.fatal_error())
-                return self._close(error, timeout, 0 if error is None else exits.ended_ns())
-            error = outcome.unhandled_error(self._earlier_error)
-        return self._close(error, timeout)
+        return self._close(
+            self._ending.ending_in_flight() if error is _IN_FLIGHT else self._ending.ending(error), timeout
+        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._exit(error, DEFAULT_TIMEOUT)
+        self._close_on_exit(self._ending.ending(error))
 
     def __repr__(self) -> str:
         return f"<outfeed.Run {self.name!r}, rank {self.rank}, logging to {self._writer.settings.server}>"
@@ -361,7 +312,7 @@ class Run:
         writer, settings = self._writer, self._writer.settings
         state = {
             "key": self._key,
-            "writer": settings.identity,
+            "writer": settings.identity.SerializeToString(),
             "server": settings.server,
             "spool_dir": str(settings.spool_root),
             "max_memory_bytes": int(settings.limits.memory_bytes),
@@ -378,103 +329,12 @@ class Run:
         join, (state,) = self.__reduce__()
         writer = self._writer
         state.update(
-            token=self._token,
+            token=writer.token,
             kind_in_group=writer.settings.kind_in_group,
             system_seconds=writer.settings.system_seconds,
             description=writer.description,
         )
         return join, (state,)
-
-    def _open(self, settings: Settings, token: str | None, step: int, description: Description | None = None) -> None:
-        self._token = token
-        self._stop_seen = self._unfinished = None
-        self._terminated = False
-        self._interruption: outcome.Interruption | None = None
-        self._earlier_error = id(sys.exc_info()[1])
-        self._thread, self._task = threading.current_thread(), tasks.current()
-        identity = messages.Writer.FromString(settings.identity)
-        self._key: str = identity.parent_id or identity.id
-        self._writer = Writer(identity.run, settings, token, step, self._follow_group)
-        self._writer.description = description or Description()
-        self._writer.start()
-        lifecycle.register(self._key, self, delivers=not self._writer.hands_over)
-
-    def _stop_request(self) -> str | None:
-        """The reason, for a caller that may not act on it: it is neither announced nor makes the run end as stopped."""
-        return self._writer.delivery.stop_reason()
-
-    def _note_training_error(self, error: BaseException) -> None:
-        """The run ends with this, even if the job catches it, unless it trains again."""
-        ending = outcome.judge(error, self._signal(error))
-        ending = ending or outcome.Ending("stopped", "the job exited in mid-training")
-        self._unfinished = ending._replace(time_ns=time_ns())
-
-    def _heed_stop(self, reason: str, announce: bool) -> None:
-        seen, self._stop_seen = self._stop_seen, reason
-        if announce and reason != seen:
-            stops.announce(self.name, reason)
-
-    def _become_child(self) -> None:
-        self._unfinished = None
-        _inherited.append(parent := self._writer)
-        parent.abandon()
-        self._writer = Writer(self.name, parent.settings.for_child(), self._token, parent.step, self._follow_group)
-        self._writer.description = parent.description
-        self._writer.delivery.inherit_stop(parent.delivery)
-        self._writer.start()
-
-    def _follow_group(self) -> None:
-        """Moves to this process's place in its process group, if it has one by now."""
-        writer = self._writer
-        try:
-            lifecycle.watch_process_group()
-            handed_over = writer.hands_over
-            writer.follow(process_group.place(inherited=False))
-            if handed_over and not writer.hands_over:
-                lifecycle.register(self._key, self, delivers=True)
-        except Exception as error:
-            writer.warner.once("rank", f"cannot follow the process group, so it stays rank {self.rank}: {error!r}")
-
-    def _note_signal(self, name: str) -> None:
-        if name == "SIGTERM":  # A scheduler does not take it back, however long the job goes on.
-            self._terminated = True
-            return
-        writer, before = self._writer, self._interruption
-        self._interruption = outcome.Interruption()
-        writer.followers = (*(each for each in writer.followers if each is not before), self._interruption)
-
-    def _signal(self, error: object) -> str | None:
-        """The signal that is ending the job, if any."""
-        if self._terminated or lifecycle.termination.has_begun():
-            return "SIGTERM"
-        return "SIGINT" if self._interruption is not None and self._interruption.explains(error) else None
-
-    def _cause(self, fatal: BaseException | None) -> BaseException | None:
-        """The failure of the task or thread that opened the run, or else what ended the process."""
-        own = exits.error_of(self._thread) if self._task is None else self._task.error
-        return own if outcome.judge(own, None) else fatal
-
-    def _end_with_process(self, error: BaseException | None, time_ns: int, timeout: float) -> None:
-        self._exit(self._cause(error), timeout, time_ns)
-
-    def _exit(self, error: BaseException | None, timeout: float, ended_ns: int = 0) -> None:
-        self._close(error, 0 if self._writer.hands_over else timeout, ended_ns)  # A child's rank delivers for it.
-
-    def _ending(self, error: object, ended_ns: int) -> outcome.Ending:
-        if self._unfinished is not None and self._unfinished.time_ns:
-            return self._unfinished  # What cut the training short came before anything that it led to.
-        ordinary = outcome.Ending("finished" if self._stop_seen is None else "stopped", self._stop_seen or "")
-        return (outcome.judge(error, self._signal(error)) or self._unfinished or ordinary)._replace(time_ns=ended_ns)
-
-    def _close(self, error: object, timeout: float | None, ended_ns: int = 0) -> bool:
-        with lifecycle.termination.closing():
-            ending = self._ending(error, ended_ns or time_ns())
-            try:
-                self._follow_group()
-                self._settle_followers()
-                return self._writer.close(ending, timeout)
-            finally:
-                lifecycle.unregister(self._key)
 
     def _log_snapshots(self, values: Any, step: Any, epoch: Any, count: Any) -> None:
         writer, taken = self._writer, None
@@ -484,22 +344,14 @@ class Run:
             taken = take_values(values, writer.warner)
             place = (self._take_step(step), self._take_optional("epoch", epoch), self._take_optional("count", count))
             row = (taken, place[0], place[1], 1 if place[2] is None else place[2], time_ns())
-            self._tell_followers(taken, place[0], place[1])
+            writer.tell_observers(taken, place[0], place[1])
             if writer.queue.closed or DeviceArray in map(type, (*taken.values(), *place)):
-                self._put(DeviceRow(row, writer.warner))
+                writer.put(DeviceRow(row, writer.warner))
             else:
                 writer.queue.put_row(row)
         except Exception as error:
             lost = Tally(points=1 if taken is None else len(taken))
             writer.warner.refused(("log", type(error)), f"a call was not logged: {error}", lost)
-
-    def _tell_followers(self, values: Mapping[Any, Any], step: Any, epoch: Any) -> None:
-        for follower in self._writer.followers:
-            follower.on_log(values, step, epoch)
-
-    def _settle_followers(self) -> None:
-        for follower in self._writer.followers:
-            follower.settle()
 
     def _take_step(self, step: Any) -> Number:
         writer = self._writer
@@ -524,14 +376,6 @@ class Run:
             self._writer.warner.once(argument, f"{argument} was left out: {error}")
             return None
 
-    def _put(self, *entries: Entry) -> None:
-        writer = self._writer
-        if writer.queue.closed:
-            writer.warner.once("closed", "the run is closed, so nothing more is logged to it")
-        else:
-            for entry in entries:
-                writer.queue.put(entry)
-
 
 ForkingPickler.register(Run, Run._reduce_for_process)
 
@@ -540,12 +384,12 @@ ForkingPickler.register(Run, Run._reduce_for_process)
 # key that is added with a default, and keep the values plain, since a pickle would store the name of any class too.
 def _join(state: Mapping[str, Any]) -> Run:
     """Unpickles a run: as itself in a process that has it open, and otherwise as a child."""
-    run: Run | None = lifecycle.open_runs.get(state["key"])
+    run: Run | None = open_runs.get(state["key"])
     if run is None:
         pid = state["family_pid"]
         orphaned = pid == os.getpid() or not launch.is_running(pid)  # From a checkpoint, say.
         settings = Settings(
-            identity=state["writer"],
+            identity=messages.Writer.FromString(state["writer"]),
             server=state["server"],
             spool_root=Path(state["spool_dir"]),
             limits=Limits(state["max_memory_bytes"], state["max_spool_bytes"]),
@@ -555,7 +399,7 @@ def _join(state: Mapping[str, Any]) -> Run:
             system_seconds=state.get("system_seconds"),
         )
         run = Run.__new__(Run)
-        run._open(settings.for_child(), state.get("token"), state["step"], state.get("description"))
+        run._open(settings.for_child(), state.get("token"), state["step"], state.get("description") or Description())
         if state["closed"]:
             run.close(0, error=None)
         run._follow_group()

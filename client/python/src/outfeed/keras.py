@@ -255,5 +255,5 @@ def _vote_on_jax(run: outfeed.Run) -> str | None:
     if not any(gather(own, 1)):
         return None
     reason = next(filter(None, gather(own, _MAX_REASON_BYTES))).decode(errors="replace")
-    run._heed_stop(reason, announce=_place()[0] == 0)
+    run._accept_stop(reason, announce=_place()[0] == 0)
     return reason

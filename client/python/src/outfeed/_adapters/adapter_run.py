@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from outfeed._logging.endings.outcome import Ending
-from outfeed._run import Run, _check_run_name
+from outfeed._logging.identity import check_run_name
+from outfeed._run import Run
 
 _CUT_SHORT = "the training did not reach its end: the job caught an exception from it, or exited"
 _MAX_BASELINES = 4
@@ -38,7 +39,7 @@ class AdapterRun:
             if options:
                 raise TypeError(f"{', '.join(options)} cannot be set for a run that is open; give them to outfeed.Run")
         else:
-            _check_run_name(run)
+            check_run_name(run)
             inspect.signature(Run).bind(run, **options)  # A misspelt option is refused now, not after the set-up.
         self.name = run if isinstance(run, str) else run.name
         self.current = run if isinstance(run, Run) else None
@@ -50,15 +51,15 @@ class AdapterRun:
         """Starts an attempt that hides what earlier ones logged from `resume_step` on."""
         self.end()
         if (baseline := _baselines.pop(self, None)) is not None:
-            baseline._unfinished = Ending("replaced")  # So it is of the launch that this process opens next.
+            baseline._ending.unfinished = Ending("replaced")  # So it is of the launch that this process opens next.
             baseline.close(error=None)
         run = self._open(rank, world_size, resume_step=resume_step)
-        self.training, run._unfinished = True, Ending("failed", _CUT_SHORT)
+        self.training, run._ending.unfinished = True, Ending("failed", _CUT_SHORT)
         return run
 
     def training_reached_end(self) -> None:
         if self.training and self.current is not None:
-            self.current._unfinished = None
+            self.current._ending.unfinished = None
 
     def ensure(self, rank: int | None = None, world_size: int = 1) -> Run:
         """Outside training it opens a side job, so that an evaluation neither hides anything nor changes the state."""
@@ -76,7 +77,7 @@ class AdapterRun:
             if len(_baselines) > _MAX_BASELINES:
                 _baselines.pop(next(iter(_baselines))).close(error=None)
         if self.training and self.current is not None and error is not None:
-            self.current._note_training_error(error)
+            self.current._ending.note_training_error(error)
         self.training = False
         if self._owned and self.current is not None:
             self.current.close(error=error)

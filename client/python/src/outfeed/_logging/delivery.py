@@ -6,7 +6,6 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from outfeed._base.api import messages
 from outfeed._base.threads import Threads
 from outfeed._base.waiting import Deadline
 from outfeed._base.warner import Warner
@@ -31,7 +30,7 @@ class Delivery:
 
     def __init__(self, settings: Settings, token: str | None, warner: Warner, on_forgotten: Callable[[], None]) -> None:
         self.settings = settings
-        self.identity = identity = messages.Writer.FromString(settings.identity)
+        identity = settings.identity
         self.hands_over = bool(identity.parent_id) and identity.host == settings.family_host
         sending = grpc_core.is_usable() and not self.hands_over
         header = Header(identity, settings.server)
@@ -130,7 +129,7 @@ class Delivery:
             with contextlib.suppress(OSError):
                 self.outbox.read_progress()
                 # The rank hears of a stop even if this child has never logged.
-                rank = SpoolFolder(self.outbox.folder.path.with_name(self.identity.parent_id)).read_progress()
+                rank = SpoolFolder(self.outbox.folder.path.with_name(self.settings.identity.parent_id)).read_progress()
                 if rank.run_id:
                     self._rank_stop = rank.stop.reason if rank.HasField("stop") else None
 

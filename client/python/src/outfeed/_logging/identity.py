@@ -9,22 +9,59 @@ from pathlib import Path
 from typing import Any
 
 from outfeed._base.api import WRITER_KIND, messages, optional
+from outfeed._base.arguments import check_integer
+from outfeed._base.text import valid_text
 from outfeed._logging import launch
+from outfeed._logging.values import take_number
 from outfeed._spool.outbox import Limits
 from outfeed._transport.addresses import host_name
 
 
-def new_identity(**fields: Any) -> bytes:
-    """A serialised Writer message for this process, starting now."""
+def check_run_name(name: str) -> None:
+    project, _, rest = name.partition("/") if isinstance(name, str) else ("", "", "")
+    if not (project and rest):
+        raise ValueError(f'the run is named {name!r}; name it "project/name", such as "speech/baseline"')
+    if name != valid_text(name) or len(name.encode()) > 512 or any(c < " " or "\x7f" <= c <= "\x9f" for c in name):
+        raise ValueError(f"the run is named {name[:100]!r}; use at most 512 bytes of text without control characters")
+
+
+def first_identity(name: str, kind: str, rank: Any, world_size: Any, attempt_id: Any, resume_step: Any) -> Any:
+    """From the arguments of `Run`, and for those that are None from the launcher. Raises ValueError for a wrong one."""
+    check_run_name(name)
+    if launch.is_reimporting():  # Or else each worker would count as a restart of the job.
+        kind = "side_job"
+    found_rank, found_size = launch.rank_and_world_size()
+    rank = found_rank if rank is None else check_integer(take_number(rank), "rank", lowest=0)
+    if world_size is None:
+        world_size = found_size if rank < found_size else 0
+    elif rank >= (world_size := check_integer(take_number(world_size), "world_size", lowest=0)):
+        raise ValueError(f"rank is {rank}, but must be below world_size, which is {world_size}")
+    launch_id = launch.launch_id() if attempt_id is None else valid_text(str(attempt_id))
+    if (size := len(launch_id.encode())) > launch.MAX_LAUNCH_ID_BYTES:
+        raise ValueError(f"attempt_id has {size} bytes; use at most {launch.MAX_LAUNCH_ID_BYTES}")
+    return _new_identity(
+        run=name,
+        kind=WRITER_KIND.numbers[kind],
+        rank=rank,
+        world_size=world_size,
+        launch_id=launch_id,
+        restart_count=launch.restart_count() if launch_id else 0,
+        process_nonce=launch.process_nonce() if attempt_id is None else 0,
+        resume_step=None if resume_step is None else check_integer(take_number(resume_step), "resume_step"),
+    )
+
+
+def _new_identity(**fields: Any) -> Any:
+    """A Writer message for this process, starting now."""
     own = {"id": os.urandom(16).hex(), "start_time_us": time.time_ns() // 1000, "host": host_name(), "pid": os.getpid()}
-    return bytes(messages.Writer(**fields, **own).SerializeToString())
+    return messages.Writer(**fields, **own)
 
 
 @dataclass(frozen=True)
 class Settings:
     """All that another process needs in order to join in. The token is not part of it, since it may be pickled."""
 
-    identity: bytes
+    identity: Any  # A Writer message, which nothing changes.
     server: str
     spool_root: Path
     limits: Limits
@@ -36,9 +73,9 @@ class Settings:
     system_seconds: float | None = None
 
     def for_child(self) -> Settings:
-        parent = messages.Writer.FromString(self.identity)
+        parent = self.identity
         is_side_job = parent.kind == WRITER_KIND.numbers["side_job"]
-        identity = new_identity(
+        identity = _new_identity(
             **_launch_of(parent),
             kind=parent.kind if is_side_job else WRITER_KIND.numbers["child"],
             rank=parent.rank,
@@ -51,21 +88,21 @@ class Settings:
 
     def in_group(self, rank: int, world_size: int) -> Settings | None:
         """None if it stays as it is. A group of one says nothing of a process's place in its job."""
-        before = messages.Writer.FromString(self.identity)
+        before = self.identity
         if self.kind_in_group is None or world_size == 1:
             return None
         kind = WRITER_KIND.numbers[self.kind_in_group]
         if (before.kind, before.rank, before.world_size) == (kind, rank, world_size):
             return None
         nonce = before.process_nonce and launch.process_nonce()
-        identity = new_identity(**_launch_of(before), kind=kind, rank=rank, world_size=world_size, process_nonce=nonce)
+        identity = _new_identity(**_launch_of(before), kind=kind, rank=rank, world_size=world_size, process_nonce=nonce)
         return replace(self, identity=identity, family_host=host_name(), family_pid=os.getpid())
 
     def as_spawner(self) -> Settings:
         """An opening that claims nothing, which the server takes for a side job unless it trains."""
-        before = messages.Writer.FromString(self.identity)
+        before = self.identity
         place = {name: getattr(before, name) for name in ("kind", "rank", "world_size", "process_nonce")}
-        return replace(self, identity=new_identity(**{**_launch_of(before), "resume_step": None}, **place))
+        return replace(self, identity=_new_identity(**{**_launch_of(before), "resume_step": None}, **place))
 
 
 def _launch_of(writer: Any) -> dict[str, Any]:

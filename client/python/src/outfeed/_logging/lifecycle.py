@@ -7,57 +7,105 @@ import multiprocessing
 import multiprocessing.util
 import os
 import threading
-from typing import Any, Protocol
+from typing import Any
 
 from outfeed._base.waiting import Deadline
-from outfeed._logging import process_group
+from outfeed._logging import process_group, stops
+from outfeed._logging.description import Description
 from outfeed._logging.endings import exits
+from outfeed._logging.endings.outcome import Ending
 from outfeed._logging.endings.signals import Signals
 from outfeed._logging.endings.termination import CLOSING_SECONDS
+from outfeed._logging.endings.tracker import EndingTracker
+from outfeed._logging.identity import Settings
+from outfeed._logging.writer import Writer
 
 DEFAULT_TIMEOUT = 10.0
-
-
-class OpenRun(Protocol):
-    def _become_child(self) -> None: ...
-
-    def _follow_group(self) -> None: ...
-
-    def _note_signal(self, name: str) -> None: ...
-
-    def _end_with_process(self, error: BaseException | None, time_ns: int, timeout: float) -> None: ...
-
 
 # By the id of the writer that opened them.
 open_runs: dict[str, Any] = {}
 
 _changing = threading.RLock()
 _finalizer_pid = 0
+# Writers that a fork copied. They are never freed, since they may hold tensors on a device that the child cannot use.
+_inherited: list[Writer] = []
 
 
-def register(key: str, run: OpenRun, *, delivers: bool) -> None:
-    """A child that does not deliver for itself has all its data in the spool, and is left to die of any signal."""
-    global _finalizer_pid
-    with _changing:
-        open_runs[key] = run
-        exits.watch()
-        watch_process_group()
-        if delivers:
-            _signals.activate()
-        # multiprocessing ends its forked processes with os._exit, so without the atexit handlers.
-        if multiprocessing.parent_process() is not None and _finalizer_pid != os.getpid():
-            _finalizer_pid = os.getpid()
-            multiprocessing.util.Finalize(None, _close_all, exitpriority=-100)
+class OpenRun:
+    """The base of `Run`: all that happens to a run between its log calls. A forked child gets a writer of its own."""
 
+    def _open(self, settings: Settings, token: str | None, step: int, description: Description) -> None:
+        self._key: str = settings.identity.parent_id or settings.identity.id
+        self._ending = EndingTracker(_signals.termination.has_begun)
+        self._writer = Writer(settings, token, step, description, self._follow_group)
+        self._writer.start()
+        self._register()
 
-def unregister(key: str) -> None:
-    with _changing:
-        if open_runs.pop(key, None) and not open_runs and not termination.has_begun():
-            _signals.deactivate()
+    def _stop_request(self) -> str | None:
+        """For a caller that may not act on it: it is neither announced nor makes the run end as stopped."""
+        return self._writer.delivery.stop_reason()
 
+    def _accept_stop(self, reason: str, announce: bool) -> None:
+        seen, self._ending.stop_reason = self._ending.stop_reason, reason
+        if announce and reason != seen:
+            stops.announce(self._writer.identity.run, reason)
 
-def watch_process_group() -> None:
-    process_group.watch(_after_new_group)
+    def _close(self, ending: Ending, timeout: float | None) -> bool:
+        with _signals.termination.closing():
+            try:
+                self._follow_group()
+                self._writer.settle_observers()
+                return self._writer.close(ending, timeout)
+            finally:
+                self._unregister()
+
+    def _close_on_exit(self, ending: Ending, timeout: float = DEFAULT_TIMEOUT) -> None:
+        self._close(ending, 0 if self._writer.hands_over else timeout)  # A child's rank delivers for it.
+
+    def _follow_group(self) -> None:
+        """Moves to this process's place in its process group, if it has one by now."""
+        writer = self._writer
+        try:
+            process_group.watch(_after_new_group)
+            handed_over = writer.hands_over
+            writer.follow(process_group.place(inherited=False))
+            if handed_over and not writer.hands_over:
+                self._register()
+        except Exception as error:
+            stays = f"so it stays rank {writer.identity.rank}"
+            writer.warner.once("rank", f"cannot follow the process group, {stays}: {error!r}")
+
+    def _note_signal(self, name: str) -> None:
+        self._ending.note_signal(name)
+        if name == "SIGINT" and self._ending not in self._writer.observers:
+            self._writer.observers += (self._ending,)
+
+    def _become_child(self) -> None:
+        self._ending.unfinished = None
+        _inherited.append(parent := self._writer)
+        parent.abandon()
+        settings = parent.settings.for_child()
+        self._writer = Writer(settings, parent.token, parent.step, parent.description, self._follow_group)
+        self._writer.delivery.inherit_stop(parent.delivery)
+        self._writer.start()
+
+    def _register(self) -> None:
+        global _finalizer_pid
+        with _changing:
+            open_runs[self._key] = self
+            exits.watch()
+            process_group.watch(_after_new_group)
+            if not self._writer.hands_over:  # Or else all its data is in the spool, and it may die of any signal.
+                _signals.activate()
+            # multiprocessing ends its forked processes with os._exit, so without the atexit handlers.
+            if multiprocessing.parent_process() is not None and _finalizer_pid != os.getpid():
+                _finalizer_pid = os.getpid()
+                multiprocessing.util.Finalize(None, _close_all, exitpriority=-100)
+
+    def _unregister(self) -> None:
+        with _changing:
+            if open_runs.pop(self._key, None) and not open_runs and not _signals.termination.has_begun():
+                _signals.deactivate()
 
 
 def _after_new_group() -> None:
@@ -71,11 +119,10 @@ def _note_signal(name: str) -> None:
 
 
 def _close_all(timeout: float = DEFAULT_TIMEOUT) -> None:
-    error, deadline = exits.fatal_error(), Deadline(timeout)
-    ended_ns = 0 if error is None else exits.ended_ns()
-    with termination.closing():
+    deadline = Deadline(timeout)
+    with _signals.termination.closing():
         for run in list(open_runs.values()):
-            run._end_with_process(error, ended_ns, deadline.left())
+            run._close_on_exit(run._ending.ending_at_exit(), deadline.left())
 
 
 def _at_exit() -> None:
@@ -94,6 +141,5 @@ def _after_fork() -> None:
 
 
 _signals = Signals(_note_signal, lambda: _close_all(CLOSING_SECONDS))
-termination = _signals.termination
 atexit.register(_at_exit)
 os.register_at_fork(after_in_child=_after_fork)

@@ -29,8 +29,8 @@ _OFFLINE_LINGER_SECONDS = 0.08
 _GRACE_SECONDS = 1
 
 
-class Follower(Protocol):
-    """Holds records back until it knows their step, as `outfeed.torch.watch` does. Neither method may raise."""
+class LogObserver(Protocol):
+    """Hears of the job's own calls, as `outfeed.torch.watch` does to learn its steps. Neither method may raise."""
 
     def on_log(self, values: Mapping[Any, Any], step: Any, epoch: Any) -> None:
         """Called before a row of numbers is queued."""
@@ -45,15 +45,17 @@ class Writer:
     `attend` is called before each round of packing, and at least once a second unless this is a child that hands over.
     """
 
-    def __init__(self, name: str, settings: Settings, token: str | None, step: int, attend: Callable[[], None]) -> None:
+    def __init__(
+        self, settings: Settings, token: str | None, step: int, description: Description, attend: Callable[[], None]
+    ) -> None:
+        self.token = token
         self.step = step  # The last that was logged.
-        self.followers: tuple[Follower, ...] = ()
-        self.description = Description()
-        self.warner = Warner(name, lambda lost, reason: self.packer.refuse(lost, reason))
+        self.description = description
+        self.observers: tuple[LogObserver, ...] = ()
+        self.warner = Warner(settings.identity.run, lambda lost, reason: self.packer.refuse(lost, reason))
         self._first_step = step + 1
         self._listener: spawner.RankListener | None = None
         self._is_spawner = False
-        self._token = token
         self._attend = attend
         self._threads = Threads(self.warner)
         self.delivery = Delivery(settings, token, self.warner, self._describe_again)
@@ -78,7 +80,7 @@ class Writer:
 
     @property
     def identity(self) -> Any:
-        return self.delivery.identity
+        return self.delivery.settings.identity
 
     @property
     def outbox(self) -> Outbox:
@@ -96,6 +98,21 @@ class Writer:
         # With an explicit attempt id, the ranks that it spawns join its own attempt.
         if self._is_rank() and self.settings.kind_in_group and self.identity.process_nonce:
             self._listener = spawner.RankListener(self.identity.run)
+
+    def put(self, *entries: Entry) -> None:
+        if self.queue.closed:
+            self.warner.once("closed", "the run is closed, so nothing more is logged to it")
+        else:
+            for entry in entries:
+                self.queue.put(entry)
+
+    def tell_observers(self, values: Mapping[Any, Any], step: Any, epoch: Any) -> None:
+        for observer in self.observers:
+            observer.on_log(values, step, epoch)
+
+    def settle_observers(self) -> None:
+        for observer in self.observers:
+            observer.settle()
 
     def follow(self, place: tuple[int, int] | None) -> None:
         """Goes on at its place in its process group. With none, it makes way for any ranks that it has spawned."""
@@ -164,7 +181,7 @@ class Writer:
                 each.report_undelivered()
 
     def _replace(self, settings: Settings, first: Sequence[Entry]) -> None:
-        before, delivery = self.delivery, Delivery(settings, self._token, self.warner, self._describe_again)
+        before, delivery = self.delivery, Delivery(settings, self.token, self.warner, self._describe_again)
         delivery.start()
         self._deliveries.append(delivery)
         self.packer.replace(Ending("replaced").to_message(), delivery.outbox, first)

@@ -90,5 +90,5 @@ def _share_reason(run: Run | None, group: _Group) -> str | None:
     distributed.all_gather_object(heard, (run is not None, _reason(run)), group=group)
     reason: str | None = next((reason for _, reason in heard if reason is not None), None)
     if run is not None and reason is not None:
-        run._heed_stop(reason, announce=not any(has_run for has_run, _ in heard[: distributed.get_rank(group)]))
+        run._accept_stop(reason, announce=not any(has_run for has_run, _ in heard[: distributed.get_rank(group)]))
     return reason

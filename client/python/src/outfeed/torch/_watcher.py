@@ -143,10 +143,10 @@ class Watcher:
             register_optimizer_step_pre_hook(optimizer_hook(self._before_optimizer)),
             register_optimizer_step_post_hook(optimizer_hook(self._after_optimizer)),
         ]
-        self._follower = _Follower(self)
-        run._writer.followers += (self._follower,)
+        self._observer = _Observer(self)
+        run._writer.observers += (self._observer,)
         _watchers.add(self)
-        tracing.audience.add(self._follower)
+        tracing.audience.add(self._observer)
 
     @property
     def epoch(self) -> int | None:
@@ -167,7 +167,7 @@ class Watcher:
         self._modules.remove()
         self._parameters.remove()
         writer = self.run._writer
-        writer.followers = tuple(follower for follower in writer.followers if follower is not self._follower)
+        writer.observers = tuple(observer for observer in writer.observers if observer is not self._observer)
 
     def __enter__(self) -> Self:
         return self
@@ -316,7 +316,7 @@ def _under_dispatch_modes(action: Callable[..., None], arguments: tuple[Any, ...
             action(*arguments)
 
 
-class _Follower:
+class _Observer:
     """Hears of the job's own calls to the run, and from the compiler."""
 
     def __init__(self, watcher: Watcher) -> None:

@@ -8,7 +8,6 @@ import linecache
 import sys
 import time
 import traceback
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from outfeed._base.api import OUTCOME, messages
@@ -17,8 +16,6 @@ from outfeed._logging.endings import signals
 from outfeed._logging.endings.exits import UnknownExit
 
 _MAX_MESSAGE_BYTES = 4096
-# A job that Ctrl-C asks to stop may log a series at so many more steps on its way to a checkpoint.
-_WINDING_DOWN_STEPS = 10
 
 
 class Ending(NamedTuple):
@@ -32,27 +29,6 @@ class Ending(NamedTuple):
             message=valid_text(self.message, _MAX_MESSAGE_BYTES),
             time_us=(self.time_ns or time.time_ns()) // 1000,
         )
-
-
-class Interruption:
-    """A Ctrl-C that a handler of the job has taken. It follows the writer, to see whether the job trains on."""
-
-    def __init__(self) -> None:
-        self._survived = False
-        self._steps: dict[Any, set[int]] = {}
-
-    def explains(self, error: object) -> bool:
-        """Whether it is why the job ends with this. 130 is the status by which a program says so."""
-        return not self._survived or (isinstance(error, SystemExit) and error.code == 130)
-
-    def on_log(self, values: Mapping[Any, Any], step: Any, epoch: Any) -> None:
-        for name in () if self._survived else values:
-            steps = self._steps.setdefault(name, set())
-            steps.add(step if isinstance(step, int) else id(step))
-            self._survived |= len(steps) > _WINDING_DOWN_STEPS
-
-    def settle(self) -> None:
-        pass
 
 
 def judge(error: object, signal: str | None) -> Ending | None:

@@ -267,7 +267,7 @@ class Recorder:
     def release(self) -> None:
         entries, self._held_back = self._held_back, []
         for entry in () if self._run._writer.queue.closed else entries:
-            self._run._put(entry)
+            self._run._writer.put(entry)
 
     def _offends(self, name: str, role: str, low: float, high: float) -> bool:
         """Whether this tensor may be where a fault begins, and so is worth keeping before it is changed in place."""

@@ -68,7 +68,7 @@ class Unnumbered:
         run, steps = self._run, []
         with (
             contextlib.suppress(Exception),
-            Client(run._writer.settings.server, token=run._token, timeout=_ANSWER_SECONDS) as client,
+            Client(run._writer.settings.server, token=run._writer.token, timeout=_ANSWER_SECONDS) as client,
         ):
             found = client.series(run.name, kind="scalar")
             steps = [series.last_step for series in found if not series.name.startswith(("watch/", "system/"))]
