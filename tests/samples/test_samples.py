@@ -11,7 +11,7 @@ import pytest
 
 import outfeed
 from outfeed._base.warner import Warner
-from outfeed._spool.directory import SpoolFolder
+from outfeed._spool.folder import SpoolFolder
 from outfeed._transport.connection import Connection
 from outfeed._transport.uploader import ForeignSpool
 from tests.samples import contents

@@ -10,7 +10,7 @@ from outfeed._base.threads import Threads
 from outfeed._base.waiting import Deadline
 from outfeed._base.warner import Warner
 from outfeed._logging.identity import Settings
-from outfeed._spool.directory import Header, SpoolFolder
+from outfeed._spool.folder import Header, SpoolFolder
 from outfeed._spool.outbox import Outbox
 from outfeed._transport import grpc_core
 from outfeed._transport.sender import Sender

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from outfeed._base.api import messages
 from outfeed._base.waiting import Condition
 from outfeed._base.warner import Tally, Warner
-from outfeed._spool.directory import Header, SpoolFolder
+from outfeed._spool.folder import Header, SpoolFolder
 from outfeed._spool.records import Kind, Record, SegmentReader, SegmentWriter
 
 _SEGMENT_BYTES = 4 << 20

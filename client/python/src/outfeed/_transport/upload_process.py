@@ -17,7 +17,7 @@ from pathlib import Path
 from outfeed._base.errors import Error
 from outfeed._base.waiting import Event
 from outfeed._base.warner import Warner
-from outfeed._spool.directory import SpoolFolder
+from outfeed._spool.folder import SpoolFolder
 from outfeed._spool.outbox import Outbox
 from outfeed._transport.connection import AbortedError, Connection
 from outfeed._transport.ingest import Backoff

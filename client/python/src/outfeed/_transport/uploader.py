@@ -11,7 +11,7 @@ from outfeed._base import errors
 from outfeed._base.api import OUTCOME, WRITER_KIND, messages
 from outfeed._base.waiting import Condition, Deadline, Event
 from outfeed._base.warner import Warner
-from outfeed._spool.directory import Header, SpoolFolder, UnreadableSpoolError, subfolders
+from outfeed._spool.folder import Header, SpoolFolder, UnreadableSpoolError, subfolders
 from outfeed._spool.records import Kind, Record, SegmentReader
 from outfeed._transport.addresses import lead_to_one_store
 from outfeed._transport.connection import Connection
