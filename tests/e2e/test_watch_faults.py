@@ -204,7 +204,7 @@ def test_an_overflow_that_the_scaler_skips_is_marked_and_sends_no_probes(setup):
 @pytest.mark.parametrize("cause", ["flush", "many microbatches"])
 def test_an_overflow_that_is_sent_before_the_scaler_has_decided_is_marked(cause, monkeypatch):
     if cause == "many microbatches":
-        monkeypatch.setattr("outfeed.torch._recording.recorder._MAX_HELD_SIGHTINGS", 10)
+        monkeypatch.setattr("outfeed.torch._recording.recorder._MAX_HELD_OBSERVATIONS", 10)
     model, scaler = mlp(), torch.amp.GradScaler("cpu", init_scale=2.0**40)
     with offline_run() as run, outfeed.torch.watch(model, run, scaler=scaler, output_gradients=True):
         for _ in range(3):

@@ -13,7 +13,7 @@ import outfeed
 from outfeed._base.warner import Warner
 from outfeed._spool.folder import SpoolFolder
 from outfeed._transport.connection import Connection
-from outfeed._transport.uploader import ForeignSpool
+from outfeed._transport.uploader import SpoolDelivery
 from tests.samples import contents
 from tests.support.harness import Server, cli, wait_until
 from tests.support.operating import offline
@@ -37,7 +37,7 @@ def deliver(reader, server, spool):
     else:
         for path in spool.glob("*/*"):
             folder = SpoolFolder(path)
-            ForeignSpool(folder, folder.read_header()).visit(
+            SpoolDelivery(folder, folder.read_header()).visit(
                 Connection(server.address, None), Warner("sample"), even_if_alive=False
             )
     assert not list(spool.iterdir())

@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 from outfeed._base.api import messages
-from outfeed._spool.folder import Header, SpoolFolder, UnreadableSpoolError
+from outfeed._spool.folder import SpoolHeader, SpoolFolder, UnreadableSpoolError
 from outfeed._spool.records import Kind, Record, SegmentReader, SegmentWriter, list_segments, write_file
 
 RECORDS = [*(Record(Kind.BATCH, number, bytes([number]) * 10) for number in (1, 2, 3)), Record(Kind.END, 4, b"end")]
@@ -38,7 +38,7 @@ def segment(tmp_path):
 @pytest.fixture
 def folder(tmp_path):
     created = SpoolFolder(tmp_path / "root" / ("f" * 32) / ("a" * 32))
-    created.create(Header(messages.Writer(id="a", run="p/r"), "host:1"), sending=True)
+    created.create(SpoolHeader(messages.Writer(id="a", run="p/r"), "host:1"), sending=True)
     yield created
     created.unlock()
 
@@ -125,7 +125,7 @@ def test_after_a_full_disk_the_record_goes_to_a_new_segment(tmp_path, monkeypatc
 def test_a_folder_is_private_and_locked_until_it_is_released(folder):
     other = SpoolFolder(folder.path)
     assert folder.path.stat().st_mode & 0o777 == 0o700
-    assert other.read_header() == Header(messages.Writer(id="a", run="p/r"), "host:1")
+    assert other.read_header() == SpoolHeader(messages.Writer(id="a", run="p/r"), "host:1")
     assert not other.send_lock.acquire()
     assert not other.write_lock.acquire()
     folder.unlock()

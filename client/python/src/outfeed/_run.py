@@ -22,7 +22,7 @@ from outfeed._logging import launch, stops
 from outfeed._logging.description import Description, config_values
 from outfeed._logging.entries import DeviceRow, Padding, TensorEntry
 from outfeed._logging.evaluations import CtcEntry, PredictionsEntry, take_references
-from outfeed._logging.identity import Settings, first_identity
+from outfeed._logging.identity import WriterSettings, first_identity
 from outfeed._logging.lifecycle import DEFAULT_TIMEOUT, OpenRun, open_runs
 from outfeed._logging.queue import ROW_OVERHEAD
 from outfeed._logging.values import PLAIN_TYPES, Number, take_number, take_values
@@ -83,7 +83,7 @@ class Run(OpenRun):
         system_interval: float | None = 15,
     ) -> None:
         kind = "side_job" if side_job else "rank"
-        settings = Settings(
+        settings = WriterSettings(
             identity=first_identity(name, kind, rank, world_size, attempt_id, resume_step),
             server=server_address(server),
             spool_root=launch.spool_root(spool_dir),
@@ -388,7 +388,7 @@ def _join(state: Mapping[str, Any]) -> Run:
     if run is None:
         pid = state["family_pid"]
         orphaned = pid == os.getpid() or not launch.is_running(pid)  # From a checkpoint, say.
-        settings = Settings(
+        settings = WriterSettings(
             identity=messages.Writer.FromString(state["writer"]),
             server=state["server"],
             spool_root=Path(state["spool_dir"]),

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from outfeed._base.threads import Threads
 from outfeed._base.waiting import Deadline
 from outfeed._base.warner import Warner
-from outfeed._logging.identity import Settings
-from outfeed._spool.folder import Header, SpoolFolder
+from outfeed._logging.identity import WriterSettings
+from outfeed._spool.folder import SpoolFolder, SpoolHeader
 from outfeed._spool.outbox import Outbox
 from outfeed._transport import grpc_core
 from outfeed._transport.sender import Sender
-from outfeed._transport.upload_process import Relay
-from outfeed._transport.uploader import Courier
+from outfeed._transport.upload_process import UploadProcess
+from outfeed._transport.uploader import SpoolUploader
 
 _SPOOL_DELAY_SECONDS = 0.05
 _SYNC_SECONDS = 5
@@ -28,25 +28,27 @@ class Delivery:
     `on_forgotten` is called when the server turns out to have lost what it had acknowledged.
     """
 
-    def __init__(self, settings: Settings, token: str | None, warner: Warner, on_forgotten: Callable[[], None]) -> None:
+    def __init__(
+        self, settings: WriterSettings, token: str | None, warner: Warner, on_forgotten: Callable[[], None]
+    ) -> None:
         self.settings = settings
         identity = settings.identity
         self.hands_over = bool(identity.parent_id) and identity.host == settings.family_host
         sending = grpc_core.is_usable() and not self.hands_over
-        header = Header(identity, settings.server)
+        header = SpoolHeader(identity, settings.server)
         folder = SpoolFolder(settings.spool_root / (identity.parent_id or identity.id) / identity.id)
         self.outbox = Outbox(folder, header, settings.limits, warner, on_forgotten, sending=sending)
         self._warner = warner
         self._threads = Threads(warner)
         self._next_poll = 0.0
         self._rank_stop: str | None = None
-        self._sender = None if self.hands_over else (Sender if sending else Relay)(self.outbox, token, warner)
-        self._courier = Courier(folder.path, header, token, warner) if sending else None
+        self._sender = None if self.hands_over else (Sender if sending else UploadProcess)(self.outbox, token, warner)
+        self._uploader = SpoolUploader(folder.path, header, token, warner) if sending else None
 
     def start(self) -> None:
-        if self._courier is not None:
+        if self._uploader is not None:
             grpc_core.start()
-            self._threads.start("courier", self._courier.run)
+            self._threads.start("uploader", self._uploader.run)
         if self._sender is not None:
             self._threads.start("spooler", self._spool_continually)
             self._threads.start("sender", self._sender.run)
@@ -87,7 +89,7 @@ class Delivery:
         if self.hands_over and self.outbox.last_number:
             with contextlib.suppress(OSError):
                 self.outbox.close_spool()
-        for part in (self._sender, self._courier):
+        for part in (self._sender, self._uploader):
             if part is not None:
                 part.stop()
         self._threads.join(Deadline(0.25))
@@ -108,7 +110,7 @@ class Delivery:
     def _await(self, condition: Callable[[], bool], deadline: Deadline) -> bool:
         """Waits for the server to meet the condition, and for the spools of children and earlier starts."""
         outbox = self.outbox
-        round_number = self._courier.ask() if self._courier else 0
+        round_number = self._uploader.ask() if self._uploader else 0
         while not (condition() or outbox.refused or self._threads.stopping.is_set()):
             if self._sender:
                 self._sender.hurry(1)
@@ -121,7 +123,7 @@ class Delivery:
                 break
         if outbox.refused or not condition():
             return False
-        return self._courier is None or self._courier.settle(round_number, max(deadline.left(), _POLL_SECONDS))
+        return self._uploader is None or self._uploader.settle(round_number, max(deadline.left(), _POLL_SECONDS))
 
     def _poll(self, at_most_every: float = 0) -> None:
         if not at_most_every or time.monotonic() >= self._next_poll:

@@ -58,7 +58,7 @@ def _new_identity(**fields: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Settings:
+class WriterSettings:
     """All that another process needs in order to join in. The token is not part of it, since it may be pickled."""
 
     identity: Any  # A Writer message, which nothing changes.
@@ -72,7 +72,7 @@ class Settings:
     kind_in_group: str | None = None
     system_seconds: float | None = None
 
-    def for_child(self) -> Settings:
+    def for_child(self) -> WriterSettings:
         parent = self.identity
         is_side_job = parent.kind == WRITER_KIND.numbers["side_job"]
         identity = _new_identity(
@@ -86,7 +86,7 @@ class Settings:
         )
         return replace(self, identity=identity)
 
-    def in_group(self, rank: int, world_size: int) -> Settings | None:
+    def in_group(self, rank: int, world_size: int) -> WriterSettings | None:
         """None if it stays as it is. A group of one says nothing of a process's place in its job."""
         before = self.identity
         if self.kind_in_group is None or world_size == 1:
@@ -98,7 +98,7 @@ class Settings:
         identity = _new_identity(**_launch_of(before), kind=kind, rank=rank, world_size=world_size, process_nonce=nonce)
         return replace(self, identity=identity, family_host=host_name(), family_pid=os.getpid())
 
-    def as_spawner(self) -> Settings:
+    def as_spawner(self) -> WriterSettings:
         """An opening that claims nothing, which the server takes for a side job unless it trains."""
         before = self.identity
         place = {name: getattr(before, name) for name in ("kind", "rank", "world_size", "process_nonce")}

@@ -17,7 +17,7 @@ from outfeed._logging.endings.outcome import Ending
 from outfeed._logging.endings.signals import Signals
 from outfeed._logging.endings.termination import CLOSING_SECONDS
 from outfeed._logging.endings.tracker import EndingTracker
-from outfeed._logging.identity import Settings
+from outfeed._logging.identity import WriterSettings
 from outfeed._logging.writer import Writer
 
 DEFAULT_TIMEOUT = 10.0
@@ -34,7 +34,7 @@ _inherited: list[Writer] = []
 class OpenRun:
     """The base of `Run`: all that happens to a run between its log calls. A forked child gets a writer of its own."""
 
-    def _open(self, settings: Settings, token: str | None, step: int, description: Description) -> None:
+    def _open(self, settings: WriterSettings, token: str | None, step: int, description: Description) -> None:
         self._key: str = settings.identity.parent_id or settings.identity.id
         self._ending = EndingTracker(_signals.termination.has_begun)
         self._writer = Writer(settings, token, step, description, self._follow_group)

@@ -91,7 +91,7 @@ def _gpu_use(nvml: Any, rank: int, world_size: int) -> dict[str, float]:
     return values
 
 
-class SystemSampler:
+class SystemMonitor:
     def __init__(self) -> None:
         self._clocks = time.process_time(), time.monotonic()
 

@@ -16,10 +16,10 @@ from outfeed._logging.delivery import Delivery
 from outfeed._logging.description import Description
 from outfeed._logging.endings.outcome import Ending
 from outfeed._logging.entries import Entry
-from outfeed._logging.identity import Settings
+from outfeed._logging.identity import WriterSettings
 from outfeed._logging.packer import Packer
 from outfeed._logging.queue import LogQueue
-from outfeed._logging.system import SystemSampler
+from outfeed._logging.system import SystemMonitor
 from outfeed._spool.outbox import Outbox
 
 # With the spool's own delay, these keep a point's way there well under 250 ms.
@@ -46,7 +46,12 @@ class Writer:
     """
 
     def __init__(
-        self, settings: Settings, token: str | None, step: int, description: Description, attend: Callable[[], None]
+        self,
+        settings: WriterSettings,
+        token: str | None,
+        step: int,
+        description: Description,
+        attend: Callable[[], None],
     ) -> None:
         self.token = token
         self.step = step  # The last that was logged.
@@ -75,7 +80,7 @@ class Writer:
         return max(self.step, 0)
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> WriterSettings:
         return self.delivery.settings
 
     @property
@@ -180,7 +185,7 @@ class Writer:
             if waits or not each.hands_over:  # Or else it is left to its rank.
                 each.report_undelivered()
 
-    def _replace(self, settings: Settings, first: Sequence[Entry]) -> None:
+    def _replace(self, settings: WriterSettings, first: Sequence[Entry]) -> None:
         before, delivery = self.delivery, Delivery(settings, self.token, self.warner, self._describe_again)
         delivery.start()
         self._deliveries.append(delivery)
@@ -214,14 +219,14 @@ class Writer:
         self.queue.stop_handing_over()
         self._threads.start("packer", lambda: self.queue.run(self._before_packing))
         if seconds := self.settings.system_seconds:
-            sampler = SystemSampler()
+            sampler = SystemMonitor()
             self._threads.repeat("system", seconds, lambda: self._log_system(sampler))
 
     def _before_packing(self) -> float:
         self._attend()
         return _LINGER_SECONDS if self.delivery.connected else _OFFLINE_LINGER_SECONDS
 
-    def _log_system(self, sampler: SystemSampler) -> None:
+    def _log_system(self, sampler: SystemMonitor) -> None:
         if self._is_rank():
             values = sampler.sample(self.identity.rank, self.identity.world_size)
             self.queue.put_row((values, self.latest_step, None, 1, time.time_ns()))

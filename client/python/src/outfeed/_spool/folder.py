@@ -29,7 +29,7 @@ class UnreadableSpoolError(Exception):
 
 
 @dataclass(frozen=True)
-class Header:
+class SpoolHeader:
     writer: Any
     server: str
 
@@ -50,7 +50,7 @@ class SpoolFolder:
         self.write_lock = FileLock(path / "write.lock")
         self.send_lock = FileLock(path / "send.lock")
 
-    def create(self, header: Header, *, sending: bool) -> None:
+    def create(self, header: SpoolHeader, *, sending: bool) -> None:
         """Makes the folder and takes the write lock, and with `sending` the send lock too."""
         self.unlock()
         root = self.path.parent.parent
@@ -72,7 +72,7 @@ class SpoolFolder:
     def exists(self) -> bool:
         return (self.path / "header").exists()
 
-    def read_header(self) -> Header | None:
+    def read_header(self) -> SpoolHeader | None:
         """None if the folder is being made or removed."""
         had_segments = bool(list_segments(self.path))
         records = read_file(self.path / "header")
@@ -80,7 +80,7 @@ class SpoolFolder:
             raise UnreadableSpoolError(f"its format is version {version} and this client reads {VERSION}; upgrade it")
         with contextlib.suppress(KeyError, DecodeError, UnicodeDecodeError):
             writer = messages.Writer.FromString(records[Kind.WRITER].payload)
-            return Header(writer, records[Kind.SERVER].payload.decode())
+            return SpoolHeader(writer, records[Kind.SERVER].payload.decode())
         if had_segments and list_segments(self.path):
             raise UnreadableSpoolError("its header is damaged, so nothing says which run it belongs to")
         return None

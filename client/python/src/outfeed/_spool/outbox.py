@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from outfeed._base.api import messages
 from outfeed._base.waiting import Condition
 from outfeed._base.warner import Tally, Warner
-from outfeed._spool.folder import Header, SpoolFolder
+from outfeed._spool.folder import SpoolFolder, SpoolHeader
 from outfeed._spool.records import Kind, Record, SegmentReader, SegmentWriter
 
 _SEGMENT_BYTES = 4 << 20
@@ -32,7 +32,7 @@ class Outbox:
     def __init__(
         self,
         folder: SpoolFolder,
-        header: Header,
+        header: SpoolHeader,
         limits: Limits,
         warner: Warner,
         on_forgotten: Callable[[], None],

@@ -29,7 +29,7 @@ _OTHER_STORE = "the server now has another store: its folder was wiped, or it wa
 _OLDER_STORE = "the server's store went back in time, as after a restore from a backup"
 
 
-class Source(Protocol):
+class BatchSource(Protocol):
     """Where a stream gets its records."""
 
     def read(self, number: int) -> Record | None:
@@ -47,7 +47,7 @@ class Source(Protocol):
         """Adds what it knows to a Skip message."""
 
 
-def ingest(connection: Connection, writer: Any, known: Any, source: Source, warner: Warner) -> None:
+def ingest(connection: Connection, writer: Any, known: Any, source: BatchSource, warner: Warner) -> None:
     """Sends what the server lacks until the source has no more. Raises `outfeed.Error`, or OSError from the source.
 
     `known` is an IngestResponse with the run's id and the highest number that any server has acknowledged.
@@ -94,7 +94,7 @@ def ingest(connection: Connection, writer: Any, known: Any, source: Source, warn
 class _Requests:
     """What to send. gRPC iterates over it on a thread of its own."""
 
-    def __init__(self, hello: Any, source: Source) -> None:
+    def __init__(self, hello: Any, source: BatchSource) -> None:
         self.error: OSError | None = None
         self.forgotten = 0, ""  # Up to which number the server has lost what it had, and why.
         self._hello = hello

@@ -21,13 +21,13 @@ from outfeed._spool.folder import SpoolFolder
 from outfeed._spool.outbox import Outbox
 from outfeed._transport.connection import AbortedError, Connection
 from outfeed._transport.ingest import Backoff
-from outfeed._transport.uploader import Courier, ForeignSpool
+from outfeed._transport.uploader import SpoolDelivery, SpoolUploader
 
 _POLL_SECONDS = 0.05
 
 
-class Relay:
-    """Stands in for a Sender."""
+class UploadProcess:
+    """Stands in for a Sender: it starts the helper, and reads the answers that it saves."""
 
     connected = True
 
@@ -64,7 +64,9 @@ class Relay:
                 self._outbox.note_forgotten()
             if exited:
                 if not (self._outbox.ended or self._outbox.refused):
-                    self._warner.once("relay", "the process that delivers this run has gone; run `outfeed sync` later")
+                    self._warner.once(
+                        "upload process", "the process that delivers this run has gone; run `outfeed sync` later"
+                    )
                     self._outbox.refuse(deleted=False)
                 return
 
@@ -75,9 +77,9 @@ def main() -> None:
     if (header := folder.read_header()) is None:
         return
     warner = Warner(header.writer.run)
-    courier = Courier(folder.path, header, None, warner)
-    threading.Thread(target=courier.run, daemon=True).start()
-    spool, connection, backoff = ForeignSpool(folder, header), Connection(header.server), Backoff()
+    uploader = SpoolUploader(folder.path, header, None, warner)
+    threading.Thread(target=uploader.run, daemon=True).start()
+    spool, connection, backoff = SpoolDelivery(folder, header), Connection(header.server), Backoff()
     while not spool.done:
         try:
             spool.visit(connection, warner, even_if_alive=True)
@@ -91,5 +93,5 @@ def main() -> None:
             if backoff.failures > 3:
                 warner.once(type(error), f"{error}. Logging goes on, and will be delivered when possible")
         time.sleep(delay)
-    courier.settle(courier.ask(), 10 if spool.done else 0)
-    courier.stop()
+    uploader.settle(uploader.ask(), 10 if spool.done else 0)
+    uploader.stop()

@@ -11,7 +11,7 @@ from outfeed._base import errors
 from outfeed._base.api import OUTCOME, WRITER_KIND, messages
 from outfeed._base.waiting import Condition, Deadline, Event
 from outfeed._base.warner import Warner
-from outfeed._spool.folder import Header, SpoolFolder, UnreadableSpoolError, subfolders
+from outfeed._spool.folder import SpoolFolder, SpoolHeader, UnreadableSpoolError, subfolders
 from outfeed._spool.records import Kind, Record, SegmentReader
 from outfeed._transport.addresses import lead_to_one_store
 from outfeed._transport.connection import Connection
@@ -27,10 +27,10 @@ _RANK_CONTACT_SECONDS = 1
 _CHILD_CONTACT_SECONDS = 10
 
 
-class ForeignSpool:
-    """Another process's folder, visited for as long as it has something to deliver."""
+class SpoolDelivery:
+    """Delivers another process's folder, in as many visits as it takes."""
 
-    def __init__(self, folder: SpoolFolder, header: Header) -> None:
+    def __init__(self, folder: SpoolFolder, header: SpoolHeader) -> None:
         self.folder = folder
         self.header = header
         self.done = False
@@ -122,16 +122,16 @@ class ForeignSpool:
         return Record(Kind.END, max(number, self._progress.durable_number + 1), _LOST_END)
 
 
-class Courier:
+class SpoolUploader:
     """Visits the spools in rounds. `run` is for a thread of its own, and `settle` and `stop` for any other."""
 
-    def __init__(self, own: Path, header: Header, token: str | None, warner: Warner) -> None:
+    def __init__(self, own: Path, header: SpoolHeader, token: str | None, warner: Warner) -> None:
         self._own = own
         self._header = header
         self._warner = warner
         self._connection = Connection(header.server, token)
-        self._children: dict[Path, ForeignSpool] = {}
-        self._leftovers: list[ForeignSpool] | None = None
+        self._children: dict[Path, SpoolDelivery] = {}
+        self._leftovers: list[SpoolDelivery] | None = None
         self._changes = Condition()
         self._stopping = False
         # Rounds are numbered, so that a waiter can tell one that began after it asked.
@@ -166,7 +166,7 @@ class Courier:
                 backoff, delay = Backoff(), _ROUND_SECONDS if self._children else _IDLE_ROUND_SECONDS
             except Exception as error:
                 if not isinstance(error, errors.Error) and not self._stopping:  # The sender reports the server's.
-                    self._warner.once("courier", f"cannot deliver another process's spool yet: {error}")
+                    self._warner.once("uploader", f"cannot deliver another process's spool yet: {error}")
                 delay = backoff.next_delay()
             self._changes.wait_for(lambda: self._stopping or self._asked > self._begun, delay)
         self._connection.close()
@@ -189,14 +189,14 @@ class Courier:
         self._all_delivered = self._begun
         self._changes.notify()
 
-    def _visit(self, spools: list[ForeignSpool], *, even_if_alive: bool) -> None:
+    def _visit(self, spools: list[SpoolDelivery], *, even_if_alive: bool) -> None:
         for spool in spools:
             if not (spool.done or self._stopping):
                 spool.visit(self._connection, self._warner, even_if_alive=even_if_alive)
         if self._stopping:
             raise errors.UnavailableError("the run was closed")
 
-    def _find_leftovers(self) -> list[ForeignSpool]:
+    def _find_leftovers(self) -> list[SpoolDelivery]:
         families = [path for path in subfolders(self._own.parent.parent) if path != self._own.parent]
         found = [
             spool
@@ -208,11 +208,11 @@ class Courier:
         ]
         return sorted(found, key=lambda spool: spool.header.writer.start_time_us)
 
-    def _open(self, path: Path) -> ForeignSpool | None:
+    def _open(self, path: Path) -> SpoolDelivery | None:
         folder = SpoolFolder(path)
         try:
             if (header := folder.read_header()) is not None:
-                return ForeignSpool(folder, header)
+                return SpoolDelivery(folder, header)
             with contextlib.suppress(FileNotFoundError):
                 folder.remove_if_abandoned()
         except (UnreadableSpoolError, OSError) as error:

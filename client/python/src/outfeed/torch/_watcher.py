@@ -17,7 +17,7 @@ from outfeed._base.arguments import check_count
 from outfeed._base.cuda import is_capturing
 from outfeed._run import Run
 from outfeed.torch._model import tracing
-from outfeed.torch._model.hooks import OutputGradientHook, Seen, Site, optimizer_hook
+from outfeed.torch._model.hooks import HookSite, OutputGradientHook, SeenTensor, optimizer_hook
 from outfeed.torch._model.layouts import PARTIAL
 from outfeed.torch._model.modules import Module, Modules, Selection, named_modules, unwrapped
 from outfeed.torch._model.parameters import Held, Parameters
@@ -134,9 +134,9 @@ class Watcher:
         with torch.inference_mode(False):
             self._order = order = torch.zeros(1, device="cpu")
         outputs = options.activations or options.output_gradients
-        self._modules = Modules(model, selection, lambda module: Site(module, self._on_module, order), outputs)
+        self._modules = Modules(model, selection, lambda module: HookSite(module, self._on_module, order), outputs)
         self._modules.update()
-        self._parameters = Parameters(self._modules, lambda leaf: Site(leaf, self._on_accumulated, order))
+        self._parameters = Parameters(self._modules, lambda leaf: HookSite(leaf, self._on_accumulated, order))
         self._tracker = StepTracker(run, options, self._modules, self._parameters, self._say)
         self._guarded(self._parameters.update)
         self._handles = [
@@ -146,7 +146,7 @@ class Watcher:
         self._observer = _Observer(self)
         run._writer.observers += (self._observer,)
         _watchers.add(self)
-        tracing.audience.add(self._observer)
+        tracing.listeners.add(self._observer)
 
     @property
     def epoch(self) -> int | None:
@@ -194,7 +194,7 @@ class Watcher:
             what = repr(arguments[0]) if arguments and isinstance(arguments[0], str) else "something"
             self.run._writer.warner.once(("watch", what, type(error)), f"watch left out {what}: {error}")
 
-    def _on_module(self, module: Module, event: str, tensors: list[Seen], training: bool, compiled: bool) -> None:
+    def _on_module(self, module: Module, event: str, tensors: list[SeenTensor], training: bool, compiled: bool) -> None:
         # Inside torch.func's transforms, such as vmap, a tensor stands for values that must not escape.
         if self.run._writer.queue.closed or torch._C._functorch.maybe_current_level() is not None:
             return
@@ -243,7 +243,7 @@ class Watcher:
             if self._parameters.waiting:
                 self._guarded(self._parameters.hook_waiting)
 
-    def _follow_tensor_parallelism(self, module: Module, tensors: list[Seen]) -> None:
+    def _follow_tensor_parallelism(self, module: Module, tensors: list[SeenTensor]) -> None:
         if self._modules.input_copies is not None:
             for copies in (module.copies, *(copies for _, _, copies in tensors)):
                 if copies is not None and copies != PARTIAL:
@@ -252,15 +252,17 @@ class Watcher:
     def _hook_output(self, name: str, tensor: torch.Tensor, copies: str, compiled: bool) -> None:
         if not compiled and tensor.grad_fn is not None:
             if (key := (name, copies)) not in self._gradient_hooks:
-                self._gradient_hooks[key] = OutputGradientHook(Site(key, self._on_output_gradient, self._order))
+                self._gradient_hooks[key] = OutputGradientHook(HookSite(key, self._on_output_gradient, self._order))
             tensor.register_hook(self._gradient_hooks[key])  # type: ignore[no-untyped-call]
 
-    def _on_output_gradient(self, key: tuple[str, str], event: str, tensors: list[Seen], *flags: bool) -> None:
+    def _on_output_gradient(self, key: tuple[str, str], event: str, tensors: list[SeenTensor], *flags: bool) -> None:
         if torch._C._functorch.maybe_current_level() is None:
             for _, gradient, copies in tensors:
                 self._guarded(self._tracker.on_output_gradient, key[0], gradient, key[1] if copies is None else copies)
 
-    def _on_accumulated(self, leaf: Leaf, event: str, tensors: list[Seen], training: bool, compiled: bool) -> None:
+    def _on_accumulated(
+        self, leaf: Leaf, event: str, tensors: list[SeenTensor], training: bool, compiled: bool
+    ) -> None:
         if tensors and not self.run._writer.queue.closed:
             self._guarded(self._tracker.on_local_gradient, leaf, tensors[0][1], compiled)
 

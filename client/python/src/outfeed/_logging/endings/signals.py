@@ -33,7 +33,7 @@ def handler_raised(error: BaseException) -> bool:
 
 
 @dataclass(frozen=True)
-class _Front:
+class _ChainedHandler:
     handler: Any
     first: Callable[[str], None]
 
@@ -48,7 +48,7 @@ class _Front:
 
 
 def _behind(handler: Any) -> Any:
-    return handler.handler if isinstance(handler, _Front) else handler
+    return handler.handler if isinstance(handler, _ChainedHandler) else handler
 
 
 def _on_main_thread() -> bool:
@@ -82,7 +82,7 @@ class Signals:
         self._active = False
         self.termination.stop()
         for number in _NUMBERS:
-            if isinstance(front := _get_handler(number), _Front) and _on_main_thread():
+            if isinstance(front := _get_handler(number), _ChainedHandler) and _on_main_thread():
                 with keeping_native_handler(number):
                     _set_handler(number, front.handler)
 
@@ -114,10 +114,10 @@ class Signals:
         if callable(handler):
             if _on_main_thread():
                 with keeping_native_handler(number):
-                    _set_handler(number, _Front(handler, self._on_handled))
+                    _set_handler(number, _ChainedHandler(handler, self._on_handled))
         elif number == signal.SIGTERM and handler == signal.SIG_DFL and termination.prepare():
             if _on_main_thread():
-                _set_handler(number, _Front(handler, lambda _: termination.hold()))
+                _set_handler(number, _ChainedHandler(handler, lambda _: termination.hold()))
             termination.catch(has_python_handler=_on_main_thread())
 
     def _block(self) -> None:

@@ -16,10 +16,10 @@ from outfeed.torch._model import tracing
 from outfeed.torch._model.layouts import copies_of
 
 # A tensor's path in its nest, this rank's part of it, and what `copies_of` says if it was a DTensor.
-Seen = tuple[str, torch.Tensor, str | None]
+SeenTensor = tuple[str, torch.Tensor, str | None]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_sites: weakref.WeakValueDictionary[int, Site] = weakref.WeakValueDictionary()
+_sites: weakref.WeakValueDictionary[int, HookSite] = weakref.WeakValueDictionary()
 _site_numbers = itertools.count()
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
 # CUDA graphs would replay the operator's kernels without running its Python.
@@ -57,14 +57,14 @@ def _(*arguments: Any) -> None:
     return None
 
 
-class Site:
+class HookSite:
     """The hooks of one module or parameter.
 
     `listener` takes `subject`, the event, the tensors seen, whether gradients are on, and whether it is compiled.
     """
 
     def __init__(
-        self, subject: Any, listener: Callable[[Any, str, list[Seen], bool, bool], None], order: torch.Tensor
+        self, subject: Any, listener: Callable[[Any, str, list[SeenTensor], bool, bool], None], order: torch.Tensor
     ) -> None:
         self.subject = subject
         self.listener = listener
@@ -110,7 +110,7 @@ class Site:
 
     def _tell(self, event: str, nests: tuple[Any, ...]) -> None:
         if not (_is_exporting() or _is_jit_tracing()):
-            seen: list[Seen] = [
+            seen: list[SeenTensor] = [
                 (path, tensor, copies_of(tensor.device_mesh, tensor.placements) if _is_dtensor(tensor) else None)
                 for path, tensor in _tensors_in(nests)
             ]
@@ -139,7 +139,7 @@ class Site:
 class OutputGradientHook:
     __torch_unserializable__ = True  # Saving the tensor leaves the hook out, and need not warn of that.
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: HookSite) -> None:
         self._site = site
 
     @_hook

@@ -15,7 +15,7 @@ from outfeed._base.arguments import listed
 from outfeed._base.frameworks import is_a
 from outfeed.torch._model.callers import callers
 from outfeed.torch._model.concealment import ConcealedHook
-from outfeed.torch._model.hooks import Site
+from outfeed.torch._model.hooks import HookSite
 from outfeed.torch._model.layouts import is_distributed, parallel_copies
 
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
@@ -90,7 +90,7 @@ class Modules:
     """It keeps none of them alive."""
 
     def __init__(
-        self, model: nn.Module, selection: Selection, new_site: Callable[[Module], Site], outputs: bool
+        self, model: nn.Module, selection: Selection, new_site: Callable[[Module], HookSite], outputs: bool
     ) -> None:
         self.by_id: dict[int, Module] = {}  # In the model's order.
         self.input_copies: str | None = None  # Under tensor parallelism.

@@ -12,7 +12,7 @@ from torch.utils.hooks import RemovableHandle
 from outfeed._base.frameworks import is_a
 from outfeed.torch._model.deepspeed import Engine
 from outfeed.torch._model.fsdp import fsdp_leaves
-from outfeed.torch._model.hooks import Site
+from outfeed.torch._model.hooks import HookSite
 from outfeed.torch._model.layouts import (
     Layout,
     common_layout,
@@ -29,7 +29,7 @@ Held = tuple[Weight, torch.Tensor]
 
 
 class Parameters:
-    def __init__(self, modules: Modules, new_site: Callable[[Leaf], Site]) -> None:
+    def __init__(self, modules: Modules, new_site: Callable[[Leaf], HookSite]) -> None:
         self.weights: list[Weight] = []
         self.layout = common_layout(())
         self.engine: Engine | None = None
@@ -39,7 +39,7 @@ class Parameters:
         self._new_site = new_site
         self._leaves: list[Leaf] = []
         self._by_held: dict[int, list[Weight]] = {}
-        self._hooks: dict[str, tuple[Site, RemovableHandle]] = {}
+        self._hooks: dict[str, tuple[HookSite, RemovableHandle]] = {}
         self._state: list[Any] = []
 
     def have_changed(self) -> bool:

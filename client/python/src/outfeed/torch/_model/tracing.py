@@ -22,7 +22,7 @@ class Traced(Protocol):
 
 
 # All are told, since naming one would tie the compiled code to it.
-audience: weakref.WeakSet[Traced] = weakref.WeakSet()
+listeners: weakref.WeakSet[Traced] = weakref.WeakSet()
 
 
 def _while_tracing(function: _Function) -> _Function:
@@ -31,7 +31,7 @@ def _while_tracing(function: _Function) -> _Function:
 
 @_while_tracing
 def say(kind: str, message: str) -> bool:
-    for listener in list(audience):
+    for listener in list(listeners):
         listener.say(kind, message)
     return True
 
@@ -46,7 +46,7 @@ def may_observe(event: str) -> bool:
         if "checkpoint" not in (name := str(getattr(tracer.source_target, "__name__", tracer.source_target))):
             return not say("outputs", f"watch cannot see the outputs of modules that are compiled inside {name}")
         tracer = tracer.parent
-    for listener in list(audience) if event == "enter" else ():
+    for listener in list(listeners) if event == "enter" else ():
         listener.before_tracing()
     return True
 

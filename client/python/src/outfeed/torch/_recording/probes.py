@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from outfeed._base.arrays import snapshot
-from outfeed.torch._recording.records import Probes, SightingFields
+from outfeed.torch._recording.records import ObservationFields, Probes
 from outfeed.torch._recording.summaries import in_memory_order
 
 _FIRST_ROWS = 64
@@ -28,10 +28,10 @@ class ProbeTable:
         self._lock = threading.RLock()
         self._used = 0
         self._stream: torch.cuda.Stream | None = None
-        self.sightings: list[SightingFields] = []
+        self.observations: list[ObservationFields] = []
         self._rows: list[int] = []
 
-    def take(self, sighting: SightingFields, values: torch.Tensor) -> torch.Tensor:
+    def take(self, observation: ObservationFields, values: torch.Tensor) -> torch.Tensor:
         """Returns the two values, which stay as they are until `drain`."""
         with self._lock:
             row = self._used
@@ -42,11 +42,11 @@ class ProbeTable:
             pair, elements = self._views[row]
             torch.aminmax(values if values.is_contiguous() else in_memory_order(values), out=elements)
             self._used = row + 1
-            self.sightings.append(sighting)
+            self.observations.append(observation)
             self._rows.append(row)
             return pair
 
-    def take_if_finite(self, sighting: SightingFields, values: torch.Tensor) -> bool:
+    def take_if_finite(self, observation: ObservationFields, values: torch.Tensor) -> bool:
         """For a table in host memory. It also declines values of another dtype, device or layout, or with a graph."""
         with self._lock:
             try:
@@ -58,24 +58,24 @@ class ProbeTable:
             low, high = pair.tolist() if numbers is None else (numbers[row, 0], numbers[row, 1])
             if not -inf < low <= high < inf:
                 return False
-            self.sightings.append(sighting)
+            self.observations.append(observation)
             self._rows.append(row)
             self._used = row + 1
             return True
 
-    def repeat(self, sighting: SightingFields) -> torch.Tensor:
+    def repeat(self, observation: ObservationFields) -> torch.Tensor:
         """The tensor that was last taken, under another name."""
         with self._lock:
             if self._used:
-                self.sightings.append(sighting)
+                self.observations.append(observation)
                 self._rows.append(self._used - 1)
             return self._views[self._used - 1][0]
 
     def drain(self) -> Probes:
         # The job may have trained on a stream of its own, and call `flush` outside it.
         with self._lock, contextlib.nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
-            probes = Probes(self.sightings, self._rows, snapshot(self._table[: self._used]))
-            self.sightings, self._rows, self._used = [], [], 0
+            probes = Probes(self.observations, self._rows, snapshot(self._table[: self._used]))
+            self.observations, self._rows, self._used = [], [], 0
             return probes
 
     def _add_views(self) -> None:

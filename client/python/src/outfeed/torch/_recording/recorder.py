@@ -23,9 +23,9 @@ from outfeed.torch._recording.probes import ProbeTable
 from outfeed.torch._recording.records import (
     Detail,
     DetailsEntry,
+    Observation,
+    ObservationFields,
     ProbeRing,
-    Sighting,
-    SightingFields,
     StepEntry,
     is_harmful,
 )
@@ -34,7 +34,7 @@ from outfeed.torch._recording.unnumbered import Unnumbered
 
 _MAX_COPY_BYTES = 16 << 20
 _MAX_HELD_BYTES = 64 << 20
-_MAX_HELD_SIGHTINGS = 10_000
+_MAX_HELD_OBSERVATIONS = 10_000
 _USUAL_TYPES = frozenset({torch.Tensor, torch.nn.Parameter})
 _USUAL_DTYPES = frozenset({torch.float32, torch.bfloat16, torch.float16, torch.float64})
 
@@ -87,7 +87,7 @@ class Recorder:
         self._last: _Last | None = None
         self._before_repeats: set[str] = set()  # Names whose tensors have been seen again under another.
         self._details: list[tuple[Detail, Ranks]] = []  # Each with the ranks that have the same.
-        self._places = 0
+        self._position = 0
         self._turns: range | None = None
         self._held_back: list[Entry] = []
         self._holds_back = False
@@ -111,18 +111,18 @@ class Recorder:
         self, name: str, role: str, tensor: torch.Tensor, forward_pass: int, loss_scale: Number | None = None
     ) -> None:
         """Takes a probe."""
-        sighting = name, role, self._places, forward_pass, loss_scale
-        self._places += 1
-        if self._places > _MAX_HELD_SIGHTINGS:
+        observation = name, role, self._position, forward_pass, loss_scale
+        self._position += 1
+        if self._position > _MAX_HELD_OBSERVATIONS:
             self.is_full = True
         table = self._usual.get(name) if (kind := type(tensor)) in _USUAL_TYPES else None
-        if table is None or not table.take_if_finite(sighting, tensor if role == "gradient" else tensor.data):
+        if table is None or not table.take_if_finite(observation, tensor if role == "gradient" else tensor.data):
             last = self._last
             if last and last[4] is None and last[0]() is tensor and last[1] == tensor._version and name in self._usual:
-                last[2].repeat(sighting)
+                last[2].repeat(observation)
                 self._were_harmful.discard(name)
             else:
-                self._examine(sighting, tensor, None, probe=True)
+                self._examine(observation, tensor, None, probe=True)
         elif name in self._before_repeats and kind is torch.Tensor and not tensor.is_inference():
             self._last = weakref.ref(tensor), tensor._version, table, None, None
         else:
@@ -140,30 +140,32 @@ class Recorder:
         probe: bool = True,
     ) -> None:
         """Also takes a summary, unless `replicas` is None or another of those ranks does so."""
-        sighting = name, role, self._places, forward_pass, loss_scale
-        self._places += 1
-        self.is_full |= self._places > _MAX_HELD_SIGHTINGS
+        observation = name, role, self._position, forward_pass, loss_scale
+        self._position += 1
+        self.is_full |= self._position > _MAX_HELD_OBSERVATIONS
         is_left = replicas is None or self._peers.leaves_to_another(replicas)
-        self._examine(sighting, tensor, None if is_left else replicas, probe=probe)
+        self._examine(observation, tensor, None if is_left else replicas, probe=probe)
 
     @contextlib.contextmanager
     def in_turn(self, turn: int, turns: int) -> Iterator[None]:
-        """Puts one sighting at this place among so many, which follow all others of the backward pass."""
+        """Puts one observation at this place among so many, which follow all others of the backward pass."""
         if self._turns is None:
-            self._turns = range(first := self._places + len(self._usual), first + turns)
-        places, self._places = self._places, self._turns[turn]
+            self._turns = range(first := self._position + len(self._usual), first + turns)
+        position, self._position = self._position, self._turns[turn]
         try:
             yield
         finally:
-            self._places = places
+            self._position = position
 
     def end_backward(self) -> None:
         if self._turns is not None:
-            self._places, self._turns = max(self._places, self._turns.stop), None
+            self._position, self._turns = max(self._position, self._turns.stop), None
 
-    def _examine(self, sighting: SightingFields, tensor: torch.Tensor, replicas: Ranks | None, *, probe: bool) -> None:
+    def _examine(
+        self, observation: ObservationFields, tensor: torch.Tensor, replicas: Ranks | None, *, probe: bool
+    ) -> None:
         summarize = replicas is not None
-        name, role, _, _, loss_scale = sighting
+        name, role, _, _, loss_scale = observation
         if name not in self._usual:
             check_name(f"{name}/probe")
         self._usual[name] = None
@@ -176,19 +178,19 @@ class Recorder:
             probed = values.float() if probe and values.element_size() == 1 else values
         if not (probe and values.numel()):
             if summarize:
-                self._keep(sighting, values, None, replicas, offends=False)
+                self._keep(observation, values, None, replicas, offends=False)
             return
 
         version, last = _version(tensor), self._last
         if last is not None and last[0]() is tensor and last[1] == version >= 0:
             table, summary, last_name = last[2:]
-            pair, is_usual = table.repeat(sighting), False
+            pair, is_usual = table.repeat(observation), False
             if last_name is not None:
                 self._before_repeats.add(last_name)
         else:
             key = probed.device, probed.dtype
             table, summary = self._tables.get(key) or self._tables.setdefault(key, ProbeTable(*key)), None
-            pair = table.take(sighting, probed)
+            pair = table.take(observation, probed)
         offends, extremes = False, None
         if loss_scale is None and (self._capture or pair.is_cpu):
             extremes = low, high = pair.tolist()
@@ -196,7 +198,7 @@ class Recorder:
             if is_usual and pair.is_cpu and -math.inf < low <= high < math.inf and probed.is_contiguous():
                 self._usual[name] = table
         if offends or summarize:
-            summary = self._keep(sighting, values, summary, replicas, offends=offends, extremes=extremes)
+            summary = self._keep(observation, values, summary, replicas, offends=offends, extremes=extremes)
         may_repeat = not (
             type(tensor) is torch.nn.Parameter
             or hasattr(tensor, "_is_param")
@@ -207,7 +209,7 @@ class Recorder:
 
     def _keep(
         self,
-        sighting: SightingFields,
+        observation: ObservationFields,
         values: torch.Tensor,
         summary: Summary | None,
         replicas: Ranks | None,
@@ -223,7 +225,7 @@ class Recorder:
         else:
             content = summary = summary or take_summary(values, extremes)
             self._held_bytes += sum(part.nbytes for part in summary.parts())
-        detail = Detail(Sighting(*sighting), dtype_name(values), tuple(values.shape), content)
+        detail = Detail(Observation(*observation), dtype_name(values), tuple(values.shape), content)
         self._details.append((detail, () if offends else replicas or ()))
         self.is_full |= self._held_bytes > _MAX_HELD_BYTES
         return summary
@@ -243,10 +245,16 @@ class Recorder:
         """
         self.release()
         self.end_backward()
-        details, places, self._holds_back = self._details, self._places, follow is not None and self._peers.are_there
-        self._details, self._places, self._held_bytes, self._last, self.is_full = [], 0, 0, None, False
-        probes = [table.drain() for table in self._tables.values() if table.sightings]
-        entry = StepEntry(self._ring, place, microbatches, time.time_ns(), skipped, probes, losses, places + 1, follow)
+        details, position, self._holds_back = (
+            self._details,
+            self._position,
+            follow is not None and self._peers.are_there,
+        )
+        self._details, self._position, self._held_bytes, self._last, self.is_full = [], 0, 0, None, False
+        probes = [table.drain() for table in self._tables.values() if table.observations]
+        entry = StepEntry(
+            self._ring, place, microbatches, time.time_ns(), skipped, probes, losses, position + 1, follow
+        )
         if probes or details or losses:
             self.queue(entry, urgent=True)
         if ours := [detail for detail, replicas in details if self._peers.speaks_for(replicas)]:

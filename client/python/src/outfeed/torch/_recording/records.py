@@ -23,34 +23,34 @@ from outfeed.torch._recording.numbering import Place
 from outfeed.torch._recording.summaries import Summary
 
 
-class Sighting(NamedTuple):
-    """One tensor at one moment of a step. `place` counts the sightings that are queued together."""
+class Observation(NamedTuple):
+    """One tensor at one moment of a step. `position` counts the observations that are queued together."""
 
     name: str
     role: str
-    place: int
+    position: int
     forward_pass: int
     # None unless a loss scaler has yet to check it. If it is then not finite, the scaler will skip its update.
     loss_scale: Number | None
 
 
-# A Sighting's fields. The garbage collector stops following a plain tuple, while the hundreds of objects that each
+# An Observation's fields. The garbage collector stops following a plain tuple, while the hundreds of objects that each
 # step left in the ring would bring on its full passes.
-SightingFields = tuple[str, str, int, int, Number | None]
+ObservationFields = tuple[str, str, int, int, Number | None]
 
 
 class Probes(NamedTuple):
     """The minimum and maximum of tensors of one dtype and device, as [rows, 2]. A NaN makes both NaN."""
 
-    sightings: Sequence[SightingFields]
-    rows: Sequence[int]  # For each sighting.
+    observations: Sequence[ObservationFields]
+    rows: Sequence[int]  # For each observation.
     extremes: Snapshot
 
 
 class Detail(NamedTuple):
     """A tensor's summary, or a copy of it."""
 
-    sighting: Sighting
+    observation: Observation
     dtype: str
     shape: tuple[int, ...]
     content: Summary | Array
@@ -82,20 +82,20 @@ class StepEntry(Entry):
 
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
         self.skipped = bool(read_number(self.skipped))
-        self.probes = [Probes(sightings, rows, extremes.fetch()) for sightings, rows, extremes in self.probes]
+        self.probes = [Probes(observations, rows, extremes.fetch()) for observations, rows, extremes in self.probes]
         self.losses = {name: read_number(loss) for name, loss in self.losses.items()}
         self.locate(fresh=False)
         for step in reversed(admitted := self.ring.admit(self)):
             step.locate(fresh=step is self)
         for step in admitted:
             scales = _Scales()
-            for sightings, rows, extremes in step.probes:
+            for observations, rows, extremes in step.probes:
                 array = extremes.fetch()
                 finite = np.isfinite(array.to_float64()).all(axis=1)
-                for sighting, row in zip(map(Sighting._make, sightings), rows, strict=True):
-                    record = step.record(sighting, scales, finite[row])
+                for observation, row in zip(map(Observation._make, observations), rows, strict=True):
+                    record = step.record(observation, scales, finite[row])
                     Array(array.dtype, array.data[row]).write_to(record.tensor)
-                    _append(batch, f"{sighting.name}/probe", record)
+                    _append(batch, f"{observation.name}/probe", record)
 
     def locate(self, *, fresh: bool = True) -> Place:
         if self.follow is not None:
@@ -105,26 +105,26 @@ class StepEntry(Entry):
                 self.follow = None if fresh else self.follow
         return self.place
 
-    def record(self, sighting: Sighting, scales: _Scales, finite: bool) -> Any:
-        step, microbatch = self.place.of(sighting.forward_pass, self.microbatches)
+    def record(self, observation: Observation, scales: _Scales, finite: bool) -> Any:
+        step, microbatch = self.place.of(observation.forward_pass, self.microbatches)
         return messages.TensorRecord(
             step=step,
             epoch=self.place.epoch,
             time_ms=self.time_ns // 1_000_000,
-            order=self.order + sighting.place,
-            role=ROLE.numbers[sighting.role],
+            order=self.order + observation.position,
+            role=ROLE.numbers[observation.role],
             microbatch=microbatch,
-            loss_scale=0 if sighting.loss_scale is None else scales[sighting.loss_scale],
-            step_skipped=bool(scales[self.skipped]) or not (finite or sighting.loss_scale is None),
+            loss_scale=0 if observation.loss_scale is None else scales[observation.loss_scale],
+            step_skipped=bool(scales[self.skipped]) or not (finite or observation.loss_scale is None),
         )
 
     def harmful_names(self) -> set[str]:
         names = set()
-        for sightings, rows, extremes in self.probes:
+        for observations, rows, extremes in self.probes:
             pairs: NDArray[np.float64] = extremes.fetch().to_float64()
             if np.isfinite(pairs).all():
                 continue
-            for (name, role, _, _, loss_scale), row in zip(sightings, rows, strict=True):
+            for (name, role, _, _, loss_scale), row in zip(observations, rows, strict=True):
                 skipped = loss_scale is not None or (self.skipped and role == "gradient")
                 if not skipped and is_harmful(pairs[row, 0], pairs[row, 1], role):
                     names.add(name)
@@ -158,7 +158,7 @@ class ProbeRing:
             if not self._bad_tensors:
                 self._origin = step if tensors else None
             else:
-                self._bad_tensors -= {name for probes in step.probes for name, *_ in probes.sightings}
+                self._bad_tensors -= {name for probes in step.probes for name, *_ in probes.observations}
             self._bad_tensors |= tensors
             self._bad_losses = self._bad_losses - step.losses.keys() | losses
             if self._origin is not None and step.place.number < self._origin.place.number:
@@ -189,24 +189,24 @@ class DetailsEntry(Entry):
         yield self._step.skipped
         for detail in self._details:
             yield from (detail.content,) if isinstance(detail.content, Array) else detail.content.parts()
-            if isinstance(detail.sighting.loss_scale, DeviceArray):
-                yield detail.sighting.loss_scale
+            if isinstance(detail.observation.loss_scale, DeviceArray):
+                yield detail.observation.loss_scale
 
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
         records, scales = [], _Scales()
         self._step.locate()
-        for sighting, dtype, shape, content in self._details:
+        for observation, dtype, shape, content in self._details:
             if isinstance(content, Array) and raw:
-                record = self._step.record(sighting, scales, finite=False)
+                record = self._step.record(observation, scales, finite=False)
                 content.write_to(record.tensor)
             else:
                 summary = summarize(content) if isinstance(content, Array) else content.read()
                 finite = not (summary.nan_count or summary.pos_inf_count or summary.neg_inf_count)
-                record = self._step.record(sighting, scales, finite)
+                record = self._step.record(observation, scales, finite)
                 record.tensor.dtype = DTYPE.numbers[dtype]
                 record.tensor.shape.extend(shape)
                 record.summary.CopyFrom(summary)
-            records.append((sighting.name, record))
+            records.append((observation.name, record))
         for name, record in records:
             _append(batch, name, record)
 
