@@ -1,5 +1,6 @@
 """What outfeed.torch.watch puts on record when a tensor or a loss turns non-finite between sampled steps."""
 
+import collections
 import gc
 import math
 import threading
@@ -10,7 +11,7 @@ import torch
 from torch import nn
 
 import outfeed.torch
-from outfeed._base.api import ROLE
+from outfeed._base.api import PHASE, ROLE
 from outfeed._base.arrays import DeviceArray, snapshot
 from tests.support.jobs import offline_run, spooled_batches, tensors_of, warnings_of
 from tests.support.watching import mlp, train
@@ -43,6 +44,25 @@ def values_of(record):
 
 def bad_probes(found):
     return [(name, r) for name, r in found if name.endswith("/probe") and not np.isfinite(values_of(r)).all()]
+
+
+def test_records_say_what_they_are_of_whatever_the_modules_are_called():
+    model = nn.Sequential(collections.OrderedDict(output=nn.Linear(4, 4, bias=False), probe=nn.Identity()))
+    model.output.scale = nn.Parameter(torch.ones(()))
+    model.output.register_forward_hook(lambda module, _, output: output * module.scale)
+    batches = torch.stack([torch.ones(8, 4), torch.full((8, 4), math.nan)])
+    found = records(model, batches, {"output_gradients": True})
+    assert all(record.probe == name.endswith("/probe") for name, record in found)
+    said = {(name.removesuffix("/probe"), ROLE.name(r.role), PHASE.name(r.phase), r.of_output) for name, r in found}
+    outputs, weights = ("output/output", "probe/output", "output"), ("output.weight", "output.scale")
+    assert said == {
+        ("input", "input", "forward", False),
+        *((name, "activation", "forward", False) for name in outputs),
+        *((f"{name}/grad", "gradient", "backward", True) for name in outputs),
+        *((f"{name}/local_grad", "gradient", "backward", False) for name in weights),
+        *((f"{name}/grad", "gradient", "reduced", False) for name in weights),
+        *((name, "weight", "update", False) for name in weights),
+    }
 
 
 def test_the_first_bad_tensor_is_kept_as_it_was_with_the_probes_before_it():

@@ -78,5 +78,6 @@ class Enum:
 
 DTYPE = Enum("DType")
 OUTCOME = Enum("Outcome")
+PHASE = Enum("Phase")
 ROLE = Enum("TensorRole")
 WRITER_KIND = Enum("WriterKind")

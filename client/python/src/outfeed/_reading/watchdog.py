@@ -12,15 +12,13 @@ import numpy as np
 from google.protobuf import json_format
 from numpy.typing import NDArray
 
-from outfeed._base.api import DTYPE, Enum, from_message, messages, optional
+from outfeed._base.api import DTYPE, PHASE, from_message, messages, optional
 from outfeed._base.errors import InvalidArgumentError, NotFoundError
 from outfeed._base.rules import Rules, rules_json
 from outfeed._reading.replies import to_datetime
 from outfeed._reading.results import Attempt
 from outfeed._reading.selection import Named, attempt_id_of, name_of
 from outfeed._transport.connection import Connection
-
-_PHASE = Enum("Phase")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +127,7 @@ class WatchdogClient:
             Why,
             reply.origin,
             message=reply.message,
-            phase=_PHASE.name(reply.origin.phase),
+            phase=PHASE.name(reply.origin.phase),
             attempt=reply.attempt_id,
             lead_up=_samples(reply.lead_up),
             spread=[tensor.name for tensor in reply.spread],

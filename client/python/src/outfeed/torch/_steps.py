@@ -96,14 +96,14 @@ class StepTracker:
         elif self._parameters.waiting:
             self._parameters.hook_waiting()
 
-    def on_activation(self, name: str, role: str, tensor: torch.Tensor, copies: str) -> None:
+    def on_activation(self, name: str, kind: str, tensor: torch.Tensor, copies: str) -> None:
         if (step := self._step) is not None:
             if tensor.dtype is torch.float16:
                 step.has_float16 = True
             if step.sampled:
-                self._sample_output(step, name, role, tensor, copies, None)
+                self._sample_output(step, name, kind, tensor, copies, None)
             else:
-                self.recorder.see(name, role, tensor, step.last_pass)
+                self.recorder.see(name, kind, tensor, step.last_pass)
             if self.recorder.is_full:
                 self.in_forward = False
 
@@ -111,18 +111,18 @@ class StepTracker:
         if (step := self._step) is not None:
             scale = self._loss_scale(step, gradient)
             if step.sampled:
-                self._sample_output(step, name, "gradient", gradient, copies, scale)
+                self._sample_output(step, name, "output gradient", gradient, copies, scale)
             else:
-                self.recorder.see(name, "gradient", gradient, step.last_pass, scale)
+                self.recorder.see(name, "output gradient", gradient, step.last_pass, scale)
 
     def _sample_output(
-        self, step: Step, name: str, role: str, tensor: torch.Tensor, copies: str, scale: Number | None
+        self, step: Step, name: str, kind: str, tensor: torch.Tensor, copies: str, scale: Number | None
     ) -> None:
         if copies == PARTIAL:
             self._say(
                 "partial output", f"watch has no summary of {name!r} and its like: each rank has only a term of it"
             )
-        self.recorder.sample(name, role, tensor, step.last_pass, scale, None if copies == PARTIAL else ranks_in(copies))
+        self.recorder.sample(name, kind, tensor, step.last_pass, scale, None if copies == PARTIAL else ranks_in(copies))
 
     def on_local_gradient(self, leaf: Leaf, gradient: torch.Tensor, compiled: bool) -> None:
         """This rank's own gradient, before any reduction, unscaling or clipping."""

@@ -56,7 +56,7 @@ class Updates:
         weight = leaf.weights[0]
         step.local_gradients[weight.name] = (id(gradient), gradient._version) if leaf.is_held and not compiled else None
         if weight.chosen and self._options.gradients:
-            self._recorder.see(weight.local_gradient_name, "gradient", gradient, step.last_pass, step.loss_scale)
+            self._recorder.see(weight.local_gradient_name, "local gradient", gradient, step.last_pass, step.loss_scale)
 
     def _see_flat_gradient(self, step: Step, leaf: Leaf, gradient: torch.Tensor) -> None:
         """These come a group at a time, but it is the order in which they were computed that places a fault."""
@@ -67,7 +67,7 @@ class Updates:
             if weight.chosen and self._options.gradients and weight.is_trained():
                 with self._recorder.in_turn(self._turns.get(weight.name, 0), len(self._turns) + 1):
                     name = weight.local_gradient_name
-                    self._recorder.see(name, "gradient", gradient[span], step.last_pass, step.loss_scale)
+                    self._recorder.see(name, "local gradient", gradient[span], step.last_pass, step.loss_scale)
 
     def _await_unclipped(self, step: Step, leaf: Leaf, gradient: torch.Tensor, compiled: bool) -> None:
         if not self._options.gradients or self._parameters.engine is not None:
@@ -111,7 +111,7 @@ class Updates:
             if weight.chosen and gradient is not None and weight.name not in prepared:
                 prepared.add(weight.name)
                 if local_gradients.get(weight.name) != (id(gradient), gradient._version):
-                    see(weight.gradient_name, "gradient", gradient, step.last_pass, loss_scale)
+                    see(weight.gradient_name, "reduced gradient", gradient, step.last_pass, loss_scale)
         self._optimized |= prepared
 
     def _sample_before_update(self, step: Step, weights: Sequence[Held], scale: Any, loss_scale: Number | None) -> None:
@@ -137,7 +137,7 @@ class Updates:
                 self._say("partial gradient", f"{message}: each rank has only a term of it")
             if weight.chosen:
                 probe = step.local_gradients.get(weight.name) != (id(gradient), gradient._version)
-                self._sample(step, weight, "gradient", gradient, loss_scale, probe=probe, summarize=has_values)
+                self._sample(step, weight, "reduced gradient", gradient, loss_scale, probe=probe, summarize=has_values)
         if options.weights and any(weight.chosen for weight in self._parameters.weights):
             norms.updates = norms.updates or {}
         if options.gradients:
@@ -163,13 +163,13 @@ class Updates:
             if is_unused and weight.chosen and (gradient := weight.gradient(held)) is not None:
                 del step.local_gradients[weight.name]
                 if _has_values(gradient, held):
-                    self._sample(step, weight, "gradient", gradient, step.loss_scale, probe=False)
+                    self._sample(step, weight, "reduced gradient", gradient, step.loss_scale, probe=False)
 
     def _sample(
         self,
         step: Step,
         weight: Weight,
-        role: str,
+        kind: str,
         tensor: torch.Tensor,
         loss_scale: Number | None = None,
         *,
@@ -177,9 +177,9 @@ class Updates:
         summarize: bool = True,
     ) -> None:
         if len(weight.layout.sharers) == 1 or getattr(tensor, "_local_tensor", tensor).numel():
-            name = weight.name if role == "weight" else weight.gradient_name
+            name = weight.name if kind == "weight" else weight.gradient_name
             replicas = weight.layout.replicas if summarize else None
-            self._recorder.sample(name, role, tensor, step.last_pass, loss_scale, replicas, probe=probe)
+            self._recorder.sample(name, kind, tensor, step.last_pass, loss_scale, replicas, probe=probe)
 
     def after_update(self, step: Step, weights: Sequence[Held]) -> None:
         self._recorder.end_backward()

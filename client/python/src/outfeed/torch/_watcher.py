@@ -211,11 +211,11 @@ class Watcher:
             self._follow_tensor_parallelism(module, tensors)
         if not module.chosen:
             return
-        stem, role = ("input", "input") if event == "enter" else (module.output_name, "activation")
+        stem, kind = ("input", "input") if event == "enter" else (module.output_name, "activation")
         for path, tensor, own_copies in tensors:
             name, copies = stem + path, self._copies if own_copies is None else own_copies
             if self._activations and not recomputing:
-                self._guarded(tracker.on_activation, name, role, tensor, copies)
+                self._guarded(tracker.on_activation, name, kind, tensor, copies)
             if compiled:
                 tracker.recorder.forget_last()
             if self._output_gradients and event == "output":

@@ -21,6 +21,7 @@ from outfeed.torch._recording.numbering import Place
 from outfeed.torch._recording.peers import Peers
 from outfeed.torch._recording.probes import ProbeTable
 from outfeed.torch._recording.records import (
+    GRADIENTS,
     Detail,
     DetailsEntry,
     Observation,
@@ -108,22 +109,22 @@ class Recorder:
         self._last = None
 
     def see(
-        self, name: str, role: str, tensor: torch.Tensor, forward_pass: int, loss_scale: Number | None = None
+        self, name: str, kind: str, tensor: torch.Tensor, forward_pass: int, loss_scale: Number | None = None
     ) -> None:
         """Takes a probe."""
-        observation = name, role, self._position, forward_pass, loss_scale
+        observation = name, kind, self._position, forward_pass, loss_scale
         self._position += 1
         if self._position > _MAX_HELD_OBSERVATIONS:
             self.is_full = True
-        table = self._usual.get(name) if (kind := type(tensor)) in _USUAL_TYPES else None
-        if table is None or not table.take_if_finite(observation, tensor if role == "gradient" else tensor.data):
+        table = self._usual.get(name) if (tensor_type := type(tensor)) in _USUAL_TYPES else None
+        if table is None or not table.take_if_finite(observation, tensor if kind in GRADIENTS else tensor.data):
             last = self._last
             if last and last[4] is None and last[0]() is tensor and last[1] == tensor._version and name in self._usual:
                 last[2].repeat(observation)
                 self._were_harmful.discard(name)
             else:
                 self._examine(observation, tensor, None, probe=True)
-        elif name in self._before_repeats and kind is torch.Tensor and not tensor.is_inference():
+        elif name in self._before_repeats and tensor_type is torch.Tensor and not tensor.is_inference():
             self._last = weakref.ref(tensor), tensor._version, table, None, None
         else:
             self._last = None
@@ -131,7 +132,7 @@ class Recorder:
     def sample(
         self,
         name: str,
-        role: str,
+        kind: str,
         tensor: torch.Tensor,
         forward_pass: int,
         loss_scale: Number | None,
@@ -140,7 +141,7 @@ class Recorder:
         probe: bool = True,
     ) -> None:
         """Also takes a summary, unless `replicas` is None or another of those ranks does so."""
-        observation = name, role, self._position, forward_pass, loss_scale
+        observation = name, kind, self._position, forward_pass, loss_scale
         self._position += 1
         self.is_full |= self._position > _MAX_HELD_OBSERVATIONS
         is_left = replicas is None or self._peers.leaves_to_another(replicas)
@@ -165,7 +166,7 @@ class Recorder:
         self, observation: ObservationFields, tensor: torch.Tensor, replicas: Ranks | None, *, probe: bool
     ) -> None:
         summarize = replicas is not None
-        name, role, _, _, loss_scale = observation
+        name, kind, _, _, loss_scale = observation
         if name not in self._usual:
             check_name(f"{name}/probe")
         self._usual[name] = None
@@ -194,16 +195,13 @@ class Recorder:
         offends, extremes = False, None
         if loss_scale is None and (self._capture or pair.is_cpu):
             extremes = low, high = pair.tolist()
-            offends = self._offends(name, role, low, high)
+            offends = self._offends(name, kind, low, high)
             if is_usual and pair.is_cpu and -math.inf < low <= high < math.inf and probed.is_contiguous():
                 self._usual[name] = table
         if offends or summarize:
             summary = self._keep(observation, values, summary, replicas, offends=offends, extremes=extremes)
         may_repeat = not (
-            type(tensor) is torch.nn.Parameter
-            or hasattr(tensor, "_is_param")
-            or role == "weight"
-            or name.endswith("/local_grad")
+            type(tensor) is torch.nn.Parameter or hasattr(tensor, "_is_param") or kind in ("weight", "local gradient")
         )
         self._last = (weakref.ref(tensor), version, table, summary, name) if may_repeat else None
 
@@ -277,9 +275,9 @@ class Recorder:
         for entry in () if self._run._writer.queue.closed else entries:
             self._run._writer.put(entry)
 
-    def _offends(self, name: str, role: str, low: float, high: float) -> bool:
+    def _offends(self, name: str, kind: str, low: float, high: float) -> bool:
         """Whether this tensor may be where a fault begins, and so is worth keeping before it is changed in place."""
-        if is_harmful(low, high, role):
+        if is_harmful(low, high, kind):
             first = not self._step_has_harm and name not in self._were_harmful
             self._were_harmful.add(name)
             self._step_has_harm |= first

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from outfeed._base.api import DTYPE, ROLE, messages
+from outfeed._base.api import DTYPE, PHASE, ROLE, messages
 from outfeed._base.arrays import Array, DeviceArray, Snapshot
 from outfeed._logging.batch import BatchBuilder
 from outfeed._logging.entries import Entry
@@ -23,11 +23,27 @@ from outfeed.torch._recording.numbering import Place
 from outfeed.torch._recording.summaries import Summary
 
 
+def _fields(role: str, phase: str, *, of_output: bool = False) -> dict[str, Any]:
+    return {"role": ROLE.numbers[role], "phase": PHASE.numbers[phase], "of_output": of_output}
+
+
+# The kinds of tensor that a step shows, and what the records of each say of it.
+_KINDS = {
+    "input": _fields("input", "forward"),
+    "activation": _fields("activation", "forward"),
+    "output gradient": _fields("gradient", "backward", of_output=True),
+    "local gradient": _fields("gradient", "backward"),
+    "reduced gradient": _fields("gradient", "reduced"),
+    "weight": _fields("weight", "update"),
+}
+GRADIENTS = frozenset({"output gradient", "local gradient", "reduced gradient"})
+
+
 class Observation(NamedTuple):
     """One tensor at one moment of a step. `position` counts the observations that are queued together."""
 
     name: str
-    role: str
+    kind: str
     position: int
     forward_pass: int
     # None unless a loss scaler has yet to check it. If it is then not finite, the scaler will skip its update.
@@ -56,9 +72,9 @@ class Detail(NamedTuple):
     content: Summary | Array
 
 
-def is_harmful(low: float, high: float, role: str) -> bool:
+def is_harmful(low: float, high: float, kind: str) -> bool:
     """-Inf alone in the forward pass is what an attention mask holds."""
-    return not (high < math.inf and (low > -math.inf or role in ("input", "activation")))
+    return not (high < math.inf and (low > -math.inf or kind in ("input", "activation")))
 
 
 @dataclass(eq=False)
@@ -95,6 +111,7 @@ class StepEntry(Entry):
                 for observation, row in zip(map(Observation._make, observations), rows, strict=True):
                     record = step.record(observation, scales, finite[row])
                     Array(array.dtype, array.data[row]).write_to(record.tensor)
+                    record.probe = True
                     _append(batch, f"{observation.name}/probe", record)
 
     def locate(self, *, fresh: bool = True) -> Place:
@@ -112,10 +129,10 @@ class StepEntry(Entry):
             epoch=self.place.epoch,
             time_ms=self.time_ns // 1_000_000,
             order=self.order + observation.position,
-            role=ROLE.numbers[observation.role],
             microbatch=microbatch,
             loss_scale=0 if observation.loss_scale is None else scales[observation.loss_scale],
             step_skipped=bool(scales[self.skipped]) or not (finite or observation.loss_scale is None),
+            **_KINDS[observation.kind],
         )
 
     def harmful_names(self) -> set[str]:
@@ -124,9 +141,9 @@ class StepEntry(Entry):
             pairs: NDArray[np.float64] = extremes.fetch().to_float64()
             if np.isfinite(pairs).all():
                 continue
-            for (name, role, _, _, loss_scale), row in zip(observations, rows, strict=True):
-                skipped = loss_scale is not None or (self.skipped and role == "gradient")
-                if not skipped and is_harmful(pairs[row, 0], pairs[row, 1], role):
+            for (name, kind, _, _, loss_scale), row in zip(observations, rows, strict=True):
+                skipped = loss_scale is not None or (self.skipped and kind in GRADIENTS)
+                if not skipped and is_harmful(pairs[row, 0], pairs[row, 1], kind):
                     names.add(name)
         return names
 
