@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 from outfeed._base.api import messages
-from outfeed._spool.folder import SpoolHeader, SpoolFolder, UnreadableSpoolError
+from outfeed._spool.folder import SpoolFolder, SpoolHeader, UnreadableSpoolError
 from outfeed._spool.records import Kind, Record, SegmentReader, SegmentWriter, list_segments, write_file
 
 RECORDS = [*(Record(Kind.BATCH, number, bytes([number]) * 10) for number in (1, 2, 3)), Record(Kind.END, 4, b"end")]

@@ -295,15 +295,14 @@ class Run(OpenRun):
         an atexit handler or sys.excepthook, what ended the program.
         Leaving a `with` block closes the run, and so do SIGTERM and the interpreter's exit.
         """
-        return self._close(
-            self._ending.ending_in_flight() if error is _IN_FLIGHT else self._ending.ending(error), timeout
-        )
+        tracker = self._ending_tracker
+        return self._close(tracker.ending_in_flight() if error is _IN_FLIGHT else tracker.ending(error), timeout)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._close_on_exit(self._ending.ending(error))
+        self._close_on_exit(self._ending_tracker.ending(error))
 
     def __repr__(self) -> str:
         return f"<outfeed.Run {self.name!r}, rank {self.rank}, logging to {self._writer.settings.server}>"

@@ -51,15 +51,17 @@ class AdapterRun:
         """Starts an attempt that hides what earlier ones logged from `resume_step` on."""
         self.end()
         if (baseline := _baselines.pop(self, None)) is not None:
-            baseline._ending.unfinished = Ending("replaced")  # So it is of the launch that this process opens next.
+            baseline._ending_tracker.unfinished = Ending(
+                "replaced"
+            )  # So it is of the launch that this process opens next.
             baseline.close(error=None)
         run = self._open(rank, world_size, resume_step=resume_step)
-        self.training, run._ending.unfinished = True, Ending("failed", _CUT_SHORT)
+        self.training, run._ending_tracker.unfinished = True, Ending("failed", _CUT_SHORT)
         return run
 
     def training_reached_end(self) -> None:
         if self.training and self.current is not None:
-            self.current._ending.unfinished = None
+            self.current._ending_tracker.unfinished = None
 
     def ensure(self, rank: int | None = None, world_size: int = 1) -> Run:
         """Outside training it opens a side job, so that an evaluation neither hides anything nor changes the state."""
@@ -77,7 +79,7 @@ class AdapterRun:
             if len(_baselines) > _MAX_BASELINES:
                 _baselines.pop(next(iter(_baselines))).close(error=None)
         if self.training and self.current is not None and error is not None:
-            self.current._ending.note_training_error(error)
+            self.current._ending_tracker.note_training_error(error)
         self.training = False
         if self._owned and self.current is not None:
             self.current.close(error=error)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Sequence
 from itertools import chain, starmap
@@ -10,6 +11,7 @@ from typing import Any
 
 from outfeed._base.api import messages
 from outfeed._base.arguments import check_integer, check_name
+from outfeed._base.arrays import Array
 from outfeed._base.warner import Tally, Warner
 
 # One log call: its values by name, step, epoch, count, and nanoseconds since 1970.
@@ -50,19 +52,8 @@ def _pack_alike(dicts: Sequence[dict[Any, Any]]) -> bytes | None:
         return None
 
 
-class _NameIndexes(dict[tuple[Any, ...], bytes]):
-    """The encoded name indexes of each sequence of names. A job logs the same few again and again."""
-
-    def __init__(self, builder: BatchBuilder) -> None:
-        self._builder = builder
-
-    def __missing__(self, names: tuple[Any, ...]) -> bytes:
-        encoded = self[names] = b"".join(_varint(self._builder.name_index(name)) for name in names)
-        return encoded
-
-
 class BatchBuilder:
-    """Other records than rows are added to `message` directly. `size` is an estimate of the serialised bytes."""
+    """A config and counts of losses are added to `message` directly. `size` is an estimate of the serialised bytes."""
 
     def __init__(self, warner: Warner) -> None:
         self.message = messages.Batch()
@@ -80,7 +71,50 @@ class BatchBuilder:
     def tally(self) -> Tally:
         return Tally(self.points, self.tensors, self.evaluations)
 
-    def name_index(self, name: Any) -> int:
+    def add_rows(self, rows: Sequence[Row], first_order: int) -> None:
+        """Leaves out, with a warning, whatever cannot be stored."""
+        try:
+            self._add_sound_rows(rows, range(first_order, first_order + len(rows)))
+        except (TypeError, ValueError, OverflowError, struct.error):
+            if kept := {order: sound for order, row in enumerate(rows, first_order) if (sound := self._repair(row))}:
+                self._add_sound_rows(list(kept.values()), list(kept))
+
+    def add_tensor(self, name: str, record: Any, elements: Array | None = None) -> None:
+        """Takes a TensorRecord. The `elements` are written where it ends up, which saves a copy."""
+        record.name_index = self._name_index(name)
+        self.message.tensors.append(record)
+        if elements is not None:
+            elements.write_to(self.message.tensors[-1].tensor)
+        self.size += 8 + int(record.ByteSize()) if elements is None else 64 + elements.nbytes
+        self.tensors += 1
+
+    def add_evaluation(self, name: str, **fields: Any) -> None:
+        self.size += 8 + self.message.evaluations.add(name_index=self._name_index(name), **fields).ByteSize()
+        self.evaluations += 1
+
+    def optional(self, argument: str, value: Any, default: int | None) -> int | None:
+        """A whole number of 0 or more that the data is still worth keeping without."""
+        try:
+            return default if value is None else check_integer(value, argument, lowest=0)
+        except ValueError as error:
+            self._warner.once(argument, f"{error}, so it was left out")
+            return default
+
+    def serialize(self, number: int) -> bytes:
+        self.message.number = number
+        if not self._encoded_rows:
+            return bytes(self.message.SerializeToString())
+        optional = messages.ScalarRows()
+        if self._epochs.count(None) < len(self._epochs):
+            optional.epochs.extend([-1 if epoch is None else int(epoch) for epoch in self._epochs])
+        if self._counts.count(1) < len(self._counts):
+            optional.counts.extend(list(map(int, self._counts)))
+        rows = [*self._encoded_rows, optional.SerializeToString()]
+        return b"".join(
+            [self.message.SerializeToString(), _prefix(self.message, "scalars", sum(map(len, rows))), *rows]
+        )
+
+    def _name_index(self, name: Any) -> int:
         if (index := self._indexes.get(name)) is None:
             text = check_name(name)
             if (index := self._indexes.get(text)) is None:
@@ -89,13 +123,8 @@ class BatchBuilder:
                 self.size += len(text) + 3
         return index
 
-    def add_rows(self, rows: Sequence[Row], first_order: int) -> None:
-        """Leaves out, with a warning, whatever cannot be stored."""
-        try:
-            self._add_sound_rows(rows, range(first_order, first_order + len(rows)))
-        except (TypeError, ValueError, OverflowError, struct.error):
-            if kept := {order: sound for order, row in enumerate(rows, first_order) if (sound := self._repair(row))}:
-                self._add_sound_rows(list(kept.values()), list(kept))
+    def _encode_names(self, names: tuple[Any, ...]) -> bytes:
+        return b"".join(_varint(self._name_index(name)) for name in names)
 
     def _add_sound_rows(self, rows: Sequence[Row], orders: Sequence[int]) -> None:
         """It works a column at a time, with no Python loop over the values. If it raises, no row was added."""
@@ -108,8 +137,10 @@ class BatchBuilder:
         values = alike or struct.Struct(f"<{points}d").pack(*chain.from_iterable(map(dict.values, dicts)))
         times_ms = [time // 1_000_000 for time in times]
         columns = messages.ScalarRows(steps=steps, times_ms=times_ms, sizes=sizes, orders=orders)
-        indexes_of = _NameIndexes(self).__getitem__
-        indexes = indexes_of(tuple(dicts[0])) * len(rows) if alike else b"".join(map(indexes_of, map(tuple, dicts)))
+        if alike:
+            indexes = self._encode_names(tuple(dicts[0])) * len(rows)
+        else:  # A job logs the same few sets of names again and again.
+            indexes = b"".join(map(functools.cache(self._encode_names), map(tuple, dicts)))
         self._encoded_rows += [columns.SerializeToString(), _prefix(columns, "values", len(values)), values]
         self._encoded_rows += [_prefix(columns, "name_indexes", len(indexes)), indexes]
         self._epochs += epochs
@@ -134,26 +165,4 @@ class BatchBuilder:
             (sound, step, self.optional("epoch", epoch, None), self.optional("count", count, 1), time)
             if sound
             else None
-        )
-
-    def optional(self, argument: str, value: Any, default: int | None) -> int | None:
-        """A whole number of 0 or more that the data is still worth keeping without."""
-        try:
-            return default if value is None else check_integer(value, argument, lowest=0)
-        except ValueError as error:
-            self._warner.once(argument, f"{error}, so it was left out")
-            return default
-
-    def serialize(self, number: int) -> bytes:
-        self.message.number = number
-        if not self._encoded_rows:
-            return bytes(self.message.SerializeToString())
-        optional = messages.ScalarRows()
-        if self._epochs.count(None) < len(self._epochs):
-            optional.epochs.extend([-1 if epoch is None else int(epoch) for epoch in self._epochs])
-        if self._counts.count(1) < len(self._counts):
-            optional.counts.extend(list(map(int, self._counts)))
-        rows = [*self._encoded_rows, optional.SerializeToString()]
-        return b"".join(
-            [self.message.SerializeToString(), _prefix(self.message, "scalars", sum(map(len, rows))), *rows]
         )

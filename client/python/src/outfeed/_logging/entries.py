@@ -168,12 +168,7 @@ class TensorEntry(Entry):
         )
         if array is None:
             record.MergeFrom(self._summarized)
-        record.name_index = batch.name_index(self.name)
-        batch.message.tensors.append(record)
-        if array is not None:
-            array.write_to(batch.message.tensors[-1].tensor)
-        batch.size += 64 + (int(record.ByteSize()) if array is None else array.nbytes)
-        batch.tensors += 1
+        batch.add_tensor(self.name, record, array)
 
 
 @dataclass

@@ -46,17 +46,13 @@ class _Evaluation(Entry):
         """The record's `input`."""
 
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
-        step = check_integer(read_number(self.step), "step")
-        fields = self._input()
-        batch.message.evaluations.add(
-            name_index=batch.name_index(self.name),
-            step=step,
+        batch.add_evaluation(
+            self.name,
+            step=check_integer(read_number(self.step), "step"),
             epoch=batch.optional("epoch", read_number(self.epoch), None),
             time_ms=self.time_ns // 1_000_000,
-            **fields,
+            **self._input(),
         )
-        batch.size += sum(message.ByteSize() for message in fields.values()) + 32
-        batch.evaluations += 1
 
 
 @dataclass

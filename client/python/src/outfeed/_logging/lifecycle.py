@@ -36,7 +36,7 @@ class OpenRun:
 
     def _open(self, settings: WriterSettings, token: str | None, step: int, description: Description) -> None:
         self._key: str = settings.identity.parent_id or settings.identity.id
-        self._ending = EndingTracker(_signals.termination.has_begun)
+        self._ending_tracker = EndingTracker(_signals.termination.has_begun)
         self._writer = Writer(settings, token, step, description, self._follow_group)
         self._writer.start()
         self._register()
@@ -46,7 +46,7 @@ class OpenRun:
         return self._writer.delivery.stop_reason()
 
     def _accept_stop(self, reason: str, announce: bool) -> None:
-        seen, self._ending.stop_reason = self._ending.stop_reason, reason
+        seen, self._ending_tracker.stop_reason = self._ending_tracker.stop_reason, reason
         if announce and reason != seen:
             stops.announce(self._writer.identity.run, reason)
 
@@ -76,12 +76,12 @@ class OpenRun:
             writer.warner.once("rank", f"cannot follow the process group, {stays}: {error!r}")
 
     def _note_signal(self, name: str) -> None:
-        self._ending.note_signal(name)
-        if name == "SIGINT" and self._ending not in self._writer.observers:
-            self._writer.observers += (self._ending,)
+        self._ending_tracker.note_signal(name)
+        if name == "SIGINT" and self._ending_tracker not in self._writer.observers:
+            self._writer.observers += (self._ending_tracker,)
 
     def _become_child(self) -> None:
-        self._ending.unfinished = None
+        self._ending_tracker.unfinished = None
         _inherited.append(parent := self._writer)
         parent.abandon()
         settings = parent.settings.for_child()
@@ -122,7 +122,7 @@ def _close_all(timeout: float = DEFAULT_TIMEOUT) -> None:
     deadline = Deadline(timeout)
     with _signals.termination.closing():
         for run in list(open_runs.values()):
-            run._close_on_exit(run._ending.ending_at_exit(), deadline.left())
+            run._close_on_exit(run._ending_tracker.ending_at_exit(), deadline.left())
 
 
 def _at_exit() -> None:

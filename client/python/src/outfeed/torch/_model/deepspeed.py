@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -50,13 +52,7 @@ class Engine:
 
 
 def _item(attribute: str, *indexes: int) -> _Finder:
-    def find(optimizer: Any) -> Any:
-        found = getattr(optimizer, attribute)
-        for index in indexes:
-            found = found[index]
-        return found
-
-    return find
+    return lambda optimizer: functools.reduce(operator.getitem, indexes, getattr(optimizer, attribute))
 
 
 def _places(optimizer: Any, whole: Layout) -> Iterator[tuple[int, _Place]]:

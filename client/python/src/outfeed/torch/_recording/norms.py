@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from outfeed._base.api import messages
+from outfeed._base.arguments import check_name
 from outfeed._base.arrays import Snapshot, snapshot
 from outfeed._logging.batch import BatchBuilder
 from outfeed._logging.entries import Entry
@@ -130,13 +131,11 @@ class _NormsEntry(Entry):
                 continue
             squares = dict(zip(("sum_of_squares", "divisor_sum_of_squares"), (x * x for x in norms), strict=False))
             share = messages.NormShare(share=point.share, share_count=point.share_count, round=point.round, **squares)
-            shares.append((batch.name_index(point.name), share))
+            shares.append((check_name(point.name), share))
         if row:
             batch.add_rows([(row, place.number, place.epoch, 1, time_ns)], self.order)
-        for index, share in shares:
-            when = {"step": place.number, "epoch": place.epoch, "time_ms": time_ns // 1_000_000}
-            batch.size += 8 + batch.message.evaluations.add(name_index=index, norm=share, **when).ByteSize()
-            batch.evaluations += 1
+        for name, share in shares:
+            batch.add_evaluation(name, step=place.number, epoch=place.epoch, time_ms=time_ns // 1_000_000, norm=share)
 
 
 def _ratio(change: float, size: float) -> float:

@@ -222,7 +222,7 @@ class Recorder:
             self._held_bytes += content.nbytes
         else:
             content = summary = summary or take_summary(values, extremes)
-            self._held_bytes += sum(part.nbytes for part in summary.parts())
+            self._held_bytes += sum(part.nbytes for part in summary.parts)
         detail = Detail(Observation(*observation), dtype_name(values), tuple(values.shape), content)
         self._details.append((detail, () if offends else replicas or ()))
         self.is_full |= self._held_bytes > _MAX_HELD_BYTES
@@ -243,16 +243,11 @@ class Recorder:
         """
         self.release()
         self.end_backward()
-        details, position, self._holds_back = (
-            self._details,
-            self._position,
-            follow is not None and self._peers.are_there,
-        )
+        self._holds_back = follow is not None and self._peers.are_there
+        details, span = self._details, self._position + 1
         self._details, self._position, self._held_bytes, self._last, self.is_full = [], 0, 0, None, False
         probes = [table.drain() for table in self._tables.values() if table.observations]
-        entry = StepEntry(
-            self._ring, place, microbatches, time.time_ns(), skipped, probes, losses, position + 1, follow
-        )
+        entry = StepEntry(self._ring, place, microbatches, time.time_ns(), skipped, probes, losses, span, follow)
         if probes or details or losses:
             self.queue(entry, urgent=True)
         if ours := [detail for detail, replicas in details if self._peers.speaks_for(replicas)]:

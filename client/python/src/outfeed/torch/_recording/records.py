@@ -7,7 +7,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +90,7 @@ class StepEntry(Entry):
     losses: Mapping[Any, Number]
     span: int
     follow: Callable[..., Place | None] | None = None  # Corrects a guess, once this rank or another has logged.
+    _numbers: dict[Number, float] = field(default_factory=dict)
 
     name = "the watcher's probes"
 
@@ -104,15 +105,14 @@ class StepEntry(Entry):
         for step in reversed(admitted := self.ring.admit(self)):
             step.locate(fresh=step is self)
         for step in admitted:
-            scales = _Scales()
             for observations, rows, extremes in step.probes:
                 array = extremes.fetch()
                 finite = np.isfinite(array.to_float64()).all(axis=1)
                 for observation, row in zip(map(Observation._make, observations), rows, strict=True):
-                    record = step.record(observation, scales, finite[row])
+                    record = step.record(observation, finite[row])
                     Array(array.dtype, array.data[row]).write_to(record.tensor)
                     record.probe = True
-                    _append(batch, f"{observation.name}/probe", record)
+                    batch.add_tensor(f"{observation.name}/probe", record)
 
     def locate(self, *, fresh: bool = True) -> Place:
         if self.follow is not None:
@@ -122,7 +122,7 @@ class StepEntry(Entry):
                 self.follow = None if fresh else self.follow
         return self.place
 
-    def record(self, observation: Observation, scales: _Scales, finite: bool) -> Any:
+    def record(self, observation: Observation, finite: bool) -> Any:
         step, microbatch = self.place.of(observation.forward_pass, self.microbatches)
         return messages.TensorRecord(
             step=step,
@@ -130,8 +130,8 @@ class StepEntry(Entry):
             time_ms=self.time_ns // 1_000_000,
             order=self.order + observation.position,
             microbatch=microbatch,
-            loss_scale=0 if observation.loss_scale is None else scales[observation.loss_scale],
-            step_skipped=bool(scales[self.skipped]) or not (finite or observation.loss_scale is None),
+            loss_scale=0 if observation.loss_scale is None else self._read(observation.loss_scale),
+            step_skipped=bool(self._read(self.skipped)) or not (finite or observation.loss_scale is None),
             **_KINDS[observation.kind],
         )
 
@@ -147,13 +147,11 @@ class StepEntry(Entry):
                     names.add(name)
         return names
 
-
-class _Scales(dict[Number, float]):
-    """Reads each number from its device once."""
-
-    def __missing__(self, number: Number) -> float:
-        self[number] = read = float(read_number(number))
-        return read
+    def _read(self, number: Number) -> float:
+        """From its device only once."""
+        if number not in self._numbers:
+            self._numbers[number] = float(read_number(number))
+        return self._numbers[number]
 
 
 class ProbeRing:
@@ -205,31 +203,24 @@ class DetailsEntry(Entry):
     def parts(self) -> Iterable[Any]:
         yield self._step.skipped
         for detail in self._details:
-            yield from (detail.content,) if isinstance(detail.content, Array) else detail.content.parts()
+            yield from (detail.content,) if isinstance(detail.content, Array) else detail.content.parts
             if isinstance(detail.observation.loss_scale, DeviceArray):
                 yield detail.observation.loss_scale
 
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
-        records, scales = [], _Scales()
+        records = []
         self._step.locate()
         for observation, dtype, shape, content in self._details:
             if isinstance(content, Array) and raw:
-                record = self._step.record(observation, scales, finite=False)
+                record = self._step.record(observation, finite=False)
                 content.write_to(record.tensor)
             else:
                 summary = summarize(content) if isinstance(content, Array) else content.read()
                 finite = not (summary.nan_count or summary.pos_inf_count or summary.neg_inf_count)
-                record = self._step.record(observation, scales, finite)
+                record = self._step.record(observation, finite)
                 record.tensor.dtype = DTYPE.numbers[dtype]
                 record.tensor.shape.extend(shape)
                 record.summary.CopyFrom(summary)
             records.append((observation.name, record))
         for name, record in records:
-            _append(batch, name, record)
-
-
-def _append(batch: BatchBuilder, name: str, record: Any) -> None:
-    record.name_index = batch.name_index(name)
-    batch.message.tensors.append(record)
-    batch.size += 8 + int(record.ByteSize())
-    batch.tensors += 1
+            batch.add_tensor(name, record)

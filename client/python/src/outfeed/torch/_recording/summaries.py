@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -44,69 +44,22 @@ def in_memory_order(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True))
 
 
-@dataclass(frozen=True)
-class HostSummary:
-    message: Any
+class Summary(NamedTuple):
+    """`read` gives the TensorSummary message, and waits for the `parts` if they are still on a device."""
 
-    def parts(self) -> tuple[Snapshot, ...]:
-        return ()
-
-    def read(self) -> Any:
-        return self.message
-
-
-@dataclass(frozen=True)
-class CopiedSummary:
-    """For a device without float64: the tensor is copied, and summarised on the host."""
-
-    copy: Snapshot
-
-    def parts(self) -> tuple[Snapshot, ...]:
-        return (self.copy,)
-
-    def read(self) -> Any:
-        return summarize(self.copy.fetch())
-
-
-@dataclass(frozen=True)
-class DeviceSummary:
-    """Counts and sums whose sizes do not depend on the values, so that making them waits for nothing."""
-
-    counts: Snapshot
-    sums: Snapshot
-    lowest_bin: int
-
-    def parts(self) -> tuple[Snapshot, ...]:
-        return self.counts, self.sums
-
-    def read(self) -> Any:
-        counts = self.counts.fetch().data.astype(np.int64)
-        low, high, centre, radius, total, squares = self.sums.fetch().data.tolist()
-        summary = messages.TensorSummary(
-            count=int(counts.sum()),
-            zero_count=int(counts[_ZERO]),
-            nan_count=int(counts[_NAN]),
-            pos_inf_count=int(counts[_POS_INF]),
-            neg_inf_count=int(counts[_NEG_INF]),
-            **dict.fromkeys(("mean", "std", "min", "max"), math.nan),
-        )
-        if finite := int(counts[_ZERO] + counts[_FIRST_BIN:].sum()):
-            mean, widest = total / finite, (max(high - centre, centre - low) / radius) ** 2
-            summary.min, summary.max = low, high
-            summary.mean = min(max(centre + radius * mean, low), high)
-            summary.std = radius * math.sqrt(min(widest, max(0, squares / finite - mean * mean)))
-        _append_bins(summary.histogram, counts[_FIRST_BIN:].reshape(2, -1), self.lowest_bin)
-        return summary
-
-
-Summary = HostSummary | CopiedSummary | DeviceSummary
+    read: Callable[[], Any]
+    parts: tuple[Snapshot, ...] = ()
 
 
 def take_summary(tensor: torch.Tensor, extremes: Sequence[float] | None = None) -> Summary:
     """Of a detached, strided, real tensor as it is now. `extremes` are its minimum and maximum, if they are known."""
     if tensor.is_cpu:
-        return HostSummary(_summarize_on_host(tensor, extremes))
-    return CopiedSummary(snapshot(tensor)) if tensor.is_mps else summarize_on_device(tensor)
+        message = _summarize_on_host(tensor, extremes)
+        return Summary(lambda: message)
+    if tensor.is_mps:  # It has no float64.
+        copy = snapshot(tensor)
+        return Summary(lambda: summarize(copy.fetch()), (copy,))
+    return summarize_on_device(tensor)
 
 
 def _append_bins(histogram: Any, counts_by_sign: NDArray[np.int64], lowest_bin: int) -> None:
@@ -179,14 +132,14 @@ def _octaves(dtype: torch.dtype) -> range:
     return range(math.frexp(info.tiny * info.eps)[1] - 1, math.frexp(info.max)[1])
 
 
-def summarize_on_device(tensor: torch.Tensor) -> DeviceSummary:
+def summarize_on_device(tensor: torch.Tensor) -> Summary:
     """Reads no value, and uses no operation whose result's size depends on one, such as bincount or masking."""
     flat = in_memory_order(tensor).reshape(-1)
     usual = flat.dtype in _NARROW_FLOATS and 0 < flat.numel() < 2**31
     return _summarize_by_bits(flat) if usual else _summarize_by_arithmetic(flat)
 
 
-def _summarize_by_bits(flat: torch.Tensor) -> DeviceSummary:
+def _summarize_by_bits(flat: torch.Tensor) -> Summary:
     chunks = flat.split(_DEVICE_CHUNK)  # type: ignore[no-untyped-call]
     low = torch.stack([chunk.nan_to_num(*[math.inf] * 3).amin() for chunk in chunks]).amin().double()
     high = torch.stack([chunk.nan_to_num(*[-math.inf] * 3).amax() for chunk in chunks]).amax().double()
@@ -210,10 +163,10 @@ def _summarize_by_bits(flat: torch.Tensor) -> DeviceSummary:
     zeros, nans = (part.sum(dtype=torch.int32)[None] for part in (by_sign[:, 0], by_sign[:, _WIDE_INFINITY + 1 :]))
     counts = torch.cat([zeros, nans, by_sign[:, _WIDE_INFINITY], *by_sign[:, first:end]])
     moments = torch.stack([low, high, centre, torch.ones_like(low), totals.sum(), norms.square().sum()])
-    return DeviceSummary(snapshot(counts), snapshot(moments), octaves.start * BINS_PER_OCTAVE)
+    return _from_device(counts, moments, octaves)
 
 
-def _summarize_by_arithmetic(flat: torch.Tensor) -> DeviceSummary:
+def _summarize_by_arithmetic(flat: torch.Tensor) -> Summary:
     octaves = _octaves(flat.dtype)
     side = len(octaves) * BINS_PER_OCTAVE
     counts = flat.new_zeros(_FIRST_BIN + 2 * side, dtype=torch.int32 if flat.numel() < 2**31 else torch.int64)
@@ -240,4 +193,29 @@ def _summarize_by_arithmetic(flat: torch.Tensor) -> DeviceSummary:
         offsets = ((values - centre) / radius).where(values.isfinite(), 0)
         total, squares = total + offsets.sum(), squares + offsets.square().sum()
     sums = torch.stack([low, high, centre, radius, total, squares])
-    return DeviceSummary(snapshot(counts), snapshot(sums), octaves.start * BINS_PER_OCTAVE)
+    return _from_device(counts, sums, octaves)
+
+
+def _from_device(counts: torch.Tensor, sums: torch.Tensor, octaves: range) -> Summary:
+    parts = snapshot(counts), snapshot(sums)
+    return Summary(functools.partial(_read_counts, *parts, octaves.start * BINS_PER_OCTAVE), parts)
+
+
+def _read_counts(device_counts: Snapshot, sums: Snapshot, lowest_bin: int) -> Any:
+    counts = device_counts.fetch().data.astype(np.int64)
+    low, high, centre, radius, total, squares = sums.fetch().data.tolist()
+    summary = messages.TensorSummary(
+        count=int(counts.sum()),
+        zero_count=int(counts[_ZERO]),
+        nan_count=int(counts[_NAN]),
+        pos_inf_count=int(counts[_POS_INF]),
+        neg_inf_count=int(counts[_NEG_INF]),
+        **dict.fromkeys(("mean", "std", "min", "max"), math.nan),
+    )
+    if finite := int(counts[_ZERO] + counts[_FIRST_BIN:].sum()):
+        mean, widest = total / finite, (max(high - centre, centre - low) / radius) ** 2
+        summary.min, summary.max = low, high
+        summary.mean = min(max(centre + radius * mean, low), high)
+        summary.std = radius * math.sqrt(min(widest, max(0, squares / finite - mean * mean)))
+    _append_bins(summary.histogram, counts[_FIRST_BIN:].reshape(2, -1), lowest_bin)
+    return summary
