@@ -13,7 +13,7 @@
 #include "client/cli/decode_input.h"
 #include "client/cli/decode_output.h"
 #include "client/cli/terminal.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 #include "formats/line_reader.h"
 
 namespace outfeed::cli {

@@ -19,7 +19,7 @@
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
 #include "client/cli/text_chart.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 #include "formats/text/quote.h"
 
 namespace outfeed::cli {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "client/cli/command.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 
 namespace outfeed::cli {
 

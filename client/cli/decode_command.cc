@@ -12,7 +12,7 @@
 #include "client/cli/decode_input.h"
 #include "client/cli/decode_output.h"
 #include "client/cli/terminal.h"
-#include "client/cpp/decode_requests.h"
+#include "client/cpp/decoding/requests.h"
 #include "formats/text/quote.h"
 #include "formats/text/utf8.h"
 

@@ -7,7 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "client/cpp/decode_options.h"
+#include "client/cpp/decoding/options.h"
 #include "outfeed/v1/decode.pb.h"
 #include "tensor/tensor_view.h"
 

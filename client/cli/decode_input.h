@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "client/cli/command.h"
 #include "client/cli/decode_engine.h"
-#include "client/cpp/decode_options.h"
+#include "client/cpp/decoding/options.h"
 #include "tensor/tensor.h"
 
 namespace outfeed::cli {

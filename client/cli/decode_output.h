@@ -10,7 +10,7 @@
 #include "absl/time/time.h"
 #include "client/cli/command.h"
 #include "client/cli/table.h"
-#include "client/cpp/json.h"
+#include "client/cpp/base/json.h"
 #include "outfeed/v1/decode.pb.h"
 
 namespace outfeed::cli {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "client/cpp/json.h"
+#include "client/cpp/base/json.h"
 
 namespace outfeed::cli {
 

@@ -9,7 +9,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/completion.h"
 #include "client/cli/terminal.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 #include "status/macros.h"
 #include "version/version.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "client/cli/command.h"
-#include "client/cpp/query_options.h"
+#include "client/cpp/reading/query_options.h"
 
 namespace outfeed::cli {
 

@@ -8,7 +8,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 #include "formats/backup/backup_folder.h"
 #include "formats/text/quote.h"
 #include "outfeed/v1/storage.pb.h"

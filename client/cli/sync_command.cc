@@ -8,7 +8,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
-#include "client/cpp/sync.h"
+#include "client/cpp/transport/sync.h"
 
 namespace outfeed::cli {
 namespace {

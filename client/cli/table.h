@@ -12,7 +12,7 @@
 #include <variant>
 #include <vector>
 
-#include "client/cpp/json.h"
+#include "client/cpp/base/json.h"
 
 namespace outfeed::cli {
 

@@ -17,7 +17,7 @@
 #include "client/cli/run_parameters.h"
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 #include "formats/text/quote.h"
 #include "tensor/dtype.h"
 #include "tensor/tensor_view.h"

@@ -14,7 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/cpp/run.h"
+#include "client/cpp/logging/run.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 #include "client/transfer/export_writers.h"
 
 namespace outfeed {

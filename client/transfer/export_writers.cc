@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "client/cpp/json.h"
+#include "client/cpp/base/json.h"
 #include "client/transfer/output_file.h"
 #include "formats/logs/event_writer.h"
 #include "formats/logs/exact_number.h"

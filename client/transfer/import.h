@@ -2,7 +2,7 @@
 #define OUTFEED_CLIENT_TRANSFER_IMPORT_H_
 
 #include "absl/status/status.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 #include "client/transfer/import_options.h"
 
 namespace outfeed {

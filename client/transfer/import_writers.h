@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "client/cpp/batch_builder.h"
+#include "client/cpp/logging/batch_builder.h"
 #include "client/transfer/import_options.h"
 #include "client/transfer/server_calls.h"
 #include "formats/logs/log_sink.h"

@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 #include "formats/logs/log_sink.h"
 #include "outfeed/v1/batch.pb.h"
 

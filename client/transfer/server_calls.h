@@ -6,7 +6,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/clock.h"
-#include "client/cpp/client.h"
+#include "client/cpp/reading/client.h"
 #include "client/transfer/import_options.h"
 
 namespace outfeed {

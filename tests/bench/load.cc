@@ -20,8 +20,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
-#include "client/cpp/connection.h"
-#include "client/cpp/run.h"
+#include "client/cpp/transport/connection.h"
+#include "client/cpp/logging/run.h"
 #include "outfeed/v1/ingest.pb.h"
 #include "status/macros.h"
 

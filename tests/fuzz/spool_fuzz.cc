@@ -6,8 +6,8 @@
 #include <variant>
 
 #include "absl/strings/match.h"
-#include "client/cpp/spool_reader.h"
-#include "client/cpp/spool_writer.h"
+#include "client/cpp/spool/reader.h"
+#include "client/cpp/spool/writer.h"
 #include "tests/fuzz/target.h"
 #include "zlib.h"
 

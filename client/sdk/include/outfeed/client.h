@@ -3,6 +3,6 @@
 #ifndef OUTFEED_CLIENT_H_
 #define OUTFEED_CLIENT_H_
 
-#include "client/cpp/client.h"  // IWYU pragma: export
+#include "client/cpp/reading/client.h"  // IWYU pragma: export
 
 #endif  // OUTFEED_CLIENT_H_

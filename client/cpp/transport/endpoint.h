@@ -1,0 +1,28 @@
+#ifndef OUTFEED_CLIENT_CPP_TRANSPORT_ENDPOINT_H_
+#define OUTFEED_CLIENT_CPP_TRANSPORT_ENDPOINT_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace outfeed {
+
+// A server, and what to tell it to be let in.
+struct Endpoint {
+  // An empty `server` is taken from OUTFEED_SERVER, or else is 127.0.0.1:7411. An empty `token` is
+  // taken from OUTFEED_TOKEN. Fails if either is malformed.
+  static absl::StatusOr<Endpoint> Resolve(std::string_view server, std::string_view token);
+
+  bool IsLoopback() const;
+
+  std::string server;  // HOST:PORT
+  std::string token;
+};
+
+// Empty if the variable is not set.
+std::string_view EnvironmentVariable(const char* name);
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_CLIENT_CPP_TRANSPORT_ENDPOINT_H_
