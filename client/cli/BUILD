@@ -42,7 +42,7 @@ cc_library(
         "terminal.h",
     ],
     deps = [
-        "//client/cpp:json",
+        "//client/cpp/base",
         "//formats/text",
         "@conda//:absl",
     ],
@@ -63,7 +63,7 @@ cc_library(
     hdrs = ["run_parameters.h"],
     deps = [
         ":command",
-        "//client/cpp:client",
+        "//client/cpp/reading",
     ],
 )
 
@@ -83,7 +83,7 @@ cc_library(
         ":output",
         ":run_parameters",
         ":text_chart",
-        "//client/cpp:client",
+        "//client/cpp/reading",
         "//tensor",
         "@conda//:absl",
     ],
@@ -105,8 +105,8 @@ cc_library(
     deps = [
         ":command",
         ":output",
-        "//client/cpp:client",
-        "//client/cpp:decode_requests",
+        "//client/cpp/decoding",
+        "//client/cpp/reading",
         "//decoder/service",
         "//decoder/text",
         "//formats",
@@ -123,7 +123,7 @@ cc_library(
     deps = [
         ":command",
         ":output",
-        "//client/cpp:client",
+        "//client/cpp/reading",
         "//formats/backup",
         "//proto:storage_proto",
         "@conda//:absl",
@@ -136,7 +136,7 @@ cc_library(
     deps = [
         ":command",
         ":output",
-        "//client/cpp:sync",
+        "//client/cpp/transport",
         "@conda//:absl",
     ],
 )
@@ -148,7 +148,7 @@ cc_library(
     deps = [
         ":command",
         ":output",
-        "//client/cpp:client",
+        "//client/cpp/reading",
         "//proto:access_proto",
         "@conda//:absl",
     ],
@@ -180,7 +180,7 @@ cc_library(
     deps = [
         ":command",
         ":output",
-        "//client/cpp:client",
+        "//client/cpp/reading",
         "@conda//:absl",
     ],
 )
@@ -200,7 +200,7 @@ cc_binary(
         ":sync_command",
         ":token_command",
         ":transfer_commands",
-        "//client/cpp:client",
+        "//client/cpp/reading",
         "//status:macros",
         "//version",
     ],

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "client/cpp/reading/client.h"
 #include "client/cpp/decoding/requests.h"
+#include "client/cpp/reading/client.h"
 #include "decoder/service/decode_service.h"
 #include "decoder/service/decode_session.h"
 #include "proto/tensor_conversion.h"

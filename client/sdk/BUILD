@@ -8,9 +8,9 @@ cc_library(
     includes = ["include"],
     visibility = ["//visibility:public"],
     deps = [
-        "//client/cpp:client",
-        "//client/cpp:run",
-        "//client/cpp:sync",
+        "//client/cpp/logging",
+        "//client/cpp/reading",
+        "//client/cpp/transport",
         "//tensor",
     ],
 )

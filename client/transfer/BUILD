@@ -23,7 +23,7 @@ cc_library(
     srcs = ["run_records.cc"],
     hdrs = ["run_records.h"],
     deps = [
-        "//client/cpp:client",
+        "//client/cpp/reading",
         "//formats/logs",
         "//proto:batch_proto",
         "//proto:tensor_conversion",
@@ -53,9 +53,9 @@ cc_library(
     deps = [
         ":held_points",
         ":run_records",
-        "//client/cpp:batch_queue",
-        "//client/cpp:client",
-        "//client/cpp:identity",
+        "//client/cpp/base",
+        "//client/cpp/logging:batch_builder",
+        "//client/cpp/reading",
         "//formats",
         "//formats/logs",
         "//proto:ingest_proto",
@@ -80,8 +80,8 @@ cc_library(
     visibility = ["//client/cli:__pkg__"],
     deps = [
         ":run_records",
-        "//client/cpp:client",
-        "//client/cpp:json",
+        "//client/cpp/base",
+        "//client/cpp/reading",
         "//formats/logs",
         "//status:macros",
         "@conda//:absl",

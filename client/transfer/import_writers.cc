@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cpp/logging/identity.h"
+#include "client/cpp/base/process.h"
 #include "client/transfer/run_records.h"
 #include "status/macros.h"
 

@@ -10,7 +10,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cpp/logging/identity.h"
+#include "client/cpp/base/process.h"
 #include "client/transfer/run_records.h"
 #include "status/macros.h"
 

@@ -17,8 +17,8 @@ cc_binary(
     srcs = ["load.cc"],
     tags = ["manual"],
     deps = [
-        "//client/cpp:connection",
-        "//client/cpp:run",
+        "//client/cpp/logging",
+        "//client/cpp/transport",
         "//proto:ingest_proto",
         "//status:macros",
         "@conda//:absl",

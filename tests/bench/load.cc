@@ -20,8 +20,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
-#include "client/cpp/transport/connection.h"
 #include "client/cpp/logging/run.h"
+#include "client/cpp/transport/connection.h"
 #include "outfeed/v1/ingest.pb.h"
 #include "status/macros.h"
 
@@ -41,9 +41,9 @@ std::vector<float> Noise(size_t size) {
 absl::StatusOr<std::unique_ptr<MessageStream>> OpenStream(
     const std::string& address, std::function<void(std::string_view)> on_message) {
   OUTFEED_ASSIGN_OR_RETURN(const Endpoint endpoint, Endpoint::Resolve(address, ""));
-  static auto* const connections = new std::vector<std::shared_ptr<Connection>>;
-  return connections->emplace_back(Connection::Create(endpoint, absl::Seconds(30)))
-      ->Open(kIngest, {std::move(on_message), [] {}}, [] { return false; });
+  return Connection(endpoint, absl::Seconds(30)).Open(kIngest, {std::move(on_message), [] {}}, [] {
+    return false;
+  });
 }
 
 void AddRow(int64_t step, int size, const float* values, v1::Batch& batch) {

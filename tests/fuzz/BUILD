@@ -121,7 +121,7 @@ fuzz_target(
 fuzz_target(
     name = "spool",
     deps = [
-        "//client/cpp:spool",
+        "//client/cpp/spool",
         "@conda//:zlib",
     ],
 )

@@ -14,7 +14,7 @@ from tools import environment
 from tools.cache import made_once
 from tools.shell import CACHE
 
-_COMPILED_IN = ("cli11", "cpp-httplib", "nlohmann_json")
+_COMPILED_IN = ("cli11", "cpp-httplib", "nlohmann_json", "rapidjson")
 
 Package = dict[str, Any]
 

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "formats/text/quote.h"
 #include "formats/text/utf8.h"
-#include "nlohmann/json.hpp"
+#include "rapidjson/document.h"
 
 namespace outfeed {
 namespace {
@@ -16,73 +16,26 @@ namespace {
 constexpr int kMaxDepth = 100;
 
 // The shortest text that reads back as `value`, and as a float: "-0" would lose its sign.
-template <typename Float>
-std::string NumberText(Float value) {
+template <typename Float, typename... Format>
+std::string NumberText(Float value, Format... format) {
   if (std::isnan(value)) return "\"NaN\"";
   if (std::isinf(value)) return value > 0 ? "\"Infinity\"" : "\"-Infinity\"";
   char digits[32];
-  std::string text(digits, std::to_chars(digits, std::end(digits), value).ptr);
+  std::string text(digits, std::to_chars(digits, std::end(digits), value, format...).ptr);
   if (text.find_first_of(".e") == std::string::npos) text += ".0";
   return text;
 }
 
-// Gives the members of an object as text, in one pass. The library's own tree would take quadratic
-// time to keep their order, and its dump() leaves some control characters unescaped.
-class MemberReader final : public nlohmann::json::json_sax_t {
- public:
-  bool null() override { return Value("null"); }
-  bool boolean(bool value) override { return Value(Json(value).text()); }
-  bool number_integer(int64_t value) override { return Value(Json(value).text()); }
-  bool number_unsigned(uint64_t value) override { return Value(Json(value).text()); }
-  bool number_float(double value, const std::string& /*text*/) override {
-    return Value(nlohmann::json(value).dump());
-  }
-  bool string(std::string& value) override { return Value(Json(value).text()); }
-  bool binary(binary_t& /*value*/) override { return false; }
+// As the server writes a config's numbers, so that they are shown as they are stored.
+std::chars_format ConfigFormatOf(double value) {
+  const double size = std::abs(value);
+  const bool is_moderate = size == 0 || (size >= 1e-4 && size < 1e15);
+  return is_moderate ? std::chars_format::fixed : std::chars_format::scientific;
+}
 
-  bool start_object(size_t /*size*/) override { return (depth_ == 0 || Value("{")) && Descend(); }
-  bool start_array(size_t /*size*/) override { return Value("[") && Descend(); }
-  bool end_object() override { return Ascend('}'); }
-  bool end_array() override { return Ascend(']'); }
-
-  bool key(std::string& name) override {
-    if (depth_ == 1) {
-      members.emplace_back(name, "");
-    } else {
-      Value(Json(name).text() + ": ");
-    }
-    needs_comma_ = false;
-    return true;
-  }
-
-  bool parse_error(size_t /*position*/, const std::string& /*token*/,
-                   const nlohmann::json::exception& /*error*/) override {
-    return false;
-  }
-
-  bool too_deep() const { return depth_ > kMaxDepth; }
-
-  std::vector<std::pair<std::string, std::string>> members;
-
- private:
-  bool Value(std::string_view text) {
-    if (depth_ == 0) return false;
-    absl::StrAppend(&members.back().second, std::exchange(needs_comma_, true) ? ", " : "", text);
-    return true;
-  }
-  bool Descend() {
-    needs_comma_ = false;
-    return ++depth_ <= kMaxDepth;
-  }
-  bool Ascend(char bracket) {
-    if (--depth_ > 0) members.back().second += bracket;
-    needs_comma_ = true;
-    return true;
-  }
-
-  int depth_ = 0;
-  bool needs_comma_ = false;
-};
+std::string_view TextOf(const rapidjson::Value& string) {
+  return {string.GetString(), string.GetStringLength()};
+}
 
 }  // namespace
 
@@ -115,21 +68,48 @@ Json Json::Object(const Members& members) {
   return FromText(std::move(text) + "}");
 }
 
-absl::StatusOr<Json::Members> Json::ParseObject(std::string_view text) {
-  MemberReader reader;
-  const bool is_object = nlohmann::json::sax_parse(text, &reader);
-  if (reader.too_deep()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Quoted(text), " is nested more than ", kMaxDepth, " deep"));
+// Copies parsed values, and leaves out what lies too deep to recurse into.
+struct Json::Copier {
+  Members MembersOf(const rapidjson::Value& object, int depth) {
+    Members members;
+    for (const auto& [key, value] : object.GetObject()) {
+      members.emplace_back(TextOf(key), Copy(value, depth + 1));
+    }
+    return members;
   }
-  if (!is_object) {
+
+  Json Copy(const rapidjson::Value& value, int depth) {
+    if (value.IsNull()) return {};
+    if (value.IsBool()) return value.GetBool();
+    if (value.IsString()) return TextOf(value);
+    if (value.IsInt64()) return value.GetInt64();
+    if (value.IsUint64()) return value.GetUint64();
+    if (value.IsDouble()) {
+      return FromText(NumberText(value.GetDouble(), ConfigFormatOf(value.GetDouble())));
+    }
+    too_deep |= depth > kMaxDepth;
+    if (too_deep) return {};
+    if (value.IsObject()) return Object(MembersOf(value, depth));
+    std::vector<Json> elements;
+    for (const auto& element : value.GetArray()) elements.push_back(Copy(element, depth + 1));
+    return Array(elements);
+  }
+
+  bool too_deep = false;
+};
+
+absl::StatusOr<Json::Members> Json::ParseObject(std::string_view text) {
+  rapidjson::Document document;
+  document.Parse<rapidjson::kParseIterativeFlag | rapidjson::kParseFullPrecisionFlag |
+                 rapidjson::kParseValidateEncodingFlag>(text.data(), text.size());
+  if (document.HasParseError() || !document.IsObject()) {
     return absl::InvalidArgumentError(absl::StrCat(Quoted(text), " is not a JSON object"));
   }
-  Members members;
-  members.reserve(reader.members.size());
-  for (auto& [key, value] : reader.members)
-    members.emplace_back(std::move(key), FromText(std::move(value)));
-  return members;
+  Copier copier;
+  Members members = copier.MembersOf(document, 1);
+  if (!copier.too_deep) return members;
+  return absl::InvalidArgumentError(
+      absl::StrCat(Quoted(text), " is nested more than ", kMaxDepth, " deep"));
 }
 
 }  // namespace outfeed

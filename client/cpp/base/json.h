@@ -46,6 +46,8 @@ class Json {
   bool operator==(const Json&) const = default;
 
  private:
+  struct Copier;
+
   static Json FromText(std::string text);
 
   std::string text_;

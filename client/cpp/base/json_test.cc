@@ -1,9 +1,10 @@
+#include "client/cpp/base/json.h"
+
 #include <cstdint>
 #include <limits>
 #include <string>
 
-#include "client/cpp/transport/endpoint.h"
-#include "client/cpp/base/json.h"
+#include "nlohmann/json.hpp"
 #include "status/test_macros.h"
 
 namespace outfeed {
@@ -34,25 +35,23 @@ TEST(JsonTest, ParsingKeepsOrderAndWholeNumbers) {
   EXPECT_EQ(Json::Object(*Json::ParseObject(kEmpties)).text(), kEmpties);
   EXPECT_THAT(Json::ParseObject(R"({"a": 1} 2)"), FailsWith(kInvalid, "not a JSON object"));
   EXPECT_THAT(Json::ParseObject("[1]"), FailsWith(kInvalid, "not a JSON object"));
-  EXPECT_THAT(Json::ParseObject("{\"a\":" + std::string(100'000, '[')),
-              FailsWith(kInvalid, "nested"));
 }
 
-TEST(EndpointTest, TakesOnlyHostAndPort) {
-  for (const char* bad : {"host", ":1", "host:0", "host:65536", "host:+1", "http://host:1", "::1:1",
-                          "a:1,", "a:1,b"}) {
-    EXPECT_THAT(Endpoint::Resolve(bad, ""), FailsWith(kInvalid, "HOST:PORT")) << bad;
+TEST(JsonTest, ParsingKeepsFloatsAsTheServerWroteThem) {
+  for (const double value :
+       {0.0, -0.0, 1e-5, 1e-4, 3e-3, 0.1 + 0.2, 1e5, 1e14, 1e15, 5e-324, 1e308}) {
+    const std::string text = "{\"a\": " + nlohmann::json(value).dump() + "}";
+    EXPECT_EQ(Json::Object(*Json::ParseObject(text)).text(), text);
   }
-  EXPECT_THAT(Endpoint::Resolve("host:1", "two\nlines"), FailsWith(kInvalid, "token"));
-  EXPECT_OK(Endpoint::Resolve("a:1, [::1]:2,10.0.0.1:3", ""));
-  EXPECT_EQ(Endpoint::Resolve("host:1", "secret\n")->token, "secret");
 }
 
-TEST(EndpointTest, KnowsLoopback) {
-  for (const char* server : {"127.0.0.1:1", "127.9.9.9:1", "LocalHost:1", "[::1]:1"}) {
-    EXPECT_TRUE(Endpoint::Resolve(server, "")->IsLoopback()) << server;
-  }
-  EXPECT_FALSE(Endpoint::Resolve("127.example.org:1", "")->IsLoopback());
+TEST(JsonTest, NestingIsLimitedToAHundredLevels) {
+  const auto nested = [](size_t arrays) {
+    return Json::ParseObject("{\"a\":" + std::string(arrays, '[') + std::string(arrays, ']') + "}");
+  };
+  EXPECT_OK(nested(99));
+  EXPECT_THAT(nested(100), FailsWith(kInvalid, "nested"));
+  EXPECT_THAT(nested(100'000), FailsWith(kInvalid, "nested"));
 }
 
 }  // namespace

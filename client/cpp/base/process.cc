@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/time/clock.h"
+#include "formats/text/utf8.h"
 
 namespace outfeed {
 namespace {
@@ -64,6 +66,21 @@ int OpenUninherited(const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+std::string HostName() {
+  char name[256] = {};
+  gethostname(name, sizeof name - 1);
+  return ToUtf8(name);
+}
+
+bool TryLockForASecond(absl::Mutex& mutex) {
+  const absl::Time deadline = absl::Now() + absl::Seconds(1);
+  while (!mutex.try_lock()) {
+    if (absl::Now() > deadline) return false;
+    absl::SleepFor(absl::Microseconds(100));
+  }
+  return true;
+}
 
 uint64_t ForkGeneration() { return TheForks().generation.load(std::memory_order_relaxed); }
 

@@ -10,12 +10,19 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 
 namespace outfeed {
+
+std::string HostName();
+
+// For a lock that may be held for good, as when a signal handler has interrupted its holder.
+bool TryLockForASecond(absl::Mutex& mutex) ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true, mutex);
 
 // Rises by one in the child of each fork, so an object can tell that it was inherited. Forks are
 // counted from the first call of this or of ForkCount.

@@ -10,7 +10,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
-#include "client/cpp/transport/connection.h"
 #include "client/cpp/decoding/requests.h"
 #include "proto/tensor_conversion.h"
 #include "status/macros.h"
@@ -25,7 +24,7 @@ constexpr size_t kPieceBytes = 4 << 20;
 // One request is in flight at a time, and each has one reply.
 class StreamingDecoder::Call {
  public:
-  Call(std::shared_ptr<Connection> connection, absl::Duration timeout)
+  Call(Connection connection, absl::Duration timeout)
       : connection_(std::move(connection)), timeout_(timeout) {}
 
   absl::Status Open() {
@@ -41,8 +40,8 @@ class StreamingDecoder::Call {
                                            ended_ = true;
                                          }};
     OUTFEED_ASSIGN_OR_RETURN(
-        stream_, connection_->Open("/outfeed.v1.DecodeService/DecodeStream", std::move(listener),
-                                   [&] { return absl::Now() >= deadline; }));
+        stream_, connection_.Open("/outfeed.v1.DecodeService/DecodeStream", std::move(listener),
+                                  [&] { return absl::Now() >= deadline; }));
     return absl::OkStatus();
   }
 
@@ -73,13 +72,13 @@ class StreamingDecoder::Call {
   absl::StatusOr<std::optional<std::string>> AwaitReply() {
     const absl::MutexLock lock(mutex_);
     if (!mutex_.AwaitWithTimeout(absl::Condition(this, &Call::HasNews), timeout_)) {
-      return absl::DeadlineExceededError(absl::StrCat(
-          "the server at ", connection_->endpoint().server, " did not answer in time"));
+      return absl::DeadlineExceededError(
+          absl::StrCat("the server at ", connection_.endpoint().server, " did not answer in time"));
     }
     return std::exchange(reply_, std::nullopt);
   }
 
-  const std::shared_ptr<Connection> connection_;
+  const Connection connection_;
   const absl::Duration timeout_;
   absl::Mutex mutex_;
   std::optional<std::string> reply_ ABSL_GUARDED_BY(mutex_);
@@ -93,7 +92,7 @@ StreamingDecoder::StreamingDecoder(StreamingDecoder&&) noexcept = default;
 StreamingDecoder& StreamingDecoder::operator=(StreamingDecoder&&) noexcept = default;
 StreamingDecoder::~StreamingDecoder() = default;
 
-absl::StatusOr<StreamingDecoder> StreamingDecoder::Start(std::shared_ptr<Connection> connection,
+absl::StatusOr<StreamingDecoder> StreamingDecoder::Start(Connection connection,
                                                          const v1::DecodeStreamRequest& settings,
                                                          absl::Duration timeout) {
   auto call = std::make_unique<Call>(std::move(connection), timeout);

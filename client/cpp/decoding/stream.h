@@ -6,12 +6,11 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/cpp/transport/connection.h"
 #include "outfeed/v1/decode.pb.h"
 #include "tensor/tensor_view.h"
 
 namespace outfeed {
-
-class Connection;
 
 // Decodes frames as they arrive; Client::DecodeStream makes one. For one thread at a time. An error
 // from the server ends the stream, and destroying it before Finish cancels it.
@@ -39,7 +38,7 @@ class StreamingDecoder {
   class Call;
 
   explicit StreamingDecoder(std::unique_ptr<Call> call);
-  static absl::StatusOr<StreamingDecoder> Start(std::shared_ptr<Connection> connection,
+  static absl::StatusOr<StreamingDecoder> Start(Connection connection,
                                                 const v1::DecodeStreamRequest& settings,
                                                 absl::Duration timeout);
 

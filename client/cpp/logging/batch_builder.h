@@ -11,7 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
-#include "client/cpp/logging/run_options.h"
+#include "client/cpp/logging/scalar.h"
 #include "outfeed/v1/batch.pb.h"
 
 namespace outfeed {

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "client/cpp/base/process.h"
 #include "client/cpp/logging/endings/signals.h"
 #include "formats/text/quote.h"
 #include "formats/text/utf8.h"
@@ -126,7 +127,7 @@ void BatchQueue::AddConfig(Json::Members config, const std::vector<std::string>&
   const v1::Batch update = ConfigBatch(config, tags, time_ms);
   const size_t bytes = kRecordBytes + update.ByteSizeLong();
   Add(bytes, {}, [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    declarations_.AddConfig(config, tags, time_ms);
+    description_.AddConfig(config, tags, time_ms);
     if (fits) builder_.Extend(bytes).MergeFrom(update);
   });
 }
@@ -134,12 +135,12 @@ void BatchQueue::AddConfig(Json::Members config, const std::vector<std::string>&
 void BatchQueue::SetRules(std::string json) {
   const size_t bytes = kRecordBytes + json.size();
   Add(bytes, {}, [&](bool fits) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    declarations_.SetRules(json);
+    description_.SetRules(json);
     if (fits) builder_.Extend(bytes).set_rules_json(std::move(json));
   });
 }
 
-void BatchQueue::Refuse(std::string_view name, RecordCounts refused, std::string_view fault) {
+void BatchQueue::Refuse(std::string_view name, Tally refused, std::string_view fault) {
   const std::string reason = NotLogged(name, fault);
   if (const absl::MutexLock lock(mutex_); !drained_) {
     CountLogged(refused);
@@ -148,9 +149,9 @@ void BatchQueue::Refuse(std::string_view name, RecordCounts refused, std::string
   warner_.OnceFor(name, reason);
 }
 
-std::optional<v1::Batch> BatchQueue::Redeclare() {
+std::optional<v1::Batch> BatchQueue::DescribeAgain() {
   const absl::MutexLock lock(mutex_);
-  v1::Batch batch = declarations_.ToBatch();
+  v1::Batch batch = description_.ToBatch();
   const size_t bytes = batch.ByteSizeLong();
   if (bytes == 0) return std::nullopt;
   if (drained_) return batch;
@@ -159,7 +160,7 @@ std::optional<v1::Batch> BatchQueue::Redeclare() {
   return std::nullopt;
 }
 
-void BatchQueue::Add(size_t bytes, RecordCounts records, absl::FunctionRef<void(bool fits)> add) {
+void BatchQueue::Add(size_t bytes, Tally records, absl::FunctionRef<void(bool fits)> add) {
   const auto ignore = [this] {
     HaltIfDying();
     warner_.Once("closed", "what is logged after Close is ignored");
@@ -206,7 +207,7 @@ bool BatchQueue::AwaitRoom(size_t bytes) {
   return false;
 }
 
-void BatchQueue::CountLogged(RecordCounts records) {
+void BatchQueue::CountLogged(Tally records) {
   // The lock is held, which spares each call an atomic addition.
   const auto count = [](std::atomic<uint64_t>& total, uint64_t more) {
     total.store(total.load(std::memory_order_relaxed) + more, std::memory_order_relaxed);
@@ -216,7 +217,7 @@ void BatchQueue::CountLogged(RecordCounts records) {
   count(evaluations_, records.evaluations);
 }
 
-void BatchQueue::CountDropped(RecordCounts records, std::string_view reason) {
+void BatchQueue::CountDropped(Tally records, std::string_view reason) {
   ++drop_count_;
   if (!dropped_) {
     dropped_.emplace();
@@ -251,11 +252,7 @@ uint64_t BatchQueue::Cut() {
 
 std::optional<uint64_t> BatchQueue::Close() {
   closed_ = true;
-  const absl::Time deadline = absl::Now() + absl::Seconds(1);
-  while (!mutex_.try_lock()) {
-    if (absl::Now() > deadline) return std::nullopt;
-    absl::SleepFor(absl::Microseconds(100));
-  }
+  if (!TryLockForASecond(mutex_)) return std::nullopt;
   CutLocked();
   drained_ = true;
   changed_.Signal();

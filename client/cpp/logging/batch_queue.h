@@ -16,12 +16,12 @@
 #include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "client/cpp/base/warner.h"
 #include "client/cpp/logging/batch_builder.h"
 #include "client/cpp/logging/budget.h"
 #include "client/cpp/logging/description.h"
-#include "client/cpp/logging/tally.h"
 #include "client/cpp/logging/run_options.h"
-#include "client/cpp/base/warner.h"
+#include "client/cpp/logging/tally.h"
 #include "outfeed/v1/batch.pb.h"
 
 namespace outfeed {
@@ -35,7 +35,7 @@ class BatchQueue {
     std::unique_ptr<v1::Batch> batch;
     size_t bytes = 0;
     // All that was logged up to the end of this batch.
-    RecordCounts logged;
+    Tally logged;
   };
 
   // `last_step` is what a step that is left out follows; `first_step` serves if there is none.
@@ -52,11 +52,11 @@ class BatchQueue {
   void AddConfig(Json::Members config, const std::vector<std::string>& tags);
   void SetRules(std::string json);
   // Makes a gap of what cannot be logged under `name`, and warns of it.
-  void Refuse(std::string_view name, RecordCounts refused, std::string_view fault);
+  void Refuse(std::string_view name, Tally refused, std::string_view fault);
 
   // Adds the config, tags and rules again, whatever the limits. If it is closed, it gives them
   // instead.
-  std::optional<v1::Batch> Redeclare();
+  std::optional<v1::Batch> DescribeAgain();
 
   // Ends the open batch, and returns the number of the last one.
   uint64_t Cut();
@@ -78,17 +78,16 @@ class BatchQueue {
   // How many logging calls have lost data.
   uint64_t drop_count() const { return drop_count_; }
   // Includes what was dropped or refused.
-  RecordCounts logged() const { return {points_, tensors_, evaluations_}; }
+  Tally logged() const { return {points_, tensors_, evaluations_}; }
 
  private:
   // Calls `add` under the lock, and tells it whether there is room for `bytes`. If not, `records`
   // are counted as dropped. The step moves either way.
-  void Add(size_t bytes, RecordCounts records, absl::FunctionRef<void(bool fits)> add);
+  void Add(size_t bytes, Tally records, absl::FunctionRef<void(bool fits)> add);
   // Returns whether there is room now.
   bool AwaitRoom(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void CountLogged(RecordCounts records) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void CountDropped(RecordCounts records, std::string_view reason)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountLogged(Tally records) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountDropped(Tally records, std::string_view reason) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddValues(std::span<const Scalar> values, BatchBuilder::Row row,
                  absl::FunctionRef<int64_t()> take_step);
   int64_t TakeStep(std::optional<int64_t> step);
@@ -109,7 +108,7 @@ class BatchQueue {
   absl::CondVar changed_;
   // The budget's counts change without a word, so this is only slept on.
   absl::CondVar room_;
-  Declarations declarations_ ABSL_GUARDED_BY(mutex_);
+  Description description_ ABSL_GUARDED_BY(mutex_);
   BatchBuilder builder_ ABSL_GUARDED_BY(mutex_);
   // Memory that has been touched before costs a logging call no page faults.
   std::vector<std::unique_ptr<v1::ScalarRows>> spare_columns_ ABSL_GUARDED_BY(mutex_);

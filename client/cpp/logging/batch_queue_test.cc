@@ -161,20 +161,20 @@ TEST(BatchQueueTest, WhatIsRefusedIsDroppedWithItsCausesAndTallied) {
   EXPECT_EQ(dropped.tensors(), 1);
   EXPECT_EQ(dropped.reason(),
             R"("" is not logged: its name is empty; "t" is not logged: it is ragged)");
-  EXPECT_TRUE(item->logged == (RecordCounts{.points = 6, .tensors = 1}));
+  EXPECT_TRUE(item->logged == (Tally{.points = 6, .tensors = 1}));
 }
 
-TEST(BatchQueueTest, LatestConfigTagsAndRulesAreDeclaredAgainEvenAfterClosing) {
+TEST(BatchQueueTest, LatestConfigTagsAndRulesAreSentAgainEvenAfterClosing) {
   Bench bench;
   bench.queue.AddConfig({{"lr", 1}, {"depth", 2}}, {"big"});
   bench.queue.AddConfig({{"lr", 3}}, {});
   bench.queue.SetRules("old");
   bench.queue.SetRules("new");
   bench.TakeAll();
-  EXPECT_FALSE(bench.queue.Redeclare());
+  EXPECT_FALSE(bench.queue.DescribeAgain());
   const v1::Batch queued = bench.TakeAll().at(0);
   bench.queue.Close();
-  for (const v1::Batch& batch : {queued, bench.queue.Redeclare().value()}) {
+  for (const v1::Batch& batch : {queued, bench.queue.DescribeAgain().value()}) {
     ASSERT_EQ(batch.config_updates_size(), 1);
     EXPECT_EQ(batch.config_updates(0).json(), R"({"lr": 3, "depth": 2})");
     EXPECT_THAT(batch.tags(), ElementsAre("big"));

@@ -24,8 +24,8 @@ v1::Batch ConfigBatch(const Json::Members& config, const std::vector<std::string
   return batch;
 }
 
-void Declarations::AddConfig(const Json::Members& config, const std::vector<std::string>& tags,
-                             int64_t time_ms) {
+void Description::AddConfig(const Json::Members& config, const std::vector<std::string>& tags,
+                            int64_t time_ms) {
   tags_.insert(tags_.end(), tags.begin(), tags.end());
   time_ms_ = time_ms;
   for (const auto& member : config) {
@@ -44,7 +44,7 @@ void Declarations::AddConfig(const Json::Members& config, const std::vector<std:
   }
 }
 
-v1::Batch Declarations::ToBatch() const {
+v1::Batch Description::ToBatch() const {
   v1::Batch batch = ConfigBatch(config_, tags_, time_ms_);
   batch.set_rules_json(rules_json_);
   return batch;

@@ -25,7 +25,7 @@ v1::Batch ConfigBatch(const Json::Members& config, const std::vector<std::string
 
 // The config, tags and rules that a writer has given, kept for a server that loses them. For one
 // thread at a time.
-class Declarations {
+class Description {
  public:
   void AddConfig(const Json::Members& config, const std::vector<std::string>& tags,
                  int64_t time_ms);

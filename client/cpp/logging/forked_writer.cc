@@ -48,12 +48,8 @@ absl::Status ForkedWriter::Flush(absl::Time deadline) {
 
 absl::Status ForkedWriter::Close(const v1::End& end, absl::Time deadline) {
   const std::optional<uint64_t> number = queue().Close();
-  // The lock is held for good if a signal handler has interrupted this thread's own logging.
-  const absl::Time patience = absl::Now() + absl::Seconds(1);
-  while (!number || !mutex_.try_lock()) {
-    if (!number || absl::Now() > patience) return absl::AbortedError("a logging call is under way");
-    absl::SleepFor(absl::Milliseconds(1));
-  }
+  if (!number || !TryLockForASecond(mutex_))
+    return absl::AbortedError("a logging call is under way");
   if (!outbox().state().end && (*number > 0 || !shares_parents_run_)) {
     Commit();
     outbox().End(end);
@@ -102,7 +98,7 @@ absl::Status ForkedWriter::AwaitDelivery(uint64_t number, absl::Time deadline) {
     if (outbox().state().progress.durable_number() >= number || absl::Now() >= deadline) break;
     absl::SleepFor(absl::Milliseconds(10));
   }
-  return Verdict(number);
+  return FlushStatus(number);
 }
 
 }  // namespace outfeed

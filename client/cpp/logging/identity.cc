@@ -8,11 +8,11 @@
 #include <random>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "client/cpp/transport/endpoint.h"
+#include "client/cpp/base/environment.h"
+#include "client/cpp/base/process.h"
 #include "formats/text/quote.h"
 #include "formats/text/utf8.h"
 #include "status/macros.h"
@@ -22,15 +22,6 @@ namespace {
 
 constexpr size_t kMaxRunNameBytes = 512;
 constexpr size_t kMaxLaunchIdBytes = 256;
-
-std::optional<uint32_t> NumberVariable(const char* name, Warner& warner) {
-  const std::string_view text = EnvironmentVariable(name);
-  if (text.empty()) return std::nullopt;
-  if (uint32_t number = 0; absl::SimpleAtoi(text, &number)) return number;
-  warner.Once(name,
-              absl::StrCat(name, " is ", Quoted(text), ", not a whole number; it is ignored"));
-  return std::nullopt;
-}
 
 struct Place {
   uint32_t rank = 0;
@@ -180,12 +171,6 @@ std::optional<uint32_t> RankOnSharedHost(const v1::Writer& writer) {
   if (place.rank != writer.rank() || place.world_size != writer.world_size()) return writer.rank();
   if (place.is_alone_on_host) return std::nullopt;
   return place.local_rank.value_or(writer.rank());
-}
-
-std::string HostName() {
-  char name[256] = {};
-  gethostname(name, sizeof name - 1);
-  return ToUtf8(name);
 }
 
 }  // namespace outfeed

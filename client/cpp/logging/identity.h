@@ -5,12 +5,11 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "client/cpp/logging/run_options.h"
 #include "client/cpp/base/warner.h"
+#include "client/cpp/logging/run_options.h"
 #include "outfeed/v1/writer.pb.h"
 
 namespace outfeed {
@@ -25,8 +24,6 @@ v1::Writer DescribeChild(const v1::Writer& parent);
 
 // The writer's place among the ranks of its host, or nothing if it is alone there.
 std::optional<uint32_t> RankOnSharedHost(const v1::Writer& writer);
-
-std::string HostName();
 
 }  // namespace outfeed
 

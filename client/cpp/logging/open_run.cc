@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <string>
@@ -18,9 +17,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "client/cpp/transport/connection.h"
+#include "client/cpp/logging/endings/exits.h"
 #include "client/cpp/logging/forked_writer.h"
 #include "client/cpp/logging/streaming_writer.h"
+#include "client/cpp/transport/connection.h"
 #include "formats/text/utf8.h"
 #include "status/macros.h"
 
@@ -38,7 +38,6 @@ struct Registry {
   // Held across each fork.
   std::mutex mutex;
   std::vector<std::weak_ptr<OpenRun>> runs;
-  std::terminate_handler previous_terminate_handler = nullptr;
 };
 
 Registry& TheRegistry() {
@@ -57,7 +56,7 @@ std::vector<std::shared_ptr<OpenRun>> AllRuns() {
 
 // In a forked process: the id of an ancestor's writer that would deliver for `settings`, or
 // nothing.
-std::string FindCarrier(const WriterSettings& settings) {
+std::string FindUploadingWriter(const WriterSettings& settings) {
   for (const std::shared_ptr<OpenRun>& run : AllRuns()) {
     const WriterSettings& other = run->writer().settings();
     if (!other.writer.parent_id().empty() && !run->writer().queue().closed() &&
@@ -80,43 +79,20 @@ void CloseAll(FailureOf failure_of, absl::Time latest = absl::InfiniteFuture()) 
   }
 }
 
-void OnExit(int status, void* /*argument*/) {
-  HaltIfDying();
+void OnExit(int status) {
   CloseAll([status](const OpenRun& run) -> std::optional<std::string> {
     // A handler's exit(143) only passes the signal on.
     if (status == 0 || run.was_signalled()) return std::nullopt;
     return absl::StrCat("the process exited with status ", status);
   });
-  HaltIfDying();
 }
 
-// There must be one that this thread is handling.
-std::string DescribeException(std::string_view what) {
-  try {
-    throw;
-  } catch (const std::exception& exception) {
-    return absl::StrCat(what, ": ", exception.what());
-  } catch (...) {
-    return std::string(what);
-  }
-}
-
-[[noreturn]] void OnTerminate() {
-  HaltIfDying();
-  static std::atomic<bool> entered = false;
-  if (!entered.exchange(true)) {
-    const std::string why = std::current_exception() == nullptr
-                                ? "std::terminate was called"
-                                : DescribeException("uncaught exception");
-    CloseAll([&why](const OpenRun& /*run*/) { return std::optional(why); });
-  }
-  if (const std::terminate_handler previous = TheRegistry().previous_terminate_handler) previous();
-  std::abort();
+void OnTerminate(const std::string& why) {
+  CloseAll([&why](const OpenRun& /*run*/) { return std::optional(why); });
 }
 
 void BeforeSignalHandler(absl::Time deadline) {
-  const std::vector<std::shared_ptr<OpenRun>> runs = AllRuns();
-  for (const std::shared_ptr<OpenRun>& run : runs) run->writer().Secure(deadline);
+  for (const std::shared_ptr<OpenRun>& run : AllRuns()) run->writer().Persist(deadline);
 }
 
 void BeforeDeathBySignal(absl::Time deadline) {
@@ -160,9 +136,8 @@ std::string StopNotice(std::string_view run, std::string_view reason) {
 void Register(const std::shared_ptr<OpenRun>& run) {
   [[maybe_unused]] static const bool hooked = [] {
     const auto unlock = [] { TheRegistry().mutex.unlock(); };
-    TheRegistry().previous_terminate_handler = std::set_terminate(OnTerminate);
-    pthread_atfork([] { TheRegistry().mutex.lock(); }, unlock, unlock);
-    return on_exit(OnExit, nullptr) == 0;
+    WatchExits({OnExit, OnTerminate});
+    return pthread_atfork([] { TheRegistry().mutex.lock(); }, unlock, unlock) == 0;
   }();
   const std::scoped_lock lock(TheRegistry().mutex);
   std::erase_if(TheRegistry().runs, [](const auto& entry) { return entry.expired(); });
@@ -178,7 +153,7 @@ absl::StatusOr<std::shared_ptr<OpenRun>> OpenRun::Create(WriterSettings settings
     WatchSignals({BeforeSignalHandler, BeforeDeathBySignal});
     OUTFEED_ASSIGN_OR_RETURN(writer, StreamingWriter::Start(std::move(settings)));
   } else {
-    settings.writer.set_parent_id(FindCarrier(settings));
+    settings.writer.set_parent_id(FindUploadingWriter(settings));
     writer = std::make_shared<ForkedWriter>(std::move(settings), std::nullopt);
     if (writer->settings().writer.parent_id().empty()) {
       writer->warner().Once("forked",
@@ -249,7 +224,7 @@ void OpenRun::Release(const std::optional<std::string>& failure) {
   const bool is_decided = failure || told_to_stop_ || was_signalled() || current.queue().closed();
   if (!is_decided && getpid() == kFirstProcess) {
     current.Flush(deadline).IgnoreError();
-    current.Secure(absl::Now() + kTimeToExit);
+    current.Persist(absl::Now() + kTimeToExit);
     waited_us_ = absl::ToInt64Microseconds(absl::Now() - now);
     released_us_ = absl::ToUnixMicros(now);
     const auto close_later = [self = shared_from_this()] {

@@ -11,8 +11,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/cpp/logging/run_writer.h"
 #include "client/cpp/logging/endings/signals.h"
+#include "client/cpp/logging/run_writer.h"
 
 namespace outfeed {
 

@@ -28,7 +28,7 @@ Outbox::Outbox(v1::Writer writer, SpoolFolder folder, size_t max_cached_bytes, B
       warner_(warner),
       reader_(std::move(folder)) {}
 
-void Outbox::Add(uint64_t number, std::string bytes, RecordCounts logged) {
+void Outbox::Add(uint64_t number, std::string bytes, Tally logged) {
   const absl::MutexLock lock(mutex_);
   if (state_.end) return;
   if (MeansRunDeleted(state_.failure)) tallies_.clear();
@@ -54,8 +54,8 @@ void Outbox::AddLast(v1::Batch batch) {
 void Outbox::End(v1::End end) {
   const absl::MutexLock lock(mutex_);
   if (state_.end) return;
-  const RecordCounts logged = queue_.logged();
-  if (const RecordCounts left = logged - tallies_.rbegin()->second; left != RecordCounts()) {
+  const Tally logged = queue_.logged();
+  if (const Tally left = logged - tallies_.rbegin()->second; left != Tally()) {
     v1::Batch batch;
     left.AddTo(*batch.mutable_dropped());
     batch.mutable_dropped()->set_reason("the process ended before this could be put in a batch");
@@ -129,23 +129,18 @@ uint64_t Outbox::WaitForChange(uint64_t version, absl::Time deadline) const {
   return version_;
 }
 
-void Outbox::Stir() {
+void Outbox::NotifyChange() {
   const absl::MutexLock lock(mutex_);
   ++version_;
 }
 
-v1::Hello Outbox::Greeting() {
-  v1::Hello hello;
-  *hello.mutable_writer() = writer_;
-  hello.set_run_id(state().progress.run_id());
-  return hello;
-}
+v1::Hello Outbox::MakeHello() { return state().progress.MakeHello(writer_); }
 
 absl::StatusOr<Outgoing> Outbox::Next(uint64_t number) {
   uint64_t last_absent = 0;
   {
     const absl::MutexLock lock(mutex_);
-    if (state_.end && declarations_) AddLast(*std::exchange(declarations_, std::nullopt));
+    if (state_.end && description_) AddLast(*std::exchange(description_, std::nullopt));
     if (number > state_.last_number) return state_.end ? Outgoing(*state_.end) : Outgoing();
     const auto entry = entries_.lower_bound(number);
     if (entry != entries_.end() && entry->first == number) return entry->second.bytes;
@@ -166,28 +161,28 @@ v1::Skip Outbox::GiveUp(uint64_t number, uint64_t last_absent, const Outgoing& f
       unreadable ? *unreadable : SkipOf(number, last_absent, "the batch is missing from the spool");
   skip.set_last_number(std::min(skip.last_number(), last_absent));
   std::string size;
-  bool redeclare = false;
+  bool describe_again = false;
   {
     const absl::MutexLock lock(mutex_);
-    if (std::optional<v1::Skip> of_store = store_loss_.SkipFor(number, skip)) {
+    if (std::optional<v1::Skip> of_store = state_.progress.SkipFor(number, skip)) {
       skip = *std::move(of_store);
     } else {
-      must_redeclare_ = true;  // A batch that the spool has lost may have held them too.
+      must_describe_again_ = true;  // A batch that the spool has lost may have held them too.
     }
-    redeclare = std::exchange(must_redeclare_, false);
+    describe_again = std::exchange(must_describe_again_, false);
     const auto before = tallies_.find(number - 1), after = tallies_.find(skip.last_number());
     if (after != tallies_.end()) after->second.AddTo(*skip.mutable_logged());
     if (after != tallies_.end() && before != tallies_.end()) {
-      const RecordCounts lost = after->second - before->second;
+      const Tally lost = after->second - before->second;
       size = absl::StrCat(" (points: ", lost.points, ", tensors: ", lost.tensors,
                           ", evaluations: ", lost.evaluations, ")");
     }
     ++state_.rejection_count;
   }
   warner_.Once(skip.reason(), absl::StrCat("some logged data is lost", size, ": ", skip.reason()));
-  if (std::optional<v1::Batch> late = redeclare ? queue_.Redeclare() : std::nullopt) {
+  if (std::optional<v1::Batch> late = describe_again ? queue_.DescribeAgain() : std::nullopt) {
     const absl::MutexLock lock(mutex_);
-    declarations_ = std::move(late);
+    description_ = std::move(late);
   }
   return skip;
 }
@@ -201,8 +196,7 @@ void Outbox::OnResponse(const v1::IngestResponse& response) {
   }
   for (const std::string& notice : response.notices()) warner_.Once(notice, notice);
   const absl::MutexLock lock(mutex_);
-  must_redeclare_ |= store_loss_.Observe(response, state_.progress);
-  MergeProgress(response, state_.progress);
+  must_describe_again_ |= state_.progress.Update(response);
   budget_.server_is_away = false;
   state_.ended |= response.ended();
   state_.failure = absl::OkStatus();

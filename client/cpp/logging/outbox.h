@@ -12,14 +12,14 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "client/cpp/base/warner.h"
 #include "client/cpp/logging/batch_queue.h"
 #include "client/cpp/logging/budget.h"
-#include "client/cpp/spool/outgoing.h"
 #include "client/cpp/logging/tally.h"
-#include "client/cpp/transport/sender.h"
+#include "client/cpp/spool/outgoing.h"
 #include "client/cpp/spool/reader.h"
-#include "client/cpp/transport/store_loss.h"
-#include "client/cpp/base/warner.h"
+#include "client/cpp/transport/progress.h"
+#include "client/cpp/transport/sender.h"
 
 namespace outfeed {
 
@@ -35,8 +35,7 @@ class Outbox final : public BatchSource {
   };
 
   struct State {
-    // As a spool keeps it.
-    v1::IngestResponse progress;
+    Progress progress;
     uint64_t last_number = 0;
     // Follows the batch `last_number`.
     std::optional<v1::End> end;
@@ -53,7 +52,7 @@ class Outbox final : public BatchSource {
          Budget& budget, Warner& warner);
 
   // Numbers rise by one. Nothing is added after the end.
-  void Add(uint64_t number, std::string bytes, RecordCounts logged);
+  void Add(uint64_t number, std::string bytes, Tally logged);
   // Whatever the queue has counted and has not given up by now becomes a gap.
   void End(v1::End end);
   void SetFailure(absl::Status failure);
@@ -73,9 +72,9 @@ class Outbox final : public BatchSource {
   // Waits until anything has happened since the call that gave `version`, and gives the next.
   uint64_t WaitForChange(uint64_t version, absl::Time deadline) const;
   // Ends that wait.
-  void Stir();
+  void NotifyChange();
 
-  v1::Hello Greeting() override;
+  v1::Hello MakeHello() override;
   absl::StatusOr<Outgoing> Next(uint64_t number) override;
   void OnResponse(const v1::IngestResponse& response) override;
 
@@ -98,11 +97,10 @@ class Outbox final : public BatchSource {
   mutable absl::Mutex mutex_;
   std::map<uint64_t, Entry> entries_ ABSL_GUARDED_BY(mutex_);
   // By the number of a batch, all that was logged up to its end.
-  std::map<uint64_t, RecordCounts> tallies_ ABSL_GUARDED_BY(mutex_) = {{0, RecordCounts()}};
-  StoreLoss store_loss_ ABSL_GUARDED_BY(mutex_);
-  bool must_redeclare_ ABSL_GUARDED_BY(mutex_) = false;
+  std::map<uint64_t, Tally> tallies_ ABSL_GUARDED_BY(mutex_) = {{0, Tally()}};
+  bool must_describe_again_ ABSL_GUARDED_BY(mutex_) = false;
   // For a server whose loss came to light when the queue was closed. It goes just before the end.
-  std::optional<v1::Batch> declarations_ ABSL_GUARDED_BY(mutex_);
+  std::optional<v1::Batch> description_ ABSL_GUARDED_BY(mutex_);
   uint64_t spooled_number_ ABSL_GUARDED_BY(mutex_) = 0;
   State state_ ABSL_GUARDED_BY(mutex_);
   uint64_t version_ ABSL_GUARDED_BY(mutex_) = 1;

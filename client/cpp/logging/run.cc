@@ -18,10 +18,10 @@ namespace outfeed {
 namespace {
 
 // A batch may have 256 MiB. Larger input is split into records, which the server joins by step.
-constexpr size_t kMaxRecordBytes = 128 << 20;
+constexpr size_t kMaxEvaluationBytes = 128 << 20;
 
 // Runs one logging call, whose failure is only a warning and a gap of the size `record`.
-void Record(RunWriter& writer, std::string_view name, RecordCounts record,
+void Record(RunWriter& writer, std::string_view name, Tally record,
             absl::FunctionRef<absl::Status()> add) {
   absl::Status status = CheckSeriesName(name);
   if (status.ok()) status = add();
@@ -113,11 +113,11 @@ absl::Status AddCtc(RunWriter& writer, std::string_view name, const TensorView& 
   const auto rows = static_cast<int64_t>(indexes.size());
   if (rows == 0) return absl::OkStatus();
   const size_t row_bytes = std::max<size_t>(emissions.bytes().size() / rows, 1);
-  if (row_bytes > kMaxRecordBytes) {
+  if (row_bytes > kMaxEvaluationBytes) {
     return absl::InvalidArgumentError(absl::StrCat("each row of its emissions has ", row_bytes,
-                                                   " bytes, and may have ", kMaxRecordBytes));
+                                                   " bytes, and may have ", kMaxEvaluationBytes));
   }
-  const auto record_rows = static_cast<int64_t>(kMaxRecordBytes / row_bytes);
+  const auto record_rows = static_cast<int64_t>(kMaxEvaluationBytes / row_bytes);
   std::optional<int64_t> step = options.step;
   for (int64_t begin = 0; begin < rows; begin += record_rows) {
     const RowRange range = {begin, std::min(rows, begin + record_rows)};
@@ -156,7 +156,7 @@ absl::Status AddPredictions(RunWriter& writer, std::string_view name,
       v1::Predictions& predictions = *record.mutable_predictions();
       predictions.add_scores(scores[row]);
       predictions.add_labels(labels[row]);
-      if (predictions.scores_size() * sizeof(double) >= kMaxRecordBytes) send();
+      if (predictions.scores_size() * sizeof(double) >= kMaxEvaluationBytes) send();
     }
   }
   if (record.has_predictions()) send();

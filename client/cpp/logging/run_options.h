@@ -9,11 +9,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
 #include "absl/time/time.h"
 #include "client/cpp/base/json.h"
+#include "client/cpp/logging/scalar.h"  // IWYU pragma: export
 
 namespace outfeed {
 
@@ -52,16 +52,6 @@ struct RunOptions {
   // Takes each warning in place of standard error. Any thread may call it, and it must not block or
   // call the Run. It is not called once the Run is destroyed.
   std::function<void(std::string_view)> on_warning;
-};
-
-// A named value. The name is borrowed only for the call.
-struct Scalar {
-  template <typename Number>
-    requires std::is_arithmetic_v<Number>
-  Scalar(std::string_view name, Number value) : name(name), value(static_cast<double>(value)) {}
-
-  std::string_view name;
-  double value;
 };
 
 // A step that is left out is one past this process's last, beginning at `resume_step` or 0; for

@@ -4,10 +4,9 @@
 #include <cstdlib>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "client/cpp/base/environment.h"
 #include "client/cpp/logging/identity.h"
-#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -18,12 +17,8 @@ constexpr size_t kMebibyte = 1 << 20;
 absl::StatusOr<size_t> Limit(std::optional<size_t> chosen, const char* variable, size_t usual,
                              Warner& warner) {
   if (chosen == 0U) return absl::InvalidArgumentError("a limit in bytes must be above zero");
-  const std::string_view text = EnvironmentVariable(variable);
-  if (chosen || text.empty()) return chosen.value_or(usual);
-  if (size_t bytes = 0; absl::SimpleAtoi(text, &bytes) && bytes > 0) return bytes;
-  warner.Once(variable, absl::StrCat(variable, " is ", Quoted(text),
-                                     ", not a number of bytes; it is ignored"));
-  return usual;
+  if (!chosen) chosen = NumberVariable<size_t>(variable, warner);
+  return chosen > 0U ? *chosen : usual;
 }
 
 }  // namespace
@@ -116,7 +111,7 @@ void RunWriter::TrimSpool(uint64_t durable_number) {
   budget_.spooled_bytes = spool_.bytes();
 }
 
-absl::Status RunWriter::Verdict(uint64_t number) {
+absl::Status RunWriter::FlushStatus(uint64_t number) {
   const Outbox::State state = outbox_.state();
   if (IsRefusal(state.failure)) return state.failure;
   if (state.progress.durable_number() < number) {

@@ -13,16 +13,16 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/cpp/base/process.h"
+#include "client/cpp/base/warner.h"
 #include "client/cpp/logging/batch_queue.h"
 #include "client/cpp/logging/budget.h"
-#include "client/cpp/transport/endpoint.h"
 #include "client/cpp/logging/offenders.h"
 #include "client/cpp/logging/outbox.h"
-#include "client/cpp/base/process.h"
 #include "client/cpp/logging/run_options.h"
-#include "client/cpp/spool/writer.h"
 #include "client/cpp/logging/system_monitor.h"
-#include "client/cpp/base/warner.h"
+#include "client/cpp/spool/writer.h"
+#include "client/cpp/transport/endpoint.h"
 
 namespace outfeed {
 
@@ -37,7 +37,7 @@ struct WriterSettings {
   size_t max_spool_bytes = 0;
   size_t max_raw_tensor_bytes = 0;
   absl::Duration system_interval;
-  GpuChoice gpus;
+  GpuSelection gpus;
   absl::Duration close_timeout;
   std::function<void(std::string_view)> on_warning;
 };
@@ -62,10 +62,10 @@ class RunWriter {
   // Follows each addition to the queue.
   virtual void OnLogged() {}
   virtual bool StopRequested() { return outbox_.stop_requested(); }
-  std::string StopReason() const { return outbox_.state().progress.stop().reason(); }
+  std::string StopReason() const { return outbox_.state().progress.saved().stop().reason(); }
 
   // Waits until what was logged would survive the death of the process.
-  virtual void Secure(absl::Time /*deadline*/) {}
+  virtual void Persist(absl::Time /*deadline*/) {}
 
   // As in Run. Only the first Close has an effect.
   virtual absl::Status Flush(absl::Time deadline) = 0;
@@ -88,7 +88,7 @@ class RunWriter {
   SpoolWriter& spool() { return spool_; }
 
   // What a flush up to `number` comes to, now that its waiting is over.
-  absl::Status Verdict(uint64_t number);
+  absl::Status FlushStatus(uint64_t number);
 
   const SpoolFolder& folder() const { return folder_; }
   Outbox& outbox() { return outbox_; }

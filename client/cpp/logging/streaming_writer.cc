@@ -32,8 +32,8 @@ absl::StatusOr<std::shared_ptr<StreamingWriter>> StreamingWriter::Start(WriterSe
   absl::Status status = self->packing_.Start("outfeed-pack", [self] { self->PackBatches(); });
   status.Update(self->spooling_.Start("outfeed-spool", [self] { self->SpoolBatches(); }));
   status.Update(self->sending_.Start("outfeed-send", [self] { self->SendBatches(); }));
-  status.Update(self->carrying_.Start("outfeed-courier", [self] { self->courier_.Run(); }));
-  status.Update(self->housekeeping_.Start("outfeed-system", [self] { self->KeepHouse(); }));
+  status.Update(self->uploading_.Start("outfeed-upload", [self] { self->uploader_.Run(); }));
+  status.Update(self->sampling_.Start("outfeed-system", [self] { self->SampleAndSync(); }));
   if (status.ok()) return self;
   v1::End end;
   end.set_outcome(v1::OUTCOME_FAILED);
@@ -44,9 +44,10 @@ absl::StatusOr<std::shared_ptr<StreamingWriter>> StreamingWriter::Start(WriterSe
 
 StreamingWriter::StreamingWriter(WriterSettings settings)
     : RunWriter(std::move(settings), Sends::kItself, std::nullopt),
-      connection_(Connection::Create(this->settings().endpoint, kConnectTimeout)),
+      connection_(this->settings().endpoint, kConnectTimeout),
       sender_(connection_),
-      courier_(this->settings(), connection_, warner()) {}
+      uploader_(this->settings().spool_root,
+                {this->settings().writer, connection_.endpoint().server}, connection_, warner()) {}
 
 void StreamingWriter::PackBatches() {
   while (std::optional<BatchQueue::Item> item = queue().Take()) {
@@ -102,11 +103,13 @@ void StreamingWriter::SpoolBatches() {
 
     // The durable number alone is worth a write only if another process may have to deliver, which
     // can tell by it that a server has lost batches.
-    v1::IngestResponse progress = state.progress;
+    v1::IngestResponse news = state.progress.saved();
     if (state.failure.ok() && budget().spooled_bytes == 0) {
-      progress.set_durable_number(recorded.durable_number());
+      news.set_durable_number(recorded.durable_number());
     }
-    if (MergeProgress(progress, recorded)) folder().WriteProgress(state.progress).IgnoreError();
+    if (std::exchange(recorded, news).SerializeAsString() != news.SerializeAsString()) {
+      folder().WriteProgress(state.progress.saved()).IgnoreError();
+    }
   }
   LeaveSpool();
 }
@@ -116,7 +119,8 @@ void StreamingWriter::LeaveSpool() {
   const bool is_needed = !state.ended && !MeansRunDeleted(state.failure);
   if (is_needed) {
     TrimSpool(state.progress.durable_number());
-    if (!state.progress.run_id().empty()) folder().WriteProgress(state.progress).IgnoreError();
+    const v1::IngestResponse& saved = state.progress.saved();
+    if (!saved.run_id().empty()) folder().WriteProgress(saved).IgnoreError();
     LeaveSpoolForOthers();
   } else {
     TrimSpool(state.last_number);
@@ -126,7 +130,7 @@ void StreamingWriter::LeaveSpool() {
   spool_left_.Notify();
 }
 
-void StreamingWriter::KeepHouse() {
+void StreamingWriter::SampleAndSync() {
   SystemMonitor monitor(settings().gpus);
   absl::Duration until_sample = settings().system_interval, until_sync = kDiskSyncInterval;
   while (true) {
@@ -150,22 +154,22 @@ void StreamingWriter::KeepHouse() {
   if (spool_left_.WaitForNotificationWithTimeout(kSpoolGrace)) folder().SyncToDisk();
 }
 
-void StreamingWriter::Secure(absl::Time deadline) {
+void StreamingWriter::Persist(absl::Time deadline) {
   if (!queue().closed()) outbox().WaitUntilSafe(queue().Cut(), deadline);
 }
 
 absl::Status StreamingWriter::Flush(absl::Time deadline) {
   if (closed_.HasBeenNotified()) return close_status_;
   const uint64_t number = queue().Cut();
-  const uint64_t round = courier_.RequestRound();
+  const uint64_t round = uploader_.RequestRound();
   sender_.Hurry();
   outbox().WaitUntilDurable(number, deadline);
-  return Settle(number, round, deadline);
+  return AwaitChildren(number, round, deadline);
 }
 
-absl::Status StreamingWriter::Settle(uint64_t number, uint64_t round, absl::Time deadline) {
-  const bool children_done = courier_.WaitForRound(round, deadline);
-  absl::Status status = Verdict(number);
+absl::Status StreamingWriter::AwaitChildren(uint64_t number, uint64_t round, absl::Time deadline) {
+  const bool children_done = uploader_.WaitForRound(round, deadline);
+  absl::Status status = FlushStatus(number);
   if (children_done || !status.ok()) return status;
   return absl::DeadlineExceededError(
       "the server has not acknowledged all that forked children logged");
@@ -183,22 +187,22 @@ absl::Status StreamingWriter::Close(const v1::End& end, absl::Time deadline) {
 
 absl::Status StreamingWriter::Finish(const v1::End& end, absl::Time deadline) {
   const bool is_drained = queue().Close().has_value();
-  const uint64_t round = courier_.RequestRound();
+  const uint64_t round = uploader_.RequestRound();
   if (is_drained) packing_.JoinBy(absl::Now() + kSpoolGrace);
   outbox().End(end);
   sender_.Wake();
   sender_.Hurry();
   outbox().WaitUntilSettled(deadline);
-  absl::Status status = Settle(outbox().state().last_number, round, deadline);
-  courier_.WaitForLeftovers(deadline);
+  absl::Status status = AwaitChildren(outbox().state().last_number, round, deadline);
+  uploader_.WaitForLeftovers(deadline);
 
   stopping_.Notify();
-  outbox().Stir();
+  outbox().NotifyChange();
   sender_.Cancel();
-  courier_.Cancel();
+  uploader_.Cancel();
   const bool spooled = spooling_.JoinBy(absl::Now() + kSpoolGrace) && !outbox().FirstUnspooled();
   const absl::Time patience = absl::Now() + kThreadGrace;
-  for (BackgroundThread* thread : {&sending_, &carrying_, &housekeeping_}) thread->JoinBy(patience);
+  for (BackgroundThread* thread : {&sending_, &uploading_, &sampling_}) thread->JoinBy(patience);
 
   if (status.ok() && !outbox().state().ended) {
     status = absl::DeadlineExceededError("the server has not been told that this writer has ended");

@@ -6,11 +6,11 @@
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/notification.h"
-#include "client/cpp/transport/connection.h"
-#include "client/cpp/transport/spool_uploader.h"
 #include "client/cpp/base/process.h"
 #include "client/cpp/logging/run_writer.h"
+#include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/sender.h"
+#include "client/cpp/transport/spool_uploader.h"
 
 namespace outfeed {
 
@@ -23,7 +23,7 @@ class StreamingWriter final : public RunWriter {
 
   explicit StreamingWriter(WriterSettings settings);
 
-  void Secure(absl::Time deadline) override;
+  void Persist(absl::Time deadline) override;
   absl::Status Flush(absl::Time deadline) override;
   absl::Status Close(const v1::End& end, absl::Time deadline) override;
 
@@ -32,17 +32,17 @@ class StreamingWriter final : public RunWriter {
   void PackBatches();
   void SendBatches();
   void SpoolBatches();
-  void KeepHouse();
+  void SampleAndSync();
 
   void LeaveSpool();
   absl::Status Finish(const v1::End& end, absl::Time deadline);
   // Waits for the children too.
-  absl::Status Settle(uint64_t number, uint64_t round, absl::Time deadline);
+  absl::Status AwaitChildren(uint64_t number, uint64_t round, absl::Time deadline);
 
-  const std::shared_ptr<Connection> connection_;
+  const Connection connection_;
   Sender sender_;
-  Courier courier_;
-  BackgroundThread packing_, sending_, spooling_, carrying_, housekeeping_;
+  SpoolUploader uploader_;
+  BackgroundThread packing_, sending_, spooling_, uploading_, sampling_;
   std::atomic<bool> closing_ = false;
   absl::Notification stopping_;
   absl::Notification spool_left_;

@@ -46,7 +46,7 @@ class Nvml {
     }
   }
 
-  void Sample(const GpuChoice& choice, Samples& samples) const {
+  void Sample(const GpuSelection& choice, Samples& samples) const {
     std::vector<size_t> own = Visible(choice.visible);
     if (choice.local_rank && !own.empty()) own = {own[*choice.local_rank % own.size()]};
     for (const size_t index : own) {
@@ -119,7 +119,7 @@ double CpuSeconds() {
 
 }  // namespace
 
-SystemMonitor::SystemMonitor(GpuChoice gpus)
+SystemMonitor::SystemMonitor(GpuSelection gpus)
     : gpus_(std::move(gpus)), time_(std::chrono::steady_clock::now()), cpu_seconds_(CpuSeconds()) {}
 
 Samples SystemMonitor::Sample() {

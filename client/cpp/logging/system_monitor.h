@@ -11,7 +11,7 @@
 namespace outfeed {
 
 // Which of the host's GPUs are this process's own. See docs/spool.md.
-struct GpuChoice {
+struct GpuSelection {
   // CUDA_VISIBLE_DEVICES, if it is set.
   std::optional<std::string> visible;
   // If other ranks may share the host.
@@ -22,14 +22,14 @@ struct GpuChoice {
 // its own GPUs. For one thread at a time.
 class SystemMonitor {
  public:
-  explicit SystemMonitor(GpuChoice gpus);
+  explicit SystemMonitor(GpuSelection gpus);
 
   // Names under "system/" with their values. CPU use is the mean since the previous call. The first
   // call may take seconds, while the GPU driver starts.
   std::vector<std::pair<std::string, double>> Sample();
 
  private:
-  const GpuChoice gpus_;
+  const GpuSelection gpus_;
   std::chrono::steady_clock::time_point time_;
   double cpu_seconds_;
 };

@@ -6,9 +6,9 @@
 namespace outfeed {
 
 // A number of records of each kind.
-struct RecordCounts {
-  bool operator==(const RecordCounts&) const = default;
-  RecordCounts operator-(const RecordCounts& other) const {
+struct Tally {
+  bool operator==(const Tally&) const = default;
+  Tally operator-(const Tally& other) const {
     return {points - other.points, tensors - other.tensors, evaluations - other.evaluations};
   }
 

@@ -5,8 +5,7 @@
 #include <limits>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/transport/connection.h"
-#include "client/cpp/transport/endpoint.h"
+#include "client/cpp/reading/calls.h"
 #include "formats/text/quote.h"
 #include "formats/text/utf8.h"
 #include "proto/tensor_conversion.h"
@@ -16,18 +15,6 @@ namespace outfeed {
 namespace {
 
 constexpr absl::Duration kLongestTailWait = absl::Seconds(30);
-
-template <typename Request>
-Request RequestFor(std::string_view run) {
-  Request request;
-  request.set_run(run);
-  return request;
-}
-
-template <typename Message>
-std::vector<Message> ToVector(google::protobuf::RepeatedPtrField<Message>* field) {
-  return {std::make_move_iterator(field->begin()), std::make_move_iterator(field->end())};
-}
 
 // Each page numbers the attempts in its own way.
 void AppendPage(v1::Points& page, v1::Points& all) {
@@ -58,12 +45,12 @@ void ToProto(const PointSelection& selection, v1::Selection& message) {
 
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
   OUTFEED_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Resolve(options.server, options.token));
-  return Client(Connection::Create(std::move(endpoint), options.connect_timeout), options.timeout);
+  return Client(Connection(std::move(endpoint), options.connect_timeout), options.timeout);
 }
 
 absl::Status Client::Call(std::string_view method, const google::protobuf::MessageLite& request,
                           google::protobuf::MessageLite& response) const {
-  return connection_->Call(method, request, response, timeout_);
+  return connection_.Call(method, request, response, timeout_);
 }
 
 absl::StatusOr<std::vector<v1::Run>> Client::Runs(const RunFilter& filter) const {
@@ -84,15 +71,12 @@ absl::StatusOr<std::vector<v1::Run>> Client::Runs(const RunFilter& filter) const
 }
 
 absl::StatusOr<v1::GetRunResponse> Client::Details(std::string_view run) const {
-  v1::GetRunResponse response;
-  OUTFEED_RETURN_IF_ERROR(
-      Call("/outfeed.v1.RunService/GetRun", RequestFor<v1::GetRunRequest>(run), response));
-  return response;
+  return Ask<v1::GetRunResponse>(*this, "RunService/GetRun", RequestFor<v1::GetRunRequest>(run));
 }
 
 absl::StatusOr<std::vector<v1::Attempt>> Client::Attempts(std::string_view run) const {
-  OUTFEED_ASSIGN_OR_RETURN(v1::GetRunResponse details, Details(run));
-  return ToVector(details.mutable_attempts());
+  return AskForList(*this, "RunService/GetRun", RequestFor<v1::GetRunRequest>(run),
+                    &v1::GetRunResponse::mutable_attempts);
 }
 
 absl::StatusOr<std::vector<v1::Series>> Client::Series(std::string_view run,
@@ -100,9 +84,8 @@ absl::StatusOr<std::vector<v1::Series>> Client::Series(std::string_view run,
   auto request = RequestFor<v1::ListSeriesRequest>(run);
   request.set_kind(filter.kind);
   request.set_name_pattern(filter.name_pattern);
-  v1::ListSeriesResponse response;
-  OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/ListSeries", request, response));
-  return ToVector(response.mutable_series());
+  return AskForList(*this, "QueryService/ListSeries", request,
+                    &v1::ListSeriesResponse::mutable_series);
 }
 
 absl::StatusOr<v1::Points> Client::History(std::string_view run, std::string_view name,
@@ -137,15 +120,13 @@ absl::StatusOr<v1::GetAverageResponse> Client::Average(std::string_view run,
   request.mutable_rules()->insert(options.rules.begin(), options.rules.end());
   request.set_include_system(options.include_system);
   request.set_include_cleared(options.include_cleared);
-  v1::GetAverageResponse response;
-  OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetAverage", request, response));
-  return response;
+  return Ask<v1::GetAverageResponse>(*this, "QueryService/GetAverage", request);
 }
 
 absl::Status Client::ClearAverage(std::string_view run) const {
-  v1::ClearAverageResponse response;
-  return Call("/outfeed.v1.QueryService/ClearAverage", RequestFor<v1::ClearAverageRequest>(run),
-              response);
+  return Ask<v1::ClearAverageResponse>(*this, "QueryService/ClearAverage",
+                                       RequestFor<v1::ClearAverageRequest>(run))
+      .status();
 }
 
 absl::StatusOr<v1::Chart> Client::Chart(std::string_view run, std::string_view name,
@@ -168,9 +149,8 @@ absl::StatusOr<std::vector<v1::Chart>> Client::Charts(const std::vector<std::str
   ToProto(options.selection, *request.mutable_selection());
   request.set_buckets(options.buckets);
   request.set_split_by_rank(ranks == ChartRanks::kSplit);
-  v1::GetChartsResponse response;
-  OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetCharts", request, response));
-  return ToVector(response.mutable_charts());
+  return AskForList(*this, "QueryService/GetCharts", request,
+                    &v1::GetChartsResponse::mutable_charts);
 }
 
 absl::StatusOr<std::vector<v1::TensorStats>> Client::TensorStats(
@@ -179,9 +159,8 @@ absl::StatusOr<std::vector<v1::TensorStats>> Client::TensorStats(
   ToProto(options.selection, *request.mutable_selection());
   request.set_name_pattern(options.name_pattern);
   request.set_include_histograms(options.include_histograms);
-  v1::GetTensorStatsResponse response;
-  OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetTensorStats", request, response));
-  return ToVector(response.mutable_tensors());
+  return AskForList(*this, "QueryService/GetTensorStats", request,
+                    &v1::GetTensorStatsResponse::mutable_tensors);
 }
 
 absl::StatusOr<std::vector<v1::TensorChart>> Client::TensorCharts(
@@ -192,9 +171,8 @@ absl::StatusOr<std::vector<v1::TensorChart>> Client::TensorCharts(
   request.set_buckets(options.buckets);
   ToProto(options.selection, *request.mutable_selection());
   request.set_include_histograms(options.include_histograms);
-  v1::GetTensorChartsResponse response;
-  OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetTensorCharts", request, response));
-  return ToVector(response.mutable_charts());
+  return AskForList(*this, "QueryService/GetTensorCharts", request,
+                    &v1::GetTensorChartsResponse::mutable_charts);
 }
 
 absl::StatusOr<v1::GetCtcExamplesResponse> Client::CtcExamples(
@@ -203,9 +181,7 @@ absl::StatusOr<v1::GetCtcExamplesResponse> Client::CtcExamples(
   request.set_name(name);
   request.set_limit(options.limit);
   ToProto(options.selection, *request.mutable_selection());
-  v1::GetCtcExamplesResponse response;
-  OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.QueryService/GetCtcExamples", request, response));
-  return response;
+  return Ask<v1::GetCtcExamplesResponse>(*this, "QueryService/GetCtcExamples", request);
 }
 
 absl::StatusOr<v1::TailResponse> Client::Tail(std::string_view run,
@@ -219,34 +195,32 @@ absl::StatusOr<v1::TailResponse> Client::Tail(std::string_view run,
   request.set_wait_ms(absl::ToInt64Milliseconds(wait));
   v1::TailResponse response;
   OUTFEED_RETURN_IF_ERROR(
-      connection_->Call("/outfeed.v1.QueryService/Tail", request, response, timeout_ + wait));
+      connection_.Call("/outfeed.v1.QueryService/Tail", request, response, timeout_ + wait));
   return response;
 }
 
 absl::Status Client::Stop(std::string_view run, std::string_view reason) const {
   auto request = RequestFor<v1::StopRunRequest>(run);
   request.set_reason(ToUtf8(reason));
-  v1::StopRunResponse response;
-  return Call("/outfeed.v1.RunService/StopRun", request, response);
+  return Ask<v1::StopRunResponse>(*this, "RunService/StopRun", request).status();
 }
 
 absl::Status Client::ClearStop(std::string_view run) const {
   auto request = RequestFor<v1::StopRunRequest>(run);
   request.set_clear(true);
-  v1::StopRunResponse response;
-  return Call("/outfeed.v1.RunService/StopRun", request, response);
+  return Ask<v1::StopRunResponse>(*this, "RunService/StopRun", request).status();
 }
 
 absl::Status Client::Rename(std::string_view run, std::string_view new_name) const {
   auto request = RequestFor<v1::RenameRunRequest>(run);
   request.set_new_name(new_name);
-  v1::RenameRunResponse response;
-  return Call("/outfeed.v1.RunService/RenameRun", request, response);
+  return Ask<v1::RenameRunResponse>(*this, "RunService/RenameRun", request).status();
 }
 
 absl::Status Client::Delete(std::string_view run) const {
-  v1::DeleteRunResponse response;
-  return Call("/outfeed.v1.RunService/DeleteRun", RequestFor<v1::DeleteRunRequest>(run), response);
+  return Ask<v1::DeleteRunResponse>(*this, "RunService/DeleteRun",
+                                    RequestFor<v1::DeleteRunRequest>(run))
+      .status();
 }
 
 double Quantile(const v1::TensorStats& stats, double q) {

@@ -14,13 +14,12 @@
 #include "client/cpp/decoding/options.h"
 #include "client/cpp/decoding/stream.h"
 #include "client/cpp/reading/query_options.h"
+#include "client/cpp/transport/connection.h"
 #include "outfeed/v1/query.pb.h"
 #include "outfeed/v1/run.pb.h"
 #include "outfeed/v1/watchdog.pb.h"
 
 namespace outfeed {
-
-class Connection;
 
 struct ClientOptions {
   // HOST:PORT. By default OUTFEED_SERVER, or else 127.0.0.1:7411.
@@ -143,10 +142,10 @@ class Client {
                     google::protobuf::MessageLite& response) const;
 
  private:
-  Client(std::shared_ptr<Connection> connection, absl::Duration timeout)
+  Client(Connection connection, absl::Duration timeout)
       : connection_(std::move(connection)), timeout_(timeout) {}
 
-  std::shared_ptr<Connection> connection_;
+  Connection connection_;
   absl::Duration timeout_;
 };
 

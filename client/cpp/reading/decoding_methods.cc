@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "client/cpp/reading/client.h"
 #include "client/cpp/decoding/requests.h"
+#include "client/cpp/reading/calls.h"
+#include "client/cpp/reading/client.h"
 #include "proto/tensor_conversion.h"
 #include "status/macros.h"
 
@@ -16,13 +17,6 @@ namespace {
 
 // The server takes messages of 64 MiB. The rest is for the vocabulary and the options.
 constexpr size_t kMaxEmissionBytes = 56 << 20;
-
-constexpr std::string_view kDecodeBatch = "/outfeed.v1.DecodeService/DecodeBatch";
-
-template <typename Message>
-void MoveAll(google::protobuf::RepeatedPtrField<Message>& from, std::vector<Message>& to) {
-  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
-}
 
 template <typename Request>
 absl::StatusOr<Request> TranscriptRequest(const TensorView& emissions, const Transcript& transcript,
@@ -81,11 +75,8 @@ absl::StatusOr<std::vector<v1::Hypothesis>> Client::Decode(const TensorView& emi
   v1::DecodeRequest request;
   OUTFEED_RETURN_IF_ERROR(SetSettings(format, options, request));
   ToProto(emissions, *request.mutable_emissions());
-  v1::DecodeResponse response;
-  OUTFEED_RETURN_IF_ERROR(Call("/outfeed.v1.DecodeService/Decode", request, response));
-  std::vector<v1::Hypothesis> hypotheses;
-  MoveAll(*response.mutable_hypotheses(), hypotheses);
-  return hypotheses;
+  return AskForList(*this, "DecodeService/Decode", request,
+                    &v1::DecodeResponse::mutable_hypotheses);
 }
 
 absl::StatusOr<std::vector<v1::DecodedRow>> Client::DecodeBatch(
@@ -102,9 +93,9 @@ absl::StatusOr<std::vector<v1::DecodedRow>> Client::DecodeBatch(
   do {
     const RowRange part{done, std::min(done + step, count)};
     OUTFEED_RETURN_IF_ERROR(ToProto(batch, layout, part, *request.mutable_batch()));
-    v1::DecodeBatchResponse response;
-    OUTFEED_RETURN_IF_ERROR(Call(kDecodeBatch, request, response));
-    MoveAll(*response.mutable_rows(), rows);
+    OUTFEED_ASSIGN_OR_RETURN(
+        auto response, Ask<v1::DecodeBatchResponse>(*this, "DecodeService/DecodeBatch", request));
+    std::ranges::move(*response.mutable_rows(), std::back_inserter(rows));
     done = part.end;
   } while (step > 0 && done < count);
   for (; done < count; ++done) {
@@ -142,10 +133,7 @@ absl::StatusOr<v1::Hypothesis> Client::Align(const TensorView& emissions,
 }
 
 absl::StatusOr<v1::ListModelsResponse> Client::Models() const {
-  v1::ListModelsResponse response;
-  OUTFEED_RETURN_IF_ERROR(
-      Call("/outfeed.v1.DecodeService/ListModels", v1::ListModelsRequest(), response));
-  return response;
+  return Ask<v1::ListModelsResponse>(*this, "DecodeService/ListModels", v1::ListModelsRequest());
 }
 
 }  // namespace outfeed

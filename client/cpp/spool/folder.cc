@@ -14,7 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cpp/transport/endpoint.h"
+#include "client/cpp/base/environment.h"
 #include "client/cpp/spool/record_file.h"
 #include "status/macros.h"
 
@@ -34,7 +34,7 @@ struct Record {
 
 absl::Status WriteWhole(const fs::path& path, const std::vector<Record>& records) {
   const fs::path staged = path.string() + ".tmp";
-  OUTFEED_ASSIGN_OR_RETURN(auto file, RecordFile::Create(staged));
+  OUTFEED_ASSIGN_OR_RETURN(auto file, RecordFile::Open(staged, RecordFile::Mode::kReplace));
   for (const Record& record : records) {
     OUTFEED_RETURN_IF_ERROR(file->Append(record.type, record.number, record.payload));
   }
@@ -164,7 +164,8 @@ absl::StatusOr<SpoolLocks> SpoolFolder::Create(const SpoolHeader& header, bool s
     return absl::UnavailableError(path_.string() + " is locked by another process");
   }
   // The spool is of use without it.
-  if (const auto tally = RecordFile::Overwrite(path_ / "tally"); tally.ok()) {
+  if (const auto tally = RecordFile::Open(path_ / "tally", RecordFile::Mode::kOverwrite);
+      tally.ok()) {
     (*tally)->AppendZeros(kTallyBytes).IgnoreError();
   }
   OUTFEED_RETURN_IF_ERROR(WriteWhole(
@@ -229,7 +230,8 @@ std::optional<SpoolTally> SpoolFolder::ReadTally() const {
 }
 
 absl::Status SpoolFolder::WriteTally(const SpoolTally& tally) const {
-  OUTFEED_ASSIGN_OR_RETURN(const auto file, RecordFile::Overwrite(path_ / "tally"));
+  OUTFEED_ASSIGN_OR_RETURN(const auto file,
+                           RecordFile::Open(path_ / "tally", RecordFile::Mode::kOverwrite));
   OUTFEED_RETURN_IF_ERROR(
       file->Append(RecordType::kTally, tally.last_number, tally.end.SerializeAsString()));
   return file->SyncToDisk();

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "client/cpp/spool/outgoing.h"
 #include "client/cpp/spool/folder.h"
+#include "client/cpp/spool/outgoing.h"
 #include "client/cpp/spool/record_file.h"
 
 namespace outfeed {

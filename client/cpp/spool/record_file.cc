@@ -1,6 +1,5 @@
 #include "client/cpp/spool/record_file.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -47,27 +46,12 @@ std::optional<RecordHeader> ParseHeader(std::string_view bytes, uint64_t offset)
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RecordFile>> RecordFile::Open(std::filesystem::path path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+absl::StatusOr<std::unique_ptr<RecordFile>> RecordFile::Open(std::filesystem::path path,
+                                                             Mode mode) {
+  const int descriptor = open(path.c_str(), static_cast<int>(mode) | O_CLOEXEC, 0600);
   if (const int error = errno; descriptor < 0) {
-    return absl::ErrnoToStatus(error, "cannot open " + path.string());
-  }
-  return std::unique_ptr<RecordFile>(new RecordFile(std::move(path), descriptor));
-}
-
-absl::StatusOr<std::unique_ptr<RecordFile>> RecordFile::Create(std::filesystem::path path) {
-  return OpenToWrite(std::move(path), O_TRUNC);
-}
-
-absl::StatusOr<std::unique_ptr<RecordFile>> RecordFile::Overwrite(std::filesystem::path path) {
-  return OpenToWrite(std::move(path), 0);
-}
-
-absl::StatusOr<std::unique_ptr<RecordFile>> RecordFile::OpenToWrite(std::filesystem::path path,
-                                                                    int flags) {
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0600);
-  if (const int error = errno; descriptor < 0) {
-    return absl::ErrnoToStatus(error, "cannot create " + path.string());
+    return absl::ErrnoToStatus(
+        error, (mode == Mode::kRead ? "cannot open " : "cannot create ") + path.string());
   }
   return std::unique_ptr<RecordFile>(new RecordFile(std::move(path), descriptor));
 }

@@ -3,6 +3,8 @@
 #ifndef OUTFEED_CLIENT_CPP_SPOOL_RECORD_FILE_H_
 #define OUTFEED_CLIENT_CPP_SPOOL_RECORD_FILE_H_
 
+#include <fcntl.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -42,12 +44,16 @@ struct RecordHeader {
 // One open file of records, for one thread at a time. Another process may be appending to it.
 class RecordFile {
  public:
-  // NOT_FOUND if there is no such file.
-  static absl::StatusOr<std::unique_ptr<RecordFile>> Open(std::filesystem::path path);
-  // Replaces any file of that name.
-  static absl::StatusOr<std::unique_ptr<RecordFile>> Create(std::filesystem::path path);
-  // Writes over the file from its start, which takes no new room on the disk.
-  static absl::StatusOr<std::unique_ptr<RecordFile>> Overwrite(std::filesystem::path path);
+  enum class Mode {
+    kRead = O_RDONLY | O_NONBLOCK,
+    kReplace = O_WRONLY | O_CREAT | O_TRUNC,
+    // Writes over the file from its start, which takes no new room on the disk.
+    kOverwrite = O_WRONLY | O_CREAT,
+  };
+
+  // NOT_FOUND if there is no such file to read, or no folder to write it in.
+  static absl::StatusOr<std::unique_ptr<RecordFile>> Open(std::filesystem::path path,
+                                                          Mode mode = Mode::kRead);
 
   RecordFile(const RecordFile&) = delete;
   RecordFile& operator=(const RecordFile&) = delete;
@@ -75,9 +81,6 @@ class RecordFile {
  private:
   RecordFile(std::filesystem::path path, int descriptor)
       : path_(std::move(path)), descriptor_(descriptor) {}
-
-  static absl::StatusOr<std::unique_ptr<RecordFile>> OpenToWrite(std::filesystem::path path,
-                                                                 int flags);
 
   absl::Status Write(std::string_view head, std::string_view payload);
   // Gives fewer bytes only at the end of the file.

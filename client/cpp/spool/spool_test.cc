@@ -208,7 +208,8 @@ TEST_F(SpoolTest, LocksAreHeldUntilTheWriterCloses) {
 TEST_F(SpoolTest, NewerFormatIsRefusedByName) {
   ASSERT_OK(writer_.Open());
   EXPECT_EQ(folder_.ReadHeader()->writer.run(), "tests/spool");
-  ASSERT_OK((*RecordFile::Create(folder_.path() / "header"))->Append(RecordType::kWriter, 2, ""));
+  ASSERT_OK((*RecordFile::Open(folder_.path() / "header", RecordFile::Mode::kReplace))
+                ->Append(RecordType::kWriter, 2, ""));
   EXPECT_THAT(folder_.ReadHeader(), FailsWith(absl::StatusCode::kUnimplemented, "spool format 2"));
 }
 

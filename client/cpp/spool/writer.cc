@@ -13,12 +13,12 @@ absl::Status SpoolWriter::Open() {
 absl::Status SpoolWriter::Append(RecordType type, uint64_t number, std::string_view payload) {
   OUTFEED_RETURN_IF_ERROR(Open());
   if (file_ == nullptr || file_->IsRemoved()) {
-    auto file = RecordFile::Create(folder_.SegmentPath(number));
+    auto file = RecordFile::Open(folder_.SegmentPath(number), RecordFile::Mode::kReplace);
     if (absl::IsNotFound(file.status())) {
       // Someone has removed the folder.
       Close();
       OUTFEED_RETURN_IF_ERROR(Open());
-      file = RecordFile::Create(folder_.SegmentPath(number));
+      file = RecordFile::Open(folder_.SegmentPath(number), RecordFile::Mode::kReplace);
     }
     OUTFEED_ASSIGN_OR_RETURN(file_, std::move(file));
     segments_.push_back({number, number});

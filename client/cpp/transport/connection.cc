@@ -12,10 +12,7 @@
 #include "absl/time/clock.h"
 #include "client/cpp/transport/dialer.h"
 #include "google/protobuf/message_lite.h"
-#include "grpcpp/channel.h"
-#include "grpcpp/client_context.h"
 #include "grpcpp/generic/generic_stub_callback.h"
-#include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/client_callback.h"
 #include "status/macros.h"
 
@@ -34,9 +31,8 @@ bool IsRepeatable(std::string_view path) {
       [&](const char* verb) { return method.starts_with(verb); });
 }
 
-std::string_view Contents(const grpc::ByteBuffer& buffer, grpc::Slice& storage) {
-  if (!buffer.TrySingleSlice(&storage).ok() && !buffer.DumpToSingleSlice(&storage).ok()) return {};
-  return {reinterpret_cast<const char*>(storage.begin()), storage.size()};
+std::string_view BytesOf(const grpc::Slice& slice) {
+  return {reinterpret_cast<const char*>(slice.begin()), slice.size()};
 }
 
 absl::Status FromGrpc(const grpc::Status& status, const Endpoint& endpoint) {
@@ -67,14 +63,14 @@ void Authorize(const Endpoint& endpoint, grpc::ClientContext& context) {
 class GrpcStream final : public MessageStream,
                          grpc::ClientBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer> {
  public:
-  GrpcStream(std::shared_ptr<Dialer> dialer, Dialer::Line line, std::string_view method,
+  GrpcStream(std::shared_ptr<Dialer> dialer, Dialer::Link link, std::string_view method,
              Listener listener)
       : dialer_(std::move(dialer)),
-        line_(std::move(line)),
+        link_(std::move(link)),
         method_(method),
         listener_(std::move(listener)) {
     Authorize(dialer_->endpoint(), context_);
-    grpc::GenericStubCallback(line_.channel).PrepareBidiStreamingCall(&context_, method_, {}, this);
+    grpc::GenericStubCallback(link_.channel).PrepareBidiStreamingCall(&context_, method_, {}, this);
     AddHold();  // Writes start outside the reactions, until Finish.
     StartRead(&incoming_);
     StartCall();
@@ -110,7 +106,7 @@ class GrpcStream final : public MessageStream,
       RemoveHold();
     }
     done_.WaitForNotification();
-    if (absl::IsUnavailable(status_)) dialer_->Abandon(line_);
+    if (absl::IsUnavailable(status_)) dialer_->Abandon(link_);
     return status_;
   }
 
@@ -124,18 +120,17 @@ class GrpcStream final : public MessageStream,
 
   void OnReadDone(bool ok) override {
     if (!ok) return listener_.on_end();
-    grpc::Slice storage;
-    listener_.on_message(Contents(incoming_, storage));
+    listener_.on_message(BytesOf(Flatten(incoming_)));
     StartRead(&incoming_);
   }
 
   void OnDone(const grpc::Status& status) override {
-    status_ = FromGrpc(status, {line_.address, dialer_->endpoint().token});
+    status_ = FromGrpc(status, {link_.address, dialer_->endpoint().token});
     done_.Notify();
   }
 
   const std::shared_ptr<Dialer> dialer_;
-  const Dialer::Line line_;
+  const Dialer::Link link_;
   const std::string method_;
   const Listener listener_;
   grpc::ClientContext context_;
@@ -148,78 +143,53 @@ class GrpcStream final : public MessageStream,
   std::optional<bool> written_ ABSL_GUARDED_BY(mutex_);
 };
 
-class GrpcConnection final : public Connection {
- public:
-  GrpcConnection(Endpoint endpoint, absl::Duration connect_timeout)
-      : dialer_(std::make_shared<Dialer>(std::move(endpoint), connect_timeout)) {}
+}  // namespace
 
-  const Endpoint& endpoint() const override { return dialer_->endpoint(); }
+Connection::Connection(Endpoint endpoint, absl::Duration connect_timeout)
+    : dialer_(std::make_shared<Dialer>(std::move(endpoint), connect_timeout)) {}
 
-  absl::Status Call(std::string_view method, const google::protobuf::MessageLite& request,
-                    google::protobuf::MessageLite& response, absl::Duration timeout) override {
-    const size_t size = request.ByteSizeLong();
-    if (size > kMaxRequestBytes) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "the request has ", size, " bytes, but the server takes at most ", kMaxRequestBytes));
-    }
-    const grpc::Slice bytes(size);
-    request.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
-    const absl::Time deadline = absl::Now() + timeout;
-    const auto too_late = [&] { return absl::Now() >= deadline; };
-    // What cannot be repeated goes to a server that has just answered.
-    const bool repeatable = IsRepeatable(method);
-    const int tries = repeatable && dialer_->has_choice() ? kMaxTries : 1;
-    for (int tried = 1;; ++tried) {
-      OUTFEED_ASSIGN_OR_RETURN(const Dialer::Line line,
-                               repeatable ? dialer_->Connect(too_late)
-                                          : dialer_->Search(Dialer::kThoroughDraws, too_late));
-      absl::Status status = CallOnce(line, std::string(method), bytes, deadline, response);
-      if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) return status;
-      dialer_->Abandon(line);
-      if (tried == tries || absl::IsDeadlineExceeded(status) || too_late()) return status;
-    }
+const Endpoint& Connection::endpoint() const { return dialer_->endpoint(); }
+
+absl::Status Connection::Call(std::string_view method, const google::protobuf::MessageLite& request,
+                              google::protobuf::MessageLite& response,
+                              absl::Duration timeout) const {
+  const size_t size = request.ByteSizeLong();
+  if (size > kMaxRequestBytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the request has ", size, " bytes, but the server takes at most ", kMaxRequestBytes));
   }
-
-  absl::StatusOr<std::unique_ptr<MessageStream>> Open(std::string_view method,
-                                                      MessageStream::Listener listener,
-                                                      absl::FunctionRef<bool()> give_up) override {
-    // One draw: a writer tries again by itself, and thousands may be doing so.
-    OUTFEED_ASSIGN_OR_RETURN(Dialer::Line line, dialer_->Search(/*draws=*/1, give_up));
-    return std::make_unique<GrpcStream>(dialer_, std::move(line), method, std::move(listener));
-  }
-
- private:
-  absl::Status CallOnce(const Dialer::Line& line, const std::string& method,
-                        const grpc::Slice& request, absl::Time deadline,
-                        google::protobuf::MessageLite& response) const {
-    const grpc::ByteBuffer sent(&request, 1);
-    grpc::ByteBuffer received;
+  const grpc::Slice bytes(size);
+  request.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
+  const absl::Time deadline = absl::Now() + timeout;
+  const auto too_late = [&] { return absl::Now() >= deadline; };
+  // What cannot be repeated goes to a server that has just answered.
+  const bool repeatable = IsRepeatable(method);
+  const int tries = repeatable && dialer_->has_choice() ? kMaxTries : 1;
+  for (int tried = 1;; ++tried) {
+    OUTFEED_ASSIGN_OR_RETURN(const Dialer::Link link,
+                             repeatable ? dialer_->Connect(too_late)
+                                        : dialer_->Search(Dialer::kThoroughDraws, too_late));
     grpc::ClientContext context;
     Authorize(endpoint(), context);
     context.set_deadline(absl::ToChronoTime(deadline));
-    absl::Status status;
-    absl::Notification done;
-    grpc::GenericStubCallback(line.channel)
-        .UnaryCall(&context, method, {}, &sent, &received, [&](const grpc::Status& result) {
-          status = FromGrpc(result, {line.address, endpoint().token});
-          done.Notify();
-        });
-    done.WaitForNotification();
-    OUTFEED_RETURN_IF_ERROR(status);
-    if (grpc::Slice storage; !response.ParseFromString(Contents(received, storage))) {
+    const UnaryReply reply =
+        CallUnary(link, context, std::string(method), bytes, [] { return false; });
+    absl::Status status = FromGrpc(reply.status, {link.address, endpoint().token});
+    if (status.ok() && !response.ParseFromString(BytesOf(reply.message))) {
       return absl::InternalError(absl::StrCat("the reply to ", method, " cannot be read"));
     }
-    return absl::OkStatus();
+    if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) return status;
+    dialer_->Abandon(link);
+    if (tried == tries || absl::IsDeadlineExceeded(status) || too_late()) return status;
   }
+}
 
-  // Streams share it, since they may outlive the connection.
-  const std::shared_ptr<Dialer> dialer_;
-};
-
-}  // namespace
-
-std::shared_ptr<Connection> Connection::Create(Endpoint endpoint, absl::Duration connect_timeout) {
-  return std::make_shared<GrpcConnection>(std::move(endpoint), connect_timeout);
+absl::StatusOr<std::unique_ptr<MessageStream>> Connection::Open(
+    std::string_view method, MessageStream::Listener listener,
+    absl::FunctionRef<bool()> give_up) const {
+  // One draw: a writer tries again by itself, and thousands may be doing so.
+  OUTFEED_ASSIGN_OR_RETURN(Dialer::Link link, dialer_->Search(/*draws=*/1, give_up));
+  return std::make_unique<GrpcStream>(dialer_, std::move(link), method, std::move(listener));
 }
 
 bool Connection::IsPossible() { return Dialer::IsPossible(); }

@@ -21,6 +21,8 @@ class MessageLite;
 
 namespace outfeed {
 
+class Dialer;
+
 // A bidirectional call. Any thread may cancel it; the other methods belong to one thread.
 // Destroying it cancels it, and waits until its listener is no longer called.
 class MessageStream {
@@ -46,26 +48,29 @@ class MessageStream {
 };
 
 // A way to one server, which connects when first needed and again after a failure. Any thread may
-// call it.
+// call it, and copies share their channel.
 class Connection {
  public:
-  static std::shared_ptr<Connection> Create(Endpoint endpoint, absl::Duration connect_timeout);
+  // `connect_timeout` is for each address.
+  Connection(Endpoint endpoint, absl::Duration connect_timeout);
 
   // False in a process forked from one that had used gRPC, where gRPC would hang.
   static bool IsPossible();
 
-  virtual ~Connection() = default;
+  const Endpoint& endpoint() const;
 
-  virtual const Endpoint& endpoint() const = 0;
-
-  virtual absl::Status Call(std::string_view method, const google::protobuf::MessageLite& request,
-                            google::protobuf::MessageLite& response, absl::Duration timeout) = 0;
+  absl::Status Call(std::string_view method, const google::protobuf::MessageLite& request,
+                    google::protobuf::MessageLite& response, absl::Duration timeout) const;
 
   // Returns once the connection is up, so that the first message leaves at once. While it waits, it
   // asks `give_up` every few milliseconds.
-  virtual absl::StatusOr<std::unique_ptr<MessageStream>> Open(
-      std::string_view method, MessageStream::Listener listener,
-      absl::FunctionRef<bool()> give_up) = 0;
+  absl::StatusOr<std::unique_ptr<MessageStream>> Open(std::string_view method,
+                                                      MessageStream::Listener listener,
+                                                      absl::FunctionRef<bool()> give_up) const;
+
+ private:
+  // Streams share it too, since they may outlive the connection.
+  std::shared_ptr<Dialer> dialer_;
 };
 
 }  // namespace outfeed

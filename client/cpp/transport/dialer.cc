@@ -18,12 +18,9 @@
 #include "absl/time/clock.h"
 #include "client/cpp/transport/address_list.h"
 #include "client/cpp/transport/tls.h"
-#include "grpcpp/channel.h"
-#include "grpcpp/client_context.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/generic/generic_stub_callback.h"
 #include "grpcpp/security/credentials.h"
-#include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/channel_arguments.h"
 #include "openssl/crypto.h"
 #include "status/macros.h"
@@ -41,7 +38,7 @@ struct Keepalive {
 constexpr Keepalive kKeepalive = {20'000, 20'000};
 constexpr Keepalive kKeepaliveOfList = {6'000, 4'000};
 // For a server to answer, where another could be tried.
-constexpr absl::Duration kPatience = absl::Seconds(5);
+constexpr absl::Duration kConnectTimeoutOfList = absl::Seconds(5);
 constexpr absl::Duration kPollInterval = absl::Milliseconds(20);
 constexpr char kShuffled[] =
     R"({"loadBalancingConfig": [{"pick_first": {"shuffleAddressList": true}}]})";
@@ -57,32 +54,10 @@ bool IsName(const std::string& address) {
          inet_pton(AF_INET, address.substr(0, address.rfind(':')).c_str(), &ignored) != 1;
 }
 
-struct Health {
-  grpc::Status status;
-  bool not_serving = false;
-};
-
-Health AskHealth(const Dialer::Line& line, absl::Duration timeout, Dialer::GiveUp give_up) {
-  const grpc::Slice empty;
-  const grpc::ByteBuffer sent(&empty, 1);
-  grpc::ByteBuffer received;
+UnaryReply AskHealth(const Dialer::Link& link, absl::Duration timeout, Dialer::GiveUp give_up) {
   grpc::ClientContext context;
   context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
-  const std::string method = "/grpc.health.v1.Health/Check";
-  Health health;
-  absl::Notification done;
-  grpc::GenericStubCallback(line.channel)
-      .UnaryCall(&context, method, {}, &sent, &received, [&](const grpc::Status& result) {
-        health.status = result;
-        done.Notify();
-      });
-  while (!done.WaitForNotificationWithTimeout(kPollInterval)) {
-    if (give_up()) context.TryCancel();
-  }
-  grpc::Slice reply;
-  health.not_serving = health.status.ok() && received.DumpToSingleSlice(&reply).ok() &&
-                       std::ranges::equal(reply, kNotServing);
-  return health;
+  return CallUnary(link, context, "/grpc.health.v1.Health/Check", grpc::Slice(), give_up);
 }
 
 // A connection that was made and then broken at once means that the two ends disagree about TLS.
@@ -103,7 +78,7 @@ absl::Status Unreachable(std::string_view server, bool uses_tls, std::string_vie
              : ""));
 }
 
-absl::StatusOr<Dialer::Line> NewLine(const std::string& address, std::string_view token,
+absl::StatusOr<Dialer::Link> NewLink(const std::string& address, std::string_view token,
                                      Keepalive keepalive) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
@@ -123,23 +98,48 @@ absl::StatusOr<Dialer::Line> NewLine(const std::string& address, std::string_vie
   const auto credentials =
       tls ? grpc::SslCredentials({tls->authorities, tls->key, tls->certificate})
           : grpc::InsecureChannelCredentials();
-  return Dialer::Line{grpc::CreateCustomChannel("dns:///" + address, credentials, arguments),
+  return Dialer::Link{grpc::CreateCustomChannel("dns:///" + address, credentials, arguments),
                       address, tls.has_value()};
 }
 
 }  // namespace
 
+grpc::Slice Flatten(const grpc::ByteBuffer& message) {
+  grpc::Slice whole;
+  const bool is_read =
+      message.TrySingleSlice(&whole).ok() || message.DumpToSingleSlice(&whole).ok();
+  return is_read ? whole : grpc::Slice();
+}
+
+UnaryReply CallUnary(const Dialer::Link& link, grpc::ClientContext& context,
+                     const std::string& method, const grpc::Slice& request,
+                     Dialer::GiveUp give_up) {
+  const grpc::ByteBuffer sent(&request, 1);
+  grpc::ByteBuffer received;
+  grpc::Status status;
+  absl::Notification done;
+  grpc::GenericStubCallback(link.channel)
+      .UnaryCall(&context, method, {}, &sent, &received, [&](const grpc::Status& result) {
+        status = result;
+        done.Notify();
+      });
+  while (!done.WaitForNotificationWithTimeout(kPollInterval)) {
+    if (give_up()) context.TryCancel();
+  }
+  return {status, Flatten(received)};
+}
+
 Dialer::Dialer(Endpoint endpoint, absl::Duration connect_timeout)
     : endpoint_(std::move(endpoint)),
       addresses_(SplitAddresses(endpoint_.server)),
       has_choice_(addresses_.size() > 1 || IsName(addresses_.front())),
-      connect_timeout_(addresses_.size() > 1 ? std::min(connect_timeout, kPatience)
+      connect_timeout_(addresses_.size() > 1 ? std::min(connect_timeout, kConnectTimeoutOfList)
                                              : connect_timeout),
       index_(std::random_device()() % addresses_.size()) {}
 
 Dialer::~Dialer() {
   // Even destroying a channel would wait for threads that a forked process does not have.
-  if (!IsPossible()) absl::NoDestructor<Line> kept(std::move(line_));
+  if (!IsPossible()) absl::NoDestructor<Link> kept(std::move(link_));
 }
 
 bool Dialer::IsPossible() {
@@ -147,7 +147,7 @@ bool Dialer::IsPossible() {
   return process == 0 || process == getpid();
 }
 
-absl::StatusOr<Dialer::Line> Dialer::Current() {
+absl::StatusOr<Dialer::Link> Dialer::Current() {
   if (!IsPossible()) {
     return absl::FailedPreconditionError(
         "this process was forked from one that had used gRPC, so it cannot reach the server; "
@@ -156,65 +156,65 @@ absl::StatusOr<Dialer::Line> Dialer::Current() {
   grpc_process = getpid();
   const absl::MutexLock lock(mutex_);
   // A channel that has failed would go on failing until its own backoff ended.
-  if (line_.channel == nullptr ||
-      line_.channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-    OUTFEED_ASSIGN_OR_RETURN(line_, NewLine(addresses_[index_], endpoint_.token,
+  if (link_.channel == nullptr ||
+      link_.channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+    OUTFEED_ASSIGN_OR_RETURN(link_, NewLink(addresses_[index_], endpoint_.token,
                                             addresses_.size() > 1 ? kKeepaliveOfList : kKeepalive));
   }
-  return line_;
+  return link_;
 }
 
-void Dialer::Abandon(const Line& line) {
+void Dialer::Abandon(const Link& link) {
   if (!has_choice_) return;
   const absl::MutexLock lock(mutex_);
-  if (line_.channel != line.channel) return;
-  line_ = {};
+  if (link_.channel != link.channel) return;
+  link_ = {};
   index_ = (index_ + 1) % addresses_.size();
 }
 
-absl::Status Dialer::AwaitConnection(const Line& line, GiveUp give_up) const {
+absl::Status Dialer::AwaitConnection(const Link& link, GiveUp give_up) const {
   const absl::Time deadline = absl::Now() + connect_timeout_;
   while (true) {
-    const grpc_connectivity_state state = line.channel->GetState(/*try_to_connect=*/true);
+    const grpc_connectivity_state state = link.channel->GetState(/*try_to_connect=*/true);
     if (state == GRPC_CHANNEL_READY) return absl::OkStatus();
     if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
       // gRPC tells the cause only to a call, which fails at once.
-      return Unreachable(endpoint_.server, line.uses_tls,
-                         AskHealth(line, absl::Seconds(1), give_up).status.error_message());
+      return Unreachable(endpoint_.server, link.uses_tls,
+                         AskHealth(link, absl::Seconds(1), give_up).status.error_message());
     }
     if (absl::Now() >= deadline || give_up()) {
-      return Unreachable(endpoint_.server, line.uses_tls, "");
+      return Unreachable(endpoint_.server, link.uses_tls, "");
     }
-    line.channel->WaitForStateChange(state, absl::ToChronoTime(absl::Now() + kPollInterval));
+    link.channel->WaitForStateChange(state, absl::ToChronoTime(absl::Now() + kPollInterval));
   }
 }
 
-absl::StatusOr<Dialer::Line> Dialer::Connect(GiveUp give_up) {
-  OUTFEED_ASSIGN_OR_RETURN(Line line, Current());
-  if (line.channel->GetState(false) == GRPC_CHANNEL_READY) return line;
+absl::StatusOr<Dialer::Link> Dialer::Connect(GiveUp give_up) {
+  OUTFEED_ASSIGN_OR_RETURN(Link link, Current());
+  if (link.channel->GetState(false) == GRPC_CHANNEL_READY) return link;
   return Search(kThoroughDraws, give_up);
 }
 
-absl::StatusOr<Dialer::Line> Dialer::Search(int draws, GiveUp give_up) {
-  absl::StatusOr<Line> best = Unreachable(endpoint_.server, false, "");
+absl::StatusOr<Dialer::Link> Dialer::Search(int draws, GiveUp give_up) {
+  absl::StatusOr<Link> best = Unreachable(endpoint_.server, false, "");
   bool name_answered = false;
   for (size_t tried = 0; tried < addresses_.size() * (name_answered ? draws : 1); ++tried) {
     if (tried > 0 && give_up()) break;
-    OUTFEED_ASSIGN_OR_RETURN(Line line, Current());
-    if (const absl::Status up = AwaitConnection(line, give_up); !up.ok()) {
+    OUTFEED_ASSIGN_OR_RETURN(Link link, Current());
+    if (const absl::Status up = AwaitConnection(link, give_up); !up.ok()) {
       if (!best.ok()) best = up;
     } else if (!has_choice_) {
-      return line;
+      return link;
     } else {
-      const Health health = AskHealth(line, connect_timeout_, give_up);
+      const UnaryReply health = AskHealth(link, connect_timeout_, give_up);
       const grpc::StatusCode code = health.status.error_code();
       const bool silent = code == grpc::UNAVAILABLE || code == grpc::DEADLINE_EXCEEDED;
-      if (!silent && !health.not_serving) return line;
+      if (!silent && !std::ranges::equal(health.message, kNotServing)) return link;
       // The call then gets the server's own account of what is wrong.
-      if (!silent) best = line;
-      name_answered |= !silent && IsName(line.address);
+      if (!silent) best = link;
+      name_answered |= !silent && IsName(link.address);
     }
-    Abandon(line);
+    Abandon(link);
   }
   return best;
 }

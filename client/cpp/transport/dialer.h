@@ -1,3 +1,5 @@
+// For this folder alone, since it includes gRPC's headers.
+
 #ifndef OUTFEED_CLIENT_CPP_TRANSPORT_DIALER_H_
 #define OUTFEED_CLIENT_CPP_TRANSPORT_DIALER_H_
 
@@ -12,10 +14,9 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "client/cpp/transport/endpoint.h"
-
-namespace grpc {
-class Channel;
-}  // namespace grpc
+#include "grpcpp/channel.h"
+#include "grpcpp/client_context.h"
+#include "grpcpp/support/byte_buffer.h"
 
 namespace outfeed {
 
@@ -23,7 +24,7 @@ namespace outfeed {
 // job's ranks, and stays there until that fails. Any thread may call it.
 class Dialer {
  public:
-  struct Line {
+  struct Link {
     std::shared_ptr<grpc::Channel> channel;
     std::string address;
     bool uses_tls = false;
@@ -41,22 +42,22 @@ class Dialer {
   // Whether there may be more than one server.
   bool has_choice() const { return has_choice_; }
 
-  // The present line if it is up, and otherwise as Search.
-  absl::StatusOr<Line> Connect(GiveUp give_up);
+  // The present link if it is up, and otherwise as Search.
+  absl::StatusOr<Link> Connect(GiveUp give_up);
 
   // Tries each address in turn, for a server that says it is ready or else any that answers. A DNS
   // name leads to one of its servers by chance, so it is dialled up to `draws` times.
-  absl::StatusOr<Line> Search(int draws, GiveUp give_up);
+  absl::StatusOr<Link> Search(int draws, GiveUp give_up);
 
-  // Moves on to the next address, unless that has been done since `line` was given out.
-  void Abandon(const Line& line);
+  // Moves on to the next address, unless that has been done since `link` was given out.
+  void Abandon(const Link& link);
 
   // Enough to miss a ready server behind a name very seldom.
   static constexpr int kThoroughDraws = 16;
 
  private:
-  absl::StatusOr<Line> Current();
-  absl::Status AwaitConnection(const Line& line, GiveUp give_up) const;
+  absl::StatusOr<Link> Current();
+  absl::Status AwaitConnection(const Link& link, GiveUp give_up) const;
 
   const Endpoint endpoint_;
   const std::vector<std::string> addresses_;
@@ -65,8 +66,20 @@ class Dialer {
   absl::Mutex mutex_;
   size_t index_ ABSL_GUARDED_BY(mutex_);
   // With no channel until one is needed.
-  Line line_ ABSL_GUARDED_BY(mutex_);
+  Link link_ ABSL_GUARDED_BY(mutex_);
 };
+
+// Copies the message only if it is in several pieces.
+grpc::Slice Flatten(const grpc::ByteBuffer& message);
+
+struct UnaryReply {
+  grpc::Status status;
+  grpc::Slice message;
+};
+
+// Waits for the reply, and cancels the call once `give_up` says so.
+UnaryReply CallUnary(const Dialer::Link& link, grpc::ClientContext& context,
+                     const std::string& method, const grpc::Slice& request, Dialer::GiveUp give_up);
 
 }  // namespace outfeed
 

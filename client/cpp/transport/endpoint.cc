@@ -3,12 +3,12 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "client/cpp/base/environment.h"
 #include "client/cpp/transport/address_list.h"
 #include "formats/text/quote.h"
 
@@ -33,11 +33,6 @@ bool IsHostAndPort(std::string_view server) {
 }
 
 }  // namespace
-
-std::string_view EnvironmentVariable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 absl::StatusOr<Endpoint> Endpoint::Resolve(std::string_view server, std::string_view token) {
   const std::string_view origin = server.empty() ? "OUTFEED_SERVER" : "the server's address";

@@ -20,9 +20,6 @@ struct Endpoint {
   std::string token;
 };
 
-// Empty if the variable is not set.
-std::string_view EnvironmentVariable(const char* name);
-
 }  // namespace outfeed
 
 #endif  // OUTFEED_CLIENT_CPP_TRANSPORT_ENDPOINT_H_

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/cpp/logging/identity.h"
+#include "client/cpp/base/process.h"
 #include "google/protobuf/io/coded_stream.h"
 
 namespace outfeed {
@@ -75,7 +75,7 @@ absl::Status Sender::Deliver(BatchSource& source, WhenIdle when_idle) {
     return cancelled_;
   };
   auto opened =
-      connection_->Open("/outfeed.v1.IngestService/Ingest", std::move(listener), is_cancelled);
+      connection_.Open("/outfeed.v1.IngestService/Ingest", std::move(listener), is_cancelled);
   // A damaged token is the only fault on this side that another try cannot mend.
   absl::Status status = absl::IsUnauthenticated(opened.status())
                             ? opened.status()
@@ -87,7 +87,7 @@ absl::Status Sender::Deliver(BatchSource& source, WhenIdle when_idle) {
       stream_ = stream;
     }
     if (is_cancelled()) stream->Cancel();
-    status = Converse(source, when_idle, *stream);
+    status = SendAll(source, when_idle, *stream);
     if (!status.ok()) stream->Cancel();
     status.Update(stream->Finish());
     const absl::MutexLock lock(mutex_);
@@ -98,15 +98,15 @@ absl::Status Sender::Deliver(BatchSource& source, WhenIdle when_idle) {
     }
   }
   // From an address that has answered before, it is a proxy's 404 while its routes are changing.
-  if (absl::IsUnimplemented(status) && !source.Greeting().run_id().empty()) {
+  if (absl::IsUnimplemented(status) && !source.MakeHello().run_id().empty()) {
     status = absl::UnavailableError(status.message());
   }
   return is_cancelled() ? absl::CancelledError("the delivery was cancelled") : status;
 }
 
 // Returns OK also when the stream breaks, since finishing it then tells why.
-absl::Status Sender::Converse(BatchSource& source, WhenIdle when_idle, MessageStream& stream) {
-  if (!WriteHello(source.Greeting(), stream)) return absl::OkStatus();
+absl::Status Sender::SendAll(BatchSource& source, WhenIdle when_idle, MessageStream& stream) {
+  if (!WriteHello(source.MakeHello(), stream)) return absl::OkStatus();
   uint64_t number = 0;
   {
     const absl::MutexLock lock(mutex_);
@@ -115,7 +115,7 @@ absl::Status Sender::Converse(BatchSource& source, WhenIdle when_idle, MessageSt
     };
     if (!mutex_.AwaitWithTimeout(absl::Condition(&answered), kHelloTimeout)) {
       return absl::UnavailableError(
-          absl::StrCat("the server at ", connection_->endpoint().server, " does not answer"));
+          absl::StrCat("the server at ", connection_.endpoint().server, " does not answer"));
     }
     if (!durable_number_) return absl::OkStatus();
     number = *durable_number_ + 1;
@@ -210,15 +210,6 @@ bool IsRefusal(const absl::Status& status) {
 
 bool MeansRunDeleted(const absl::Status& status) {
   return absl::IsFailedPrecondition(status) && status.message().starts_with("run deleted:");
-}
-
-bool MergeProgress(const v1::IngestResponse& response, v1::IngestResponse& progress) {
-  const std::string before = progress.SerializeAsString();
-  progress.set_durable_number(response.durable_number());
-  if (!response.run_id().empty()) progress.set_run_id(response.run_id());
-  progress.clear_stop();
-  if (response.has_stop()) *progress.mutable_stop() = response.stop();
-  return progress.SerializeAsString() != before;
 }
 
 }  // namespace outfeed

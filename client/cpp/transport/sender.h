@@ -12,8 +12,8 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "client/cpp/transport/connection.h"
 #include "client/cpp/spool/outgoing.h"
+#include "client/cpp/transport/connection.h"
 #include "outfeed/v1/ingest.pb.h"
 
 namespace outfeed {
@@ -24,7 +24,7 @@ class BatchSource {
   virtual ~BatchSource() = default;
 
   // The writer, and its run's id if that is known.
-  virtual v1::Hello Greeting() = 0;
+  virtual v1::Hello MakeHello() = 0;
   virtual absl::StatusOr<Outgoing> Next(uint64_t number) = 0;
   // Called on gRPC's threads, so it must not block.
   virtual void OnResponse(const v1::IngestResponse& response) = 0;
@@ -35,7 +35,7 @@ class Sender {
  public:
   enum class WhenIdle { kWait, kHangUp };
 
-  explicit Sender(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+  explicit Sender(Connection connection) : connection_(std::move(connection)) {}
 
   // Sends, on one stream, what the server lacks of `source`. Returns OK once the server has
   // acknowledged the source's End or, under kHangUp, all that it has for now.
@@ -55,12 +55,12 @@ class Sender {
   void Cancel();
 
  private:
-  absl::Status Converse(BatchSource& source, WhenIdle when_idle, MessageStream& stream);
+  absl::Status SendAll(BatchSource& source, WhenIdle when_idle, MessageStream& stream);
   void Receive(std::string_view message, BatchSource& source);
   // Returns false if the stream is over. If `woken` stays false, the time ran out.
   bool WaitForMore(absl::Duration limit, bool& woken);
 
-  const std::shared_ptr<Connection> connection_;
+  const Connection connection_;
   absl::Mutex mutex_;
   bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
   bool woken_ ABSL_GUARDED_BY(mutex_) = false;
@@ -76,9 +76,6 @@ class Sender {
 // Whether a delivery that failed so is not worth another try.
 bool IsRefusal(const absl::Status& status);
 bool MeansRunDeleted(const absl::Status& status);
-
-// Updates what a spool's `progress` keeps. Returns whether it changed.
-bool MergeProgress(const v1::IngestResponse& response, v1::IngestResponse& progress);
 
 }  // namespace outfeed
 

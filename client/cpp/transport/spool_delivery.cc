@@ -61,7 +61,7 @@ absl::Status SpoolDelivery::Advance(Sender& sender) {
   if (locks_.write == nullptr) locks_.write = folder_.TryLockForWriting().value_or(nullptr);
   OUTFEED_RETURN_IF_ERROR(refusal_);
   if (locks_.write == nullptr) {
-    const auto next = reader_.Read(Progress().durable_number() + 1, /*writer_is_dead=*/false);
+    const auto next = reader_.Read(progress().durable_number() + 1, /*writer_is_dead=*/false);
     if (next.ok() && std::holds_alternative<std::monostate>(*next)) return absl::OkStatus();
   }
   absl::Status status = sender.Deliver(*this, Sender::WhenIdle::kHangUp);
@@ -74,10 +74,10 @@ absl::Status SpoolDelivery::Advance(Sender& sender) {
     folder_.Remove();
     return absl::OkStatus();
   }
-  if (const v1::IngestResponse progress = Progress(); !progress.run_id().empty()) {
+  if (const v1::IngestResponse saved = progress().saved(); !saved.run_id().empty()) {
     // The server repeats all this on the next connection, so a failure loses nothing.
-    folder_.WriteProgress(progress).IgnoreError();
-    if (acknowledged_batches() > 0) folder_.RemoveDeliveredSegments(progress.durable_number());
+    folder_.WriteProgress(saved).IgnoreError();
+    if (acknowledged_batches() > 0) folder_.RemoveDeliveredSegments(saved.durable_number());
   }
   if (status.ok() && locks_.write != nullptr) {
     return absl::UnavailableError("the server closed the stream");
@@ -93,13 +93,13 @@ void SpoolDelivery::Discard() {
 
 bool SpoolDelivery::was_answered() const {
   const absl::MutexLock lock(mutex_);
-  return answered_;
+  return first_durable_number_.has_value();
 }
 
 uint64_t SpoolDelivery::acknowledged_batches() const {
   const absl::MutexLock lock(mutex_);
   const uint64_t durable = progress_.durable_number();
-  return answered_ ? durable - std::min(first_durable_number_, durable) : 0;
+  return durable - std::min(first_durable_number_.value_or(durable), durable);
 }
 
 std::vector<std::string> SpoolDelivery::TakeLosses() {
@@ -112,17 +112,12 @@ std::vector<std::string> SpoolDelivery::TakeNotices() {
   return std::exchange(notices_, {});
 }
 
-v1::Hello SpoolDelivery::Greeting() {
-  v1::Hello hello;
-  *hello.mutable_writer() = header_.writer;
-  hello.set_run_id(Progress().run_id());
-  return hello;
-}
+v1::Hello SpoolDelivery::MakeHello() { return progress().MakeHello(header_.writer); }
 
 absl::StatusOr<Outgoing> SpoolDelivery::Next(uint64_t number) {
   OUTFEED_ASSIGN_OR_RETURN(Outgoing next, reader_.Read(number, locks_.write != nullptr));
   const absl::MutexLock lock(mutex_);
-  if (std::optional<v1::Skip> of_store = store_loss_.SkipFor(number, next))
+  if (std::optional<v1::Skip> of_store = progress_.SkipFor(number, next))
     next = *std::move(of_store);
   if (const auto* skip = std::get_if<v1::Skip>(&next)) KeepIfNew(skip->reason(), losses_);
   return next;
@@ -130,9 +125,8 @@ absl::StatusOr<Outgoing> SpoolDelivery::Next(uint64_t number) {
 
 void SpoolDelivery::OnResponse(const v1::IngestResponse& response) {
   const absl::MutexLock lock(mutex_);
-  if (!std::exchange(answered_, true)) first_durable_number_ = response.durable_number();
-  store_loss_.Observe(response, progress_);
-  MergeProgress(response, progress_);
+  if (!first_durable_number_) first_durable_number_ = response.durable_number();
+  progress_.Update(response);
   ended_ |= response.ended();
   for (const v1::Rejection& rejection : response.rejections()) {
     KeepIfNew(rejection.reason(), losses_);
@@ -140,7 +134,7 @@ void SpoolDelivery::OnResponse(const v1::IngestResponse& response) {
   for (const std::string& notice : response.notices()) KeepIfNew(notice, notices_);
 }
 
-v1::IngestResponse SpoolDelivery::Progress() const {
+Progress SpoolDelivery::progress() const {
   const absl::MutexLock lock(mutex_);
   return progress_;
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,10 +12,10 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "client/cpp/transport/sender.h"
 #include "client/cpp/spool/folder.h"
 #include "client/cpp/spool/reader.h"
-#include "client/cpp/transport/store_loss.h"
+#include "client/cpp/transport/progress.h"
+#include "client/cpp/transport/sender.h"
 
 namespace outfeed {
 
@@ -54,11 +55,11 @@ class SpoolDelivery final : BatchSource {
  private:
   SpoolDelivery(const SpoolFolder& folder, SpoolHeader header, SpoolLocks locks);
 
-  v1::Hello Greeting() override;
+  v1::Hello MakeHello() override;
   absl::StatusOr<Outgoing> Next(uint64_t number) override;
   void OnResponse(const v1::IngestResponse& response) override;
 
-  v1::IngestResponse Progress() const;
+  Progress progress() const;
 
   const SpoolFolder folder_;
   const SpoolHeader header_;
@@ -68,11 +69,10 @@ class SpoolDelivery final : BatchSource {
   absl::Status refusal_;
 
   mutable absl::Mutex mutex_;
-  v1::IngestResponse progress_ ABSL_GUARDED_BY(mutex_);
+  Progress progress_ ABSL_GUARDED_BY(mutex_);
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
-  uint64_t first_durable_number_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool answered_ ABSL_GUARDED_BY(mutex_) = false;
-  StoreLoss store_loss_ ABSL_GUARDED_BY(mutex_);
+  // Of the first answer.
+  std::optional<uint64_t> first_durable_number_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::string> losses_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::string> notices_ ABSL_GUARDED_BY(mutex_);
 };

@@ -14,14 +14,14 @@ constexpr absl::Duration kRoundInterval = absl::Milliseconds(200);
 
 }  // namespace
 
-Courier::Courier(const WriterSettings& settings, std::shared_ptr<Connection> connection,
-                 Warner& warner)
-    : settings_(settings),
-      family_(SpoolFolder::Of(settings.spool_root, settings.writer).path().parent_path()),
+SpoolUploader::SpoolUploader(const std::filesystem::path& root, SpoolHeader own,
+                             Connection connection, Warner& warner)
+    : own_(std::move(own)),
+      family_(SpoolFolder::Of(root, own_.writer).path().parent_path()),
       warner_(warner),
       sender_(std::move(connection)) {}
 
-void Courier::Run() {
+void SpoolUploader::Run() {
   while (!DeliverLeftovers()) {
     if (!sender_.BackOff()) return;
   }
@@ -50,7 +50,7 @@ void Courier::Run() {
   children_.clear();
 }
 
-void Courier::Cancel() {
+void SpoolUploader::Cancel() {
   {
     const absl::MutexLock lock(mutex_);
     cancelled_ = true;
@@ -58,14 +58,14 @@ void Courier::Cancel() {
   sender_.Cancel();
 }
 
-uint64_t Courier::RequestRound() {
+uint64_t SpoolUploader::RequestRound() {
   sender_.Hurry();
   if (!HasForked()) return 0;
   const absl::MutexLock lock(mutex_);
   return ++requested_round_;
 }
 
-bool Courier::WaitForRound(uint64_t ticket, absl::Time deadline) {
+bool SpoolUploader::WaitForRound(uint64_t ticket, absl::Time deadline) {
   const auto done = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     return finished_round_ >= ticket || cancelled_;
   };
@@ -74,18 +74,17 @@ bool Courier::WaitForRound(uint64_t ticket, absl::Time deadline) {
   return finished_round_ >= ticket;
 }
 
-bool Courier::WaitForLeftovers(absl::Time deadline) {
+bool SpoolUploader::WaitForLeftovers(absl::Time deadline) {
   const absl::MutexLock lock(mutex_);
   return mutex_.AwaitWithDeadline(absl::Condition(&leftovers_done_), deadline);
 }
 
-bool Courier::DeliverLeftovers() {
+bool SpoolUploader::DeliverLeftovers() {
   // A root that cannot be listed cannot be written either, and the writer says so.
-  const auto spools = FindSpools(settings_.spool_root).value_or(std::vector<FoundSpool>());
+  const auto spools = FindSpools(family_.parent_path()).value_or(std::vector<FoundSpool>());
   for (const auto& [folder, header] : spools) {
-    if (!header.ok() || header->writer.run() != settings_.writer.run() ||
-        !LeadToOneStore(header->server, settings_.endpoint.server) ||
-        folder.path().parent_path() == family_) {
+    if (!header.ok() || header->writer.run() != own_.writer.run() ||
+        !LeadToOneStore(header->server, own_.server) || folder.path().parent_path() == family_) {
       continue;
     }
     const auto delivery = SpoolDelivery::Claim(folder, SpoolDelivery::Writers::kDeadOnly);
@@ -99,10 +98,10 @@ bool Courier::DeliverLeftovers() {
   return true;
 }
 
-bool Courier::DeliverChildren() {
+bool SpoolUploader::DeliverChildren() {
   for (const SpoolFolder& folder :
        SpoolFolder::FindAll(family_).value_or(std::vector<SpoolFolder>())) {
-    if (folder.path().filename() == settings_.writer.id()) continue;
+    if (folder.path().filename() == own_.writer.id()) continue;
     std::unique_ptr<SpoolDelivery>& child = children_[folder.path()];
     if (child == nullptr) {
       child = SpoolDelivery::Claim(folder, SpoolDelivery::Writers::kAlsoLiving).value_or(nullptr);
@@ -113,7 +112,7 @@ bool Courier::DeliverChildren() {
   return true;
 }
 
-bool Courier::Deliver(SpoolDelivery& delivery, const SpoolFolder& folder) {
+bool SpoolUploader::Deliver(SpoolDelivery& delivery, const SpoolFolder& folder) {
   const absl::Status status = delivery.Advance(sender_);
   for (const std::string& reason : delivery.TakeLosses()) {
     warner_.Once("spooled loss", "some data that another process spooled is lost: " + reason);

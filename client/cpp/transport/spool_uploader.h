@@ -9,20 +9,21 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "client/cpp/transport/connection.h"
 #include "client/cpp/base/process.h"
-#include "client/cpp/logging/run_writer.h"
+#include "client/cpp/base/warner.h"
+#include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/sender.h"
 #include "client/cpp/transport/spool_delivery.h"
-#include "client/cpp/base/warner.h"
 
 namespace outfeed {
 
 // Delivers other processes' spools for a writer: once, what earlier starts of its run left, and
 // from then on what its forked children log. One thread runs it; any may call the rest.
-class Courier {
+class SpoolUploader {
  public:
-  Courier(const WriterSettings& settings, std::shared_ptr<Connection> connection, Warner& warner);
+  // `own` is the header of the writer's own spool.
+  SpoolUploader(const std::filesystem::path& root, SpoolHeader own, Connection connection,
+                Warner& warner);
 
   // Returns when cancelled.
   void Run();
@@ -42,7 +43,7 @@ class Courier {
 
   bool HasForked() const { return ForkCount() != forks_before_; }
 
-  const WriterSettings& settings_;
+  const SpoolHeader own_;
   const std::filesystem::path family_;
   const uint64_t forks_before_ = ForkCount();
   Warner& warner_;

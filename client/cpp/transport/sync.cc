@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <map>
-#include <memory>
 #include <system_error>
 #include <utility>
 
@@ -40,7 +39,7 @@ class Synchronizer {
     OUTFEED_ASSIGN_OR_RETURN(const auto delivery,
                              SpoolDelivery::Claim(spool.folder, SpoolDelivery::Writers::kDeadOnly));
     if (delivery == nullptr) return State::kInUse;
-    absl::Status status = Persist(*delivery, result.server);
+    absl::Status status = DeliverWithRetries(*delivery, result.server);
     result.batches = delivery->acknowledged_batches();
     result.losses = delivery->TakeLosses();
     result.notices = delivery->TakeNotices();
@@ -52,15 +51,12 @@ class Synchronizer {
   }
 
  private:
-  absl::Status Persist(SpoolDelivery& delivery, const std::string& server) {
-    std::shared_ptr<Connection>& connection = connections_[server];
-    if (connection == nullptr) {
-      OUTFEED_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Resolve(server, options_.token));
-      connection = Connection::Create(std::move(endpoint), kConnectTimeout);
-    }
+  absl::Status DeliverWithRetries(SpoolDelivery& delivery, const std::string& server) {
+    OUTFEED_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Resolve(server, options_.token));
     // A thousand ranks' spools must not each wait for the same dead server.
     OUTFEED_RETURN_IF_ERROR(unreachable_[server]);
-    Sender sender(connection);
+    Sender sender(
+        connections_.try_emplace(server, std::move(endpoint), kConnectTimeout).first->second);
     absl::Time deadline = absl::Now() + options_.patience;
     for (int aborts = 0;;) {
       const uint64_t before = delivery.acknowledged_batches();
@@ -78,7 +74,7 @@ class Synchronizer {
   }
 
   const SyncOptions& options_;
-  std::map<std::string, std::shared_ptr<Connection>> connections_;
+  std::map<std::string, Connection> connections_;
   std::map<std::string, absl::Status> unreachable_;
 };
 

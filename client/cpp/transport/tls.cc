@@ -7,7 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "client/cpp/transport/endpoint.h"
+#include "client/cpp/base/environment.h"
 #include "formats/text/quote.h"
 #include "status/macros.h"
 

@@ -7,8 +7,8 @@ cc_binary(
     srcs = ["cpp_job.cc"],
     copts = ["-O1"],
     deps = [
-        "//client/cpp:client",
-        "//client/cpp:run",
+        "//client/cpp/logging",
+        "//client/cpp/reading",
         "@conda//:absl",
     ],
 )

@@ -24,8 +24,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "client/cpp/reading/client.h"
 #include "client/cpp/logging/run.h"
+#include "client/cpp/reading/client.h"
 
 namespace outfeed {
 namespace {

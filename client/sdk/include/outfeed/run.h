@@ -3,7 +3,7 @@
 #ifndef OUTFEED_RUN_H_
 #define OUTFEED_RUN_H_
 
-#include "client/cpp/logging/run.h"   // IWYU pragma: export
+#include "client/cpp/logging/run.h"     // IWYU pragma: export
 #include "client/cpp/transport/sync.h"  // IWYU pragma: export
 
 #endif  // OUTFEED_RUN_H_
