@@ -1,6 +1,7 @@
 // A training job for tests to script. Its arguments are the run's name and KEY=VALUE options. Each
 // line of its input is a command and its KEY=VALUE arguments, parted by tabs and with C escapes,
 // and is answered by one line. It closes the run at the end of its input.
+// tests/conformance/python_job.py obeys the same commands.
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -17,6 +18,7 @@
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -68,6 +70,14 @@ class Arguments {
     }
     return scalars;
   }
+  // Sets the variables whose keys begin with a dollar sign, in place of those of the last call.
+  void SetEnvironment() const {
+    static std::vector<std::string> names;
+    for (const std::string& name : std::exchange(names, {})) unsetenv(name.c_str());
+    for (const auto& [key, value] : pairs_) {
+      if (key.starts_with('$')) setenv(names.emplace_back(key, 1).c_str(), value.c_str(), 1);
+    }
+  }
   std::string FileBytes() const {
     std::string bytes;
     std::ifstream file(Text("file"), std::ios::binary | std::ios::ate);
@@ -84,6 +94,7 @@ class Arguments {
 RunOptions OptionsFrom(const Arguments& given) {
   RunOptions options = {
       .server = given.Text("server"),
+      .token = given.Text("token"),
       .config = Json::ParseObject(given.Text("config")).value_or(Json::Members()),
       .tags = given.Texts("tags"),
       .rank = given.Number("rank"),
@@ -91,6 +102,7 @@ RunOptions OptionsFrom(const Arguments& given) {
       .attempt_id = given.Text("attempt_id"),
       .resume_step = given.Number("resume_step"),
       .side_job = given.Number("side_job").has_value(),
+      .spool_dir = given.Text("spool_dir"),
       .max_memory_bytes = given.Number("max_memory_bytes"),
       .max_spool_bytes = given.Number("max_spool_bytes"),
       .system_interval = given.Milliseconds("system_ms", absl::InfiniteDuration()),
@@ -102,6 +114,7 @@ RunOptions OptionsFrom(const Arguments& given) {
 }
 
 // Logs `rows` rows from step `first`. Each holds the step under NAME, NAME/1, NAME/2 and so on.
+// With `elements`, each is followed by a tensor NAME/tensor of so many copies of the step.
 void LogRows(Run& run, const std::string& name, const Arguments& given) {
   std::vector<std::string> names = {name};
   while (std::ssize(names) < given.Number("width").value_or(1)) {
@@ -109,11 +122,16 @@ void LogRows(Run& run, const std::string& name, const Arguments& given) {
   }
   const int64_t first = given.Number("first").value_or(0), end = first + *given.Number("rows");
   const absl::Duration pause = absl::Microseconds(given.Number("pause_us").value_or(0));
+  const int64_t elements = given.Number("elements").value_or(0);
   std::vector<Scalar> row;
   for (int64_t step = first; step < end; ++step) {
     row.clear();
     for (const std::string& each : names) row.emplace_back(each, step);
     run.Log(row, {.step = step});
+    if (elements > 0) {
+      const std::vector<double> tensor(elements, static_cast<double>(step));
+      run.LogTensor(name + "/tensor", tensor, {elements}, {.step = step});
+    }
     absl::SleepFor(pause);
   }
 }
@@ -291,6 +309,16 @@ std::string LogInScope(const Arguments& given) {
   return "OK";
 }
 
+// Closes the run, and goes on with another unless that cannot be opened.
+std::string Reopen(Run& run, const Arguments& given) {
+  run.Close().IgnoreError();
+  given.SetEnvironment();
+  absl::StatusOr<Run> next = Run::Open(given.Text("run"), OptionsFrom(given));
+  if (!next.ok()) return next.status().ToString();
+  run = *std::move(next);
+  return "OK";
+}
+
 std::string Obey(std::string_view command, const Arguments& given, Run& run) {
   const absl::Duration timeout = given.Milliseconds("ms", absl::Minutes(1));
   if (command == "flush") return run.Flush(timeout).ToString();
@@ -298,6 +326,7 @@ std::string Obey(std::string_view command, const Arguments& given, Run& run) {
   if (command == "fail") return run.Fail(given.Text("message"), timeout).ToString();
   if (command == "stop_reason") return run.should_stop() ? run.stop_reason() : "";
   if (command == "rank") return absl::StrCat(run.rank(), "/", run.world_size());
+  if (command == "open") return Reopen(run, given);
   if (command == "fork") return Fork(run, given);
   if (command == "query") return Query(given);
   if (command == "exit") std::exit(static_cast<int>(*given.Number("status")));
