@@ -22,6 +22,7 @@ namespace {
 
 constexpr size_t kMaxRunNameBytes = 512;
 constexpr size_t kMaxLaunchIdBytes = 256;
+constexpr uint32_t kMaxRank = (1 << 20) - 1;
 
 struct Place {
   uint32_t rank = 0;
@@ -97,6 +98,10 @@ std::string LaunchId(Warner& warner) {
 }
 
 absl::Status SetRank(const RunOptions& options, Warner& warner, v1::Writer& writer) {
+  if (options.rank > kMaxRank) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("rank ", *options.rank, " is past the limit of ", kMaxRank));
+  }
   const Place place = PlaceFromLauncher(warner);
   writer.set_rank(options.rank.value_or(place.rank));
   writer.set_world_size(options.world_size.value_or(place.world_size));
