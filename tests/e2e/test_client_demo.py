@@ -5,8 +5,10 @@ import sys
 import numpy as np
 
 import outfeed
-from examples.demo import diverge, train
 from tests.support.harness import ROOT, Server
+
+DIGITS, DIVERGING = "demo/digits", "demo/diverging"
+TRAINING_STRINGS, HELD_OUT_STRINGS = 2000, 300
 
 
 def test_the_demo_really_learns_and_counts_no_padded_row(tmp_path):
@@ -15,29 +17,29 @@ def test_the_demo_really_learns_and_counts_no_padded_row(tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
     for shown in ("step_time", "conv2/output", "conv1.weight/grad", "truth"):
         assert shown in result.stdout
-    assert (
-        int(re.search(rf"(\d+) of {train.HELD_OUT_STRINGS} strings", result.stdout)[1]) > 0.7 * train.HELD_OUT_STRINGS
-    )
+    assert int(re.search(rf"(\d+) of {HELD_OUT_STRINGS} strings", result.stdout)[1]) > 0.7 * HELD_OUT_STRINGS
 
-    assert train.TRAINING_STRINGS % train.BATCH_SIZE
     with Server(tmp_path) as server:
-        client, last = outfeed.Client(server.address), train.EPOCHS - 1
-        details = client.run(train.RUN)
+        client = outfeed.Client(server.address)
+        details = client.run(DIGITS)
         assert (details.state, details.gaps) == ("finished", [])
+        epochs, batch_size = details.config["epochs"], details.config["batch_size"]
+        assert TRAINING_STRINGS % batch_size
+        last = epochs - 1
 
-        loss = client.history(train.RUN, "loss", epoch=last)
-        assert loss.counts.sum() == train.TRAINING_STRINGS
-        average = client.average(train.RUN, epoch=last)["loss"]
+        loss = client.history(DIGITS, "loss", epoch=last)
+        assert loss.counts.sum() == TRAINING_STRINGS
+        average = client.average(DIGITS, epoch=last)["loss"]
         assert np.isclose(average, np.average(loss.values, weights=loss.counts))
-        assert average < client.average(train.RUN, epoch=0)["loss"] / 10
+        assert average < client.average(DIGITS, epoch=0)["loss"] / 10
 
-        stats = client.tensor_stats(train.RUN, epoch=last)["conv1/output"]
-        assert stats.shape[0] == train.BATCH_SIZE
-        assert stats.count == train.TRAINING_STRINGS * stats.shape[1] * stats.shape[2]
-        errors = client.history(train.RUN, "eval/cer").values
-        assert len(errors) == train.EPOCHS
+        stats = client.tensor_stats(DIGITS, epoch=last)["conv1/output"]
+        assert stats.shape[0] == batch_size
+        assert stats.count == TRAINING_STRINGS * stats.shape[1] * stats.shape[2]
+        errors = client.history(DIGITS, "eval/cer").values
+        assert len(errors) == epochs
         assert errors[-1] < 0.08
-        assert client.ctc_examples(train.RUN, "eval").rows == train.HELD_OUT_STRINGS
+        assert client.ctc_examples(DIGITS, "eval").rows == HELD_OUT_STRINGS
 
 
 def test_the_diverging_demo_is_warned_stopped_and_explained(tmp_path):
@@ -49,9 +51,9 @@ def test_the_diverging_demo_is_warned_stopped_and_explained(tmp_path):
     assert "Outfeed asks demo/diverging to stop" in result.stdout and "outfeed:" not in result.stdout
 
     with Server(tmp_path) as server, outfeed.Client(server.address) as client:
-        loss, why = client.history(diverge.RUN, "loss"), client.why(diverge.RUN)
+        loss, why = client.history(DIVERGING, "loss"), client.why(DIVERGING)
         first_bad = loss.steps[~np.isfinite(loss.values)][0]
-        assert np.nanmin(loss.values) < 0.2 and loss.steps[-1] < diverge.PLANNED_STEPS
+        assert np.nanmin(loss.values) < 0.2 and loss.steps[-1] < client.run(DIVERGING).config["steps"]
         assert why.step == first_bad and why.name.endswith("/output")
-        assert any(alert.step < first_bad for alert in client.alerts(diverge.RUN))
-        assert client.run(diverge.RUN).state == "stopped"
+        assert any(alert.step < first_bad for alert in client.alerts(DIVERGING))
+        assert client.run(DIVERGING).state == "stopped"

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import outfeed
-from examples.demo import train
 from tests.support.harness import ROOT, Server
 from tools import environment
 from tools.package.archive import make_tarball
@@ -61,9 +60,9 @@ def test_nothing_in_it_refers_to_the_build_environment_or_the_checkout(prefix):
 
 def test_it_serves_the_demos_job_with_its_own_libraries(prefix, packaged):
     call(sys.executable, "-m", "examples.demo.train", **{**os.environ, "OUTFEED_SERVER": packaged.address})
-    shown = call(prefix / "bin" / "outfeed", "--server", packaged.address, "stats", train.RUN)
+    shown = call(prefix / "bin" / "outfeed", "--server", packaged.address, "stats", "demo/digits")
     assert "conv1/output" in shown
-    assert len(outfeed.Client(packaged.address).history(train.RUN, "loss")) > 100
+    assert len(outfeed.Client(packaged.address).history("demo/digits", "loss")) > 100
 
     loaded = set(re.findall(r" (/\S+\.so\S*)$", Path(f"/proc/{packaged.process.pid}/maps").read_text(), re.MULTILINE))
     foreign = {Path(library).name for library in loaded if not library.startswith(str(prefix))}
