@@ -8,6 +8,9 @@ import pytest
 import outfeed
 from tests.support.harness import Server
 
+# OpenMP's idle threads spin. On cores that other tests use too, that slows a small model many times over.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
 _PREFIXES = ("OUTFEED_TLS_", "SLURM_", "OMPI_", "PMI_", "PMIX_", "MPI_LOCAL", "TORCHELASTIC_", "LOCAL_")
 
 

@@ -19,10 +19,11 @@ os.environ.pop("OUTFEED_STORE", None)
 
 def wait_until(condition, what, timeout=60):
     """Returns the first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
+        waited = time.monotonic() - started
+        assert waited < timeout, f"timed out waiting for {what}"
+        time.sleep(min(0.01 + waited / 20, 0.1))  # Asking takes the cores from what is awaited.
     return value
 
 

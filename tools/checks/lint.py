@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tools import build, descriptors, environment, web
+from tools.cache import locked
 from tools.checks import clang_tidy
 from tools.python import python
-from tools.shell import call, say, source_files
+from tools.shell import CACHE, call, say, source_files
 
 # Bazel 7 has these rules built in, and the repository that buildifier would load them from is a download.
 _BUILT_IN = ("binary", "info", "library", "test", "toolchain", "toolchain-suite")
@@ -48,7 +49,8 @@ def _checks(paths: Sequence[str], fix: bool, tidy: bool) -> Iterator[tuple[str, 
     yield "ruff check", passes([ruff, "check", "--quiet", *(["--fix"] if fix else [])], scripts)
     yield "ruff format", passes([ruff, "format", "--quiet", *([] if fix else ["--diff"])], scripts)
     sources = [name for name in scripts if not _is_test(name)]
-    yield "mypy", not sources or python(["-m", "mypy", *sources]) == 0
+    with locked(cache := CACHE / "mypy"):  # Shared, or each new checkout would read all of PyTorch again.
+        yield "mypy", not sources or python(["-m", "mypy", f"--cache-dir={cache}", *sources]) == 0
 
     yield from web.checks(files("*.ts", "*.tsx", "server/web/*.css", "server/web/*.html", "server/web/*.js"), fix)
 
