@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 
-from tools.shell import quiet_step
+from tools.debian import apt_get
 
 HOW_TO_GET = "install Chromium or Chrome (on Debian: apt-get install chromium), or name one in OUTFEED_CHROMIUM"
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
@@ -19,7 +19,5 @@ def find() -> str | None:
 def install_if_missing() -> None:
     """Only as root on Debian, as in a container. Elsewhere the system's packages are its owner's business."""
     if find() is None and os.geteuid() == 0 and shutil.which("apt-get"):
-        variables = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-        quiet_step("Updating the list of Debian's packages", ["apt-get", "update"], variables)
-        install = ["apt-get", "install", "--yes", "--no-install-recommends", "chromium", "fonts-dejavu-core"]
-        quiet_step("Installing Chromium (once)", install, variables)
+        packages = ("chromium", "fonts-dejavu-core")
+        apt_get("Installing Chromium (once)", "install", "--yes", "--no-install-recommends", *packages)

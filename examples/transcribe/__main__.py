@@ -10,6 +10,7 @@ from pathlib import Path
 
 import outfeed
 from examples.demo.server import serving
+from tools.shell import StepError
 from tools.speech.acoustic_model import BLANK, MODEL, SECONDS_PER_FRAME, AcousticModel, read_sound
 from tools.speech.recordings import librivox
 
@@ -62,5 +63,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (outfeed.Error, OSError) as error:
+    except (outfeed.Error, OSError, StepError) as error:
         sys.exit(f"transcribe: {error}")
