@@ -32,13 +32,13 @@ def bazel(command: str, arguments: Sequence[str], sanitizer: Sanitizer | None = 
     if sanitizer:
         variables["CC"] = str(clang.compiler())
     options = []
-    if command in ("build", "test", "run", "coverage"):
-        web.bundle()
     if command in ("build", "test", "run"):
         options.append(f"--disk_cache={CACHE / 'bazel'}")
         options += sanitizer.bazel_options() if sanitizer else precompiled.bazel_options(variables["CC"])
         if not sys.stderr.isatty():
             options += ["--show_progress_rate_limit=20", "--show_result=0"]
+    if command in ("build", "test", "run", "coverage"):
+        web.bundle()  # After the headers, since it may be under way in the background.
     return call([toolchain.program("bazel"), command, *options, *arguments], variables)
 
 

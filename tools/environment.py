@@ -19,6 +19,8 @@ from tools.cache import locked
 from tools.shell import CACHE, ROOT, StepError, quiet_step
 
 _RATTLER = "py-rattler==0.26.*"
+# Container images often set the last, and each of the tests' many jobs would then compile the client again.
+_NOT_INHERITED = ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Environment:
 
     def variables(self) -> dict[str, str]:
         """The process environment with this one activated."""
-        variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV")}
+        variables = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         variables["PATH"] = f"{self.prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
         variables["CONDA_PREFIX"] = str(self.prefix)
         variables["PYTHONNOUSERSITE"] = "1"
@@ -53,7 +55,9 @@ def ensure(name: str) -> Environment:
         if not complete.exists():
             shutil.rmtree(environment.prefix, ignore_errors=True)  # What an interrupted attempt left.
             install_conda(name, environment.prefix, [line for line in lines if not line.startswith("pip:")])
-            _install_pip(name, environment, [line[4:].strip() for line in lines if line.startswith("pip:")])
+            if requirements := [line[4:].strip() for line in lines if line.startswith("pip:")]:
+                pip: list[str | Path] = [environment.program("python"), "-m", "pip", "install", *requirements]
+                quiet_step(f"Installing Python packages in the '{name}' environment", pip, environment.variables())
             complete.touch()
     return environment
 
@@ -72,12 +76,3 @@ def install_conda(name: str, prefix: Path, packages: list[str]) -> None:
         quiet_step("No conda installer found: making a throwaway venv for one", [sys.executable, "-m", "venv", venv])
         quiet_step("Installing py-rattler in it", [python, "-m", "pip", "install", _RATTLER])
         quiet_step(what, [python, ROOT / "tools" / "rattler_install.py", prefix, CACHE / "packages", *packages])
-
-
-def _install_pip(name: str, environment: Environment, requirements: list[str]) -> None:
-    if requirements:
-        quiet_step(
-            f"Installing Python packages in the '{name}' environment",
-            [environment.program("python"), "-m", "pip", "install", *requirements],
-            environment.variables(),
-        )

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools import build, descriptors, environment
+from tools import build, descriptors, environment, web
 from tools.checks import bench, crash, fuzz, lint, sanitize, testing
 from tools.package.archive import package
 from tools.python import python
-from tools.shell import StepError, say
+from tools.shell import StepError, prefetching, say
 
 
 def _build(_: argparse.Namespace) -> int:
@@ -21,29 +22,24 @@ def _build(_: argparse.Namespace) -> int:
     return 0
 
 
-def _demo(options: argparse.Namespace) -> int:
-    environment.ensure("python")
-    build.build_programs()
-    return python(["-m", "examples.demo", *options.rest])
+def _run_module(module: str, environments: Sequence[str], options: argparse.Namespace) -> int:
+    """It runs in the first of the environments. The compiler needs none of them, so it does not wait for them."""
+    environment.ensure("build")
+    installs = [functools.partial(environment.ensure, name) for name in environments]
+    with prefetching(f"the dashboard and the '{environments[0]}' environment", web.bundle, *installs):
+        build.build_programs()
+    return python(["-m", module, *options.rest], environments[0])
 
 
-def _transcribe(options: argparse.Namespace) -> int:
-    environment.ensure("speech")
-    build.build_programs()
-    return python(["-m", "examples.transcribe", *options.rest], "speech")
+_demo = functools.partial(_run_module, "examples.demo", ["demo"])
+_transcribe = functools.partial(_run_module, "examples.transcribe", ["speech"])
+_cluster = functools.partial(_run_module, "tools.cluster", ["python", "mongodb"])
 
 
 def _serve(options: argparse.Namespace) -> int:
     build.build_programs()
     server = str(build.BIN / "outfeed-server")
     os.execv(server, [server, *options.rest])
-
-
-def _cluster(options: argparse.Namespace) -> int:
-    environment.ensure("python")
-    environment.ensure("mongodb")
-    build.build_programs()
-    return python(["-m", "tools.cluster", *options.rest])
 
 
 def _generate(options: argparse.Namespace) -> int:
@@ -79,7 +75,8 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("test", help="run the tests")
     command.add_argument("--frameworks", action="store_true", help="also those of TensorFlow, JAX and MindSpore")
     command.add_argument("--soak", action="store_true", help="with outages at full length and more seeds")
-    command.set_defaults(action=lambda o: testing.run_tests(o.frameworks, o.soak))
+    command.add_argument("--dashboard", action="store_true", help="only the dashboard's unit tests")
+    command.set_defaults(action=lambda o: testing.run_tests(o.frameworks, o.soak, o.dashboard))
 
     command = commands.add_parser("crash", help="kill the server under load, and cut its power at every disk operation")
     command.add_argument("--kills", type=int, default=200, metavar="N")

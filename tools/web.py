@@ -1,4 +1,4 @@
-"""The dashboard's toolchain: installs its npm packages, bundles it for Bazel, and lints it."""
+"""The dashboard's toolchain: installs its npm packages, bundles it for Bazel, and lints and tests it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tools import environment
-from tools.cache import locked
+from tools.cache import locked, made_once
 from tools.shell import CACHE, ROOT, call, quiet_step
 
 FOLDER = ROOT / "server" / "web"
@@ -25,26 +25,27 @@ def _digest(files: Iterable[Path]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _install() -> dict[str, str]:
+def _install(linters: bool = False) -> dict[str, str]:
     """Links node_modules to a copy that all checkouts share, and returns the variables to run its programs with."""
     node = environment.ensure("web")
-    shared = CACHE / "npm" / _digest(_MANIFESTS)
-    shared.mkdir(parents=True, exist_ok=True)
-    with locked(shared):
-        if not (shared / ".complete").exists():
-            for manifest in _MANIFESTS:
-                shutil.copy(manifest, shared)
-            flags = ["--prefix", str(shared), "--include=dev", "--ignore-scripts", "--no-audit", "--no-update-notifier"]
-            quiet_step(
-                "Installing the dashboard's npm packages (once)", [node.program("npm"), "ci", *flags], node.variables()
-            )
-            (shared / ".complete").touch()
-        link = FOLDER / "node_modules"
-        if link.resolve() != shared / "node_modules":
-            if link.is_symlink():
-                link.unlink()
+    whole = CACHE / "npm" / _digest(_MANIFESTS)
+    linters = linters or whole.exists()
+
+    def install(staged: Path) -> None:
+        staged.mkdir()
+        for manifest in _MANIFESTS:
+            shutil.copy(manifest, staged)
+        flags = ["--include=dev" if linters else "--omit=dev", "--ignore-scripts", "--no-audit", "--no-update-notifier"]
+        command: list[str | Path] = [node.program("npm"), "ci", "--prefix", staged, *flags]
+        quiet_step("Installing the dashboard's npm packages (once)", command, node.variables())
+
+    shared = made_once(whole if linters else whole.with_suffix(".bundler"), install) / "node_modules"
+    link = FOLDER / "node_modules"
+    with locked(whole):
+        if link.resolve() != shared:
             shutil.rmtree(link, ignore_errors=True)  # What `npm install` left.
-            link.symlink_to(shared / "node_modules")
+            link.unlink(missing_ok=True)
+            link.symlink_to(shared)
     return node.variables()
 
 
@@ -74,9 +75,22 @@ def checks(files: Sequence[str], fix: bool) -> Iterator[tuple[str, bool]]:
     if not files:
         return
     bundle()
-    variables = _install()
+    variables = _install(linters=True)
     mode = "--write" if fix else "--check"
     yield "prettier", call([_PROGRAMS / "prettier", mode, "--log-level=warn", *files], variables) == 0
     if scripts := [name for name in files if name.endswith((".ts", ".tsx"))]:
         yield "tsc", call([_PROGRAMS / "tsc", "--project", FOLDER], variables) == 0
         yield "eslint", call([_PROGRAMS / "eslint", *(["--fix"] if fix else []), *scripts], variables) == 0
+
+
+def run_tests(report: Path) -> int:
+    """Node's runner takes each src/**/*.test.ts, once esbuild has resolved its JSX, its enums and @proto."""
+    bundle()
+    variables, folder = _install(), report.with_suffix("")
+    flags = ["--bundle", "--splitting", "--sourcemap", "--format=esm", "--platform=node", "--out-extension:.js=.mjs"]
+    command: list[str | Path] = [_PROGRAMS / "esbuild", *FOLDER.glob("src/**/*.test.ts"), *flags, f"--outdir={folder}"]
+    quiet_step("Running the dashboard's unit tests", command, variables)
+    reporters = ["--test-reporter=dot", "--test-reporter-destination=stdout"]
+    reporters += ["--test-reporter=junit", f"--test-reporter-destination={report}"]
+    node = ["node", "--enable-source-maps", "--test", "--test-isolation=none", *reporters]
+    return call([*node, *folder.rglob("*.test.mjs")], variables)

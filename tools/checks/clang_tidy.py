@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import os
 import re
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from tools import clang, environment, precompiled
-from tools.shell import CACHE, ROOT, say
+from tools.shell import CACHE, CORES, ROOT, say
 
 _SDK = "client/sdk/include"
 _INCLUDE = re.compile(r'^\s*(?:#\s*include|import)\s+"([^"]+)"', re.MULTILINE)
@@ -100,6 +99,6 @@ def check(files: Sequence[str]) -> bool:
             say(f"clang-tidy: {number} of {len(changed)}")
         return result.returncode == 0
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         results = list(pool.map(check_one, range(1, len(changed) + 1), changed))
     return all(results)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tools import build
 from tools.sanitizers import ADDRESS
-from tools.shell import CACHE, ROOT, StepError, call, say
+from tools.shell import CACHE, CORES, ROOT, StepError, call, say
 
 _LIMITS = ("-max_len=8192", "-timeout=25", "-rss_limit_mb=3072", "-malloc_limit_mb=512")
 _LAST_LINE = re.compile(r"^#(\d+)\s+DONE\s+cov: (\d+)", re.MULTILINE)
@@ -60,6 +60,6 @@ def run_fuzzers(names: Sequence[str], seconds: int, replay: Path | None) -> int:
         if replay:
             return call([programs / f"{names[0]}_fuzz", replay.resolve(), *_LIMITS], _variables(scratch))
         say(f"Fuzzing {', '.join(names)}, for {seconds} s each")
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with ThreadPoolExecutor(CORES) as pool:
             clean = list(pool.map(lambda name: _fuzz(name, programs / f"{name}_fuzz", seconds, scratch), names))
     return 0 if all(clean) else 1

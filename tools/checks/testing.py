@@ -1,4 +1,4 @@
-"""./run test: the C++ and the Python tests, counted together."""
+"""./run test: the C++, the Python and the dashboard's tests, counted together."""
 
 from __future__ import annotations
 
@@ -6,30 +6,35 @@ import json
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
 
-from tools import build, chromium
+from tools import build, chromium, environment, web
 from tools.python import IN_PARALLEL, python
 from tools.shell import say
 
-# The Keras tests run in two environments, on the backends that each has.
-_TRAINERS = ("tests/frameworks/trainers", "tests/frameworks/test_keras.py", *IN_PARALLEL)
-_FRAMEWORKS = {
+_EXITS = "tests/e2e/test_client_endings.py::test_each_version_of_python_tells_how_it_exits"
+# What pytest is given in each environment but "python", which has all the rest. The longest come first.
+_SUITES = {
+    # The Keras tests run in two environments, on the backends that each has.
+    "trainers": ("tests/frameworks/trainers", "tests/frameworks/test_keras.py"),
+    "browser": ("tests/browser",),
+    "newest": ("client/python/tests/test_logging.py", "tests/e2e/test_client_processes.py", _EXITS, "-k", "not torch"),
+    "oldest": (
+        "client/python/tests/test_logging.py",
+        "client/python/tests/test_summary.py",
+        "client/python/tests/test_training_loop.py",
+        "tests/e2e/test_client_queries.py",
+        _EXITS,
+    ),
+}
+_HEAVY_SUITES = {
     "frameworks": ("tests/frameworks", "--ignore=tests/frameworks/trainers", "--ignore=tests/frameworks/mindspore"),
     "mindspore": ("tests/frameworks/mindspore",),
 }
-_EXITS = "tests/e2e/test_client_endings.py::test_each_version_of_python_tells_how_it_exits"
-_ON_OLDEST = (
-    "client/python/tests/test_logging.py",
-    "client/python/tests/test_summary.py",
-    "client/python/tests/test_training_loop.py",
-    "tests/e2e/test_client_queries.py",
-    _EXITS,
-)
-_ON_NEWEST = ("client/python/tests/test_logging.py", "tests/e2e/test_client_processes.py", _EXITS, "-k", "not torch")
 
 
 def _outcomes(report: Path) -> Counter[str]:
@@ -67,26 +72,43 @@ def _cpp_tests(scratch: Path) -> Counter[str]:
     return _total(reports, status)
 
 
-def _python_tests(scratch: Path, what: str, environment: str, paths: Sequence[str] = ()) -> Counter[str]:
-    say(f"Running {what}")
-    report = scratch / f"pytest-{environment}.xml"
-    return _total([report], python(["-m", "pytest", f"--junitxml={report}", *paths], environment))
+def _python_tests(scratch: Path, suites: dict[str, tuple[str, ...]]) -> Counter[str]:
+    """The suites run beside the main one, two at a time, and fill its waits. What they print comes after it."""
+
+    def pytest(name: str, arguments: tuple[str, ...], output: IO[str] | None = None) -> Counter[str]:
+        report = scratch / f"{name}.xml"
+        own = [f"--junitxml={report}", f"--override-ini=cache_dir=.pytest_cache/{name}"]
+        return _total([report], python(["-m", "pytest", *own, *arguments], name, output=output))
+
+    def in_background(name: str) -> Counter[str]:
+        with (scratch / f"{name}.log").open("w") as log:
+            return pytest(name, suites[name], log)
+
+    for name in ("python", *suites):
+        environment.ensure(name)
+    chromium.install_if_missing()
+    say(f"Running the Python and end-to-end tests, and beside them those of the environments {', '.join(suites)}")
+    pool = ThreadPoolExecutor(2)
+    try:
+        results = {name: pool.submit(in_background, name) for name in suites}
+        counts = pytest("python", IN_PARALLEL)
+        for name, result in results.items():
+            say(f"The tests of the '{name}' environment")
+            counts += result.result()
+            print((scratch / f"{name}.log").read_text(encoding="utf-8", errors="replace"), end="", flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)  # After a Ctrl-C, no more begin.
+    return counts
 
 
-def run_tests(frameworks: bool, soak: bool) -> int:
-    build.build_programs()
+def run_tests(frameworks: bool, soak: bool, dashboard: bool) -> int:
     if soak:
         os.environ["OUTFEED_SOAK"] = "1"
     with tempfile.TemporaryDirectory(prefix="outfeed-test-") as folder:
         scratch = Path(folder)
-        counts = _cpp_tests(scratch) + _python_tests(scratch, "the Python and end-to-end tests", "python", IN_PARALLEL)
-        counts += _python_tests(scratch, "the Python client on the oldest libraries it supports", "oldest", _ON_OLDEST)
-        counts += _python_tests(scratch, "the Python client on the newest Python", "newest", _ON_NEWEST)
-        counts += _python_tests(scratch, "the tests of trainers and launchers", "trainers", _TRAINERS)
-        chromium.install_if_missing()
-        counts += _python_tests(scratch, "the dashboard in Chromium", "browser", ["tests/browser"])
-        if frameworks:
-            for environment, paths in _FRAMEWORKS.items():
-                counts += _python_tests(scratch, f"the tests of heavy frameworks ('{environment}')", environment, paths)
+        counts = _total([scratch / "web.xml"], web.run_tests(scratch / "web.xml"))
+        if not dashboard:
+            build.build_programs()
+            counts += _cpp_tests(scratch) + _python_tests(scratch, _SUITES | _HEAVY_SUITES if frameworks else _SUITES)
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
     return 1 if counts["failed"] else 0

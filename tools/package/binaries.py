@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from tools import environment
+from tools import clang, environment
 
 _LOADED = re.compile(r"^\s*(\S+) => (/\S.*) \(0x", re.MULTILINE)
 
@@ -34,7 +34,7 @@ def install(source: Path, target: Path, library_path: str) -> None:
     """`library_path` is where the copy finds its libraries, relative to its own folder."""
     toolchain = environment.ensure("build")
     target.parent.mkdir(parents=True, exist_ok=True)
-    strip = toolchain.program("x86_64-conda-linux-gnu-strip")
+    strip = toolchain.program(f"{clang.TRIPLE}-strip")
     subprocess.run([strip, "--strip-debug", "-o", target, source], check=True)
     target.chmod(0o755)
     patchelf = environment.ensure("package").program("patchelf")
