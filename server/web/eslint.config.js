@@ -3,7 +3,7 @@ import hooks from "eslint-plugin-react-hooks";
 import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";
 
-export default defineConfig({
+const sources = defineConfig({
   files: ["**/*.ts", "**/*.tsx"],
   ignores: ["generated/**"],
   extends: [js.configs.recommended, typescript.configs.strictTypeChecked],
@@ -21,4 +21,9 @@ export default defineConfig({
       "MemberExpression[property.name=/^(innerHTML|outerHTML|insertAdjacentHTML)$/]",
     ],
   },
+});
+
+export default defineConfig(sources, {
+  files: ["**/*.test.ts", "tests/*.ts"],
+  extends: [typescript.configs.disableTypeChecked],
 });

@@ -1,3 +1,7 @@
+import type { Progress } from "@proto/overview";
+
+import * as format from "./format.ts";
+
 /** A run's config: each value as text, under the dotted path of its key. */
 export type Config = Map<string, string>;
 
@@ -41,4 +45,30 @@ export function differs(configs: Config[], key: string): boolean {
 /** For sorting: numbers as numbers. */
 export function sortKey(value: string | undefined): string | number | undefined {
   return value === undefined || Number.isNaN(Number(value)) ? value : Number(value);
+}
+
+/** Config keys that say how long a run is to be, the surest first. Others, such as warmup.steps, say something else. */
+const TOTALS = [
+  "max_steps",
+  "total_steps",
+  "num_training_steps",
+  "train_steps",
+  "max_iters",
+  "num_steps",
+  "steps",
+  "max_epochs",
+  "num_train_epochs",
+  "num_epochs",
+  "n_epochs",
+  "epochs",
+].flatMap((key) => ["", "train.", "training.", "trainer."].map((prefix) => prefix + key));
+
+/** How far a run has come, if its config says how long it is to be. */
+export function shareDone({ lastStep, lastEpoch }: Progress, config: Config) {
+  for (const key of TOTALS) {
+    const [done, total] = [key.endsWith("epochs") ? lastEpoch : lastStep, Number(config.get(key))];
+    const share = Number(done) / total;
+    if (total > 0 && share >= 0 && share <= 1) return { share, text: `${format.percent(share)} of ${key}` };
+  }
+  return undefined;
 }

@@ -18,6 +18,13 @@ export function integer(value: bigint | number): string {
   return GROUPED.format(value);
 }
 
+const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 });
+
+/** "2.5k", "40M", "1B". */
+export function compact(value: bigint | number): string {
+  return COMPACT.format(value).replace("K", "k");
+}
+
 /** "1 point", "2,000 points". */
 export function count(value: bigint | number, noun: string, plural = `${noun}s`): string {
   return `${integer(value)} ${Number(value) === 1 ? noun : plural}`;

@@ -8,8 +8,13 @@ import "./styles/views.css";
 
 import { render } from "preact";
 
+import { refresh } from "./api/poll.ts";
 import { App } from "./app.tsx";
+import { readAddress } from "./state/route.ts";
 
+readAddress();
+addEventListener("hashchange", readAddress);
+document.addEventListener("visibilitychange", refresh);
 addEventListener("keydown", (event) => {
   const typing =
     event.target instanceof HTMLElement && event.target.matches("input[type=text], input[type=search], textarea");

@@ -18,6 +18,13 @@ export function matcher(query: string): (text: string, config?: Config) => boole
   };
 }
 
+/** A run is searched by its name, its tags and its config. */
+export function runMatcher(query: string): (run: { name: string; tags: string[] }, config: Config) => boolean {
+  const matches = matcher(query);
+  return ({ name, tags }, config) =>
+    !query || matches([name, ...tags, ...Array.from(config, (setting) => setting.join("="))].join("\n"), config);
+}
+
 /** Undefined if the word names no key of the config, in full or by its last parts. */
 function hasSetting(config: Config | undefined, word: string): boolean | undefined {
   const [, name, wanted] = /^([^=]+)=(.+)$/s.exec(word) ?? [];

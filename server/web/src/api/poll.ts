@@ -30,7 +30,6 @@ export function refresh(): void {
   refreshes.set(refreshes.get() + 1);
 }
 
-document.addEventListener("visibilitychange", refresh);
 connected.subscribe(() => {
   if (connected.get()) refresh();
 });

@@ -2,13 +2,12 @@
 
 import { useMemo } from "preact/hooks";
 
-import type { RunFacts } from "../api/run_facts.ts";
+import { ranksOf, type RunInfo } from "../api/run_info.ts";
 import * as format from "../format.ts";
 import { matcher } from "../search.ts";
 import { change, useRoute } from "../state/route.ts";
 import { Search, Segmented, Toggle, ZoomChip } from "../ui/controls.tsx";
 import { Empty, Snippet } from "../ui/notices.tsx";
-import { ranksOf } from "./feed.ts";
 import { ChartGrid } from "./grid.tsx";
 import { MarksKey, Swatch } from "./keys.tsx";
 import { Legend } from "./legend.tsx";
@@ -17,20 +16,17 @@ import { describeSpan } from "./timeline.ts";
 
 const MOST_RANKS_IN_KEY = 16;
 
-function Toolbar({ runs, settings }: { runs: RunFacts[]; settings: ChartSettings }) {
-  const hasEpochs = runs.some((facts) => facts.progress?.lastEpoch !== undefined);
-  const hasRanks = runs.some((facts) => ranksOf(facts) > 1);
+function Toolbar({ runs, settings }: { runs: RunInfo[]; settings: ChartSettings }) {
+  const hasEpochs = runs.some((info) => info.progress?.lastEpoch !== undefined);
+  const hasRanks = runs.some((info) => ranksOf(info) > 1);
   return (
     <div class="toolbar sticky">
-      <Search parameter="q" label="Filter charts" also={{ chart: undefined }} />
+      <Search label="Filter charts" also={{ chart: undefined }} />
       <Segmented
         label="X axis"
         value={settings.axis}
-        options={[
-          { value: "step", text: "Step" },
-          { value: "epoch", text: "Epoch", disabled: !hasEpochs },
-          { value: "time", text: "Time" },
-        ]}
+        options={{ step: "Step", epoch: "Epoch", time: "Time" }}
+        disabled={!hasEpochs && "epoch"}
         onChange={(axis) => change({ x: axis !== "step" && axis, from: undefined, to: undefined })}
       />
       <Toggle parameter="log">Log scale</Toggle>
@@ -65,14 +61,14 @@ function RankKey({ ranks }: { ranks: number }) {
   ));
 }
 
-export function ChartBoard({ runs }: { runs: RunFacts[] }) {
+export function ChartBoard({ runs }: { runs: RunInfo[] }) {
   const route = useRoute();
   const settings = useMemo(() => readSettings(route), [route]);
   const query = route.text("q");
   // Names are only ever added, and thousands are too many to sort into groups at each poll.
   const listed = runs.map(({ run, series }) => `${run.id} ${series.length}`).join();
   // eslint-disable-next-line hooks/exhaustive-deps
-  const all = useMemo(() => [...new Set(runs.flatMap((facts) => facts.series.map(({ name }) => name)))], [listed]);
+  const all = useMemo(() => [...new Set(runs.flatMap((info) => info.series.map(({ name }) => name)))], [listed]);
   const names = useMemo(() => {
     const matches = matcher(query);
     return all.filter((name) => matches(name));
@@ -86,8 +82,8 @@ export function ChartBoard({ runs }: { runs: RunFacts[] }) {
       </Empty>
     );
   }
-  const awaitsEpochs = settings.axis === "epoch" && runs.some((facts) => !facts.epochs);
-  const withoutEpochs = settings.axis === "epoch" ? runs.filter((facts) => facts.epochs?.epochs.length === 0) : [];
+  const awaitsEpochs = settings.axis === "epoch" && runs.some((info) => !info.epochs);
+  const withoutEpochs = settings.axis === "epoch" ? runs.filter((info) => info.epochs?.epochs.length === 0) : [];
   return (
     <>
       <Toolbar runs={runs} settings={settings} />
@@ -96,7 +92,7 @@ export function ChartBoard({ runs }: { runs: RunFacts[] }) {
           {query && `${format.integer(names.length)} of `}
           {format.count(all.length, "series", "series")}
           <span class="hint"> · Drag to zoom, double-click to reset</span>
-          {withoutEpochs.length > 0 && ` · No epochs in ${withoutEpochs.map((facts) => facts.run.name).join(", ")}`}
+          {withoutEpochs.length > 0 && ` · No epochs in ${withoutEpochs.map((info) => info.run.name).join(", ")}`}
         </span>
         {settings.byRank && runs.length === 1 && runs[0] && <RankKey ranks={ranksOf(runs[0])} />}
         <MarksKey />

@@ -1,19 +1,18 @@
 import type { Chart } from "@proto/query";
 import { useMemo } from "preact/hooks";
 
-import type { RunFacts } from "../api/run_facts.ts";
+import type { RunInfo } from "../api/run_info.ts";
 import * as format from "../format.ts";
 import { change, toggle } from "../state/route.ts";
 import { useStore } from "../state/store.ts";
-import { LINE_COLOURS } from "../state/theme.ts";
 import { IconButton } from "../ui/controls.tsx";
+import { readingsAt } from "./cursor.ts";
 import { MarkIcon } from "./keys.tsx";
 import { highlighted } from "./legend.tsx";
-import { bucketsOf, type Line, marksOf, valueText } from "./line.ts";
-import { LineChart, readingsAt, sharedCursor } from "./line_chart.tsx";
+import { type Line, linesOf, valueText } from "./line.ts";
+import { LineChart, sharedCursor } from "./line_chart.tsx";
 import { type ChartSettings, zoomTo } from "./settings.ts";
-import { smooth } from "./smoothing.ts";
-import { timelineOf, wholeSpan } from "./timeline.ts";
+import { wholeSpan } from "./timeline.ts";
 
 /** The card's height and width beyond its chart's, as charts.css has them. */
 export const CARD_CHROME = { height: 44, width: 10 };
@@ -22,38 +21,12 @@ interface Props {
   name: string;
   /** Undefined until they arrive. */
   charts?: Chart[];
-  runs: RunFacts[];
+  runs: RunInfo[];
   settings: ChartSettings;
   width: number;
   height: number;
   pinned: boolean;
   enlarged: boolean;
-}
-
-function linesOf(charts: Chart[], runs: RunFacts[], { axis, smoothing, hidden }: ChartSettings): Line[] {
-  const several = runs.length > 1;
-  const lines = runs.flatMap((facts, place) => {
-    const timeline = timelineOf(axis, facts);
-    if (!timeline || hidden.includes(facts.run.name)) return [];
-    return charts
-      .filter((chart) => chart.run === facts.run.name)
-      .map((chart): Line => {
-        const rank = chart.rank === undefined ? "" : `rank ${chart.rank}`;
-        const buckets = bucketsOf(chart, timeline);
-        const marks = marksOf(chart, buckets, timeline, facts);
-        return {
-          label: several ? `${chart.run} ${rank}`.trim() : rank,
-          run: chart.run,
-          // Among runs, a colour is a run and a dash a rank.
-          style: several ? place + LINE_COLOURS * (chart.rank ?? 0) : (chart.rank ?? 0),
-          buckets,
-          marks: several ? marks.map((mark) => ({ ...mark, text: `${chart.run}: ${mark.text}` })) : marks,
-          latest: chart.latestValue,
-        };
-      });
-  });
-  if (smoothing > 0) smooth(lines, smoothing);
-  return lines;
 }
 
 /** The value at the shared cursor, or else the latest. */

@@ -1,13 +1,13 @@
 import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 
-import type { RunFacts } from "../api/run_facts.ts";
+import type { RunInfo } from "../api/run_info.ts";
 import * as format from "../format.ts";
 import { toggle, useRoute } from "../state/route.ts";
 import { Icon } from "../ui/icon.tsx";
 import { ErrorNotice } from "../ui/notices.tsx";
 import { useWidth } from "../ui/size.ts";
 import { Card } from "./card.tsx";
-import { useFeed } from "./feed.ts";
+import { useChartCache } from "./cache.ts";
 import { GAP_PX, type Group, groupNames, layOut, type Row } from "./layout.ts";
 import type { ChartSettings } from "./settings.ts";
 
@@ -57,7 +57,7 @@ function Heading({ group, open }: { group: Group; open: boolean }) {
 }
 
 /** A chart of each name, with a line for each run. */
-export function ChartGrid({ runs, names, settings }: { runs: RunFacts[]; names: string[]; settings: ChartSettings }) {
+export function ChartGrid({ runs, names, settings }: { runs: RunInfo[]; names: string[]; settings: ChartSettings }) {
   const route = useRoute();
   const [container, width, measure] = useWidth();
   const enlarged = route.text("chart");
@@ -78,11 +78,11 @@ export function ChartGrid({ runs, names, settings }: { runs: RunFacts[]; names: 
   const namesOf = (some: Row[]) => some.flatMap((row) => ("names" in row ? row.names : []));
   const wanted = { inSight: namesOf(inSight), nearby: namesOf(nearby) };
   const widthOf = (across: number) => Math.floor((width - GAP_PX * (across - 1)) / across);
-  const feed = useFeed(runs, wanted, settings, widthOf(columns));
+  const cache = useChartCache(runs, wanted, settings, widthOf(columns));
   const [pins, closed, last] = [route.list("pin"), route.list("closed"), rows.at(-1)];
   return (
     <>
-      <ErrorNotice error={feed.error} />
+      <ErrorNotice error={cache.error} />
       <div class="chart-grid" ref={measure} style={{ height: `${last ? last.top + last.height : 0}px` }}>
         {inSight.flatMap((row) => {
           const box = (left: number, across: number) => ({
@@ -103,7 +103,7 @@ export function ChartGrid({ runs, names, settings }: { runs: RunFacts[]; names: 
             <div key={`card ${name}`} style={box(column * (across + GAP_PX), across)}>
               <Card
                 {...{ name, runs, settings }}
-                charts={feed.data?.get(name)?.charts}
+                charts={cache.data?.get(name)?.charts}
                 width={across}
                 height={row.height}
                 pinned={pins.includes(name)}

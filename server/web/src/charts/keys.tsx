@@ -1,4 +1,5 @@
-import { LINE_COLOURS } from "../state/theme.ts";
+import { LINE_COLOURS, type RampKind, STOPS } from "../plot/colours.ts";
+import { usePalette } from "../state/theme.ts";
 import { dashOf, MARK_SHAPES, type MarkKind } from "./paint.ts";
 
 export function lineColour(style: number): string {
@@ -21,12 +22,18 @@ export function MarkIcon({ kind }: { kind: MarkKind }) {
   );
 }
 
-const MARK_NAMES: [MarkKind, string][] = [
-  ["nan", "NaN"],
-  ["inf", "Inf"],
-  ["alert", "Alert"],
-  ["restart", "Restart"],
-];
+export function RampKey({ kind, low, high }: { kind: RampKind; low: string; high: string }) {
+  const stops = STOPS[kind][usePalette().dark ? "dark" : "light"];
+  return (
+    <span class="key-item">
+      {low}
+      <span class="ramp" style={{ background: `linear-gradient(90deg, ${stops.join(", ")})` }} />
+      {high}
+    </span>
+  );
+}
+
+const MARK_NAMES: Record<MarkKind, string> = { nan: "NaN", inf: "Inf", alert: "Alert", restart: "Restart" };
 
 export function MarksKey() {
   return (
@@ -35,9 +42,9 @@ export function MarksKey() {
         <span class="band" />
         Min to max
       </span>
-      {MARK_NAMES.map(([kind, name]) => (
+      {Object.entries(MARK_NAMES).map(([kind, name]) => (
         <span class="key-item">
-          <MarkIcon kind={kind} />
+          <MarkIcon kind={kind as MarkKind} />
           {name}
         </span>
       ))}

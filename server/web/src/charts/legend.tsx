@@ -1,6 +1,6 @@
 import { useLayoutEffect } from "preact/hooks";
 
-import type { RunFacts } from "../api/run_facts.ts";
+import type { RunInfo } from "../api/run_info.ts";
 import { toggle } from "../state/route.ts";
 import { Store } from "../state/store.ts";
 import { RunName } from "../ui/status.tsx";
@@ -10,7 +10,7 @@ import { Swatch } from "./keys.tsx";
 export const highlighted = new Store<string | undefined>(undefined);
 
 /** Pointing at a run highlights it, and a click hides or shows it. */
-export function Legend({ runs, hidden }: { runs: RunFacts[]; hidden: string[] }) {
+export function Legend({ runs, hidden }: { runs: RunInfo[]; hidden: string[] }) {
   const clear = () => highlighted.set(undefined);
   useLayoutEffect(() => () => highlighted.set(undefined), []);
   return (

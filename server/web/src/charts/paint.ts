@@ -1,9 +1,9 @@
 // Draws lines, with their bands and marks.
 
+import { LINE_COLOURS } from "../plot/colours.ts";
 import type { Canvas } from "../plot/frame.tsx";
 import { fractionOf, type Span } from "../plot/span.ts";
-import { linearScale, logScale, type ValueScale } from "../plot/value_scale.ts";
-import { LINE_COLOURS } from "../state/theme.ts";
+import type { ValueScale } from "../plot/value_scale.ts";
 import type { Bucket, Line } from "./line.ts";
 
 /** Room for the marks, above the plotting area. */
@@ -24,16 +24,6 @@ const MARK_GAP_PX = 11;
 
 export function dashOf(style: number): number[] {
   return DASHES[Math.floor(style / LINE_COLOURS) % DASHES.length] ?? [];
-}
-
-/** Undefined if nothing has a place on it. `also` are further values that it must show. */
-export function fitScale(lines: Line[], log: boolean, trim: boolean, also: number[] = []): ValueScale | undefined {
-  const shown = (value: number) => Number.isFinite(value) && (!log || value > 0);
-  const candidates = lines.flatMap(({ buckets }) => buckets.flatMap((b) => (trim ? b.drawn : [b.min, b.max, b.drawn])));
-  const values = Float64Array.from(candidates.filter(shown).concat(also)).sort();
-  const outliers = trim ? Math.floor(values.length * 0.05) : 0;
-  const [min, max] = [values[outliers], values.at(-1 - outliers)];
-  return min === undefined || max === undefined ? undefined : (log ? logScale : linearScale)(min, max);
 }
 
 /** The runs of neighbouring buckets that can be drawn. */
@@ -149,12 +139,16 @@ export function paintMarks({ context, width, height, palette }: Canvas, lines: L
 }
 
 /** A level to keep in sight, such as a rule's limit. */
-export interface Level {
+export interface ReferenceLine {
   value: number;
   label: string;
 }
 
-export function paintLevel({ context, width, height, palette }: Canvas, level: Level, scale: ValueScale): void {
+export function paintReferenceLine(
+  { context, width, height, palette }: Canvas,
+  level: ReferenceLine,
+  scale: ValueScale,
+): void {
   const y = Math.round((1 - scale.place(level.value)) * height) + 0.5;
   context.save();
   context.fillStyle = context.strokeStyle = palette.muted;

@@ -2,13 +2,9 @@
 
 import * as format from "../format.ts";
 import { Facts } from "../plot/tooltip.tsx";
+import type { Reading } from "./cursor.ts";
 import { MarkIcon, Swatch } from "./keys.tsx";
-import { type Bucket, type Line, type Mark, valueText } from "./line.ts";
-
-export interface Reading {
-  line: Line;
-  bucket: Bucket;
-}
+import { type Bucket, type Mark, valueText } from "./line.ts";
 
 const MOST_LINES = 12;
 const MOST_MARKS = 3;

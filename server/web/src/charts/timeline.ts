@@ -5,15 +5,15 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ListEpochsResponse } from "@proto/overview";
 import type { SelectionSchema } from "@proto/query";
 
-import type { RunFacts } from "../api/run_facts.ts";
+import type { RunInfo } from "../api/run_info.ts";
 import * as format from "../format.ts";
 import { clamp, greatest, INT64, type Span, spanOf } from "../plot/span.ts";
-import { COUNTING, ELAPSED, fractional, type Ruler } from "../plot/ticks.ts";
+import { COUNTING, ELAPSED, fractional, type TickScheme } from "../plot/ticks.ts";
 import type { Axis } from "./settings.ts";
 
 const EPOCH = 1_000_000_000n;
 
-export const RULERS: Record<Axis, Ruler> = { step: COUNTING, epoch: fractional(EPOCH), time: ELAPSED };
+export const TICK_SCHEMES: Record<Axis, TickScheme> = { step: COUNTING, epoch: fractional(EPOCH), time: ELAPSED };
 
 export function describeSpan(axis: Axis, { low, high }: Span): string {
   if (axis === "step") return format.steps(low, high);
@@ -66,7 +66,7 @@ function byEpoch({ epochs, firstSteps, lastSteps }: ListEpochsResponse): Timelin
 }
 
 /** Undefined for the epochs of a run that has none. */
-export function timelineOf(axis: Axis, { run, progress, epochs }: RunFacts): Timeline | undefined {
+export function timelineOf(axis: Axis, { run, progress, epochs }: RunInfo): Timeline | undefined {
   if (axis === "step") return BY_STEP;
   if (axis === "epoch") return epochs?.epochs.length ? byEpoch(epochs) : undefined;
   const start = progress?.firstTimeMs ?? run.createdTimeMs;
@@ -77,10 +77,10 @@ export function timelineOf(axis: Axis, { run, progress, epochs }: RunFacts): Tim
 }
 
 /** From the runs' first point to their last. That of a single attempt is not known. */
-export function wholeSpan(axis: Axis, runs: RunFacts[]): Span | undefined {
-  const ends = runs.flatMap((facts) => {
-    const [timeline, { progress }] = [timelineOf(axis, facts), facts];
-    if (!timeline || !progress || facts.attemptId) return [];
+export function wholeSpan(axis: Axis, runs: RunInfo[]): Span | undefined {
+  const ends = runs.flatMap((info) => {
+    const [timeline, { progress }] = [timelineOf(axis, info), info];
+    if (!timeline || !progress || info.attemptId) return [];
     return [
       timeline.place(progress.firstStep, progress.firstTimeMs),
       timeline.place(progress.lastStep, progress.lastTimeMs),

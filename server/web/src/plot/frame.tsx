@@ -64,6 +64,14 @@ interface Scene {
   layout: { x: Tick[]; y: Tick[]; left: number; top: number };
 }
 
+/** Fills a cell, given in CSS pixels, up to whole device pixels, so that neighbours leave no seam. */
+export function fillCell(context: CanvasRenderingContext2D, left: number, top: number, right: number, bottom: number) {
+  const snap = (px: number) => Math.round(px * devicePixelRatio) / devicePixelRatio;
+  const thinnest = 1 / devicePixelRatio;
+  const [x, y] = [snap(left), snap(top)];
+  context.fillRect(x, y, Math.max(snap(right) - x, thinnest), Math.max(snap(bottom) - y, thinnest));
+}
+
 /** A label near an end would be cut off. */
 function fits({ at, label }: Tick, { props, layout }: Scene): boolean {
   const middle = layout.left + at * (props.width - layout.left - RIGHT_PX);

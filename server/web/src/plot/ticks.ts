@@ -10,30 +10,23 @@ export interface Tick {
 export const CHARACTER_PX = 6.7;
 
 /** Round intervals for an axis, in rising order, and the words for its positions. */
-export interface Ruler {
+export interface TickScheme {
   intervals: readonly bigint[];
   label: (x: bigint, interval: bigint) => string;
 }
 
 const DECIMAL = Array.from({ length: 31 }, (_, power) => [1n, 2n, 5n].map((n) => n * 10n ** BigInt(power))).flat();
 
-function compact(x: bigint, interval: bigint): string {
-  const size = x < 0n ? -x : x;
-  for (const [unit, suffix] of [
-    [10n ** 9n, "B"],
-    [10n ** 6n, "M"],
-    [1000n, "k"],
-  ] as const) {
-    const short = size >= unit && size < unit * 1000n && interval >= unit / 10n;
-    if (short) return `${Number(x) / Number(unit)}${suffix}`;
-  }
-  return format.integer(x);
+/** Compact if that takes at most one decimal. */
+function countLabel(x: bigint, interval: bigint): string {
+  const unit = 1000 ** Math.floor(Math.log10(Math.abs(Number(x))) / 3);
+  return unit <= 1e9 && interval >= unit / 10 ? format.compact(x) : format.integer(x);
 }
 
-export const COUNTING: Ruler = { intervals: DECIMAL, label: compact };
+export const COUNTING: TickScheme = { intervals: DECIMAL, label: countLabel };
 
 /** Of milliseconds. */
-export const ELAPSED: Ruler = {
+export const ELAPSED: TickScheme = {
   intervals: [
     ...DECIMAL.slice(0, 13),
     ...[15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200].map((s) => BigInt(s * 1000)),
@@ -43,19 +36,19 @@ export const ELAPSED: Ruler = {
 };
 
 /** Of positions that count `unit` to one. */
-export function fractional(unit: bigint): Ruler {
+export function fractional(unit: bigint): TickScheme {
   return { intervals: DECIMAL, label: (x) => format.number(Number(x) / Number(unit), 12) };
 }
 
 /** As many round ticks as fit the width. `place` gives a position's fraction. */
-export function xTicks(span: Span, ruler: Ruler, widthPx: number, place: (x: bigint) => number): Tick[] {
+export function xTicks(span: Span, scheme: TickScheme, widthPx: number, place: (x: bigint) => number): Tick[] {
   const length = Number(span.high - span.low);
-  for (const interval of ruler.intervals) {
+  for (const interval of scheme.intervals) {
     const gapPx = length === 0 ? Infinity : (widthPx * Number(interval)) / length;
     if (gapPx < 48) continue;
     const ticks: Tick[] = [];
     const first = span.low + (((-span.low % interval) + interval) % interval);
-    for (let x = first; x <= span.high; x += interval) ticks.push({ at: place(x), label: ruler.label(x, interval) });
+    for (let x = first; x <= span.high; x += interval) ticks.push({ at: place(x), label: scheme.label(x, interval) });
     if (ticks.every(({ label }) => label.length * CHARACTER_PX + 20 < gapPx)) return ticks;
   }
   return [];

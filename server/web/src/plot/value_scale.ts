@@ -28,9 +28,8 @@ function roundValues(low: number, high: number, count: number): number[] {
 function label(value: number, largest: number, digits: number): string {
   const size = Math.abs(value);
   if (size >= 1e-4 && size < 1e-3 && largest >= 1e-3) return String(Number(value.toPrecision(digits)));
-  if (size < 1000 || largest < 10_000 || largest >= 1e12 || digits > 4) return format.number(value, digits);
-  const thousands = Math.floor(Math.log10(size) / 3 + 1e-9);
-  return format.number(value / 1000 ** thousands) + "kMB".charAt(thousands - 1);
+  const plain = size < 1000 || largest < 10_000 || largest >= 1e12 || digits > 4;
+  return plain ? format.number(value, digits) : format.compact(value);
 }
 
 /** With the fewest digits that tell the values apart, and put each where it is. */

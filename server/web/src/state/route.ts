@@ -55,8 +55,11 @@ export class Route {
   }
 }
 
-const current = new Store(Route.parse(location.hash));
-addEventListener("hashchange", () => current.set(Route.parse(location.hash)));
+const current = new Store(Route.parse(""));
+
+export function readAddress(): void {
+  current.set(Route.parse(location.hash));
+}
 
 export function useRoute(): Route {
   return useStore(current);

@@ -1,3 +1,4 @@
+import { LINE_COLOURS } from "../plot/colours.ts";
 import { Store, useStore } from "./store.ts";
 
 const KEY = "outfeed-theme";
@@ -15,8 +16,6 @@ export interface Palette {
   warning: string;
   lines: string[];
 }
-
-export const LINE_COLOURS = 8;
 
 function chosenTheme(): string | null {
   try {

@@ -1,4 +1,4 @@
-import type { ComponentChildren } from "preact";
+import type { ComponentChildren, ComponentProps } from "preact";
 import { useId } from "preact/hooks";
 
 import { change, type Changes, useRoute } from "../state/route.ts";
@@ -13,20 +13,31 @@ export function IconButton(props: { icon: IconName; label: string; pressed?: boo
   );
 }
 
-/** Edits a parameter of the address. `also` is changed along with it. */
-export function Search({ parameter, label, also }: { parameter: string; label: string; also?: Changes }) {
+type FieldProps = { parameter: string; label: string; onText?: (text: string) => void } & ComponentProps<"input">;
+
+/** Edits a parameter of the address. `onText` takes the place of the plain change. */
+export function TextField({ parameter, label, onText, ...attributes }: FieldProps) {
+  const value = useRoute().text(parameter);
+  const edit = onText ?? ((text: string) => change({ [parameter]: text }));
+  const common = { type: "text", "aria-label": label, spellcheck: false, value } as const;
+  return <input {...common} {...attributes} onInput={(event) => edit(event.currentTarget.value)} />;
+}
+
+/** For a whole number. A number field would round a large step. */
+export function IntegerField(props: { parameter: string; label: string; placeholder?: string }) {
+  const route = useRoute();
+  const invalid = route.text(props.parameter) !== "" && route.integer(props.parameter) === undefined;
+  const onText = (text: string) => change({ [props.parameter]: text.replace(/[,\s]/g, "") });
+  return <TextField {...props} class="integer" inputMode="numeric" aria-invalid={invalid} onText={onText} />;
+}
+
+/** Edits the parameter q. `also` is changed along with it. */
+export function Search({ label, also }: { label: string; also?: Changes }) {
+  const onText = (q: string) => change({ ...also, q });
   return (
     <label class="search" title="Every word must match. * stands for any text, and -word leaves out.">
       <Icon name="search" />
-      <input
-        type="search"
-        aria-label={label}
-        aria-keyshortcuts="/"
-        placeholder={label}
-        spellcheck={false}
-        value={useRoute().text(parameter)}
-        onInput={(event) => change({ ...also, [parameter]: event.currentTarget.value })}
-      />
+      <TextField type="search" parameter="q" label={label} placeholder={label} aria-keyshortcuts="/" onText={onText} />
     </label>
   );
 }
@@ -41,66 +52,48 @@ export function Toggle({ parameter, children }: { parameter: string; children: C
   );
 }
 
-export interface Option<T> {
-  value: T;
-  text: string;
-  disabled?: boolean;
-}
-
-interface Choice<T> {
+interface Choice {
   label: string;
-  value: T;
-  options: readonly Option<T>[];
-  onChange: (value: T) => void;
+  value: string;
+  /** The values with their texts, or values that are their own texts. */
+  options: Record<string, string> | (string | [value: string, text: string])[];
+  onChange: (value: string) => void;
 }
 
-export function Segmented<T extends string>({ label, value, options, onChange }: Choice<T>) {
+function entriesOf(options: Choice["options"]): [value: string, text: string][] {
+  if (!Array.isArray(options)) return Object.entries(options);
+  return options.map((option) => (typeof option === "string" ? [option, option] : option));
+}
+
+export function Segmented({ label, value, options, disabled, onChange }: Choice & { disabled?: string | false }) {
   const name = useId();
   return (
     <div class="segmented" role="radiogroup" aria-label={label}>
-      {options.map((option) => (
-        <label key={option.value}>
+      {entriesOf(options).map(([option, text]) => (
+        <label key={option}>
           <input
             type="radio"
             name={name}
-            checked={option.value === value}
-            disabled={option.disabled}
-            onChange={() => onChange(option.value)}
+            checked={option === value}
+            disabled={option === disabled}
+            onChange={() => onChange(option)}
           />
-          {option.text}
+          {text}
         </label>
       ))}
     </div>
   );
 }
 
-export function Select<T extends string>({ label, value, options, onChange }: Choice<T>) {
+export function Select({ label, value, options, onChange }: Choice) {
   return (
-    <select aria-label={label} value={value} onChange={(event) => onChange(event.currentTarget.value as T)}>
-      {options.map((option) => (
-        <option key={option.value} value={option.value} disabled={option.disabled}>
-          {option.text}
+    <select aria-label={label} value={value} onChange={(event) => onChange(event.currentTarget.value)}>
+      {entriesOf(options).map(([option, text]) => (
+        <option key={option} value={option}>
+          {text}
         </option>
       ))}
     </select>
-  );
-}
-
-/** Edits a whole number in the address. It is a text field, since a number field would round a large step. */
-export function IntegerField(props: { parameter: string; label: string; placeholder?: string }) {
-  const route = useRoute();
-  const text = route.text(props.parameter);
-  return (
-    <input
-      type="text"
-      class="integer"
-      inputMode="numeric"
-      aria-label={props.label}
-      aria-invalid={text !== "" && route.integer(props.parameter) === undefined}
-      placeholder={props.placeholder}
-      value={text}
-      onInput={(event) => change({ [props.parameter]: event.currentTarget.value.replace(/[,\s]/g, "") })}
-    />
   );
 }
 

@@ -4,7 +4,7 @@ import type { Progress } from "@proto/overview";
 import { RunState } from "@proto/run";
 import { Health, type RunHealth } from "@proto/watchdog";
 
-import type { Config } from "../config.ts";
+import { type Config, shareDone } from "../config.ts";
 import * as format from "../format.ts";
 import { link } from "../state/route.ts";
 import { Icon } from "./icon.tsx";
@@ -13,8 +13,10 @@ export function stateName(state: RunState): string {
   return format.words(RunState[state]);
 }
 
+export const stateId = (state: RunState) => stateName(state).toLowerCase();
+
 export function StateBadge({ state }: { state: RunState }) {
-  return <span class={`state ${stateName(state).toLowerCase()}`}>{stateName(state)}</span>;
+  return <span class={`state ${stateId(state)}`}>{stateName(state)}</span>;
 }
 
 export function HealthBadge({ health, state }: { health?: RunHealth; state: RunState }) {
@@ -47,34 +49,9 @@ export function HealthBadge({ health, state }: { health?: RunHealth; state: RunS
   );
 }
 
-/** Config keys that say how long a run is to be, the surest first. Others, such as warmup.steps, say something else. */
-const TOTALS = [
-  "max_steps",
-  "total_steps",
-  "num_training_steps",
-  "train_steps",
-  "max_iters",
-  "num_steps",
-  "steps",
-  "max_epochs",
-  "num_train_epochs",
-  "num_epochs",
-  "n_epochs",
-  "epochs",
-].flatMap((key) => ["", "train.", "training.", "trainer."].map((prefix) => prefix + key));
-
-function plan({ lastStep, lastEpoch }: Progress, config: Config): { share: number; text: string } | undefined {
-  for (const key of TOTALS) {
-    const [done, total] = [key.endsWith("epochs") ? lastEpoch : lastStep, Number(config.get(key))];
-    const share = Number(done) / total;
-    if (total > 0 && share >= 0 && share <= 1) return { share, text: `${format.percent(share)} of ${key}` };
-  }
-  return undefined;
-}
-
 export function ProgressText({ progress, state, config }: { progress?: Progress; state: RunState; config: Config }) {
   if (!progress) return <span class="muted">No points</span>;
-  const planned = state === RunState.FINISHED ? undefined : plan(progress, config);
+  const planned = state === RunState.FINISHED ? undefined : shareDone(progress, config);
   return (
     <span class="progress">
       <span>

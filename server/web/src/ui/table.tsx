@@ -2,35 +2,24 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 
 import * as format from "../format.ts";
-import { change, type Route, useRoute } from "../state/route.ts";
+import { change, useRoute } from "../state/route.ts";
 import { Icon } from "./icon.tsx";
+import { type Sortable, sorted } from "./sorting.ts";
 
-type SortKey = string | number | bigint | undefined;
-
-export interface Column<T> {
+export interface Column<T> extends Sortable<T> {
   title: ComponentChildren;
   cell: (row: T) => ComponentChildren;
-  /** The column's name in the address, and what it sorts by. */
-  sort?: { id: string; by: (row: T) => SortKey };
   /** "rest" takes all spare width, and "optional" is left out of a narrow window. */
   kind?: "number" | "tight" | "wide" | "rest" | "optional";
 }
 
-const NATURAL = new Intl.Collator("en", { numeric: true });
-
-function compare(a: SortKey, b: SortKey, direction: number): number {
-  // Whichever the direction, NaN comes after the numbers, and what is absent comes last.
-  const rank = (key: SortKey) => (key === undefined ? 3 : Number.isNaN(key) ? 2 : typeof key === "string" ? 1 : 0);
-  if (rank(a) !== rank(b) || a === undefined || b === undefined) return rank(a) - rank(b);
-  if (typeof a === "string" && typeof b === "string") return direction * NATURAL.compare(a, b);
-  return direction * (a < b ? -1 : Number(a > b));
-}
-
-/** In the order that the address gives, as sort=COLUMN or sort=-COLUMN. */
-export function sorted<T>(rows: T[], columns: Column<T>[], route: Route): T[] {
-  const order = route.text("sort");
-  const by = columns.find(({ sort }) => sort?.id === order.replace(/^-/, ""))?.sort?.by;
-  return by ? rows.toSorted((a, b) => compare(by(a), by(b), order.startsWith("-") ? -1 : 1)) : rows;
+/** Text that may be cut short, and is then read by pointing at it. */
+export function Name({ text, kind = "" }: { text?: string; kind?: string }) {
+  return (
+    <span class={`name ${kind}`} title={text}>
+      {text ?? "–"}
+    </span>
+  );
 }
 
 function Heading<T>({ column: { title, sort, kind } }: { column: Column<T> }) {

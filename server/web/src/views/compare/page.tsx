@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 
-import { type RunFacts, useRunFacts } from "../../api/run_facts.ts";
+import { type RunInfo, useRunInfo } from "../../api/run_info.ts";
 import { ChartBoard } from "../../charts/board.tsx";
 import { Swatch } from "../../charts/keys.tsx";
 import { configKeys, differs, readConfig } from "../../config.ts";
@@ -10,7 +10,7 @@ import { Toggle } from "../../ui/controls.tsx";
 import { Empty, ErrorNotice, Loading, Notice } from "../../ui/notices.tsx";
 import { Panel } from "../../ui/panel.tsx";
 import { HealthBadge, ProgressText, RunName, StateBadge } from "../../ui/status.tsx";
-import { type Column, Table } from "../../ui/table.tsx";
+import { type Column, Name, Table } from "../../ui/table.tsx";
 import { useTitle } from "../../ui/title.ts";
 
 /** As many as there are colours times dashes. */
@@ -18,10 +18,10 @@ export const MOST_COMPARED = 32;
 const MOST_KEYS = 200;
 
 /** A row for each run and a column for each key in which they differ. */
-function Differences({ runs }: { runs: RunFacts[] }) {
+function Differences({ runs }: { runs: RunInfo[] }) {
   const everyKey = useRoute().flag("all");
   const rows = useMemo(
-    () => runs.map((facts, place) => ({ ...facts, place, config: readConfig(facts.run.configJson) })),
+    () => runs.map((info, place) => ({ ...info, place, config: readConfig(info.run.configJson) })),
     [runs],
   );
   const configs = rows.map((row) => row.config);
@@ -42,19 +42,11 @@ function Differences({ runs }: { runs: RunFacts[] }) {
       ),
     },
     ...shown.map((key) => ({
-      title: (
-        <span class="name" title={key}>
-          {key}
-        </span>
-      ),
+      title: <Name text={key} />,
       cell: ({ config }: (typeof rows)[number]) => {
         const value = config.get(key);
         const kind = value === undefined ? "absent" : value === configs[0]?.get(key) ? "" : "changed";
-        return (
-          <span class={`name setting ${kind}`} title={value}>
-            {value ?? "–"}
-          </span>
-        );
+        return <Name text={value} kind={`setting ${kind}`} />;
       },
     })),
     { title: "", kind: "rest", cell: () => null },
@@ -85,7 +77,7 @@ export function ComparePage() {
   useTitle("Compare");
   const route = useRoute();
   const names = route.list("run").slice(0, MOST_COMPARED);
-  const { data: runs, error, pending } = useRunFacts(names, route.text("x") === "epoch");
+  const { data: runs, error, pending } = useRunInfo(names, route.text("x") === "epoch");
   const picker = link("runs", { select: names });
   if (names.length === 0) {
     return (

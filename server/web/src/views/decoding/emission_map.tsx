@@ -5,14 +5,13 @@ import { useCallback, useMemo, useState } from "preact/hooks";
 
 import { zoomTo } from "../../charts/settings.ts";
 import * as format from "../../format.ts";
-import { type Canvas, Frame, X_AXIS_PX } from "../../plot/frame.tsx";
-import { fillCell, ramp } from "../../plot/ramps.tsx";
+import { ramp } from "../../plot/colours.ts";
+import { type Canvas, fillCell, Frame, X_AXIS_PX } from "../../plot/frame.tsx";
 import { cellAt, cellsOf, clamp, edgeOf, type Span } from "../../plot/span.ts";
 import { cellTicks } from "../../plot/ticks.ts";
 import { Facts, Outline, Tooltip } from "../../plot/tooltip.tsx";
-import { frameOf, type Matrix } from "./emissions.ts";
+import { classesToShow, frameOf, type Matrix } from "./emissions.ts";
 
-export const MOST_CLASSES = 40;
 const TEXT_PX = 28;
 const LIKELIEST = 4;
 
@@ -23,21 +22,7 @@ interface Props {
   nameOf: (label: number) => string;
   blank: number;
   zoom?: Span;
-
   width: number;
-}
-
-/** The blank, and then in order the classes that matter most in these frames: the aligned ones, then the likeliest. */
-function classesToShow(matrix: Matrix, tokens: Token[], blank: number, span: Span): number[] {
-  const peaks = new Float32Array(matrix.classes);
-  for (let frame = Number(span.low); frame <= span.high; ++frame) {
-    frameOf(matrix, frame).forEach((value, label) => (peaks[label] = Math.max(peaks[label] ?? 0, value)));
-  }
-  for (const token of tokens) {
-    if (token.endFrame > span.low && token.startFrame <= span.high) peaks[token.label] = 1 + (peaks[token.label] ?? 0);
-  }
-  const others = [...peaks.keys()].filter((label) => label !== blank).sort((a, b) => (peaks[b] ?? 0) - (peaks[a] ?? 0));
-  return [...(blank in peaks ? [blank] : []), ...others.slice(0, MOST_CLASSES - 1).sort((a, b) => a - b)];
 }
 
 function paintCells({ context, width, height, palette }: Canvas, matrix: Matrix, classes: number[], span: Span): void {

@@ -1,15 +1,17 @@
 // A model's output, as the page holds it. The server parses the files.
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { EmissionKind } from "@proto/ctc";
+import { EmissionKind, type Token } from "@proto/ctc";
 import { DType, type TensorSchema } from "@proto/tensor";
 import { UploadService } from "@proto/upload";
 
 import { call } from "../../api/call.ts";
 import * as format from "../../format.ts";
+import type { Span } from "../../plot/span.ts";
 
 /** In base64, this fits a request. */
 const LARGEST_FILE = 45 * 2 ** 20;
+export const MOST_CLASSES = 40;
 
 export interface Matrix {
   frames: number;
@@ -103,4 +105,17 @@ export function guessFormat(matrix: Matrix): { kind: EmissionKind; blank: number
   const wins = (label: number) => winners.filter((winner) => winner === label).length;
   // The blank is nearly always one of those two.
   return { kind, blank: wins(matrix.classes - 1) > wins(0) ? matrix.classes - 1 : 0 };
+}
+
+/** The blank, and then in order the classes that matter most in these frames: the aligned ones, then the likeliest. */
+export function classesToShow(matrix: Matrix, tokens: Token[], blank: number, span: Span): number[] {
+  const peaks = new Float32Array(matrix.classes);
+  for (let frame = Number(span.low); frame <= span.high; ++frame) {
+    frameOf(matrix, frame).forEach((value, label) => (peaks[label] = Math.max(peaks[label] ?? 0, value)));
+  }
+  for (const token of tokens) {
+    if (token.endFrame > span.low && token.startFrame <= span.high) peaks[token.label] = 1 + (peaks[token.label] ?? 0);
+  }
+  const others = [...peaks.keys()].filter((label) => label !== blank).sort((a, b) => (peaks[b] ?? 0) - (peaks[a] ?? 0));
+  return [...(blank in peaks ? [blank] : []), ...others.slice(0, MOST_CLASSES - 1).sort((a, b) => a - b)];
 }

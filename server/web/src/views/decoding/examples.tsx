@@ -5,29 +5,20 @@ import { type CtcExample, QueryService } from "@proto/query";
 import { useMemo } from "preact/hooks";
 
 import { useCall } from "../../api/call.ts";
-import { periodFor, type RunFacts } from "../../api/run_facts.ts";
-import { bucketsOf } from "../../charts/line.ts";
-import { LineChart, sharedCursor } from "../../charts/line_chart.tsx";
-import { BY_STEP } from "../../charts/timeline.ts";
+import { periodFor, type RunInfo } from "../../api/run_info.ts";
+import { type Bucket, bucketsOf } from "../../charts/line.ts";
+import { sharedCursor, StepChart } from "../../charts/line_chart.tsx";
 import * as format from "../../format.ts";
 import { clamp, INT64 } from "../../plot/span.ts";
 import { change, link, useRoute } from "../../state/route.ts";
 import { IntegerField, Segmented, Select } from "../../ui/controls.tsx";
 import { Empty, ErrorNotice, Loading, Snippet } from "../../ui/notices.tsx";
-import { Measured, Panel } from "../../ui/panel.tsx";
+import { Panel } from "../../ui/panel.tsx";
 
 const HOW_TO_LOG =
   'run.log_ctc("eval", logits, references, step=step,\n            kind="logits", blank=0, vocabulary=vocabulary)';
-const RATES = [
-  ["cer", "Character error rate"],
-  ["wer", "Word error rate"],
-] as const;
-const EDITS = [
-  ["substitution", "Substituted"],
-  ["deletion", "Missed"],
-  ["insertion", "Inserted"],
-] as const;
-const RATE_SETTINGS = { axis: "step", log: false, trim: false } as const;
+const RATES = { cer: "Character error rate", wer: "Word error rate" };
+const EDITS = { substitution: "Substituted", deletion: "Missed", insertion: "Inserted" };
 
 /** The reference above the hypothesis. An edited space is made visible. */
 function Pair({ kind, reference, hypothesis }: Pick<Edit, "kind" | "reference" | "hypothesis">) {
@@ -81,55 +72,40 @@ function Example({ example, byWord, ranked }: { example: CtcExample; byWord: boo
   );
 }
 
-function Rates({ facts, evaluation }: { facts: RunFacts; evaluation: string }) {
+function Rates({ info, evaluation }: { info: RunInfo; evaluation: string }) {
   const request = {
-    runs: [facts.run.name],
-    names: RATES.map(([suffix]) => `${evaluation}/${suffix}`),
-    selection: { attemptId: facts.attemptId },
+    runs: [info.run.name],
+    names: Object.keys(RATES).map((suffix) => `${evaluation}/${suffix}`),
+    selection: { attemptId: info.attemptId },
     buckets: 400,
   };
-  const { data } = useCall(QueryService.method.getCharts, request, periodFor(facts));
-  const charts = useMemo(
-    () => data?.charts.map((chart) => [{ label: chart.name, style: 0, buckets: bucketsOf(chart, BY_STEP), marks: [] }]),
-    [data],
-  );
+  const { data } = useCall(QueryService.method.getCharts, request, periodFor(info));
+  const charts = useMemo(() => data?.charts.map((chart) => ({ name: chart.name, buckets: bucketsOf(chart) })), [data]);
+  const pick = (buckets: Bucket[]) => change({ step: buckets.find(({ x }) => x === sharedCursor.get())?.lastStep });
   return (
     <div class="columns even">
-      {charts?.map((lines, i) => {
-        const pick = () => change({ step: lines[0]?.buckets.find(({ x }) => x === sharedCursor.get())?.lastStep });
-        return (
-          <Panel title={RATES[i]?.[1] ?? ""} note="Click a step for its examples">
-            <Measured>
-              {(width) => (
-                <LineChart
-                  {...{ lines, width }}
-                  name={lines[0]?.label ?? ""}
-                  settings={RATE_SETTINGS}
-                  height={180}
-                  onPick={pick}
-                />
-              )}
-            </Measured>
-          </Panel>
-        );
-      })}
+      {charts?.map((chart, i) => (
+        <Panel title={Object.values(RATES)[i] ?? ""} note="Click a step for its examples">
+          <StepChart {...chart} height={180} onPick={() => pick(chart.buckets)} />
+        </Panel>
+      ))}
     </div>
   );
 }
 
-function Examples({ facts, evaluation, evaluations }: { facts: RunFacts; evaluation: string; evaluations: string[] }) {
+function Examples({ info, evaluation, evaluations }: { info: RunInfo; evaluation: string; evaluations: string[] }) {
   const route = useRoute();
   const [step, unit] = [route.integer("step"), route.choice("by", ["character", "word"])];
   const request = {
-    run: facts.run.name,
+    run: info.run.name,
     name: evaluation,
-    selection: { attemptId: facts.attemptId, lastStep: step && clamp(step, INT64) },
+    selection: { attemptId: info.attemptId, lastStep: step && clamp(step, INT64) },
   };
-  const { data, error, pending } = useCall(QueryService.method.getCtcExamples, request, periodFor(facts));
+  const { data, error, pending } = useCall(QueryService.method.getCtcExamples, request, periodFor(info));
   const controls = (
     <>
       <div class="key">
-        {EDITS.map(([kind, text]) => (
+        {Object.entries(EDITS).map(([kind, text]) => (
           <span class="key-item">
             <span class={`edit-key ${kind}`} />
             {text}
@@ -137,21 +113,13 @@ function Examples({ facts, evaluation, evaluations }: { facts: RunFacts; evaluat
         ))}
       </div>
       {evaluations.length > 1 && (
-        <Select
-          label="Evaluation"
-          value={evaluation}
-          options={evaluations.map((value) => ({ value, text: value }))}
-          onChange={(name) => change({ name })}
-        />
+        <Select label="Evaluation" value={evaluation} options={evaluations} onChange={(name) => change({ name })} />
       )}
       <IntegerField parameter="step" label="Up to step" placeholder="Latest step" />
       <Segmented
         label="Edits of"
         value={unit}
-        options={[
-          { value: "character", text: "Characters" },
-          { value: "word", text: "Words" },
-        ]}
+        options={{ character: "Characters", word: "Words" }}
         onChange={(by) => change({ by: by === "word" && by })}
       />
     </>
@@ -184,8 +152,8 @@ function Examples({ facts, evaluation, evaluations }: { facts: RunFacts; evaluat
   );
 }
 
-export function ExamplesView({ facts }: { facts: RunFacts }) {
-  const evaluations = [...new Set(facts.series.map((series) => series.ctcEvaluation))].filter(Boolean);
+export function ExamplesView({ info }: { info: RunInfo }) {
+  const evaluations = [...new Set(info.series.map((series) => series.ctcEvaluation))].filter(Boolean);
   const named = useRoute().text("name");
   const evaluation = evaluations.includes(named) ? named : evaluations[0];
   if (evaluation === undefined) {
@@ -202,8 +170,8 @@ export function ExamplesView({ facts }: { facts: RunFacts }) {
   }
   return (
     <div class="stack spaced">
-      <Rates facts={facts} evaluation={evaluation} />
-      <Examples {...{ facts, evaluation, evaluations }} />
+      <Rates info={info} evaluation={evaluation} />
+      <Examples {...{ info, evaluation, evaluations }} />
     </div>
   );
 }

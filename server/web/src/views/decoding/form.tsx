@@ -2,8 +2,8 @@ import type { ModelInfo } from "@proto/decode";
 import type { ComponentChildren } from "preact";
 
 import * as format from "../../format.ts";
-import { change, useRoute } from "../../state/route.ts";
-import { IntegerField, Select } from "../../ui/controls.tsx";
+import { change } from "../../state/route.ts";
+import { IntegerField, Select, TextField } from "../../ui/controls.tsx";
 import { Icon } from "../../ui/icon.tsx";
 import { DEFAULT_BEAM, DEFAULT_PATHS, KINDS, type Options } from "./options.ts";
 
@@ -33,33 +33,6 @@ function Field({ label, grow, children }: { label: string; grow?: boolean; child
   );
 }
 
-function TextField({
-  parameter,
-  label,
-  placeholder,
-  onEdit,
-}: {
-  parameter: string;
-  label: string;
-  placeholder: string;
-  onEdit?: () => void;
-}) {
-  const edit = (value: string) => {
-    onEdit?.();
-    change({ [parameter]: value });
-  };
-  return (
-    <input
-      type="text"
-      aria-label={label}
-      placeholder={placeholder}
-      spellcheck={false}
-      value={useRoute().text(parameter)}
-      onInput={(event) => edit(event.currentTarget.value)}
-    />
-  );
-}
-
 export interface VocabularyFile {
   name: string;
   tokens: string[];
@@ -76,7 +49,10 @@ interface Props {
 
 export function DecodeForm({ options, models, rows, vocabulary, onVocabulary }: Props) {
   const { model, kind, blank, guessed, method } = options;
-  const kindTexts = { logits: "Logits", log_probs: "Log-probabilities", probs: "Probabilities" };
+  const type = (characters: string) => {
+    onVocabulary();
+    change({ characters });
+  };
   const suffix = (field: string) => (guessed.includes(field) ? " (a guess)" : "");
   return (
     <div class="decode-form">
@@ -85,7 +61,7 @@ export function DecodeForm({ options, models, rows, vocabulary, onVocabulary }: 
           <Select
             label="Model"
             value={model?.name ?? ""}
-            options={[{ value: "", text: "None" }, ...models.map(({ name }) => ({ value: name, text: name }))]}
+            options={[["", "None"], ...models.map(({ name }) => name)]}
             onChange={(name) => change({ model: name })}
           />
         </Field>
@@ -99,7 +75,7 @@ export function DecodeForm({ options, models, rows, vocabulary, onVocabulary }: 
         <Select
           label="Kind"
           value={Object.entries(KINDS).find(([, each]) => each === kind)?.[0] ?? ""}
-          options={Object.entries(kindTexts).map(([value, text]) => ({ value, text }))}
+          options={{ logits: "Logits", log_probs: "Log-probabilities", probs: "Probabilities" }}
           onChange={(value) => change({ kind: value })}
         />
       </Field>
@@ -112,11 +88,7 @@ export function DecodeForm({ options, models, rows, vocabulary, onVocabulary }: 
         <Select
           label="Method"
           value={method}
-          options={[
-            { value: "beam", text: "Beam" },
-            { value: "greedy", text: "Greedy" },
-            { value: "tensorflow", text: "TensorFlow" },
-          ]}
+          options={{ beam: "Beam", greedy: "Greedy", tensorflow: "TensorFlow" }}
           onChange={(value) => change({ method: value !== "beam" && value })}
         />
       </Field>
@@ -140,7 +112,7 @@ export function DecodeForm({ options, models, rows, vocabulary, onVocabulary }: 
                 ? `${vocabulary.name}: ${format.count(vocabulary.tokens.length, "token")}`
                 : "One character a class, in order"
             }
-            onEdit={onVocabulary}
+            onText={type}
           />
           <FileButton onFile={onVocabulary}>From a file</FileButton>
         </Field>

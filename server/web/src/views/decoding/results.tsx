@@ -6,16 +6,16 @@ import { useCallback, useMemo } from "preact/hooks";
 
 import { call } from "../../api/call.ts";
 import { ONCE, usePoll } from "../../api/poll.ts";
+import { RampKey } from "../../charts/keys.tsx";
 import { readZoom, zoomTo } from "../../charts/settings.ts";
 import * as format from "../../format.ts";
-import { RampKey } from "../../plot/ramps.tsx";
 import { change, useRoute } from "../../state/route.ts";
 import { ZoomChip } from "../../ui/controls.tsx";
 import { ErrorNotice, Loading } from "../../ui/notices.tsx";
 import { Measured, Panel } from "../../ui/panel.tsx";
 import { type Column, Table } from "../../ui/table.tsx";
-import { EmissionMap, MOST_CLASSES } from "./emission_map.tsx";
-import { type Matrix, probabilities, tensorOf } from "./emissions.ts";
+import { EmissionMap } from "./emission_map.tsx";
+import { type Matrix, MOST_CLASSES, probabilities, tensorOf } from "./emissions.ts";
 import { METHODS, type Options, smallInteger } from "./options.ts";
 
 interface Candidate {

@@ -1,7 +1,7 @@
 import type { Alert, Evidence } from "@proto/watchdog";
 import { useMemo } from "preact/hooks";
 
-import type { RunFacts } from "../../api/run_facts.ts";
+import type { RunInfo } from "../../api/run_info.ts";
 import * as format from "../../format.ts";
 import { Facts } from "../../plot/tooltip.tsx";
 import { change, useRoute } from "../../state/route.ts";
@@ -10,7 +10,7 @@ import { Panel } from "../../ui/panel.tsx";
 import { LeadUp } from "./lead_up.tsx";
 import { linkAround } from "./links.ts";
 
-function Proof({ facts, alert, evidence }: { facts: RunFacts; alert: Alert; evidence: Evidence }) {
+function AlertEvidence({ info, alert, evidence }: { info: RunInfo; alert: Alert; evidence: Evidence }) {
   const { measure, value, limit, baseline, ranks, leadUp } = evidence;
   const level = useMemo(
     () => (limit !== undefined && Number.isFinite(limit) ? { value: limit, label: "The rule's limit" } : undefined),
@@ -29,7 +29,7 @@ function Proof({ facts, alert, evidence }: { facts: RunFacts; alert: Alert; evid
             ["Over", alert.resolvedTimeMs > 0n && format.time(alert.resolvedTimeMs)],
           ]}
         />
-        <a href={linkAround(facts, alert.attemptId, alert.step, alert.tensor ? alert.name : undefined)}>
+        <a href={linkAround(info, alert.attemptId, alert.step, alert.tensor ? alert.name : undefined)}>
           See the {alert.tensor ? "layers" : "charts"} then
         </a>
       </div>
@@ -40,8 +40,8 @@ function Proof({ facts, alert, evidence }: { facts: RunFacts; alert: Alert; evid
   );
 }
 
-function Item({ facts, alert, open }: { facts: RunFacts; alert: Alert; open: boolean }) {
-  const earlier = alert.attemptId !== "" && alert.attemptId !== facts.details.attempts.at(-1)?.id;
+function Item({ info, alert, open }: { info: RunInfo; alert: Alert; open: boolean }) {
+  const earlier = alert.attemptId !== "" && alert.attemptId !== info.details.attempts.at(-1)?.id;
   const over = earlier || alert.resolvedTimeMs > 0n;
   const tone = over ? "" : alert.stopped || alert.rule.startsWith("non_finite") ? "danger" : "warning";
   const outcome = earlier ? "Earlier attempt" : alert.stopped ? "Stopped the run" : over ? "Over" : "";
@@ -55,19 +55,19 @@ function Item({ facts, alert, open }: { facts: RunFacts; alert: Alert; open: boo
         <span class="wrap">{alert.message}</span>
         <span class="muted">{[outcome, format.ago(alert.timeMs)].filter(Boolean).join(" · ")}</span>
       </button>
-      {open && alert.evidence && <Proof facts={facts} alert={alert} evidence={alert.evidence} />}
+      {open && alert.evidence && <AlertEvidence info={info} alert={alert} evidence={alert.evidence} />}
     </li>
   );
 }
 
 /** With `openLatest`, the latest alert shows its evidence until another is chosen. */
-export function Alerts({ facts, openLatest }: { facts: RunFacts; openLatest: boolean }) {
-  const open = useRoute().integer("alert") ?? (openLatest ? facts.alerts.at(-1)?.number : undefined);
+export function Alerts({ info, openLatest }: { info: RunInfo; openLatest: boolean }) {
+  const open = useRoute().integer("alert") ?? (openLatest ? info.alerts.at(-1)?.number : undefined);
   return (
     <Panel title="Alerts" note="The latest first">
       <ul class="alerts">
-        {facts.alerts.toReversed().map((alert) => (
-          <Item key={String(alert.number)} facts={facts} alert={alert} open={alert.number === open} />
+        {info.alerts.toReversed().map((alert) => (
+          <Item key={String(alert.number)} info={info} alert={alert} open={alert.number === open} />
         ))}
       </ul>
     </Panel>

@@ -1,4 +1,4 @@
-import type { RunFacts } from "../../api/run_facts.ts";
+import type { RunInfo } from "../../api/run_info.ts";
 import { greatest, least } from "../../plot/span.ts";
 import { link } from "../../state/route.ts";
 
@@ -7,7 +7,7 @@ const STEPS_AFTER = 20n;
 
 /** The charts, or the tensors, around a step of an attempt, even if a restart has logged those steps again. */
 export function linkAround(
-  { run, progress, details }: RunFacts,
+  { run, progress, details }: RunInfo,
   attemptId: string,
   step: bigint,
   tensor?: string,

@@ -6,15 +6,15 @@ import { useMemo } from "preact/hooks";
 
 import { useCall } from "../../api/call.ts";
 import { IDLE_MS } from "../../api/poll.ts";
-import type { RunFacts } from "../../api/run_facts.ts";
+import type { RunInfo } from "../../api/run_info.ts";
 import { bucketsOf } from "../../charts/line.ts";
-import { LineChart } from "../../charts/line_chart.tsx";
-import { BY_STEP, selectSteps } from "../../charts/timeline.ts";
+import { StepChart } from "../../charts/line_chart.tsx";
+import { selectSteps } from "../../charts/timeline.ts";
 import * as format from "../../format.ts";
 import { Facts } from "../../plot/tooltip.tsx";
 import { Icon } from "../../ui/icon.tsx";
 import { ErrorNotice } from "../../ui/notices.tsx";
-import { Measured, Panel } from "../../ui/panel.tsx";
+import { Panel } from "../../ui/panel.tsx";
 import { type Column, Table } from "../../ui/table.tsx";
 import { dtypeName, nonFiniteCount } from "../tensors/summary.ts";
 import { Download } from "./download.tsx";
@@ -40,7 +40,7 @@ function extent({ value, summary }: NonFiniteValue): string {
   return `${format.number(value)} in ${format.integer(nonFiniteCount(summary))} of ${format.count(summary.count, "value")}`;
 }
 
-function Verdict({ facts, why, origin }: { facts: RunFacts; why: GetWhyResponse; origin: NonFiniteValue }) {
+function Verdict({ info, why, origin }: { info: RunInfo; why: GetWhyResponse; origin: NonFiniteValue }) {
   const [headline, ...rest] = why.message.split("\n");
   const isTensor = origin.phase !== Phase.LOSS;
   return (
@@ -53,16 +53,16 @@ function Verdict({ facts, why, origin }: { facts: RunFacts; why: GetWhyResponse;
         ))}
         <div class="toolbar">
           {why.rawTensorId && (
-            <Download run={facts.run.name} id={why.rawTensorId} primary>
+            <Download run={info.run.name} id={why.rawTensorId} primary>
               Download the tensor
             </Download>
           )}
           {isTensor && (
-            <a class="button" href={linkAround(facts, why.attemptId, origin.step, origin.name)}>
+            <a class="button" href={linkAround(info, why.attemptId, origin.step, origin.name)}>
               See all layers then
             </a>
           )}
-          <a class="button" href={linkAround(facts, why.attemptId, origin.step)}>
+          <a class="button" href={linkAround(info, why.attemptId, origin.step)}>
             See the charts then
           </a>
         </div>
@@ -103,32 +103,23 @@ function LossChart({ run, attemptId, loss }: { run: string; attemptId: string; l
   const { name, rank, step } = loss;
   const selection = { attemptId, rank, ...selectSteps({ low: step - LOSS_STEPS, high: step }) };
   const { data, error } = useCall(QueryService.method.getCharts, { runs: [run], names: [name], selection }, IDLE_MS);
-  const lines = useMemo(
-    () => data?.charts.map((chart) => ({ label: name, style: 0, buckets: bucketsOf(chart, BY_STEP), marks: [] })),
-    [data, name],
-  );
+  const buckets = useMemo(() => data?.charts.flatMap((chart) => bucketsOf(chart)), [data]);
   const log = data?.charts.every((chart) => chart.mins.every((min) => !(min <= 0))) ?? false;
   return (
     <Panel title={name} note={`On rank ${rank}`}>
       <ErrorNotice error={error} />
-      <Measured>
-        {(width) =>
-          lines && (
-            <LineChart {...{ name, lines, width }} height={CHART_PX} settings={{ axis: "step", log, trim: false }} />
-          )
-        }
-      </Measured>
+      {buckets && <StepChart {...{ name, buckets, log }} height={CHART_PX} />}
     </Panel>
   );
 }
 
-export function Origin({ facts, why, origin }: { facts: RunFacts; why: GetWhyResponse; origin: NonFiniteValue }) {
+export function Origin({ info, why, origin }: { info: RunInfo; why: GetWhyResponse; origin: NonFiniteValue }) {
   const columns: Column<NonFiniteValue>[] = [
     { title: "Order", kind: "number", cell: (value) => <span class="muted">{why.spread.indexOf(value) + 1}</span> },
     {
       title: "Tensor",
       cell: ({ name, step }) => (
-        <a class="name" title={name} href={linkAround(facts, why.attemptId, step, name)}>
+        <a class="name" title={name} href={linkAround(info, why.attemptId, step, name)}>
           {name}
         </a>
       ),
@@ -138,10 +129,10 @@ export function Origin({ facts, why, origin }: { facts: RunFacts; why: GetWhyRes
   ];
   return (
     <>
-      <Verdict {...{ facts, why, origin }} />
+      <Verdict {...{ info, why, origin }} />
       <div class="columns even">
         {origin.phase !== Phase.LOSS && <OriginChart why={why} origin={origin} />}
-        {why.loss && <LossChart run={facts.run.name} attemptId={why.attemptId} loss={why.loss} />}
+        {why.loss && <LossChart run={info.run.name} attemptId={why.attemptId} loss={why.loss} />}
       </div>
       {why.spread.length > 1 && (
         <Panel title="How it spread" note={`Within step ${format.integer(origin.step)} on rank ${origin.rank}`}>

@@ -3,7 +3,7 @@
 import type { Attempt, Gap, RankStatus } from "@proto/run";
 import { useMemo } from "preact/hooks";
 
-import type { RunFacts } from "../../api/run_facts.ts";
+import type { RunInfo } from "../../api/run_info.ts";
 import { readConfig } from "../../config.ts";
 import * as format from "../../format.ts";
 import { Facts } from "../../plot/tooltip.tsx";
@@ -12,30 +12,15 @@ import { link, useRoute } from "../../state/route.ts";
 import { Search } from "../../ui/controls.tsx";
 import { Panel } from "../../ui/panel.tsx";
 import { StateBadge, Tags } from "../../ui/status.tsx";
-import { type Column, Table } from "../../ui/table.tsx";
+import { type Column, Name, Table } from "../../ui/table.tsx";
 
 const SETTING_COLUMNS: Column<[string, string]>[] = [
-  {
-    title: "Key",
-    cell: ([key]) => (
-      <span class="name" title={key}>
-        {key}
-      </span>
-    ),
-  },
+  { title: "Key", cell: ([key]) => <Name text={key} /> },
   { title: "Value", kind: "rest", cell: ([, value]) => <span class="setting wrap">{value}</span> },
 ];
 
 const ATTEMPT_COLUMNS: Column<Attempt>[] = [
-  {
-    title: "Attempt",
-    kind: "wide",
-    cell: ({ id }) => (
-      <span class="name setting" title={id}>
-        {id}
-      </span>
-    ),
-  },
+  { title: "Attempt", kind: "wide", cell: ({ id }) => <Name text={id} kind="setting" /> },
   { title: "State", cell: ({ state }) => <StateBadge state={state} /> },
   { title: "Started", cell: ({ startTimeMs }) => format.time(startTimeMs) },
   { title: "Ranks", kind: "number", cell: ({ worldSize }) => format.integer(worldSize) },
@@ -82,7 +67,7 @@ const GAP_COLUMNS: Column<Gap>[] = [
   { title: "Cause", kind: "rest", cell: ({ reason }) => <span class="wrap">{reason}</span> },
 ];
 
-export function DetailsView({ facts: { run, details, allAttempts, series } }: { facts: RunFacts }) {
+export function DetailsView({ info: { run, details, allAttempts, series } }: { info: RunInfo }) {
   const matches = matcher(useRoute().text("q"));
   const config = useMemo(() => [...readConfig(run.configJson)], [run.configJson]);
   const { attempts, gaps, gapCount, supersededCount, pendingEvaluations } = details;
@@ -104,7 +89,7 @@ export function DetailsView({ facts: { run, details, allAttempts, series } }: { 
             ]}
           />
         </Panel>
-        <Panel title="Config" controls={config.length > 0 && <Search parameter="q" label="Filter the config" />}>
+        <Panel title="Config" controls={config.length > 0 && <Search label="Filter the config" />}>
           {config.length === 0 ? (
             <p class="blank">The job gave no config.</p>
           ) : (

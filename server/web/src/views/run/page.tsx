@@ -4,14 +4,14 @@ import { Health } from "@proto/watchdog";
 import type { ComponentType } from "preact";
 import { useMemo, useRef } from "preact/hooks";
 
-import { identityOf, type RunFacts, useRunFacts } from "../../api/run_facts.ts";
+import { identityOf, type RunInfo, useRunInfo } from "../../api/run_info.ts";
 import { ChartBoard } from "../../charts/board.tsx";
 import { readConfig } from "../../config.ts";
 import * as format from "../../format.ts";
 import { change, link, Route, useRoute } from "../../state/route.ts";
 import { Select } from "../../ui/controls.tsx";
 import { Empty, ErrorNotice, Loading, Notice } from "../../ui/notices.tsx";
-import { HealthBadge, ProgressText, RunName, StateBadge, stateName, Tags } from "../../ui/status.tsx";
+import { HealthBadge, ProgressText, RunName, StateBadge, stateId, Tags } from "../../ui/status.tsx";
 import { useTitle } from "../../ui/title.ts";
 import { ExamplesView } from "../decoding/examples.tsx";
 import { IncidentView } from "../incident/view.tsx";
@@ -19,11 +19,11 @@ import { TensorsView } from "../tensors/view.tsx";
 import { DetailsView } from "./details.tsx";
 import { StopButton } from "./stop.tsx";
 
-function ChartsView({ facts }: { facts: RunFacts }) {
-  return <ChartBoard runs={useMemo(() => [facts], [facts])} />;
+function ChartsView({ info }: { info: RunInfo }) {
+  return <ChartBoard runs={useMemo(() => [info], [info])} />;
 }
 
-export const RUN_VIEWS = new Map<string, ComponentType<{ facts: RunFacts }>>([
+export const RUN_VIEWS = new Map<string, ComponentType<{ info: RunInfo }>>([
   ["charts", ChartsView],
   ["tensors", TensorsView],
   ["incident", IncidentView],
@@ -31,8 +31,8 @@ export const RUN_VIEWS = new Map<string, ComponentType<{ facts: RunFacts }>>([
   ["details", DetailsView],
 ]);
 
-function Heading({ facts }: { facts: RunFacts }) {
-  const { run, progress, health } = facts;
+function Heading({ info }: { info: RunInfo }) {
+  const { run, progress, health } = info;
   const config = useMemo(() => readConfig(run.configJson), [run.configJson]);
   return (
     <div class="page-heading">
@@ -56,7 +56,7 @@ function Heading({ facts }: { facts: RunFacts }) {
 }
 
 /** Each tab comes back as it was left, but for the attempt and the range of steps, which follow the user. */
-function Tabs({ facts: { run, health, details, attemptId } }: { facts: RunFacts }) {
+function Tabs({ info: { run, health, details, attemptId } }: { info: RunInfo }) {
   const route = useRoute();
   const left = useRef(new Map<string, Route>()).current.set(route.view, route);
   const bySteps = (each: Route) => each.view === "tensors" || (each.view === "charts" && each.text("x") === "");
@@ -65,10 +65,11 @@ function Tabs({ facts: { run, health, details, attemptId } }: { facts: RunFacts 
     const zoom = [route, target].every(bySteps) && { from: route.text("from"), to: route.text("to") };
     return target.with({ attempt: attemptId, ...zoom }).href;
   };
-  const attempts = details.attempts.map(({ id, state }, i) => ({
-    value: id,
-    text: `Attempt ${i + 1}: ${stateName(state).toLowerCase()}`,
-  }));
+  const attempts = details.attempts.map(({ id, state }, i): [string, string] => [
+    id,
+    `Attempt ${i + 1}: ${stateId(state)}`,
+  ]);
+  const unchosen = route.view === "incident" ? "The latest attempt" : "All attempts, joined";
   return (
     <div class="tab-row">
       <nav class="tabs" aria-label="Views of the run">
@@ -85,10 +86,7 @@ function Tabs({ facts: { run, health, details, attemptId } }: { facts: RunFacts 
         <Select
           label="Attempt"
           value={attemptId ?? ""}
-          options={[
-            { value: "", text: route.view === "incident" ? "The latest attempt" : "All attempts, joined" },
-            ...attempts.reverse(),
-          ]}
+          options={[["", unchosen], ...attempts.reverse()]}
           onChange={(attempt) => change({ attempt }, "push")}
         />
       )}
@@ -99,9 +97,9 @@ function Tabs({ facts: { run, health, details, attemptId } }: { facts: RunFacts 
 export function RunPage({ name }: { name: string }) {
   const route = useRoute();
   useTitle(`${name} · ${format.words(route.view)}`);
-  const { data, error } = useRunFacts([name], route.text("x") === "epoch");
+  const { data, error } = useRunInfo([name], route.text("x") === "epoch");
   const [loaded, attempt, View] = [data?.[0], route.text("attempt"), RUN_VIEWS.get(route.view)];
-  const facts = useMemo(
+  const info = useMemo(
     () => loaded && { ...loaded, attemptId: loaded.details.attempts.find(({ id }) => id === attempt)?.id },
     [loaded, attempt],
   );
@@ -115,12 +113,12 @@ export function RunPage({ name }: { name: string }) {
       </Empty>
     );
   }
-  if (!facts || !View) return error ? <ErrorNotice error={error} /> : <Loading />;
-  const { gapCount } = facts.details;
+  if (!info || !View) return error ? <ErrorNotice error={error} /> : <Loading />;
+  const { gapCount } = info.details;
   return (
     <>
-      <Heading facts={facts} />
-      <Tabs facts={facts} />
+      <Heading info={info} />
+      <Tabs info={info} />
       <ErrorNotice error={error} />
       {gapCount > 0n && route.view !== "details" && (
         <Notice tone="warning">
@@ -128,7 +126,7 @@ export function RunPage({ name }: { name: string }) {
           <a href={link("details", { run: name })}>See {format.count(gapCount, "gap")}</a>
         </Notice>
       )}
-      <View key={identityOf(facts.run)} facts={facts} />
+      <View key={identityOf(info.run)} info={info} />
     </>
   );
 }

@@ -17,7 +17,6 @@ export function StopButton({ run }: { run: Run }) {
   const [reason, setReason] = useState("");
   const { busy, failure, start } = useAction();
   const allowed = useStore(session)?.canWrite === true;
-
   const running = run.state === RunState.RUNNING;
 
   const open = () => {

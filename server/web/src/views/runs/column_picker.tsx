@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { matcher } from "../../search.ts";
 import { change } from "../../state/route.ts";
 import { Icon } from "../../ui/icon.tsx";
-import type { Choice } from "./columns.tsx";
+import type { Choice } from "./column_choice.ts";
 
 const MOST_OFFERED = 50;
 

@@ -2,45 +2,14 @@
 
 import type { Chart } from "@proto/query";
 
-import { configKeys, differs, sortKey } from "../../config.ts";
+import { sortKey } from "../../config.ts";
 import * as format from "../../format.ts";
 import { linearScale } from "../../plot/value_scale.ts";
-import { link, type Route, toggle } from "../../state/route.ts";
+import { link, toggle } from "../../state/route.ts";
 import { HealthBadge, ProgressText, RunName, StateBadge, stateName, Tags } from "../../ui/status.tsx";
 import type { Column } from "../../ui/table.tsx";
-import { latestValue, type Listed } from "./listing.ts";
-
-const DEFAULT_VALUES = 3;
-const DEFAULT_KEYS = 3;
-
-/** Series and config keys that the table has, or could have, columns for. */
-export interface Choice {
-  values: string[];
-  keys: string[];
-}
-
-/** The most widespread first. Times say little about a run, so they come last. */
-export function candidates(listing: Listed[]): Choice {
-  const names = listing.flatMap(({ overview }) => overview?.latestValues.map((latest) => latest.name) ?? []);
-  const weight = ([name, uses]: [string, string[]]) => (name.includes("time") ? 0 : uses.length);
-  const values = [...Map.groupBy(names, (name) => name)].sort((a, b) => weight(b) - weight(a)).map(([name]) => name);
-  return { values, keys: configKeys(listing.map((listed) => listed.config)) };
-}
-
-/** Those of the address; or else the usual series, and the config keys in which the runs that have them differ. */
-export function chosen(route: Route, listing: Listed[], offered: Choice): Choice {
-  if (route.flag("columns")) return { values: route.list("value"), keys: route.list("key") };
-  const varies = (key: string) =>
-    differs(
-      listing.flatMap(({ config }) => (config.has(key) ? [config] : [])),
-      key,
-    );
-  const keys: string[] = [];
-  for (const key of offered.keys) {
-    if (keys.length < DEFAULT_KEYS && (listing.length === 1 || varies(key))) keys.push(key);
-  }
-  return { values: offered.values.slice(0, DEFAULT_VALUES), keys };
-}
+import type { Choice } from "./column_choice.ts";
+import { latestValue, type RunRow } from "./listing.ts";
 
 function Sparkline({ chart }: { chart?: Chart }) {
   const finite = chart?.means.filter(Number.isFinite) ?? [];
@@ -53,17 +22,17 @@ function Sparkline({ chart }: { chart?: Chart }) {
   );
 }
 
-function valueColumn(name: string, trends?: Chart[]): Column<Listed> {
+function valueColumn(name: string, trends?: Chart[]): Column<RunRow> {
   return {
     title: name,
     kind: "number",
-    sort: { id: `value:${name}`, by: (listed) => latestValue(listed, name) },
-    cell: (listed) => {
-      const value = latestValue(listed, name);
+    sort: { id: `value:${name}`, by: (row) => latestValue(row, name) },
+    cell: (row) => {
+      const value = latestValue(row, name);
       if (value === undefined) return <span class="absent">–</span>;
       return (
         <span class="trend">
-          {trends && <Sparkline chart={trends.find((chart) => chart.run === listed.run.name && chart.name === name)} />}
+          {trends && <Sparkline chart={trends.find((chart) => chart.run === row.run.name && chart.name === name)} />}
           <span class={Number.isFinite(value) ? "" : "bad"}>{format.number(value)}</span>
         </span>
       );
@@ -71,7 +40,7 @@ function valueColumn(name: string, trends?: Chart[]): Column<Listed> {
   };
 }
 
-function keyColumn(key: string): Column<Listed> {
+function keyColumn(key: string): Column<RunRow> {
   return {
     title: key,
     kind: "number",
@@ -84,7 +53,7 @@ function keyColumn(key: string): Column<Listed> {
   };
 }
 
-export function selectionColumn(selected: string[], header: Column<Listed>["title"]): Column<Listed> {
+export function selectionColumn(selected: string[], header: Column<RunRow>["title"]): Column<RunRow> {
   return {
     title: header,
     kind: "tight",
@@ -100,7 +69,7 @@ export function selectionColumn(selected: string[], header: Column<Listed>["titl
 }
 
 /** `trends` are drawn in the first column of values. */
-export function columnsFor({ values, keys }: Choice, trends: Chart[]): Column<Listed>[] {
+export function columnsFor({ values, keys }: Choice, trends: Chart[]): Column<RunRow>[] {
   return [
     {
       title: "Run",

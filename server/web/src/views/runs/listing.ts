@@ -17,7 +17,7 @@ const RUNS_IN_A_ROUND = 100;
 const FIRST_NAMES = 12;
 const MOST_VALUE_COLUMNS = 100;
 
-export interface Listed {
+export interface RunRow {
   run: Run;
   config: Config;
   overview?: Overview;
@@ -39,24 +39,24 @@ async function listAll(signal: AbortSignal): Promise<Run[]> {
   return runs.sort((a, b) => Number(b.createdTimeMs - a.createdTimeMs));
 }
 
-function outdated({ run, read }: Listed, names: string[]): boolean {
+function outdated({ run, read }: RunRow, names: string[]): boolean {
   return read?.version !== versionOf(run) || names.some((name) => !read.names.includes(name));
 }
 
-async function loadListing(names: string[], signal: AbortSignal, previous: Listed[]): Promise<Listed[]> {
-  const known = new Map(previous.map((listed) => [listed.run.id, listed]));
-  const listing = (await listAll(signal)).map((run): Listed => {
+export async function loadListing(names: string[], signal: AbortSignal, previous: RunRow[]): Promise<RunRow[]> {
+  const known = new Map(previous.map((row) => [row.run.id, row]));
+  const listing = (await listAll(signal)).map((run): RunRow => {
     const old = known.get(run.id);
     return { ...old, run, config: old?.run.configJson === run.configJson ? old.config : readConfig(run.configJson) };
   });
   const at = performance.now();
-  const urgency = (listed: Listed) => {
-    const age = at - (listed.read?.at ?? 0);
-    if (outdated(listed, names)) return Number.MAX_VALUE;
-    return listed.run.state === RunState.RUNNING ? age / PERIOD_MS + 1 : age / ENDED_PERIOD_MS;
+  const urgency = (row: RunRow) => {
+    const age = at - (row.read?.at ?? 0);
+    if (outdated(row, names)) return Number.MAX_VALUE;
+    return row.run.state === RunState.RUNNING ? age / PERIOD_MS + 1 : age / ENDED_PERIOD_MS;
   };
-  const due = listing.filter((listed) => urgency(listed) >= 1).sort((a, b) => urgency(b) - urgency(a));
-  const round = new Map(due.slice(0, RUNS_IN_A_ROUND).map((listed) => [listed.run.name, listed]));
+  const due = listing.filter((row) => urgency(row) >= 1).sort((a, b) => urgency(b) - urgency(a));
+  const round = new Map(due.slice(0, RUNS_IN_A_ROUND).map((row) => [row.run.name, row]));
   if (round.size === 0) return listing;
 
   const runs = [...round.keys()];
@@ -64,26 +64,26 @@ async function loadListing(names: string[], signal: AbortSignal, previous: Liste
     call(OverviewService.method.getOverviews, { runs, names, firstNames: FIRST_NAMES }, signal),
     call(WatchdogService.method.getRunHealth, { runs }, signal),
   ]);
-  for (const [name, listed] of round) {
-    listed.overview = overviews.find((overview) => overview.run === name);
-    listed.health = healths.runs.find((health) => health.run === name);
-    listed.read = { at, version: versionOf(listed.run), names };
+  for (const [name, row] of round) {
+    row.overview = overviews.find((overview) => overview.run === name);
+    row.health = healths.runs.find((health) => health.run === name);
+    row.read = { at, version: versionOf(row.run), names };
   }
   return listing;
 }
 
 /** Newest first. `names` gives the series whose latest values are wanted, besides each run's first few. */
-export function useListing(names: string[]): Polled<Listed[]> {
+export function useListing(names: string[]): Polled<RunRow[]> {
   const wanted = JSON.stringify(names.slice(0, MOST_VALUE_COLUMNS));
   const load = useCallback(
-    (signal: AbortSignal, previous: Listed[] = []) => loadListing(JSON.parse(wanted) as string[], signal, previous),
+    (signal: AbortSignal, previous: RunRow[] = []) => loadListing(JSON.parse(wanted) as string[], signal, previous),
     [wanted],
   );
-  return usePoll<Listed[]>(load, (listing) =>
-    listing.some((listed) => outdated(listed, JSON.parse(wanted) as string[])) ? 0 : PERIOD_MS,
+  return usePoll<RunRow[]>(load, (listing) =>
+    listing.some((row) => outdated(row, JSON.parse(wanted) as string[])) ? 0 : PERIOD_MS,
   );
 }
 
-export function latestValue({ overview }: Listed, name: string): number | undefined {
+export function latestValue({ overview }: RunRow, name: string): number | undefined {
   return overview?.latestValues.find((latest) => latest.name === name)?.value;
 }

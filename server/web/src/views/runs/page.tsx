@@ -5,28 +5,24 @@ import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { useCall } from "../../api/call.ts";
 import { IDLE_MS } from "../../api/poll.ts";
 import * as format from "../../format.ts";
-import { matcher } from "../../search.ts";
+import { runMatcher } from "../../search.ts";
 import { change, link, useRoute } from "../../state/route.ts";
 import { Search, Select } from "../../ui/controls.tsx";
 import { Empty, ErrorNotice, Loading } from "../../ui/notices.tsx";
-import { stateName } from "../../ui/status.tsx";
-import { sorted, Table } from "../../ui/table.tsx";
+import { sorted } from "../../ui/sorting.ts";
+import { stateId, stateName } from "../../ui/status.tsx";
+import { Table } from "../../ui/table.tsx";
 import { useTitle } from "../../ui/title.ts";
 import { MOST_COMPARED } from "../compare/page.tsx";
+import { candidates, chosen } from "./column_choice.ts";
 import { ColumnPicker } from "./column_picker.tsx";
-import { candidates, chosen, columnsFor, selectionColumn } from "./columns.tsx";
+import { columnsFor, selectionColumn } from "./columns.tsx";
 import { FirstRun } from "./first_run.tsx";
-import { type Listed, useListing } from "./listing.ts";
+import { useListing } from "./listing.ts";
 
 const STATES = [RunState.RUNNING, RunState.FINISHED, RunState.FAILED, RunState.STOPPED, RunState.LOST];
 const MOST_TRENDS = 100;
 const TREND_BUCKETS = 48;
-
-const stateId = (state: RunState) => stateName(state).toLowerCase();
-
-function searchable({ run, config }: Listed): string {
-  return [run.name, ...run.tags, ...Array.from(config, ([key, value]) => `${key}=${value}`)].join("\n");
-}
 
 function Compare({ selected }: { selected: string[] }) {
   if (selected.length < 2) return <span class="muted push hint">Select runs to compare them</span>;
@@ -44,10 +40,9 @@ export function RunsPage() {
   const { data: listing, error } = useListing(wanted);
   const [query, state] = [route.text("q"), route.text("state")];
   const rows = useMemo(() => {
-    const matches = matcher(query);
+    const matches = runMatcher(query);
     return (listing ?? []).filter(
-      (listed) =>
-        (!state || stateId(listed.run.state) === state) && (!query || matches(searchable(listed), listed.config)),
+      ({ run, config }) => (!state || stateId(run.state) === state) && matches(run, config),
     );
   }, [listing, query, state]);
   const offered = useMemo(() => candidates(rows), [rows]);
@@ -77,6 +72,7 @@ export function RunsPage() {
     />
   );
   const inState = (each: RunState) => listing.filter(({ run }) => run.state === each).length;
+  const states = STATES.map((each) => [stateId(each), `${stateName(each)} (${inState(each)})`] as const);
   return (
     <>
       <div class="page-heading">
@@ -88,14 +84,11 @@ export function RunsPage() {
         </span>
       </div>
       <div class="toolbar sticky">
-        <Search parameter="q" label="Search names, tags, config" />
+        <Search label="Search names, tags, config" />
         <Select
           label="State"
           value={state}
-          options={[
-            { value: "", text: "Any state" },
-            ...STATES.map((each) => ({ value: stateId(each), text: `${stateName(each)} (${inState(each)})` })),
-          ]}
+          options={{ "": "Any state", ...Object.fromEntries(states) }}
           onChange={(value) => change({ state: value })}
         />
         <ColumnPicker offered={offered} chosen={choice} />

@@ -5,13 +5,14 @@ import type { TensorSummary } from "@proto/tensor";
 import { useCallback, useMemo, useState } from "preact/hooks";
 
 import { useCall } from "../../api/call.ts";
-import { periodFor, type RunFacts } from "../../api/run_facts.ts";
+import { periodFor, type RunInfo } from "../../api/run_info.ts";
 import { MARKS_PX, paintMarks } from "../../charts/paint.ts";
 import { pointAt } from "../../charts/line.ts";
+import { RampKey } from "../../charts/keys.tsx";
 import { zoomTo } from "../../charts/settings.ts";
 import * as format from "../../format.ts";
-import { type Canvas, Frame, X_AXIS_PX } from "../../plot/frame.tsx";
-import { fillCell, ramp, RampKey } from "../../plot/ramps.tsx";
+import { ramp } from "../../plot/colours.ts";
+import { type Canvas, fillCell, Frame, X_AXIS_PX } from "../../plot/frame.tsx";
 import { cellsOf } from "../../plot/span.ts";
 import { cellTicks } from "../../plot/ticks.ts";
 import { Facts, Outline } from "../../plot/tooltip.tsx";
@@ -128,25 +129,16 @@ function OverTime(props: { name: string; buckets: TensorBucket[]; scale?: ValueS
   );
 }
 
-export function Histograms({
-  facts,
-  scope,
-  names,
-  name,
-}: {
-  facts: RunFacts;
-  scope: Scope;
-  names: string[];
-  name: string;
-}) {
+export function Histograms(props: { info: RunInfo; scope: Scope; names: string[]; name: string }) {
+  const { info, scope, names, name } = props;
   const request = {
-    run: facts.run.name,
+    run: info.run.name,
     names: [name],
     selection: scope.selection,
     buckets: COLUMNS,
     includeHistograms: true,
   };
-  const { data, error, pending } = useCall(QueryService.method.getTensorCharts, request, 2 * periodFor(facts));
+  const { data, error, pending } = useCall(QueryService.method.getTensorCharts, request, 2 * periodFor(info));
   const buckets = useMemo(() => data?.charts[0]?.buckets ?? [], [data]);
   const summaries = useMemo(() => buckets.flatMap((bucket) => bucket.summary ?? []), [buckets]);
   const axis = useRoute().choice("values", ["", "linear", "log"]) || (wantsLog(summaries) ? "log" : "linear");
@@ -156,16 +148,13 @@ export function Histograms({
       <Select
         label="Tensor"
         value={name}
-        options={[...new Set([...names.slice(0, MOST_IN_MENU), name])].map((value) => ({ value, text: value }))}
+        options={[...new Set([...names.slice(0, MOST_IN_MENU), name])]}
         onChange={(tensor) => change({ tensor })}
       />
       <Segmented
         label="Value axis"
         value={axis}
-        options={[
-          { value: "linear", text: "Linear" },
-          { value: "log", text: "Signed log" },
-        ]}
+        options={{ linear: "Linear", log: "Signed log" }}
         onChange={(values) => change({ values })}
       />
     </>

@@ -4,12 +4,12 @@ import { QueryService } from "@proto/query";
 import { useCallback, useMemo, useState } from "preact/hooks";
 
 import { useCall } from "../../api/call.ts";
-import { periodFor, type RunFacts } from "../../api/run_facts.ts";
-
+import { periodFor, type RunInfo } from "../../api/run_info.ts";
+import { RampKey } from "../../charts/keys.tsx";
 import { zoomTo } from "../../charts/settings.ts";
 import * as format from "../../format.ts";
-import { type Canvas, Frame, X_AXIS_PX } from "../../plot/frame.tsx";
-import { fillCell, ramp, RampKey } from "../../plot/ramps.tsx";
+import { ramp } from "../../plot/colours.ts";
+import { type Canvas, fillCell, Frame, X_AXIS_PX } from "../../plot/frame.tsx";
 import { cellsOf, edgeOf, type Span } from "../../plot/span.ts";
 import { cellTicks, CHARACTER_PX } from "../../plot/ticks.ts";
 import { Facts, Outline, Tooltip } from "../../plot/tooltip.tsx";
@@ -143,7 +143,7 @@ function Cells({ rows, span, whole, measure, colouring, selected, width }: MapPr
 }
 
 interface Props {
-  facts: RunFacts;
+  info: RunInfo;
   scope: Scope;
   names: string[];
   /** The names that have probes. */
@@ -151,13 +151,13 @@ interface Props {
   selected: string;
 }
 
-export function LayerMap({ facts, scope, names, probed, selected }: Props) {
+export function LayerMap({ info, scope, names, probed, selected }: Props) {
   const route = useRoute();
   const measure = route.choice("measure", ["max", "std", "zeros"]);
   const relative = !route.flag("absolute");
   const shown = useMemo(() => names.slice(0, MOST_ROWS), [names]);
   const request = {
-    run: facts.run.name,
+    run: info.run.name,
     names: shown.flatMap((name) => (probed.has(name) ? [name, name + PROBE] : name)),
     buckets: Math.min(Math.floor(MOST_CELLS / shown.length), MOST_COLUMNS, Math.ceil(innerWidth / 4)),
   };
@@ -165,7 +165,7 @@ export function LayerMap({ facts, scope, names, probed, selected }: Props) {
   const { data, error, pending } = useCall(
     getTensorCharts,
     { ...request, selection: scope.selection },
-    2 * periodFor(facts),
+    2 * periodFor(info),
   );
   const overall = useCall(getTensorCharts, scope.zoom && { ...request, selection: scope.source }, OVERALL_PERIOD_MS);
   const baseline = overall.data ?? data;
@@ -181,17 +181,14 @@ export function LayerMap({ facts, scope, names, probed, selected }: Props) {
       <Select
         label="Measure"
         value={measure}
-        options={Object.entries(MEASURES).map(([value, { text }]) => ({ value, text }))}
+        options={Object.entries(MEASURES).map(([value, { text }]): [string, string] => [value, text])}
         onChange={(value) => change({ measure: value !== "max" && value })}
       />
       {measure !== "zeros" && (
         <Segmented
           label="Colours"
           value={relative ? "relative" : "absolute"}
-          options={[
-            { value: "relative", text: "Against its usual" },
-            { value: "absolute", text: "Absolute" },
-          ]}
+          options={{ relative: "Against its usual", absolute: "Absolute" }}
           onChange={(value) => change({ absolute: value === "absolute" })}
         />
       )}

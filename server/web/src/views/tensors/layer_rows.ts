@@ -4,7 +4,7 @@ import type { TensorBucket, TensorChart } from "@proto/query";
 import type { TensorSummary } from "@proto/tensor";
 
 import * as format from "../../format.ts";
-import type { RampKind } from "../../plot/ramps.tsx";
+import type { RampKind } from "../../plot/colours.ts";
 import type { Span } from "../../plot/span.ts";
 import { place, type Placed } from "./steps.ts";
 import { largestMagnitude, median, nonFiniteCount, PROBE, zeroShare } from "./summary.ts";

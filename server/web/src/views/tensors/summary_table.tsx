@@ -2,7 +2,7 @@ import { QueryService, type TensorStats } from "@proto/query";
 import type { TensorSummary } from "@proto/tensor";
 
 import { useCall } from "../../api/call.ts";
-import { periodFor, type RunFacts } from "../../api/run_facts.ts";
+import { periodFor, type RunInfo } from "../../api/run_info.ts";
 import * as format from "../../format.ts";
 import { clamp, INT64, spanOf } from "../../plot/span.ts";
 import { change, useRoute } from "../../state/route.ts";
@@ -63,7 +63,7 @@ const COLUMNS: Column<TensorStats>[] = [
 ];
 
 interface Props {
-  facts: RunFacts;
+  info: RunInfo;
   scope: Scope;
   /** Of all steps. */
   all: TensorStats[];
@@ -71,12 +71,12 @@ interface Props {
   selected: string;
 }
 
-export function SummaryTable({ facts, scope, all, names, selected }: Props) {
+export function SummaryTable({ info, scope, all, names, selected }: Props) {
   const route = useRoute();
   const over = route.choice("over", ["all", "epoch", "step"]);
   const wanted = new Set(names);
   const lastStep = spanOf(all.flatMap((tensor) => (wanted.has(tensor.name) ? tensor.lastStep : [])))?.high;
-  const latest = over === "epoch" ? facts.progress?.lastEpoch : lastStep;
+  const latest = over === "epoch" ? info.progress?.lastEpoch : lastStep;
   const at = clamp(route.integer("at") ?? latest ?? 0n, INT64);
   const { source } = scope;
   const selection = {
@@ -87,8 +87,8 @@ export function SummaryTable({ facts, scope, all, names, selected }: Props) {
   const narrowed = over !== "all" || scope.zoom !== undefined || source.rank !== undefined;
   const { data, error, pending } = useCall(
     QueryService.method.getTensorStats,
-    narrowed ? { run: facts.run.name, selection } : undefined,
-    2 * periodFor(facts),
+    narrowed ? { run: info.run.name, selection } : undefined,
+    2 * periodFor(info),
   );
   const rows = (narrowed ? data?.tensors : all)?.filter(({ name }) => wanted.has(name));
 
@@ -97,11 +97,8 @@ export function SummaryTable({ facts, scope, all, names, selected }: Props) {
       <Segmented
         label="Summarise over"
         value={over}
-        options={[
-          { value: "all", text: scope.zoom ? "These steps" : "All steps" },
-          { value: "epoch", text: "Epoch", disabled: facts.progress?.lastEpoch === undefined },
-          { value: "step", text: "Step" },
-        ]}
+        options={{ all: scope.zoom ? "These steps" : "All steps", epoch: "Epoch", step: "Step" }}
+        disabled={info.progress?.lastEpoch === undefined && "epoch"}
         onChange={(value) => change({ over: value !== "all" && value, at: undefined })}
       />
       {over !== "all" && <IntegerField parameter="at" label={`Which ${over}`} placeholder={`${latest ?? 0n}`} />}

@@ -1,47 +1,33 @@
-import { QueryService, type TensorStats } from "@proto/query";
+import { QueryService } from "@proto/query";
 import { TensorRole } from "@proto/tensor";
 import { useMemo } from "preact/hooks";
 
 import { useCall } from "../../api/call.ts";
-import { periodFor, type RunFacts } from "../../api/run_facts.ts";
-import { ranksOf } from "../../charts/feed.ts";
+import { periodFor, ranksOf, type RunInfo } from "../../api/run_info.ts";
 import { zoomTo } from "../../charts/settings.ts";
 import * as format from "../../format.ts";
-import { matcher } from "../../search.ts";
 import { change, useRoute } from "../../state/route.ts";
 import { IntegerField, Search, Segmented, ZoomChip } from "../../ui/controls.tsx";
 import { Empty, ErrorNotice, Loading, Snippet } from "../../ui/notices.tsx";
 import { Histograms } from "./histograms.tsx";
 import { LayerMap } from "./layer_map.tsx";
-import { readScope } from "./scope.ts";
-import { PROBE, roleName } from "./summary.ts";
+import { chooseTensors, readScope, roleId } from "./scope.ts";
 import { SummaryTable } from "./summary_table.tsx";
 
 const HOW_TO_LOG = `outfeed.torch.watch(model, run)  # every layer's output and gradient
 run.log_tensor("fc1/output", x, step=step)  # or one at a time`;
 
-const roleId = ({ role }: TensorStats) => roleName(role).toLowerCase();
-
-export function TensorsView({ facts }: { facts: RunFacts }) {
+export function TensorsView({ info }: { info: RunInfo }) {
   const route = useRoute();
-  const { attemptId } = facts;
-
+  const { attemptId } = info;
   const { data, error } = useCall(
     QueryService.method.getTensorStats,
-    { run: facts.run.name, selection: { attemptId } },
-    2 * periodFor(facts),
+    { run: info.run.name, selection: { attemptId } },
+    2 * periodFor(info),
   );
   const scope = useMemo(() => readScope(route, attemptId, data?.tensors ?? []), [route, attemptId, data]);
   const [query, role] = [route.text("q"), route.text("role")];
-  const { names, probed } = useMemo(() => {
-    const matches = matcher(query);
-    const chosen = (data?.tensors ?? []).filter((tensor) => !role || roleId(tensor) === role).map(({ name }) => name);
-    const base = (name: string) => (name.endsWith(PROBE) ? name.slice(0, -PROBE.length) : name);
-    return {
-      names: [...new Set(chosen.map(base))].filter((name) => matches(name)),
-      probed: new Set(chosen.filter((name) => name.endsWith(PROBE)).map(base)),
-    };
-  }, [data, query, role]);
+  const { names, probed } = useMemo(() => chooseTensors(data?.tensors ?? [], query, role), [data, query, role]);
 
   if (!data) return error ? <ErrorNotice error={error} /> : <Loading />;
   if (data.tensors.length === 0) {
@@ -59,19 +45,16 @@ export function TensorsView({ facts }: { facts: RunFacts }) {
   return (
     <>
       <div class="toolbar sticky">
-        <Search parameter="q" label="Filter tensors" />
+        <Search label="Filter tensors" />
         {roles.length > 1 && (
           <Segmented
             label="Role"
             value={role}
-            options={[
-              { value: "", text: "All" },
-              ...roles.map((value) => ({ value, text: `${format.words(value)}s` })),
-            ]}
+            options={{ "": "All", ...Object.fromEntries(roles.map((id) => [id, `${format.words(id)}s`])) }}
             onChange={(value) => change({ role: value })}
           />
         )}
-        {ranksOf(facts) > 1 && <IntegerField parameter="rank" label="Rank" placeholder="All ranks" />}
+        {ranksOf(info) > 1 && <IntegerField parameter="rank" label="Rank" placeholder="All ranks" />}
         {scope.zoom && (
           <ZoomChip text={format.steps(scope.zoom.low, scope.zoom.high)} onClear={() => zoomTo(undefined)} />
         )}
@@ -81,9 +64,9 @@ export function TensorsView({ facts }: { facts: RunFacts }) {
         <Empty title="No tensor matches the filter" />
       ) : (
         <div class="stack">
-          <LayerMap {...{ facts, scope, names, probed, selected }} />
-          <Histograms {...{ facts, scope, names }} name={selected} />
-          <SummaryTable {...{ facts, scope, names, selected }} all={data.tensors} />
+          <LayerMap {...{ info, scope, names, probed, selected }} />
+          <Histograms {...{ info, scope, names }} name={selected} />
+          <SummaryTable {...{ info, scope, names, selected }} all={data.tensors} />
         </div>
       )}
     </>

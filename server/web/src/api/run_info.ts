@@ -9,7 +9,7 @@ import { ApiError } from "./http.ts";
 import { IDLE_MS, LIVE_MS, type Polled, usePoll } from "./poll.ts";
 
 /** What the views of a run share. */
-export interface RunFacts {
+export interface RunInfo {
   run: Run;
   /** With only the run's own attempts. */
   details: GetRunResponse;
@@ -24,7 +24,6 @@ export interface RunFacts {
   epochs?: ListEpochsResponse;
   /** Its data may be changing: a side job or an evaluation can add to a run that has ended. */
   live: boolean;
-
   /** The one attempt that the user looks at. Otherwise it is the run as its restarts have left it. */
   attemptId?: string;
 }
@@ -34,9 +33,13 @@ export function identityOf({ id, createdTimeMs }: Run): string {
   return `${id} ${createdTimeMs}`;
 }
 
-const readTimes = new WeakMap<RunFacts, number>();
+export function ranksOf({ details }: RunInfo): number {
+  return Math.max(1, ...details.attempts.map((attempt) => attempt.worldSize));
+}
 
-async function loadFacts(run: string, withEpochs: boolean, signal: AbortSignal, old?: RunFacts): Promise<RunFacts> {
+const readTimes = new WeakMap<RunInfo, number>();
+
+async function loadInfo(run: string, withEpochs: boolean, signal: AbortSignal, old?: RunInfo): Promise<RunInfo> {
   const listSeries = async () => (await call(QueryService.method.listSeries, { run }, signal)).series;
   const [details, { overviews }, health, { alerts }, epochs, series] = await Promise.all([
     call(RunService.method.getRun, { run }, signal),
@@ -53,7 +56,7 @@ async function loadFacts(run: string, withEpochs: boolean, signal: AbortSignal, 
     old && (identityOf(old.run) !== identityOf(details.run) || BigInt(series.length) !== overview.seriesCount);
   const { name } = details.run;
   const moved = old !== undefined && old.progress?.lastTimeMs !== overview.progress?.lastTimeMs;
-  const facts = {
+  const info = {
     run: details.run,
     details: { ...details, attempts: details.attempts.filter((attempt) => attempt.run === name) },
     allAttempts: details.attempts,
@@ -65,30 +68,30 @@ async function loadFacts(run: string, withEpochs: boolean, signal: AbortSignal, 
     live: details.run.state === RunState.RUNNING || details.pendingEvaluations > 0n || moved,
   };
   // The same object while nothing changes, so that no chart is drawn again.
-  const content = (each: RunFacts) => fingerprint({ ...each, run: undefined, series: undefined });
-  const result = old?.series === facts.series && content(old) === content(facts) ? old : facts;
+  const content = (each: RunInfo) => fingerprint({ ...each, run: undefined, series: undefined });
+  const result = old?.series === info.series && content(old) === content(info) ? old : info;
   readTimes.set(result, performance.now());
   return result;
 }
 
-export function periodFor(...runs: RunFacts[]): number {
-  return runs.some((facts) => facts.live) ? LIVE_MS : IDLE_MS;
+export function periodFor(...runs: RunInfo[]): number {
+  return runs.some((info) => info.live) ? LIVE_MS : IDLE_MS;
 }
 
 /** Leaves out the runs that do not exist, and fails if that is all of them. */
-export function useRunFacts(names: string[], withEpochs: boolean): Polled<RunFacts[]> {
+export function useRunInfo(names: string[], withEpochs: boolean): Polled<RunInfo[]> {
   const key = JSON.stringify(names);
   const load = useCallback(
-    async (signal: AbortSignal, previous: RunFacts[] = []) => {
+    async (signal: AbortSignal, previous: RunInfo[] = []) => {
       const all = JSON.parse(key) as string[];
       const outcomes = await Promise.all(
         all.map(async (name) => {
-          const old = previous.find((facts) => facts.run.name === name);
+          const old = previous.find((info) => info.run.name === name);
           // One live run does not have all that it is compared with read at its pace.
           const resting =
             all.length > 1 && old?.live === false && performance.now() - (readTimes.get(old) ?? 0) < IDLE_MS;
           if (resting && withEpochs === (old.epochs !== undefined)) return old;
-          return loadFacts(name, withEpochs, signal, old).catch((error: unknown) => {
+          return loadInfo(name, withEpochs, signal, old).catch((error: unknown) => {
             if (error instanceof ApiError && error.code === "NOT_FOUND") return error;
             throw error;
           });
@@ -96,11 +99,11 @@ export function useRunFacts(names: string[], withEpochs: boolean): Polled<RunFac
       );
       const found = outcomes.flatMap((outcome) => (outcome instanceof ApiError ? [] : [outcome]));
       if (found.length === 0 && outcomes[0] instanceof ApiError) throw outcomes[0];
-      return found.length > 0 && found.length === previous.length && found.every((facts, i) => facts === previous[i])
+      return found.length > 0 && found.length === previous.length && found.every((info, i) => info === previous[i])
         ? previous
         : found;
     },
     [key, withEpochs],
   );
-  return usePoll<RunFacts[]>(load, (runs) => periodFor(...runs));
+  return usePoll<RunInfo[]>(load, (runs) => periodFor(...runs));
 }

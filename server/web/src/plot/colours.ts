@@ -1,9 +1,7 @@
 // Colour scales for maps. Each rises or falls steadily in lightness from its resting point, and none sets red against
 // green, so they read the same with any colour vision.
 
-import { usePalette } from "../state/theme.ts";
-
-const STOPS = {
+export const STOPS = {
   sequential: {
     light: ["#f6f8fc", "#c3d7f3", "#7ea9e6", "#3d74d0", "#234a9a", "#122555"],
     dark: ["#181c25", "#1f3566", "#2b5bb0", "#4f8de6", "#99c4f7", "#ecf5ff"],
@@ -15,6 +13,9 @@ const STOPS = {
 };
 
 export type RampKind = keyof typeof STOPS;
+
+/** How many theme.css has. */
+export const LINE_COLOURS = 8;
 
 const LEVELS = 128;
 
@@ -29,23 +30,4 @@ export function ramp(kind: RampKind, dark: boolean): (fraction: number) => strin
     return `rgb(${mixed.map(Math.round).join(" ")})`;
   });
   return (fraction) => colours[Math.round(Math.max(0, Math.min(fraction, 1)) * LEVELS)] ?? "transparent";
-}
-
-export function RampKey({ kind, low, high }: { kind: RampKind; low: string; high: string }) {
-  const stops = STOPS[kind][usePalette().dark ? "dark" : "light"];
-  return (
-    <span class="key-item">
-      {low}
-      <span class="ramp" style={{ background: `linear-gradient(90deg, ${stops.join(", ")})` }} />
-      {high}
-    </span>
-  );
-}
-
-/** Fills a cell, given in CSS pixels, up to whole device pixels, so that neighbours leave no seam. */
-export function fillCell(context: CanvasRenderingContext2D, left: number, top: number, right: number, bottom: number) {
-  const snap = (px: number) => Math.round(px * devicePixelRatio) / devicePixelRatio;
-  const thinnest = 1 / devicePixelRatio;
-  const [x, y] = [snap(left), snap(top)];
-  context.fillRect(x, y, Math.max(snap(right) - x, thinnest), Math.max(snap(bottom) - y, thinnest));
 }

@@ -5,7 +5,7 @@ import { useCallback, useRef } from "preact/hooks";
 
 import { call, fingerprint } from "../api/call.ts";
 import { LIVE_MS, type Polled, usePoll } from "../api/poll.ts";
-import { periodFor, type RunFacts } from "../api/run_facts.ts";
+import { periodFor, ranksOf, type RunInfo } from "../api/run_info.ts";
 import type { ChartSettings } from "./settings.ts";
 import { timelineOf } from "./timeline.ts";
 
@@ -22,7 +22,7 @@ interface Entry {
   fetchedAt: number;
 }
 
-export type Feed = ReadonlyMap<string, Entry>;
+export type ChartCache = ReadonlyMap<string, Entry>;
 
 function sameColumn(a: readonly unknown[], b: readonly unknown[]): boolean {
   return a.length === b.length && a.every((value, i) => Object.is(value, b[i]));
@@ -37,21 +37,17 @@ function chunks<T>(items: T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
 }
 
-export function ranksOf({ details }: RunFacts): number {
-  return Math.max(1, ...details.attempts.map((attempt) => attempt.worldSize));
-}
-
-function requestsFor(runs: RunFacts[], { axis, zoom, byRank }: ChartSettings, widthPx: number) {
-  const lines = runs.reduce((sum, facts) => sum + (byRank ? ranksOf(facts) : 1), 0);
+export function requestsFor(runs: RunInfo[], { axis, zoom, byRank }: ChartSettings, widthPx: number) {
+  const lines = runs.reduce((sum, info) => sum + (byRank ? ranksOf(info) : 1), 0);
   const forWidth = Math.ceil(widthPx / 200) * 200;
   const buckets = Math.max(Math.min(forWidth, Math.floor(BUCKETS_IN_A_CHART / lines)), FEWEST_BUCKETS);
   return {
     namesInACall: Math.max(Math.floor(BUCKETS_IN_A_CALL / (lines * buckets)), 1),
-    requests: runs.flatMap((facts) => {
-      const timeline = timelineOf(axis, facts);
+    requests: runs.flatMap((info) => {
+      const timeline = timelineOf(axis, info);
       if (!timeline) return [];
-      const selection = { ...(zoom && timeline.select(zoom)), attemptId: facts.attemptId ?? "" };
-      return { runs: [facts.run.name], selection, buckets, splitByRank: byRank, includeLandmarks: true };
+      const selection = { ...(zoom && timeline.select(zoom)), attemptId: info.attemptId ?? "" };
+      return { runs: [info.run.name], selection, buckets, splitByRank: byRank, includeLandmarks: true };
     }),
   };
 }
@@ -62,7 +58,12 @@ export interface Wanted {
   nearby: string[];
 }
 
-export function useFeed(runs: RunFacts[], names: Wanted, settings: ChartSettings, widthPx: number): Polled<Feed> {
+export function useChartCache(
+  runs: RunInfo[],
+  names: Wanted,
+  settings: ChartSettings,
+  widthPx: number,
+): Polled<ChartCache> {
   const plan = useRef(requestsFor(runs, settings, widthPx));
   plan.current = requestsFor(runs, settings, widthPx);
   const question = fingerprint(plan.current);
@@ -70,7 +71,7 @@ export function useFeed(runs: RunFacts[], names: Wanted, settings: ChartSettings
   wanted.current = names;
 
   const load = useCallback(
-    async (signal: AbortSignal, previous: Feed = new Map()) => {
+    async (signal: AbortSignal, previous: ChartCache = new Map()) => {
       const fetchedAt = performance.now();
       const { inSight, nearby } = wanted.current;
       const missing = (name: string) => previous.get(name)?.question !== question;
@@ -91,21 +92,21 @@ export function useFeed(runs: RunFacts[], names: Wanted, settings: ChartSettings
         (chart) => chart.name,
       );
 
-      const feed = new Map(previous);
+      const cache = new Map(previous);
       for (const name of due) {
         const [charts, old] = [fetched.get(name) ?? [], previous.get(name)?.charts];
         const same = old?.length === charts.length && charts.every((chart, i) => sameChart(chart, old[i]));
-        feed.delete(name);
-        feed.set(name, { charts: same ? old : charts, question, fetchedAt });
+        cache.delete(name);
+        cache.set(name, { charts: same ? old : charts, question, fetchedAt });
       }
-      for (const name of feed.keys()) {
-        if (feed.size > MOST_KEPT && !nearby.includes(name)) feed.delete(name);
+      for (const name of cache.keys()) {
+        if (cache.size > MOST_KEPT && !nearby.includes(name)) cache.delete(name);
       }
-      return feed;
+      return cache;
     },
     [question],
   );
-  const period = (feed: Feed) =>
-    names.nearby.every((name) => feed.get(name)?.question === question) ? periodFor(...runs) : 0;
-  return usePoll<Feed>(load, period, JSON.stringify(names.inSight));
+  const period = (cache: ChartCache) =>
+    names.nearby.every((name) => cache.get(name)?.question === question) ? periodFor(...runs) : 0;
+  return usePoll<ChartCache>(load, period, JSON.stringify(names.inSight));
 }
