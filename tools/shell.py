@@ -6,6 +6,7 @@ import contextlib
 import io
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -39,7 +40,7 @@ def call(command: Sequence[str | Path], env: Mapping[str, str] | None = None, ou
                 process.wait()
             except KeyboardInterrupt:
                 interrupted = True  # The terminal sent it to the child too, which decides how to end.
-    if interrupted and process.returncode != 0:
+    if process.returncode == -signal.SIGINT or (interrupted and process.returncode != 0):
         raise KeyboardInterrupt
     return process.returncode
 

@@ -6,6 +6,7 @@ import hashlib
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 from tools import environment
 from tools.cache import locked, made_once
@@ -70,17 +71,17 @@ def bundle() -> None:
         _step("bundle", "Bundling the dashboard", sources, ["node", script])
 
 
-def checks(files: Sequence[str], fix: bool) -> Iterator[tuple[str, bool]]:
+def checks(files: Sequence[str], fix: bool, log: IO[str]) -> Iterator[tuple[str, bool]]:
     """Lints these files of the dashboard, and yields the name of each check and whether it passed."""
     if not files:
         return
     bundle()
     variables = _install(linters=True)
     mode = "--write" if fix else "--check"
-    yield "prettier", call([_PROGRAMS / "prettier", mode, "--log-level=warn", *files], variables) == 0
+    yield "prettier", call([_PROGRAMS / "prettier", mode, "--log-level=warn", *files], variables, log) == 0
     if scripts := [name for name in files if name.endswith((".ts", ".tsx"))]:
-        yield "tsc", call([_PROGRAMS / "tsc", "--project", FOLDER], variables) == 0
-        yield "eslint", call([_PROGRAMS / "eslint", *(["--fix"] if fix else []), *scripts], variables) == 0
+        yield "tsc", call([_PROGRAMS / "tsc", "--project", FOLDER], variables, log) == 0
+        yield "eslint", call([_PROGRAMS / "eslint", *(["--fix"] if fix else []), *scripts], variables, log) == 0
 
 
 def run_tests(report: Path) -> int:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools import build, descriptors, environment, web
@@ -49,16 +51,20 @@ def _checks(paths: Sequence[str], fix: bool, tidy: bool) -> Iterator[tuple[str, 
     yield "ruff check", passes([ruff, "check", "--quiet", *(["--fix"] if fix else [])], scripts)
     yield "ruff format", passes([ruff, "format", "--quiet", *([] if fix else ["--diff"])], scripts)
     sources = [name for name in scripts if not _is_test(name)]
-    with locked(cache := CACHE / "mypy"):  # Shared, or each new checkout would read all of PyTorch again.
-        yield "mypy", not sources or python(["-m", "mypy", f"--cache-dir={cache}", *sources]) == 0
-
-    yield from web.checks(files("*.ts", "*.tsx", "server/web/*.css", "server/web/*.html", "server/web/*.js"), fix)
-
     yield "shellcheck", passes([linters.program("shellcheck")], files("*.sh", ".ci/run"))
 
-    if tidy and files("*.cc"):
-        build.build(["--build_tag_filters=generated", "//..."])
-        yield "clang-tidy", clang_tidy.check(files("*.cc"))
+    # The dashboard's linters are slow and take one core, so they run beside the last two and print afterwards.
+    pages = files("*.ts", "*.tsx", "server/web/*.css", "server/web/*.html", "server/web/*.js")
+    with tempfile.TemporaryFile("w+") as log, ThreadPoolExecutor(1) as pool:
+        dashboard = pool.submit(lambda: list(web.checks(pages, fix, log)))
+        with locked(cache := CACHE / "mypy"):  # Shared, or each new checkout would read all of PyTorch again.
+            yield "mypy", not sources or python(["-m", "mypy", f"--cache-dir={cache}", *sources]) == 0
+        if tidy and files("*.cc"):
+            build.build(["--build_tag_filters=generated", "//..."])
+            yield "clang-tidy", clang_tidy.check(files("*.cc"))
+        yield from dashboard.result()
+        log.seek(0)
+        print(log.read(), end="", flush=True)
 
 
 def run_linters(paths: Sequence[str], fix: bool, tidy: bool) -> int:
