@@ -17,7 +17,7 @@ from tools.python import IN_PARALLEL, python
 from tools.shell import say
 
 _EXITS = "tests/e2e/test_client_endings.py::test_each_version_of_python_tells_how_it_exits"
-# What pytest is given in each environment but "python", which has all the rest. The longest come first.
+# What pytest is given in each environment but "python", which has all the rest.
 _SUITES = {
     # The Keras tests run in two environments, on the backends that each has.
     "trainers": ("tests/frameworks/trainers", "tests/frameworks/test_keras.py"),
@@ -73,7 +73,7 @@ def _cpp_tests(scratch: Path) -> Counter[str]:
 
 
 def _python_tests(scratch: Path, suites: dict[str, tuple[str, ...]]) -> Counter[str]:
-    """The suites run beside the main one, two at a time, and fill its waits. What they print comes after it."""
+    """The suites run beside the main one and fill its waits. What they print comes after it."""
 
     def pytest(name: str, arguments: tuple[str, ...], output: IO[str] | None = None) -> Counter[str]:
         report = scratch / f"{name}.xml"
@@ -88,16 +88,13 @@ def _python_tests(scratch: Path, suites: dict[str, tuple[str, ...]]) -> Counter[
         environment.ensure(name)
     chromium.install_if_missing()
     say(f"Running the Python and end-to-end tests, and beside them those of the environments {', '.join(suites)}")
-    pool = ThreadPoolExecutor(2)
-    try:
+    with ThreadPoolExecutor(len(suites)) as pool:
         results = {name: pool.submit(in_background, name) for name in suites}
         counts = pytest("python", IN_PARALLEL)
         for name, result in results.items():
             say(f"The tests of the '{name}' environment")
             counts += result.result()
             print((scratch / f"{name}.log").read_text(encoding="utf-8", errors="replace"), end="", flush=True)
-    finally:
-        pool.shutdown(cancel_futures=True)  # After a Ctrl-C, no more begin.
     return counts
 
 
