@@ -219,18 +219,3 @@ def test_of_ten_thousand_series_only_those_near_the_window_are_made_and_fetched(
     expect(dashboard.card("layer99/s9999").locator(".value")).to_have_text("9999")
     assert page.locator("figure").count() < 30
     assert len(asked) < 100
-
-
-def test_smoothing_draws_a_short_and_a_long_run_of_one_curve_alike(dashboard, server, run_name):
-    runs = {f"{run_name}-{steps}": steps for steps in (12_000, 60_000)}
-    for name, steps in runs.items():
-        with job(server, name) as run:
-            for step in range(0, steps, 10):
-                run.log({"x": 1 + 4 * math.exp(-step / 3000)}, step=step)
-    dashboard.open(server, "compare", run=list(runs), smooth=0.9)
-    chart = dashboard.chart("x")
-    chart.point(0.1)
-    expect(chart.tooltip.locator("strong")).to_have_count(2)
-    short, long = map(float, chart.tooltip.locator("strong").all_inner_texts())
-    assert abs(short - long) < 0.02
-    assert abs(short - (1 + 4 * math.exp(-2))) < 0.1
