@@ -16,6 +16,8 @@ from outfeed._logging.values import take_number
 from outfeed._spool.outbox import Limits
 from outfeed._transport.addresses import host_name
 
+_MAX_RANK = (1 << 20) - 1
+
 
 def check_run_name(name: str) -> None:
     project, _, rest = name.partition("/") if isinstance(name, str) else ("", "", "")
@@ -32,6 +34,8 @@ def first_identity(name: str, kind: str, rank: Any, world_size: Any, attempt_id:
         kind = "side_job"
     found_rank, found_size = launch.rank_and_world_size()
     rank = found_rank if rank is None else check_integer(take_number(rank), "rank", lowest=0)
+    if rank > _MAX_RANK and rank != found_rank:
+        raise ValueError(f"rank is {rank}, and the limit is {_MAX_RANK}")
     if world_size is None:
         world_size = found_size if rank < found_size else 0
     elif rank >= (world_size := check_integer(take_number(world_size), "world_size", lowest=0)):
