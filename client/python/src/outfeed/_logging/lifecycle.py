@@ -77,6 +77,8 @@ class OpenRun:
 
     def _note_signal(self, name: str) -> None:
         self._ending_tracker.note_signal(name)
+        if name == "SIGTERM":  # The job's handler runs next, and may end in os._exit.
+            self._writer.persist()
         if name == "SIGINT" and self._ending_tracker not in self._writer.observers:
             self._writer.observers += (self._ending_tracker,)
 

@@ -27,6 +27,7 @@ _LINGER_SECONDS = 0.04
 _OFFLINE_LINGER_SECONDS = 0.08
 # However short the timeout of `close`, what was logged gets this long to be packed, and as long to reach the spool.
 _GRACE_SECONDS = 1
+_PERSIST_SECONDS = 2
 
 
 class LogObserver(Protocol):
@@ -137,6 +138,12 @@ class Writer:
         """Lets go of its socket, which a forked child must not keep open either."""
         if self._listener is not None:
             self._listener.close()
+
+    def persist(self) -> None:
+        """Waits a moment for what was logged to reach the spool or the server."""
+        deadline, outbox = Deadline(_PERSIST_SECONDS), self.outbox
+        if not self.queue.closed and self.queue.mark().wait(deadline.left()):
+            outbox.changes.wait_for(lambda: not outbox.batches_in_memory(), deadline.left())
 
     def flush(self, timeout: float | None) -> bool:
         if self._delivered is not None:
