@@ -25,8 +25,8 @@
 #include "server/store_wait.h"
 #include "server/transport/auth/dispatch.h"
 #include "server/transport/auth/security.h"
-#include "server/transport/grpc/grpc_face.h"
-#include "server/transport/http/http_face.h"
+#include "server/transport/grpc/grpc_server.h"
+#include "server/transport/http/http_server.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -9,7 +9,7 @@
 #include "server/base/log.h"
 #include "server/store/layout.h"
 #include "server/store/mongo/mongo_store.h"
-#include "server/transport/http/http_face.h"
+#include "server/transport/http/http_server.h"
 #include "status/macros.h"
 
 namespace outfeed {

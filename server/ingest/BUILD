@@ -17,6 +17,7 @@ cc_folder(
         "//server/runs:records_proto",
         "//server/series",
         "//server/series/evaluation",
+        "//server/series/kinds",
         "//server/store",
         "//server/watchdog",
         "//server/watchdog/rules",

@@ -6,7 +6,7 @@
 #include "server/series/evaluation/part_store.h"
 #include "server/series/snapshot.h"
 #include "server/series/stream_reader.h"
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -18,6 +18,7 @@ cc_folder(
         "//server/runs",
         "//server/series",
         "//server/series/evaluation",
+        "//server/series/kinds",
         "//server/store",
         "@conda//:absl",
     ],

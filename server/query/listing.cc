@@ -6,7 +6,7 @@
 
 #include "server/query/queries.h"
 #include "server/query/scalars.h"
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 
 namespace outfeed {
 namespace {

@@ -12,7 +12,7 @@
 #include "formats/text/quote.h"
 #include "server/query/latest_points.h"
 #include "server/query/scalars.h"
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 
 namespace outfeed {
 namespace {

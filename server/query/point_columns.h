@@ -5,7 +5,7 @@
 
 #include "outfeed/v1/query.pb.h"
 #include "server/runs/run_view.h"
-#include "server/series/scalar_kind.h"
+#include "server/series/kinds/scalar_kind.h"
 
 namespace outfeed {
 

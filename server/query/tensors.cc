@@ -6,7 +6,7 @@
 #include "proto/tensor_conversion.h"
 #include "server/query/buckets.h"
 #include "server/query/queries.h"
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 
 namespace outfeed {
 namespace {

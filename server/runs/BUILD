@@ -27,7 +27,6 @@ cc_folder(
 
 cc_folder_test(
     deps = [
-        "//formats/text",
         "//server/testing",
         "@conda//:absl",
     ],

@@ -12,17 +12,17 @@ cc_folder(
         "//proto:tensor_conversion",
         "//server/base",
         "//server/runs",
+        "//server/series/kinds",
         "//server/store",
         "//status:macros",
-        "//tensor",
         "@conda//:absl",
-        "@conda//:zstd",
     ],
 )
 
 cc_folder_test(
     deps = [
         "//proto:batch_proto",
+        "//server/series/kinds",
         "//server/testing",
     ],
 )

@@ -10,9 +10,9 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "server/series/scalar_kind.h"
+#include "server/series/kinds/scalar_kind.h"
 #include "server/series/segment.h"
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 
 namespace outfeed {
 

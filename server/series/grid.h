@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/series/extent.h"
+#include "server/series/kinds/extent.h"
 
 namespace outfeed {
 

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/series/blobs.h"
-#include "server/series/extent.h"
+#include "server/series/kinds/extent.h"
 #include "server/series/piece.h"
 
 namespace outfeed {

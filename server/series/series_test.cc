@@ -12,7 +12,7 @@
 #include "server/series/shard_scheduler.h"
 #include "server/series/snapshot.h"
 #include "server/series/stream_reader.h"
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 #include "server/testing/memory_store.h"
 #include "status/test_macros.h"
 

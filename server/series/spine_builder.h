@@ -12,7 +12,7 @@
 #include "server/series/blobs.h"
 #include "server/series/grid.h"
 #include "server/series/piece.h"
-#include "server/series/scalar_kind.h"
+#include "server/series/kinds/scalar_kind.h"
 #include "server/store/layout.h"
 #include "status/macros.h"
 

@@ -4,7 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "server/admin/tokens/secret.h"
-#include "server/admin/tokens/token_book.h"
+#include "server/admin/tokens/token_store.h"
 #include "server/base/log.h"
 #include "status/macros.h"
 

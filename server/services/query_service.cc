@@ -2,7 +2,7 @@
 #include <string_view>
 
 #include "absl/time/clock.h"
-#include "server/base/retry.h"
+#include "server/services/retry.h"
 #include "server/query/overview.h"
 #include "server/query/queries.h"
 #include "server/services/services.h"

@@ -13,7 +13,7 @@
 #include "formats/text/quote.h"
 #include "outfeed/v1/run.pb.h"
 #include "server/base/log.h"
-#include "server/base/retry.h"
+#include "server/services/retry.h"
 #include "server/ingest/run_watch.h"
 #include "server/query/queries.h"
 #include "server/runs/config_json.h"

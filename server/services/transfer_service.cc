@@ -1,7 +1,7 @@
 #include "server/services/transfer_service.h"
 
 #include "server/admin/import_claims.h"
-#include "server/base/retry.h"
+#include "server/services/retry.h"
 #include "server/query/tensor_history.h"
 
 namespace outfeed {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "server/base/retry.h"
+#include "server/services/retry.h"
 #include "server/watchdog/alerts/ledger.h"
 #include "server/watchdog/alerts/run_rules.h"
 #include "server/watchdog/why/raw_tensors.h"

@@ -6,9 +6,9 @@
 #include "server/series/grid.h"
 #include "server/series/manifest.h"
 #include "server/series/piece.h"
-#include "server/series/scalar_kind.h"
+#include "server/series/kinds/scalar_kind.h"
 #include "server/series/segment.h"
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 #include "server/testing/memory_store.h"
 #include "tests/fuzz/target.h"
 

@@ -11,6 +11,7 @@ cc_folder(
         "//server/runs",
         "//server/series",
         "//server/series/evaluation:parts_proto",
+        "//server/series/kinds",
         "//server/store",
         "//server/store/rocksdb",
         "//status:macros",

@@ -15,7 +15,7 @@
 #include "server/series/manifest.h"
 #include "server/series/seal.h"
 #include "server/series/spine_builder.h"
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -11,6 +11,7 @@ cc_folder(
         "//server/query",
         "//server/runs",
         "//server/series",
+        "//server/series/kinds",
         "//server/store",
         "//status:test_macros",
         "//tensor",
@@ -21,6 +22,7 @@ cc_folder(
 cc_folder_test(
     deps = [
         "//server/series",
+        "//server/series/kinds",
         "//server/testing",
     ],
 )

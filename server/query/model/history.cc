@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "proto/tensor_conversion.h"
 #include "server/runs/writer_status.h"
-#include "server/series/extent.h"
+#include "server/series/kinds/extent.h"
 #include "server/series/journal.h"
 #include "server/series/seal.h"
 #include "status/test_macros.h"

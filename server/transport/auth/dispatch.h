@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "server/services/method_table.h"
-#include "server/transport/auth/gate.h"
+#include "server/transport/auth/authenticator.h"
 
 namespace outfeed {
 

@@ -10,7 +10,7 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "server/admin/tokens/secret.h"
-#include "server/admin/tokens/token_book.h"
+#include "server/admin/tokens/token_store.h"
 #include "server/base/log.h"
 #include "server/services/access_service.h"
 #include "server/store/data_folder.h"

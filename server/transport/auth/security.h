@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "server/services/method_table.h"
 #include "server/transport/address.h"
-#include "server/transport/auth/gate.h"
+#include "server/transport/auth/authenticator.h"
 #include "server/transport/auth/security_options.h"
 #include "server/transport/auth/server_tls.h"
 

@@ -8,7 +8,7 @@
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/server_callback.h"
 #include "server/services/method_table.h"
-#include "server/transport/auth/gate.h"
+#include "server/transport/auth/authenticator.h"
 
 namespace outfeed {
 

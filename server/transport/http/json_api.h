@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "server/services/method_table.h"
-#include "server/transport/auth/gate.h"
+#include "server/transport/auth/authenticator.h"
 #include "server/transport/http/route.h"
 
 namespace outfeed {

@@ -6,7 +6,7 @@
 
 #include "absl/status/status.h"
 #include "server/base/exposition.h"
-#include "server/transport/auth/face_parts.h"
+#include "server/transport/auth/transport_parts.h"
 #include "server/transport/http/route.h"
 
 namespace outfeed {

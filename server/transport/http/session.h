@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/transport/auth/gate.h"
+#include "server/transport/auth/authenticator.h"
 #include "server/transport/http/route.h"
 
 namespace outfeed {

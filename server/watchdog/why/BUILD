@@ -13,6 +13,7 @@ cc_folder(
         "//server/base",
         "//server/runs",
         "//server/series",
+        "//server/series/kinds",
         "//server/store",
         "//server/watchdog/rules",
         "//server/watchdog/rules:records_proto",

@@ -12,7 +12,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 #include "server/watchdog/rules/meaning.h"
 #include "server/watchdog/why/lead_up.h"
 

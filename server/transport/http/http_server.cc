@@ -1,4 +1,4 @@
-#include "server/transport/http/http_face.h"
+#include "server/transport/http/http_server.h"
 
 #include <poll.h>
 #include <sys/socket.h>

@@ -1,11 +1,11 @@
-#ifndef OUTFEED_SERVER_TRANSPORT_AUTH_FACE_PARTS_H_
-#define OUTFEED_SERVER_TRANSPORT_AUTH_FACE_PARTS_H_
+#ifndef OUTFEED_SERVER_TRANSPORT_AUTH_TRANSPORT_PARTS_H_
+#define OUTFEED_SERVER_TRANSPORT_AUTH_TRANSPORT_PARTS_H_
 
 #include <functional>
 
 #include "absl/status/status.h"
 #include "server/services/method_table.h"
-#include "server/transport/auth/gate.h"
+#include "server/transport/auth/authenticator.h"
 #include "server/transport/auth/server_tls.h"
 
 namespace outfeed {
@@ -22,4 +22,4 @@ struct FaceParts {
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_TRANSPORT_AUTH_FACE_PARTS_H_
+#endif  // OUTFEED_SERVER_TRANSPORT_AUTH_TRANSPORT_PARTS_H_

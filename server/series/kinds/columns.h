@@ -1,7 +1,7 @@
 // Lossless compression of columns.
 
-#ifndef OUTFEED_SERVER_SERIES_COLUMNS_H_
-#define OUTFEED_SERVER_SERIES_COLUMNS_H_
+#ifndef OUTFEED_SERVER_SERIES_KINDS_COLUMNS_H_
+#define OUTFEED_SERVER_SERIES_KINDS_COLUMNS_H_
 
 #include <cstdint>
 #include <span>
@@ -31,4 +31,4 @@ bool FitsFloat(double value);
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_SERIES_COLUMNS_H_
+#endif  // OUTFEED_SERVER_SERIES_KINDS_COLUMNS_H_

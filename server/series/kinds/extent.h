@@ -1,7 +1,7 @@
 // Where records lie in step, time, epoch and batch number.
 
-#ifndef OUTFEED_SERVER_SERIES_EXTENT_H_
-#define OUTFEED_SERVER_SERIES_EXTENT_H_
+#ifndef OUTFEED_SERVER_SERIES_KINDS_EXTENT_H_
+#define OUTFEED_SERVER_SERIES_KINDS_EXTENT_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -109,4 +109,4 @@ inline constexpr Box kOrigin = Box::Of({});
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_SERIES_EXTENT_H_
+#endif  // OUTFEED_SERVER_SERIES_KINDS_EXTENT_H_

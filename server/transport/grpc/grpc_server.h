@@ -1,11 +1,11 @@
-#ifndef OUTFEED_SERVER_TRANSPORT_GRPC_GRPC_FACE_H_
-#define OUTFEED_SERVER_TRANSPORT_GRPC_GRPC_FACE_H_
+#ifndef OUTFEED_SERVER_TRANSPORT_GRPC_GRPC_SERVER_H_
+#define OUTFEED_SERVER_TRANSPORT_GRPC_GRPC_SERVER_H_
 
 #include <memory>
 
 #include "absl/status/statusor.h"
 #include "server/transport/address.h"
-#include "server/transport/auth/face_parts.h"
+#include "server/transport/auth/transport_parts.h"
 
 namespace outfeed {
 
@@ -23,4 +23,4 @@ class GrpcFace {
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_TRANSPORT_GRPC_GRPC_FACE_H_
+#endif  // OUTFEED_SERVER_TRANSPORT_GRPC_GRPC_SERVER_H_

@@ -1,5 +1,5 @@
-#ifndef OUTFEED_SERVER_BASE_RETRY_H_
-#define OUTFEED_SERVER_BASE_RETRY_H_
+#ifndef OUTFEED_SERVER_SERVICES_RETRY_H_
+#define OUTFEED_SERVER_SERVICES_RETRY_H_
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -23,4 +23,4 @@ absl::Status RetryIfAborted(google::protobuf::MessageLite& response, Query query
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_BASE_RETRY_H_
+#endif  // OUTFEED_SERVER_SERVICES_RETRY_H_

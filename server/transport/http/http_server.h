@@ -1,12 +1,12 @@
-#ifndef OUTFEED_SERVER_TRANSPORT_HTTP_HTTP_FACE_H_
-#define OUTFEED_SERVER_TRANSPORT_HTTP_HTTP_FACE_H_
+#ifndef OUTFEED_SERVER_TRANSPORT_HTTP_HTTP_SERVER_H_
+#define OUTFEED_SERVER_TRANSPORT_HTTP_HTTP_SERVER_H_
 
 #include <memory>
 
 #include "absl/status/statusor.h"
 #include "server/base/exposition.h"
 #include "server/transport/address.h"
-#include "server/transport/auth/face_parts.h"
+#include "server/transport/auth/transport_parts.h"
 
 namespace outfeed {
 
@@ -27,4 +27,4 @@ class HttpFace {
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_TRANSPORT_HTTP_HTTP_FACE_H_
+#endif  // OUTFEED_SERVER_TRANSPORT_HTTP_HTTP_SERVER_H_

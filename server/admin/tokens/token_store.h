@@ -1,5 +1,5 @@
-#ifndef OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_BOOK_H_
-#define OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_BOOK_H_
+#ifndef OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_STORE_H_
+#define OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_STORE_H_
 
 #include <string>
 #include <string_view>
@@ -61,4 +61,4 @@ class TokenBook {
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_BOOK_H_
+#endif  // OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_STORE_H_

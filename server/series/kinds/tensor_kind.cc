@@ -1,6 +1,6 @@
-#include "server/series/tensor_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 
-#include "server/series/columns.h"
+#include "server/series/kinds/columns.h"
 
 namespace outfeed {
 namespace {

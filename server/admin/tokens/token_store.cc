@@ -1,4 +1,4 @@
-#include "server/admin/tokens/token_book.h"
+#include "server/admin/tokens/token_store.h"
 
 #include <algorithm>
 #include <set>

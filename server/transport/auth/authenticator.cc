@@ -1,11 +1,11 @@
-#include "server/transport/auth/gate.h"
+#include "server/transport/auth/authenticator.h"
 
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "server/admin/tokens/secret.h"
-#include "server/admin/tokens/token_book.h"
+#include "server/admin/tokens/token_store.h"
 #include "server/base/metrics.h"
 #include "status/macros.h"
 

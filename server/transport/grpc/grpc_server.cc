@@ -1,4 +1,4 @@
-#include "server/transport/grpc/grpc_face.h"
+#include "server/transport/grpc/grpc_server.h"
 
 #include <deque>
 #include <map>

@@ -1,5 +1,5 @@
-#ifndef OUTFEED_SERVER_SERIES_SCALAR_KIND_H_
-#define OUTFEED_SERVER_SERIES_SCALAR_KIND_H_
+#ifndef OUTFEED_SERVER_SERIES_KINDS_SCALAR_KIND_H_
+#define OUTFEED_SERVER_SERIES_KINDS_SCALAR_KIND_H_
 
 #include <algorithm>
 #include <cmath>
@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/series/extent.h"
+#include "server/series/kinds/extent.h"
 #include "server/store/bytes.h"
 
 namespace outfeed {
@@ -91,4 +91,4 @@ struct ScalarKind {
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_SERIES_SCALAR_KIND_H_
+#endif  // OUTFEED_SERVER_SERIES_KINDS_SCALAR_KIND_H_

@@ -1,5 +1,5 @@
-#ifndef OUTFEED_SERVER_SERIES_TENSOR_KIND_H_
-#define OUTFEED_SERVER_SERIES_TENSOR_KIND_H_
+#ifndef OUTFEED_SERVER_SERIES_KINDS_TENSOR_KIND_H_
+#define OUTFEED_SERVER_SERIES_KINDS_TENSOR_KIND_H_
 
 #include <cstdint>
 #include <span>
@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/series/extent.h"
-#include "server/series/scalar_kind.h"
+#include "server/series/kinds/extent.h"
+#include "server/series/kinds/scalar_kind.h"
 #include "tensor/summary.h"
 
 namespace outfeed {
@@ -70,4 +70,4 @@ struct TensorKind {
 
 }  // namespace outfeed
 
-#endif  // OUTFEED_SERVER_SERIES_TENSOR_KIND_H_
+#endif  // OUTFEED_SERVER_SERIES_KINDS_TENSOR_KIND_H_

@@ -1,4 +1,4 @@
-#include "server/series/columns.h"
+#include "server/series/kinds/columns.h"
 
 #include <algorithm>
 #include <bit>
