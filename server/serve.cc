@@ -77,7 +77,7 @@ void PrepareProcess() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  // Buffers pass between many threads. With an arena each, every one would keep its own peak.
+  // Buffers caller between many threads. With an arena each, every one would keep its own peak.
   mallopt(M_ARENA_MAX, 2);
   // Every batch and query frees megabytes that the next one needs, and faulting them in again is
   // dear.
@@ -136,13 +136,13 @@ absl::Status Serve(const ServeOptions& options) {
     if (draining) return absl::UnavailableError("the server is shutting down");
     return options.decode_only ? absl::OkStatus() : store->Health();
   };
-  const FaceParts parts = {methods, security->gate(), security->tls(), readiness};
-  OUTFEED_ASSIGN_OR_RETURN(const auto grpc_face, GrpcFace::Start(options.grpc, parts));
-  OUTFEED_ASSIGN_OR_RETURN(const auto http_face,
-                           HttpFace::Start(options.http, parts, grpc_face->port(),
-                                           core->ExposeRuns(RunSeriesOf(config.metrics()))));
-  const Address grpc = {options.grpc.host, grpc_face->port()};
-  const Address http = {options.http.host, http_face->port()};
+  const TransportParts parts = {methods, security->authenticator(), security->tls(), readiness};
+  OUTFEED_ASSIGN_OR_RETURN(const auto grpc_server, GrpcServer::Start(options.grpc, parts));
+  OUTFEED_ASSIGN_OR_RETURN(const auto http_server,
+                           HttpServer::Start(options.http, parts, grpc_server->port(),
+                                             core->ExposeRuns(RunSeriesOf(config.metrics()))));
+  const Address grpc = {options.grpc.host, grpc_server->port()};
+  const Address http = {options.http.host, http_server->port()};
   if (!options.port_file.empty()) {
     OUTFEED_RETURN_IF_ERROR(WritePortFile(options.port_file, grpc, http));
   }

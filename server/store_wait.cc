@@ -42,12 +42,13 @@ absl::StatusOr<std::unique_ptr<Store>> AwaitStore(const std::string& uri, const 
                                                   const sigset_t& endings) {
   OUTFEED_ASSIGN_OR_RETURN(const auto tls, InterimTls(security));
   const MethodTable no_methods;
-  Gate gate(/*store=*/nullptr, {}, absl::Now);
-  OUTFEED_RETURN_IF_ERROR(gate.Reload());
-  const FaceParts parts = {
-      no_methods, gate, tls.get(),
+  Authenticator authenticator(/*store=*/nullptr, {}, absl::Now);
+  OUTFEED_RETURN_IF_ERROR(authenticator.Reload());
+  const TransportParts parts = {
+      no_methods, authenticator, tls.get(),
       [] { return absl::UnavailableError("the server is waiting for its database"); }};
-  OUTFEED_ASSIGN_OR_RETURN(const auto face, HttpFace::Start(http, parts, /*grpc_port=*/0, nullptr));
+  OUTFEED_ASSIGN_OR_RETURN(const auto server,
+                           HttpServer::Start(http, parts, /*grpc_port=*/0, nullptr));
 
   for (absl::Status reported;;) {
     absl::StatusOr<std::unique_ptr<Store>> store = Open(uri);

@@ -10,7 +10,7 @@
 
 namespace outfeed {
 
-// What a handler knows of the request that it serves, whichever face it came through.
+// What a handler knows of the request that it serves, whichever transport it came through.
 // Any thread may use it.
 class Call {
  public:

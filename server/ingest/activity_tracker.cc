@@ -68,7 +68,7 @@ ActivityTracker::Change ActivityTracker::Add(const v1::Batch& batch) {
   activity_.set_last_step(std::max(activity_.last_step(), extent.step.high));
   const bool learnt = !is_side_job_ && AddStarts(batch);
   if (!learnt && has_logged && activity_.last_step() / 2 <= recorded_step_ &&
-      absl::Microseconds(activity_.last_logged_us() - recorded_us_) < 2 * kSightingInterval) {
+      absl::Microseconds(activity_.last_logged_us() - recorded_us_) < 2 * kHeartbeatInterval) {
     return Change::kSlight;
   }
   recorded_step_ = activity_.last_step();

@@ -60,7 +60,7 @@ class IngestSession : public StreamHandler,
     if (const absl::Status status = stream_->call().grant().CheckCovers(run.name()); !status.ok()) {
       return FinishInTurn(status);
     }
-    if (IsDeleted(run, seat_)) return OnEvicted(DeletedRunError(run.name()));
+    if (IsDeleted(run, slot_)) return OnEvicted(DeletedRunError(run.name()));
     const std::optional<std::string> reason = StopReasonFor(run, attempt_id_);
     absl::MutexLock lock(mutex_);
     // The record may have been read before a batch of this stream made a stop, and must not undo
@@ -173,7 +173,7 @@ class IngestSession : public StreamHandler,
                                                     /*is_stream=*/true));
     const v1::IngestResponse& greeting = connection_.emplace(std::move(opened)).greeting();
     shard_ = connection_->enrolment().shard();
-    seat_ = connection_->enrolment().seat;
+    slot_ = connection_->enrolment().slot;
     attempt_id_ = greeting.attempt_id();
     {
       absl::MutexLock lock(mutex_);
@@ -264,7 +264,7 @@ class IngestSession : public StreamHandler,
   BatchAssembler assembler_;
   // Set by the Hello, and constant after it.
   ShardId shard_;
-  Seat seat_;
+  Slot slot_;
   std::string attempt_id_;
 
   // Then its closing says nothing of the writer.

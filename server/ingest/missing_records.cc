@@ -4,9 +4,9 @@
 
 #include "server/base/call.h"
 #include "server/series/evaluation/part_store.h"
+#include "server/series/kinds/tensor_kind.h"
 #include "server/series/snapshot.h"
 #include "server/series/stream_reader.h"
-#include "server/series/kinds/tensor_kind.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -34,13 +34,13 @@ absl::StatusOr<v1::Tally> CountStored(BlobCache& blobs, const Enrolment& writer,
                                       uint64_t last_batch) {
   v1::Tally stored;
   if (last_batch == 0) return stored;
-  RunView alone{.id = writer.run_id, .writers = {{.seat = writer.seat}}};
-  alone.shards[writer.seat.shard].resize(writer.seat.slot + 1, RunView::kElsewhere);
+  RunView alone{.id = writer.run_id, .writers = {{.slot = writer.slot}}};
+  alone.shards[writer.slot.shard].resize(writer.slot.index + 1, RunView::kElsewhere);
   alone.IndexWriters();
   OUTFEED_ASSIGN_OR_RETURN(const uint64_t points, Count<ScalarKind>(blobs, alone, last_batch));
   OUTFEED_ASSIGN_OR_RETURN(const uint64_t tensors, Count<TensorKind>(blobs, alone, last_batch));
   Positions reached;
-  reached[writer.seat.shard][writer.seat.slot] = last_batch;
+  reached[writer.slot.shard][writer.slot.index] = last_batch;
   OUTFEED_ASSIGN_OR_RETURN(const auto parts,
                            ReadParts(blobs.store(), alone, reached, std::nullopt));
   stored.set_points(points);

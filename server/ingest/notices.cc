@@ -29,9 +29,9 @@ bool HasCurves(const RunView& run) {
 
 }  // namespace
 
-std::optional<std::string> NoticeFor(const Lineage& lineage, Seat seat, absl::Time now) {
+std::optional<std::string> NoticeFor(const Lineage& lineage, Slot slot, absl::Time now) {
   if (lineage.run_count() == 1) return std::nullopt;
-  const auto own = std::ranges::find(lineage.writers(), seat, &WriterRecord::seat);
+  const auto own = std::ranges::find(lineage.writers(), slot, &WriterRecord::slot);
   if (own == lineage.writers().end()) return std::nullopt;
   const std::string_view attempt_id = lineage.LaunchIds()[own - lineage.writers().begin()];
   const std::vector<std::string> attempts = lineage.AttemptIds();
@@ -39,7 +39,7 @@ std::optional<std::string> NoticeFor(const Lineage& lineage, Seat seat, absl::Ti
   if (place == attempts.end()) return std::nullopt;
 
   const RunView run = lineage.Showing(attempt_id).value_or(RunView());
-  const WriterInfo* writer = run.WriterAt(seat);
+  const WriterInfo* writer = run.WriterAt(slot);
   if (writer == nullptr || !run.attempts[writer->attempt].supersedes ||
       std::ranges::find(run.writers, writer->attempt, &WriterInfo::attempt)->rank != writer->rank) {
     return std::nullopt;

@@ -10,7 +10,7 @@ namespace outfeed {
 
 // What a job should be told of the other runs of its name, if anything. Of an attempt's ranks only
 // the lowest is told.
-std::optional<std::string> NoticeFor(const Lineage& lineage, Seat seat, absl::Time now);
+std::optional<std::string> NoticeFor(const Lineage& lineage, Slot slot, absl::Time now);
 
 }  // namespace outfeed
 

@@ -84,7 +84,7 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
   OUTFEED_ASSIGN_OR_RETURN(const storage::WriterStatus status,
                            RecordOpening(store, enrolment, received, is_stream));
   OUTFEED_ASSIGN_OR_RETURN(const Watermarks durable,
-                           ReadDurable(store, enrolment.shard().partition(), enrolment.seat.slot));
+                           ReadDurable(store, enrolment.shard().partition(), enrolment.slot.index));
   OUTFEED_ASSIGN_OR_RETURN(const auto attempt,
                            parts.catalog.AttemptIdOf(hello.writer(), enrolment));
   OUTFEED_ASSIGN_OR_RETURN(const auto run, ReadRunRecord(store, enrolment.run_id));
@@ -103,7 +103,7 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
   if (status.closed()) connection.given_up_us_ = status.closed_us();
   connection.stops_cleared_ = run.stops_cleared();
   connection.opened_ = connection.touched_ = received;
-  connection.taken_ = durable[enrolment.seat.slot];
+  connection.taken_ = durable[enrolment.slot.index];
   OUTFEED_ASSIGN_OR_RETURN(connection.watch_,
                            parts.watchdog.Watch(writer, enrolment, attempt, connection.taken_));
   v1::IngestResponse& greeting = connection.greeting_;
@@ -166,7 +166,8 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
     OUTFEED_ASSIGN_OR_RETURN(standing, ReviewStanding());
   }
   if (!batch.evaluations().empty()) {
-    OUTFEED_RETURN_IF_ERROR(parts_.evaluator.Take(enrolment_.shard(), enrolment_.seat.slot, batch));
+    OUTFEED_RETURN_IF_ERROR(
+        parts_.evaluator.Take(enrolment_.shard(), enrolment_.slot.index, batch));
   }
   if (!faults.reasons.empty() || batch.dropped().ByteSizeLong() > 0) {
     OUTFEED_RETURN_IF_ERROR(RecordGap(store(), enrolment_, GapOf(batch, faults)));
@@ -216,7 +217,7 @@ absl::Status WriterConnection::ApplyConfig(const v1::Batch& batch, Faults& fault
 
 absl::Status WriterConnection::RecordActivity() {
   touched_ = parts_.catalog.Now();
-  return RecordSighting(store(), enrolment_, touched_, tracker_.activity());
+  return RecordHeartbeat(store(), enrolment_, touched_, tracker_.activity());
 }
 
 absl::StatusOr<WriterConnection::Standing> WriterConnection::ReviewStanding() {
@@ -229,7 +230,7 @@ absl::StatusOr<WriterConnection::Standing> WriterConnection::ReviewStanding() {
                            parts_.catalog.InheritStop(*lineage, watch_->attempt_id()));
   if (!may_be_told_) return standing;
   const std::optional<std::string> notice =
-      NoticeFor(*lineage, enrolment_.seat, parts_.catalog.Now());
+      NoticeFor(*lineage, enrolment_.slot, parts_.catalog.Now());
   if (notice.has_value() && std::exchange(last_notice_, *notice) != *notice)
     standing.notice = notice;
   return standing;
@@ -287,7 +288,7 @@ absl::StatusOr<PreparedBatch> WriterConnection::PrepareRejection(uint64_t number
 
 PreparedBatch WriterConnection::Journal(uint64_t last, std::string_view batch) {
   PreparedBatch prepared{last};
-  AppendToJournal(enrolment_.shard().partition(), enrolment_.seat.slot, taken_ + 1, last, batch,
+  AppendToJournal(enrolment_.shard().partition(), enrolment_.slot.index, taken_ + 1, last, batch,
                   prepared.entries);
   prepared.intake.batches = 1;
   for (const Store::Entry& entry : prepared.entries) prepared.intake.bytes += entry.value.size();
@@ -301,7 +302,7 @@ absl::Status WriterConnection::Touch() {
   if (watch_->regrouped()) {
     return absl::AbortedError("the writer has turned out to be of another attempt; connect again");
   }
-  return now - touched_ < kSightingInterval ? absl::OkStatus() : RecordActivity();
+  return now - touched_ < kHeartbeatInterval ? absl::OkStatus() : RecordActivity();
 }
 
 absl::Status WriterConnection::End(const v1::End& end) {

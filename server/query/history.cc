@@ -36,8 +36,8 @@ struct Place {
 std::string EncodeToken(const Place& place) {
   std::string bytes;
   PutSigned(place.step, bytes);
-  PutVarint(place.writer->seat.shard, bytes);
-  PutFixed(place.writer->seat.slot, bytes);
+  PutVarint(place.writer->slot.shard, bytes);
+  PutFixed(place.writer->slot.index, bytes);
   PutVarint(place.index_in_stream, bytes);
   return absl::WebSafeBase64Escape(bytes);
 }

@@ -39,8 +39,8 @@ Box Scope::WindowOf(const WriterInfo& writer, std::optional<int64_t> superseded_
     if (*superseded_from == Interval::kMin) return {};
     window.step.high = std::min(window.step.high, *superseded_from - 1);
   }
-  if (const auto shard = after_.find(writer.seat.shard); shard != after_.end()) {
-    window.batch.low = static_cast<int64_t>(shard->second[writer.seat.slot]) + 1;
+  if (const auto shard = after_.find(writer.slot.shard); shard != after_.end()) {
+    window.batch.low = static_cast<int64_t>(shard->second[writer.slot.index]) + 1;
   }
   return window;
 }

@@ -113,7 +113,7 @@ absl::StatusOr<bool> FindSince(const Scope& scope, Positions& after, Snapshot<Sc
   }
   bool more = false;
   for (const auto& [writer, streams] : writers) {
-    uint64_t& through = snapshot.reached[writer->seat.shard][writer->seat.slot];
+    uint64_t& through = snapshot.reached[writer->slot.shard][writer->slot.index];
     const uint64_t available = through;
     if (found.size() < kReplyPoints) {
       // An equal share each, so that a busy writer cannot keep the others' points waiting.
@@ -121,7 +121,7 @@ absl::StatusOr<bool> FindSince(const Scope& scope, Positions& after, Snapshot<Sc
       OUTFEED_ASSIGN_OR_RETURN(const auto next, FindNextBatches(scope, streams, room, through));
       found.insert(found.end(), next.begin(), next.end());
     } else {
-      through = after[writer->seat.shard][writer->seat.slot];
+      through = after[writer->slot.shard][writer->slot.index];
     }
     more |= through < available;
   }

@@ -101,10 +101,10 @@ absl::StatusOr<Enrolment> Catalog::Enrol(const v1::Hello& hello, absl::Time rece
   introduction.member.set_opened_number(number);
   if (introduction.parent.has_value()) {
     introduction.parent->set_opened_number(number);
-    OUTFEED_RETURN_IF_ERROR(TakeSeat(store_, enrolment.run_id, *introduction.parent).status());
+    OUTFEED_RETURN_IF_ERROR(TakeSlot(store_, enrolment.run_id, *introduction.parent).status());
   }
-  OUTFEED_ASSIGN_OR_RETURN(enrolment.seat, TakeSeat(store_, enrolment.run_id, introduction.member));
-  if (IsDeleted(run, enrolment.seat)) return DeletedRunError(name);
+  OUTFEED_ASSIGN_OR_RETURN(enrolment.slot, TakeSlot(store_, enrolment.run_id, introduction.member));
+  if (IsDeleted(run, enrolment.slot)) return DeletedRunError(name);
   return enrolment;
 }
 
@@ -176,10 +176,10 @@ absl::StatusOr<std::string> Catalog::AttemptIdOf(const v1::Writer& writer,
   if (!writer.launch_id().empty()) near_rank = writer.rank();
   OUTFEED_ASSIGN_OR_RETURN(const auto writers, ReadWriters(store_, enrolment.run_id, near_rank));
   for (const Launch& launch : GroupIntoLaunches(writers, Now())) {
-    const auto seat_of = [&](size_t i) { return writers[i].seat; };
-    if (std::ranges::count(launch.writers, enrolment.seat, seat_of) > 0) return launch.info.id;
+    const auto slot_of = [&](size_t i) { return writers[i].slot; };
+    if (std::ranges::count(launch.writers, enrolment.slot, slot_of) > 0) return launch.info.id;
   }
-  if (std::ranges::count(writers, enrolment.seat, &WriterRecord::seat) > 0) return "";
+  if (std::ranges::count(writers, enrolment.slot, &WriterRecord::slot) > 0) return "";
   // The run is probably being deleted, which the writer's next try will find.
   return absl::UnavailableError("the writer's record is gone; try again");
 }
@@ -364,8 +364,8 @@ absl::Status Catalog::MarkDeleted(std::string_view run_id) {
 }
 
 absl::Status Catalog::MarkDeleted(const Lineage& lineage, const RunView& run) {
-  std::set<Seat> own;
-  for (const WriterInfo& writer : run.writers) own.insert(writer.seat);
+  std::set<Slot> own;
+  for (const WriterInfo& writer : run.writers) own.insert(writer.slot);
   for (size_t i = 0; i < lineage.run_count(); ++i) {
     const RunView other = lineage.Run(i);
     if (other.number == run.number) continue;
@@ -373,12 +373,12 @@ absl::Status Catalog::MarkDeleted(const Lineage& lineage, const RunView& run) {
       return absl::FailedPreconditionError(absl::StrCat(
           Quoted(other.name), " resumes ", Quoted(run.name), "; delete that one first"));
     }
-    for (const WriterInfo& writer : other.writers) own.erase(writer.seat);
+    for (const WriterInfo& writer : other.writers) own.erase(writer.slot);
   }
   return UpdateRun(store_, run.id, [&](RunRecord& record) {
     storage::Deletion& deletion = *record.add_deletions();
     deletion.set_time_us(absl::ToUnixMicros(Now()));
-    for (const Seat seat : own) deletion.add_seats(SeatNumber(seat));
+    for (const Slot slot : own) deletion.add_slots(SlotNumber(slot));
     if (run.number == 0) ClearStops("", record);
   });
 }

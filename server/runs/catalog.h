@@ -24,11 +24,11 @@ namespace outfeed {
 // A writer's place in its run.
 struct Enrolment {
   std::string run_id;
-  Seat seat;
+  Slot slot;
   // What to add to a time by the writer's clock.
   absl::Duration clock_offset;
 
-  ShardId shard() const { return {run_id, seat.shard}; }
+  ShardId shard() const { return {run_id, slot.shard}; }
 };
 
 // The refusal that a deleted run's writers get.
@@ -54,7 +54,7 @@ class Catalog {
   // Says whether a writer may log to the run of this name.
   using Admission = std::function<absl::Status(std::string_view run_name)>;
 
-  // Checks a Hello that arrived at `received`, and seats its writer, creating the run if need be.
+  // Checks a Hello that arrived at `received`, and enrols its writer, creating the run if need be.
   // `admit` is asked about the name in the Hello, and about the present name of the run that the
   // Hello leads to, before anything is written.
   absl::StatusOr<Enrolment> Enrol(const v1::Hello& hello, absl::Time received,

@@ -18,16 +18,16 @@ constexpr int kMaxGapsListed = 1000;
 absl::Status RecordGap(Store& store, const Enrolment& writer, const storage::GapRecord& gap) {
   storage::GapRecord kept = gap;
   kept.set_reason(Truncated(gap.reason(), kMaxMessageBytes));
-  return store.Insert(
-      std::array{Store::Entry{RunPartition(writer.run_id),
-                              Key(kGapTag, writer.seat.shard, writer.seat.slot, gap.first_number()),
-                              kept.SerializeAsString()}});
+  return store.Insert(std::array{
+      Store::Entry{RunPartition(writer.run_id),
+                   Key(kGapTag, writer.slot.shard, writer.slot.index, gap.first_number()),
+                   kept.SerializeAsString()}});
 }
 
 absl::StatusOr<WriterGaps> ReadGapsOf(Store& store, const Enrolment& writer) {
   WriterGaps gaps;
   OUTFEED_RETURN_IF_ERROR(ScanRecords<storage::GapRecord>(
-      store, RunPartition(writer.run_id), KeyRange::WithPrefix(SeatKey(kGapTag, writer.seat)),
+      store, RunPartition(writer.run_id), KeyRange::WithPrefix(SlotKey(kGapTag, writer.slot)),
       [&](std::string_view key, const storage::GapRecord& gap) {
         gaps.size.set_points(gaps.size.points() + gap.points());
         gaps.size.set_tensors(gaps.size.tensors() + gap.tensors());
@@ -54,7 +54,7 @@ absl::Status ReadGaps(Store& store, const RunView& run, v1::GetRunResponse& resp
   return ScanRecords<storage::GapRecord>(
       store, RunPartition(run.id), KeyRange::WithPrefix(Key(kGapTag)),
       [&](std::string_view key, const storage::GapRecord& record) {
-        const WriterInfo* writer = run.WriterAt(SeatOfKey(key));
+        const WriterInfo* writer = run.WriterAt(SlotOfKey(key));
         if (writer == nullptr) return;
         response.set_gap_count(response.gap_count() + 1);
         if (response.gaps_size() == kMaxGapsListed) return;

@@ -53,9 +53,9 @@ class Group {
     holders_[rank.writer().rank()] = ranks_.size();
     restart_counts_.insert(rank.writer().restart_count());
     ended_ = std::max(ended_, rank.life.ended);
-    surely_ended_ =
-        std::max(surely_ended_,
-                 rank.life.ended + (rank.life.is_exact ? absl::ZeroDuration() : kSightingInterval));
+    surely_ended_ = std::max(
+        surely_ended_,
+        rank.life.ended + (rank.life.is_exact ? absl::ZeroDuration() : kHeartbeatInterval));
     finished_ &= rank.life.finished;
     ranks_.push_back(rank);
   }

@@ -17,7 +17,7 @@ Lifetime LifetimeOf(const WriterInfo& writer, absl::Time now) {
     return life;
   }
   // The last sighting may be an interval older than the last message.
-  life.lost = status.has_end() || now - life.last_seen > kLostAfter + kSightingInterval;
+  life.lost = status.has_end() || now - life.last_seen > kLostAfter + kHeartbeatInterval;
   if (!life.lost && !status.closed()) return life;
 
   // Whoever delivers a dead writer's spool is seen in its place, which is no sign of its life.

@@ -7,7 +7,7 @@
 namespace outfeed {
 
 // A living writer is recorded this often, and counts as lost after this much silence.
-inline constexpr absl::Duration kSightingInterval = absl::Seconds(15);
+inline constexpr absl::Duration kHeartbeatInterval = absl::Seconds(15);
 inline constexpr absl::Duration kLostAfter = absl::Seconds(60);
 
 // How long a writer lived, as far as its status tells.
@@ -16,7 +16,8 @@ struct Lifetime {
   // The infinite future while it lives. A writer whose stream has closed counts as ended then,
   // until it comes back.
   absl::Time ended = absl::InfiniteFuture();
-  // Or else `ended` is only its last sign of life, which it may have outlived by kSightingInterval.
+  // Or else `ended` is only its last sign of life, which it may have outlived by
+  // kHeartbeatInterval.
   bool is_exact = true;
   // It said that it had done its work.
   bool finished = false;

@@ -54,10 +54,10 @@ Lineage::Lineage(std::string id, storage::RunRecord record, std::vector<WriterRe
 void Lineage::NoteDeletions() {
   absl::flat_hash_map<uint64_t, int64_t> times;
   for (const storage::Deletion& deletion : record_.deletions()) {
-    for (const uint64_t seat : deletion.seats()) times[seat] = deletion.time_us();
+    for (const uint64_t slot : deletion.slots()) times[slot] = deletion.time_us();
   }
   for (size_t i = 0; i < writers_.size() && !times.empty(); ++i) {
-    const auto found = times.find(SeatNumber(writers_[i].seat));
+    const auto found = times.find(SlotNumber(writers_[i].slot));
     if (found == times.end()) continue;
     deleted_[i] = absl::FromUnixMicros(found->second);
     if (node_of_[i] != kNone) nodes_[node_of_[i]].deleted = deleted_[i];
@@ -260,7 +260,7 @@ RunView Lineage::ViewUpTo(size_t end, size_t run) const {
     std::ranges::for_each(nodes_[i].guests, add_guest);
   }
   for (const WriterRecord& writer : writers_) {
-    view.shards[writer.seat.shard].resize(writer.seat.slot + 1, RunView::kElsewhere);
+    view.shards[writer.slot.shard].resize(writer.slot.index + 1, RunView::kElsewhere);
   }
   view.IndexWriters();
 
@@ -315,9 +315,9 @@ std::vector<std::string_view> Lineage::LaunchIds() const {
   return ids;
 }
 
-bool IsDeleted(const storage::RunRecord& run, Seat seat) {
+bool IsDeleted(const storage::RunRecord& run, Slot slot) {
   return std::ranges::any_of(run.deletions(), [&](const storage::Deletion& deletion) {
-    return std::ranges::count(deletion.seats(), SeatNumber(seat)) > 0;
+    return std::ranges::count(deletion.slots(), SlotNumber(slot)) > 0;
   });
 }
 

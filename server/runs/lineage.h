@@ -99,8 +99,8 @@ class Lineage {
 };
 
 // For storage::Deletion.
-inline uint64_t SeatNumber(Seat seat) { return uint64_t{seat.shard} << 8 | seat.slot; }
-bool IsDeleted(const storage::RunRecord& run, Seat seat);
+inline uint64_t SlotNumber(Slot slot) { return uint64_t{slot.shard} << 8 | slot.index; }
+bool IsDeleted(const storage::RunRecord& run, Slot slot);
 
 }  // namespace outfeed
 

@@ -53,7 +53,7 @@ void AddMembers(Rosters rosters, std::vector<WriterRecord>& writers) {
 
 }  // namespace
 
-absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id,
+absl::StatusOr<Slot> TakeSlot(Store& store, std::string_view run_id,
                               const storage::Member& member) {
   const v1::Writer& writer = member.writer();
   const uint32_t first = FirstShardOf(writer.rank());
@@ -63,9 +63,9 @@ absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id,
                              Read(store, run_id, GroupRange(kRosterTag, writer.rank())));
     for (const auto& [shard, roster] : rosters) {
       for (int slot = 0; slot < roster.record.members_size(); ++slot) {
-        const v1::Writer& seated = roster.record.members(slot).writer();
-        if (seated.id() == writer.id() && seated.rank() == writer.rank()) {
-          return Seat{shard, static_cast<uint8_t>(slot)};
+        const v1::Writer& enrolled = roster.record.members(slot).writer();
+        if (enrolled.id() == writer.id() && enrolled.rank() == writer.rank()) {
+          return Slot{shard, static_cast<uint8_t>(slot)};
         }
       }
     }
@@ -75,18 +75,18 @@ absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id,
     if (shard == end) return absl::ResourceExhaustedError("the run has too many writers");
 
     Stored<storage::Roster>& roster = rosters[shard];
-    const Seat seat{shard, static_cast<uint8_t>(roster.record.members_size())};
+    const Slot slot{shard, static_cast<uint8_t>(roster.record.members_size())};
     *roster.record.add_members() = member;
     OUTFEED_ASSIGN_OR_RETURN(const bool set,
                              store.CompareAndSet(RunPartition(run_id), Key(kRosterTag, shard),
                                                  roster.bytes, roster.record.SerializeAsString()));
-    if (set) return seat;
+    if (set) return slot;
   }
 }
 
 WriterInfo WriterRecord::Describe() const {
   return {.id = writer().id(),
-          .seat = seat,
+          .slot = slot,
           .kind = KindOf(writer()),
           .rank = writer().rank(),
           .started = absl::FromUnixMicros(writer().start_time_us()),
@@ -109,34 +109,34 @@ absl::StatusOr<std::vector<WriterRecord>> ReadWriters(Store& store, std::string_
     OUTFEED_ASSIGN_OR_RETURN(Rosters rosters, Read(store, run_id, range));
     AddMembers(std::move(rosters), writers);
   }
-  std::map<Seat, storage::WriterStatus> statuses;
+  std::map<Slot, storage::WriterStatus> statuses;
   for (const KeyRange& range : ranges(kWriterStatusTag)) {
     OUTFEED_RETURN_IF_ERROR(
         ScanRecords<storage::WriterStatus>(store, RunPartition(run_id), range,
                                            [&](std::string_view key, storage::WriterStatus status) {
-                                             statuses[SeatOfKey(key)] = std::move(status);
+                                             statuses[SlotOfKey(key)] = std::move(status);
                                            }));
   }
   for (WriterRecord& writer : writers) {
-    writer.status = std::make_shared<storage::WriterStatus>(std::move(statuses[writer.seat]));
+    writer.status = std::make_shared<storage::WriterStatus>(std::move(statuses[writer.slot]));
   }
   return writers;
 }
 
-absl::Status ReadSeats(Store& store, RunView& view) {
+absl::Status ReadSlots(Store& store, RunView& view) {
   OUTFEED_ASSIGN_OR_RETURN(Rosters rosters,
                            Read(store, view.id, KeyRange::WithPrefix(Key(kRosterTag))));
   std::vector<WriterRecord> writers;
   AddMembers(std::move(rosters), writers);
   for (const WriterRecord& writer : writers) {
     view.writers.push_back(writer.Describe());
-    view.shards[writer.seat.shard].resize(writer.seat.slot + 1);
+    view.shards[writer.slot.shard].resize(writer.slot.index + 1);
   }
   view.IndexWriters();
   return absl::OkStatus();
 }
 
-Seat SeatOfKey(std::string_view key) {
+Slot SlotOfKey(std::string_view key) {
   ByteReader reader(key.substr(1));
   return {reader.BigEndian<uint32_t>(), reader.BigEndian<uint8_t>()};
 }

@@ -1,4 +1,4 @@
-// A run's rosters: which writer has which seat.
+// A run's rosters: which writer has which slot.
 
 #ifndef OUTFEED_SERVER_RUNS_ROSTER_H_
 #define OUTFEED_SERVER_RUNS_ROSTER_H_
@@ -22,12 +22,12 @@ inline constexpr uint32_t kRanksPerGroup = 64;
 inline constexpr uint32_t kShardsPerGroup = 1 << 16;
 inline constexpr uint32_t kMaxRank = (1 << 20) - 1;
 
-// Returns the seat of the writer with this id and rank, giving it one if it has none.
-absl::StatusOr<Seat> TakeSeat(Store& store, std::string_view run_id, const storage::Member& member);
+// Returns the slot of the writer with this id and rank, giving it one if it has none.
+absl::StatusOr<Slot> TakeSlot(Store& store, std::string_view run_id, const storage::Member& member);
 
 // All that the store has about one writer.
 struct WriterRecord {
-  Seat seat;
+  Slot slot;
   storage::Member member;
   // Never null.
   std::shared_ptr<const storage::WriterStatus> status;
@@ -37,16 +37,16 @@ struct WriterRecord {
   WriterInfo Describe() const;
 };
 
-// In order of seat. With `near_rank`, only those in the groups of that rank and of rank 0.
+// In order of slot. With `near_rank`, only those in the groups of that rank and of rank 0.
 absl::StatusOr<std::vector<WriterRecord>> ReadWriters(
     Store& store, std::string_view run_id, std::optional<uint32_t> near_rank = std::nullopt);
 
 // Fills in the writers and shards of all runs that have the id `view.id`, from the rosters alone.
-absl::Status ReadSeats(Store& store, RunView& view);
+absl::Status ReadSlots(Store& store, RunView& view);
 
 // The key of a record of one writer, and the writer of such a key.
-inline std::string SeatKey(char tag, Seat seat) { return Key(tag, seat.shard, seat.slot); }
-Seat SeatOfKey(std::string_view key);
+inline std::string SlotKey(char tag, Slot slot) { return Key(tag, slot.shard, slot.index); }
+Slot SlotOfKey(std::string_view key);
 
 }  // namespace outfeed
 

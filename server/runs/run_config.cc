@@ -155,7 +155,7 @@ absl::StatusOr<std::vector<std::string>> UpdateConfig(Store& store, const Enrolm
   std::vector<std::string> faults;
   OUTFEED_RETURN_IF_ERROR(
       UpdateRecord<ConfigRecord>(store, RunPartition(writer.run_id),
-                                 SeatKey(kWriterConfigTag, writer.seat), [&](ConfigRecord& config) {
+                                 SlotKey(kWriterConfigTag, writer.slot), [&](ConfigRecord& config) {
                                    faults = Apply(updates, tags, config);
                                    activity.set_config_digest(DigestOf(config));
                                    activity.set_gave_config(!config.entries().empty());
@@ -194,7 +194,7 @@ absl::StatusOr<RunConfigs> ReadConfigs(Store& store, const RunView& run) {
     if (digest == 0 || (in_attempt && !seen.emplace(writer.attempt, digest).second)) continue;
     OUTFEED_ASSIGN_OR_RETURN(
         const auto own,
-        GetRecord<ConfigRecord>(store, partition, SeatKey(kWriterConfigTag, writer.seat)));
+        GetRecord<ConfigRecord>(store, partition, SlotKey(kWriterConfigTag, writer.slot)));
     if (in_attempt) MergeConfig(own.record, configs.attempts[writer.attempt]);
     for (const std::string& tag : own.record.tags()) whole.AddTag(tag);
     if (Overrides(run, writer)) {

@@ -15,10 +15,10 @@ bool RunView::Owns(std::string_view attempt_id) const {
 
 void RunView::IndexWriters() {
   std::ranges::sort(writers, {}, [](const WriterInfo& writer) {
-    return std::tie(writer.attempt, writer.rank, writer.started, writer.seat);
+    return std::tie(writer.attempt, writer.rank, writer.started, writer.slot);
   });
   for (size_t i = 0; i < writers.size(); ++i) {
-    shards[writers[i].seat.shard][writers[i].seat.slot] = i;
+    shards[writers[i].slot.shard][writers[i].slot.index] = i;
   }
 }
 

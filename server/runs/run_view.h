@@ -19,11 +19,11 @@ class WriterStatus;
 }  // namespace storage
 
 // Where a writer's data is kept. It never changes.
-struct Seat {
+struct Slot {
   uint32_t shard = 0;
-  uint8_t slot = 0;
+  uint8_t index = 0;
 
-  auto operator<=>(const Seat&) const = default;
+  auto operator<=>(const Slot&) const = default;
 };
 
 struct WriterInfo {
@@ -33,7 +33,7 @@ struct WriterInfo {
   static constexpr size_t kNoAttempt = std::numeric_limits<size_t>::max();
 
   std::string id;
-  Seat seat;
+  Slot slot;
   Kind kind = Kind::kRank;
   uint32_t rank = 0;
   // An index into RunView::attempts.
@@ -44,7 +44,7 @@ struct WriterInfo {
   uint32_t pid = 0;
   // As storage::Member says.
   bool tracked = false;
-  // Null in a view from ReadSeats.
+  // Null in a view from ReadSlots.
   std::shared_ptr<const storage::WriterStatus> status;
 };
 
@@ -82,10 +82,10 @@ struct RunView {
   std::map<uint32_t, std::vector<size_t>> shards;
 
   // Null for a writer of another run, or one that enrolled after this view was taken.
-  const WriterInfo* WriterAt(Seat seat) const {
-    const auto shard = shards.find(seat.shard);
-    if (shard == shards.end() || seat.slot >= shard->second.size()) return nullptr;
-    const size_t index = shard->second[seat.slot];
+  const WriterInfo* WriterAt(Slot slot) const {
+    const auto shard = shards.find(slot.shard);
+    if (shard == shards.end() || slot.index >= shard->second.size()) return nullptr;
+    const size_t index = shard->second[slot.index];
     return index == kElsewhere ? nullptr : &writers[index];
   }
 

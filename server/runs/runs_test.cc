@@ -79,7 +79,7 @@ class RunsTest : public testing::Test {
     storage::Activity activity;
     const auto left_out =
         UpdateConfig(store_, writer, std::array{TimedUpdate{json, time}}, {}, activity);
-    EXPECT_OK(RecordSighting(store_, writer, now_, activity));
+    EXPECT_OK(RecordHeartbeat(store_, writer, now_, activity));
     return absl::StrJoin(left_out.value(), "; ");
   }
 
@@ -157,7 +157,7 @@ TEST_F(RunsTest, RankThatWasOnlyCutOffKeepsItsPeers) {
   EXPECT_EQ(Grouping(), "a | b");  // It may be only its spool.
   storage::Activity activity;
   activity.set_last_logged_us(absl::ToUnixMicros(At(6)));
-  ASSERT_OK(RecordSighting(store_, cut, now_, activity));
+  ASSERT_OK(RecordHeartbeat(store_, cut, now_, activity));
   ASSERT_OK(RecordClosing(store_, cut, At(1), now_));  // The old stream, noticed late.
   EXPECT_EQ(Grouping(), "a b");
 }
@@ -223,11 +223,11 @@ TEST_F(RunsTest, ChildThatArrivesFirstIsInItsParentsAttempt) {
   EXPECT_EQ(Grouping(), "parent child | later");
 }
 
-TEST_F(RunsTest, WritersSpreadOverShardsAndKeepTheirSeats) {
+TEST_F(RunsTest, WritersSpreadOverShardsAndKeepTheirSlots) {
   for (int i = 0; i < 300; ++i) ASSERT_OK(Enrol({absl::StrCat("w", i), i}));
-  EXPECT_TRUE(Enrol({"w255", 255})->seat == Seat(0, 255));
-  EXPECT_TRUE(Enrol({"w299", 299})->seat == Seat(1, 43));
-  EXPECT_GT(Enrol({"far", 0, 64})->seat.shard, 1);
+  EXPECT_TRUE(Enrol({"w255", 255})->slot == Slot(0, 255));
+  EXPECT_TRUE(Enrol({"w299", 299})->slot == Slot(1, 43));
+  EXPECT_GT(Enrol({"far", 0, 64})->slot.shard, 1);
   EXPECT_EQ(catalog_.View("p/run")->writers.size(), 301);
 }
 
@@ -240,7 +240,7 @@ TEST_F(RunsTest, StateIsTheWorstOfTheLatestAttemptsRanks) {
   EXPECT_EQ(State(), v1::RUN_STATE_RUNNING);
   now_ += Seconds(80);
   EXPECT_EQ(State(), v1::RUN_STATE_LOST);
-  ASSERT_OK(RecordSighting(store_, b, now_));
+  ASSERT_OK(RecordHeartbeat(store_, b, now_));
   EXPECT_EQ(State(), v1::RUN_STATE_RUNNING);
   End(c, v1::OUTCOME_LOST);
   End(b, v1::OUTCOME_STOPPED);

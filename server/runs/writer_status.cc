@@ -38,7 +38,7 @@ template <typename Change>
 absl::Status Update(Store& store, const Enrolment& writer, const Activity& activity,
                     Change change) {
   return UpdateRecord<WriterStatus>(store, RunPartition(writer.run_id),
-                                    SeatKey(kWriterStatusTag, writer.seat),
+                                    SlotKey(kWriterStatusTag, writer.slot),
                                     [&](WriterStatus& status) {
                                       Merge(activity, *status.mutable_activity());
                                       change(status);
@@ -63,14 +63,14 @@ absl::StatusOr<WriterStatus> RecordOpening(Store& store, const Enrolment& writer
   return result;
 }
 
-absl::Status RecordSighting(Store& store, const Enrolment& writer, absl::Time now,
-                            const Activity& activity) {
+absl::Status RecordHeartbeat(Store& store, const Enrolment& writer, absl::Time now,
+                             const Activity& activity) {
   return Update(store, writer, activity, [&](WriterStatus& status) {
     if (HasOwnEnd(status)) return;
     status.set_last_seen_us(absl::ToUnixMicros(now));
     // A new stream may be another process, which delivers a dead writer's spool and is soon done.
     if (status.activity().last_logged_us() > status.closed_us() ||
-        now - absl::FromUnixMicros(status.opened_us()) >= kSightingInterval) {
+        now - absl::FromUnixMicros(status.opened_us()) >= kHeartbeatInterval) {
       status.set_closed(false);
     }
   });

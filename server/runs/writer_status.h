@@ -20,8 +20,8 @@ absl::StatusOr<storage::WriterStatus> RecordOpening(Store& store, const Enrolmen
 
 // Records that the writer is alive, and what it has done. An activity adds to the one that is
 // stored.
-absl::Status RecordSighting(Store& store, const Enrolment& writer, absl::Time now,
-                            const storage::Activity& activity = {});
+absl::Status RecordHeartbeat(Store& store, const Enrolment& writer, absl::Time now,
+                             const storage::Activity& activity = {});
 
 // The stream that opened at `opened` has closed with no End.
 absl::Status RecordClosing(Store& store, const Enrolment& writer, absl::Time opened, absl::Time now,

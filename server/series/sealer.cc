@@ -114,7 +114,7 @@ void Sealer::Lighten(const ShardId& shard, size_t weight) {
 
 absl::Status PurgeRun(Store& store, std::string_view run_id) {
   RunView run{.id = std::string(run_id)};
-  OUTFEED_RETURN_IF_ERROR(ReadSeats(store, run));
+  OUTFEED_RETURN_IF_ERROR(ReadSlots(store, run));
   for (const auto& [shard, slots] : run.shards) {
     OUTFEED_RETURN_IF_ERROR(
         store.Delete(ShardId{run.id, shard}.partition(), std::array{KeyRange::All()}));

@@ -11,8 +11,8 @@
 #include "server/base/call.h"
 #include "server/series/blobs.h"
 #include "server/series/grid.h"
-#include "server/series/piece.h"
 #include "server/series/kinds/scalar_kind.h"
+#include "server/series/piece.h"
 #include "server/series/snapshot.h"
 #include "server/store/layout.h"
 #include "status/macros.h"
@@ -29,7 +29,7 @@ class StreamReader {
                const RecordStream<Kind>& stream, Detail detail = Detail::kAll)
       : blobs_(blobs),
         call_(call),
-        partition_(ShardId{run.id, stream.writer->seat.shard}.partition()),
+        partition_(ShardId{run.id, stream.writer->slot.shard}.partition()),
         stream_(stream),
         detail_(detail) {}
 

@@ -17,7 +17,7 @@ absl::Status Create(Store& store, const ReloadTokens& reload, std::string_view a
   OUTFEED_ASSIGN_OR_RETURN(*response.mutable_secret(), NewToken(authority_der));
   OUTFEED_ASSIGN_OR_RETURN(
       *response.mutable_token(),
-      TokenBook(store, absl::Now).Create(call.grant(), request, response.secret()));
+      TokenStore(store, absl::Now).Create(call.grant(), request, response.secret()));
   const auto& projects = response.token().projects();
   LogInfo(absl::StrCat("the token \"", call.grant().token_name, "\" created \"", request.name(),
                        "\", with the ", RoleName(static_cast<Role>(request.role())), " role for ",
@@ -30,7 +30,7 @@ absl::Status Create(Store& store, const ReloadTokens& reload, std::string_view a
 
 absl::Status Revoke(Store& store, const ReloadTokens& reload, const Call& call,
                     const std::string& name) {
-  OUTFEED_RETURN_IF_ERROR(TokenBook(store, absl::Now).Revoke(call.grant(), name));
+  OUTFEED_RETURN_IF_ERROR(TokenStore(store, absl::Now).Revoke(call.grant(), name));
   LogInfo(absl::StrCat("the token \"", call.grant().token_name, "\" revoked \"", name, "\""));
   return reload();
 }
@@ -44,7 +44,7 @@ void AddTokenMethods(Store& store, const ReloadTokens& reload, const std::string
     return Create(store, reload, authority_der, call, request, response);
   };
   const auto list = [&store](const Call& call, const auto&, auto& response) {
-    return TokenBook(store, absl::Now).List(call.grant(), response);
+    return TokenStore(store, absl::Now).List(call.grant(), response);
   };
   const auto revoke = [&store, reload](const Call& call, const auto& request, auto&) {
     return Revoke(store, reload, call, request.name());

@@ -1,5 +1,5 @@
 // The server's methods, as plain functions from message to message. Each service adds its own here
-// once, and the gRPC and HTTP faces both serve the table, so neither knows any one method.
+// once, and the gRPC and HTTP servers both serve the table, so neither knows any one method.
 //
 // On a server with tokens, nobody can call a method until it says who may:
 //

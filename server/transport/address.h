@@ -9,7 +9,7 @@
 
 namespace outfeed {
 
-// Of one request, on either face.
+// Of one request, on either transport.
 inline constexpr int kMaxMessageSize = 64 << 20;
 
 // Where to listen.

@@ -82,7 +82,7 @@ absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& 
     if (stored.last_seen_time_ms() * 1000 > rank.pulse.heard_us()) {
       rank.pulse.set_heard_us(stored.last_seen_time_ms() * 1000);
       rank.pulse.set_connected(true);
-      rank.age = std::max(rank.age, kSightingInterval);
+      rank.age = std::max(rank.age, kHeartbeatInterval);
     }
   }
   return ranks;

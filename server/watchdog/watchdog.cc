@@ -114,7 +114,7 @@ class RunningWatchdog : public Watchdog {
     OUTFEED_ASSIGN_OR_RETURN(std::shared_ptr<WatchedWriter> watched,
                              run->Connect({.reporter = {enrolment.run_id, attempt_id,
                                                         attempt_id.empty() ? "" : writer.id()},
-                                           .seat = enrolment.seat,
+                                           .slot = enrolment.slot,
                                            .rank = writer.rank(),
                                            .is_rank = is_rank,
                                            .has_peers = is_rank && writer.world_size() != 1,

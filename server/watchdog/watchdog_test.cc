@@ -72,7 +72,7 @@ class Cluster {
     run_id = enrolment.run_id;
     if (server.run == nullptr) server.run = std::make_unique<WatchedRun>(server.parts, run_id);
     auto watched = server.run->Connect({{run_id, "launch", writer.id()},
-                                        enrolment.seat,
+                                        enrolment.slot,
                                         rank,
                                         /*is_rank=*/true,
                                         /*has_peers=*/true,
@@ -82,7 +82,7 @@ class Cluster {
 
   void Beat(Rank& rank) {
     rank.watched->Hear(Now());
-    EXPECT_OK(RecordSighting(store, rank.enrolment, Now()));
+    EXPECT_OK(RecordHeartbeat(store, rank.enrolment, Now()));
   }
 
   absl::Status Log(Rank& rank, int64_t step, double loss) {
@@ -96,7 +96,7 @@ class Cluster {
     rows.add_name_indexes(0);
     rows.add_values(loss);
     rank.watched->Hear(Now());
-    OUTFEED_RETURN_IF_ERROR(RecordSighting(store, rank.enrolment, Now()));
+    OUTFEED_RETURN_IF_ERROR(RecordHeartbeat(store, rank.enrolment, Now()));
     OUTFEED_RETURN_IF_ERROR(rank.server->run->Judge(*rank.watched, batch, {}).status());
     ++rank.durable;
     return absl::OkStatus();

@@ -105,10 +105,10 @@ absl::StatusOr<std::shared_ptr<WatchedWriter>> WatchedRun::Connect(
   };
   {
     absl::MutexLock lock(mutex_);
-    if (auto corrected = corrections_.extract(identity.seat)) {
+    if (auto corrected = corrections_.extract(identity.slot)) {
       identity.reporter.attempt_id = std::move(corrected.mapped());
     }
-    if (const auto known = writers_.find(identity.seat); known != writers_.end()) {
+    if (const auto known = writers_.find(identity.slot); known != writers_.end()) {
       // Or else it has been logging to another server meanwhile.
       const bool is_current = known->second->judged() >= identity.durable;
       const bool same_attempt =
@@ -124,7 +124,7 @@ absl::StatusOr<std::shared_ptr<WatchedWriter>> WatchedRun::Connect(
       std::move(identity), ledger.ok() ? *ledger : storage::Ledger::default_instance(),
       parts_.remembered_tensors);
   absl::MutexLock lock(mutex_);
-  return connect(writers_.try_emplace(writer->identity().seat, writer).first->second);
+  return connect(writers_.try_emplace(writer->identity().slot, writer).first->second);
 }
 
 absl::Status WatchedRun::RefreshRules() {
@@ -247,7 +247,7 @@ WatchedRun::Writers WatchedRun::KeepWriters(const Lineage& lineage, std::span<co
   Writers kept;
   absl::MutexLock lock(mutex_);
   for (size_t i = 0; i < launch_ids.size(); ++i) {
-    const auto known = writers_.find(lineage.writers()[i].seat);
+    const auto known = writers_.find(lineage.writers()[i].slot);
     if (known == writers_.end()) continue;
     if (known->second->identity().reporter.attempt_id == launch_ids[i]) continue;
     known->second->MarkRegrouped();
@@ -267,7 +267,7 @@ WatchedRun::Writers WatchedRun::KeepWriters(const Lineage& lineage, std::span<co
     return !writers_.contains(entry.first);
   });
   kept.reserve(writers_.size());
-  for (const auto& [seat, writer] : writers_) kept.push_back(writer);
+  for (const auto& [slot, writer] : writers_) kept.push_back(writer);
   return kept;
 }
 

@@ -101,9 +101,9 @@ class WatchedRun {
   storage::RunRecord record_ ABSL_GUARDED_BY(mutex_);
   // By attempt.
   std::map<std::string, std::shared_ptr<const Rules>> rules_ ABSL_GUARDED_BY(mutex_);
-  std::map<Seat, std::shared_ptr<WatchedWriter>> writers_ ABSL_GUARDED_BY(mutex_);
+  std::map<Slot, std::shared_ptr<WatchedWriter>> writers_ ABSL_GUARDED_BY(mutex_);
   // The true attempts of a large job's writers that are marked as regrouped.
-  std::map<Seat, std::string> corrections_ ABSL_GUARDED_BY(mutex_);
+  std::map<Slot, std::string> corrections_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace outfeed::watchdog

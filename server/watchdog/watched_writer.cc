@@ -183,8 +183,8 @@ WatchedWriter::RawTensors WatchedWriter::Sort(const v1::Batch& batch,
     kept.kept.set_order(record.order());
     kept.kept.set_kept_us(absl::ToUnixMicros(now));
     v1::RawTensor& tensor = *kept.kept.mutable_tensor();
-    tensor.set_id(offends ? OffenderId(identity_.seat, batch.number(), i)
-                          : RecentId(absl::ToUnixMicros(now), identity_.seat, batch.number(), i));
+    tensor.set_id(offends ? OffenderId(identity_.slot, batch.number(), i)
+                          : RecentId(absl::ToUnixMicros(now), identity_.slot, batch.number(), i));
     tensor.set_name(meaning.name);
     tensor.set_step(record.step());
     tensor.set_rank(identity_.rank);

@@ -30,7 +30,7 @@ class WatchedWriter {
  public:
   struct Identity {
     Reporter reporter;
-    Seat seat;
+    Slot slot;
     uint32_t rank = 0;
     bool is_rank = false;
     bool has_peers = false;

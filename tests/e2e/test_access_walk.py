@@ -91,7 +91,7 @@ def aimed_at_the_run(descriptor):
 
 
 def outcomes(secured, token, methods):
-    """The status code that each method gives on each face."""
+    """The status code that each method gives on each transport."""
     codes = {}
     with secured.wire(token) as wire:
         for method in methods:

@@ -105,7 +105,7 @@ TEST_F(RetentionTest, KeptRunsAreLeftWhole) {
   const Enrolment tagged = Enrol("p/tagged");
   storage::Activity activity;
   ASSERT_OK(UpdateConfig(store_, tagged, {}, std::vector<std::string>{"x", "keep"}, activity));
-  ASSERT_OK(RecordSighting(store_, tagged, now_, activity));
+  ASSERT_OK(RecordHeartbeat(store_, tagged, now_, activity));
   AddRun("p/tagged");
   AddRun("p/other");
   policy_.set_max_bytes(1);

@@ -57,7 +57,7 @@ class RunChecker {
   absl::Status Run(std::span<const KeyRange> lost_keys) {
     OUTFEED_ASSIGN_OR_RETURN(const auto record, ReadRunRecord(store_, run_.id));
     if (record.deleted_us() != 0) return repair_ ? Purge() : absl::OkStatus();
-    OUTFEED_RETURN_IF_ERROR(ReadSeats(store_, run_));
+    OUTFEED_RETURN_IF_ERROR(ReadSlots(store_, run_));
     // A crash leaves such a one just before it gets its name.
     if (traces_.name.empty() && traces_.shards.empty() && run_.shards.empty()) {
       return absl::OkStatus();
@@ -125,16 +125,16 @@ class RunChecker {
         });
   }
 
-  // Data is read only through a seat, so writers that lost theirs come back as side jobs.
+  // Data is read only through a slot, so writers that lost theirs come back as side jobs.
   absl::Status CheckRoster(uint32_t shard, size_t slots) {
-    const size_t seated = run_.shards.contains(shard) ? run_.shards[shard].size() : 0;
-    if (slots <= seated) return absl::OkStatus();
-    Report(absl::StrCat("the ranks and attempts of ", slots - seated, " of its writers"));
+    const size_t enrolled = run_.shards.contains(shard) ? run_.shards[shard].size() : 0;
+    if (slots <= enrolled) return absl::OkStatus();
+    Report(absl::StrCat("the ranks and attempts of ", slots - enrolled, " of its writers"));
     if (!repair_) return absl::OkStatus();
     const int64_t now_us = absl::ToUnixMicros(absl::Now());
     OUTFEED_RETURN_IF_ERROR(UpdateRecord<storage::Roster>(
         store_, RunPartition(run_.id), Key(kRosterTag, shard), [&](auto& roster) {
-          for (size_t slot = seated; slot < slots; ++slot) {
+          for (size_t slot = enrolled; slot < slots; ++slot) {
             storage::Member& member = *roster.add_members();
             member.set_enrolled_us(now_us);
             v1::Writer& writer = *member.mutable_writer();
@@ -146,7 +146,7 @@ class RunChecker {
           return absl::OkStatus();
         }));
     run_ = {.id = run_.id, .name = run_.name};
-    return ReadSeats(store_, run_);
+    return ReadSlots(store_, run_);
   }
 
   absl::Status Note(uint32_t shard, const Loss& loss) {

@@ -120,8 +120,8 @@ class RunCheckTest : public testing::Test {
         const size_t earlier = outcome.points.size();
         const auto add = [&](const Point& point) {
           EXPECT_EQ(point.value, point.step);
-          EXPECT_EQ(outcome.points.count({stream.writer->seat.slot, series.name, point.step}), 0);
-          outcome.points.emplace(stream.writer->seat.slot, series.name, point.step);
+          EXPECT_EQ(outcome.points.count({stream.writer->slot.index, series.name, point.step}), 0);
+          outcome.points.emplace(stream.writer->slot.index, series.name, point.step);
         };
         ASSERT_OK(StreamReader<ScalarKind>(blobs, call, run, stream)
                       .Walk(Box::Everything(), [](const Piece&) { return false; }, add));

@@ -104,7 +104,7 @@ absl::Time ExpiryOf(const v1::AccessToken& token) {
                                     : absl::InfiniteFuture();
 }
 
-absl::Status TokenBook::Secure() {
+absl::Status TokenStore::Secure() {
   return Update(store_, [this](AccessRecord& record) -> absl::Status {
     if (IsSecured(record)) return absl::OkStatus();
     OUTFEED_ASSIGN_OR_RETURN(const KeyPair authority, NewAuthority(clock_()));
@@ -114,12 +114,12 @@ absl::Status TokenBook::Secure() {
   });
 }
 
-absl::StatusOr<bool> TokenBook::HasLastingAdmin() {
+absl::StatusOr<bool> TokenStore::HasLastingAdmin() {
   OUTFEED_ASSIGN_OR_RETURN(const AccessRecord record, ReadAccessRecord(store_));
   return std::ranges::any_of(record.tokens(), IsLastingAdmin);
 }
 
-absl::StatusOr<bool> TokenBook::SetAdmin(std::string_view secret, bool replace) {
+absl::StatusOr<bool> TokenStore::SetAdmin(std::string_view secret, bool replace) {
   v1::AccessToken token;
   token.set_name(kAdminName);
   token.set_role(v1::ACCESS_ROLE_ADMIN);
@@ -138,9 +138,9 @@ absl::StatusOr<bool> TokenBook::SetAdmin(std::string_view secret, bool replace) 
   return set;
 }
 
-absl::StatusOr<v1::AccessToken> TokenBook::Create(const Grant& caller,
-                                                  const v1::CreateTokenRequest& request,
-                                                  std::string_view secret) {
+absl::StatusOr<v1::AccessToken> TokenStore::Create(const Grant& caller,
+                                                   const v1::CreateTokenRequest& request,
+                                                   std::string_view secret) {
   OUTFEED_RETURN_IF_ERROR(CheckRequest(request));
   const absl::Time now = clock_();
   const std::set<std::string> projects(request.projects().begin(), request.projects().end());
@@ -178,7 +178,7 @@ absl::StatusOr<v1::AccessToken> TokenBook::Create(const Grant& caller,
   return token;
 }
 
-absl::Status TokenBook::List(const Grant& caller, v1::ListTokensResponse& response) {
+absl::Status TokenStore::List(const Grant& caller, v1::ListTokensResponse& response) {
   OUTFEED_ASSIGN_OR_RETURN(const AccessRecord record, ReadAccessRecord(store_));
   OUTFEED_RETURN_IF_ERROR(CheckSecured(record));
   for (const TokenRecord& each : record.tokens()) {
@@ -187,7 +187,7 @@ absl::Status TokenBook::List(const Grant& caller, v1::ListTokensResponse& respon
   return absl::OkStatus();
 }
 
-absl::Status TokenBook::Revoke(const Grant& caller, std::string_view name) {
+absl::Status TokenStore::Revoke(const Grant& caller, std::string_view name) {
   return Update(store_, [&](AccessRecord& record) -> absl::Status {
     OUTFEED_RETURN_IF_ERROR(CheckSecured(record));
     const auto found = Find(record, name);

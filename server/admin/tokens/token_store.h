@@ -31,12 +31,12 @@ inline bool IsSecured(const storage::AccessRecord& record) {
 absl::Time ExpiryOf(const v1::AccessToken& token);
 
 // Changes a store's tokens. It keeps nothing in memory. Any thread may call it, and calls block.
-class TokenBook {
+class TokenStore {
  public:
   // The token that the server makes for its operator.
   static constexpr char kAdminName[] = "admin";
 
-  TokenBook(Store& store, Clock clock) : store_(store), clock_(std::move(clock)) {}
+  TokenStore(Store& store, Clock clock) : store_(store), clock_(std::move(clock)) {}
 
   // Gives the store an authority unless it has one. From then on its servers ask for tokens.
   absl::Status Secure();

@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "proto/tensor_conversion.h"
 #include "server/runs/writer_status.h"
-#include "server/series/kinds/extent.h"
 #include "server/series/journal.h"
+#include "server/series/kinds/extent.h"
 #include "server/series/seal.h"
 #include "status/test_macros.h"
 #include "tensor/summarize.h"
@@ -47,7 +47,7 @@ History::History(Store& store, uint64_t seed, size_t cache_bytes)
     loss.set_first_step(model_.writers[i].attempt);
     activity.set_first_logged_us(1);
     activity.set_last_step(1000);
-    EXPECT_OK(RecordSighting(store_, jobs_[i].enrolment, now_, activity));
+    EXPECT_OK(RecordHeartbeat(store_, jobs_[i].enrolment, now_, activity));
   }
   run_ = catalog_.View(name_).value();
   EXPECT_EQ(run_.attempts.size(), model_.attempts.size());
@@ -153,7 +153,7 @@ void History::LogBatch(size_t writer) {
   }
   std::vector<Store::Entry> entries;
   ++job.batches;
-  AppendToJournal(job.enrolment.shard().partition(), job.enrolment.seat.slot, job.batches,
+  AppendToJournal(job.enrolment.shard().partition(), job.enrolment.slot.index, job.batches,
                   job.batches, batch.SerializeAsString(), entries);
   ASSERT_OK(store_.Insert(entries));
   // As a stale connection might: a batch is stored again, perhaps after it was sealed.

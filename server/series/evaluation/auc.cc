@@ -35,7 +35,7 @@ absl::StatusOr<double> AucCache::AreaOf(Store& store, const RunView& run,
                                         std::span<const Part* const> parts) {
   std::string key = run.id;
   for (const Part* part : parts) {
-    PutVarint(uint64_t{part->writer->seat.shard} * kSlotsPerShard + part->id.slot, key);
+    PutVarint(uint64_t{part->writer->slot.shard} * kSlotsPerShard + part->id.slot, key);
     PutVarint(part->id.batch, key);
     PutVarint(part->id.item, key);
   }

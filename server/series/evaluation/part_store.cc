@@ -153,7 +153,7 @@ absl::StatusOr<std::vector<Part>> ReadParts(Store& store, const RunView& run,
 
 absl::StatusOr<std::string> ReadDetail(Store& store, const RunView& run, const Part& part) {
   OUTFEED_ASSIGN_OR_RETURN(
-      auto bytes, GetLargeValue(store, ShardId{run.id, part.writer->seat.shard}.partition(),
+      auto bytes, GetLargeValue(store, ShardId{run.id, part.writer->slot.shard}.partition(),
                                 IdKey(kEvaluationDetailTag, part.id)));
   if (!bytes.has_value()) return absl::AbortedError("the detail of an evaluation is missing");
   return *std::move(bytes);

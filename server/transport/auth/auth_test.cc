@@ -10,8 +10,8 @@
 #include "server/store/bytes.h"
 #include "server/store/layout.h"
 #include "server/testing/memory_store.h"
-#include "server/transport/auth/dispatch.h"
 #include "server/transport/auth/authenticator.h"
+#include "server/transport/auth/dispatch.h"
 #include "server/transport/auth/server_tls.h"
 #include "status/test_macros.h"
 
@@ -29,12 +29,12 @@ class SharedStore : public MemoryStore {
 };
 
 // The tokens are changed as if by another server of the store.
-class GateTest : public testing::Test {
+class AuthenticatorTest : public testing::Test {
  protected:
   void Secure() {
-    ASSERT_OK(book_.Secure());
-    ASSERT_OK(book_.SetAdmin(kAdmin, /*replace=*/false));
-    ASSERT_OK(gate_.Reload());
+    ASSERT_OK(token_store_.Secure());
+    ASSERT_OK(token_store_.SetAdmin(kAdmin, /*replace=*/false));
+    ASSERT_OK(authenticator_.Reload());
   }
 
   // Its secret is its name.
@@ -43,30 +43,31 @@ class GateTest : public testing::Test {
     request.set_name(name);
     request.set_role(v1::ACCESS_ROLE_WRITE);
     request.set_lifetime_ms(absl::ToInt64Milliseconds(lifetime));
-    ASSERT_OK(book_.Create(admin_, request, name));
+    ASSERT_OK(token_store_.Create(admin_, request, name));
   }
 
   absl::StatusOr<std::shared_ptr<void>> Open(const std::string& token) {
-    OUTFEED_ASSIGN_OR_RETURN(const Pass pass, gate_.Admit(token, kAnyToken));
-    return gate_.HoldStream(pass, [this, token](const absl::Status&) { ended_.push_back(token); });
+    OUTFEED_ASSIGN_OR_RETURN(const Caller caller, authenticator_.Admit(token, kAnyToken));
+    return authenticator_.HoldStream(
+        caller, [this, token](const absl::Status&) { ended_.push_back(token); });
   }
 
   absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
   const Clock clock_ = [this] { return now_; };
-  const Grant admin_ = {TokenBook::kAdminName, Role::kAdmin};
+  const Grant admin_ = {TokenStore::kAdminName, Role::kAdmin};
   SharedStore store_;
-  TokenBook book_{store_, clock_};
-  Gate gate_{&store_, {.in_all = 3, .per_token = 2}, clock_};
+  TokenStore token_store_{store_, clock_};
+  Authenticator authenticator_{&store_, {.in_all = 3, .per_token = 2}, clock_};
   std::vector<std::string> ended_;
 };
 
-TEST_F(GateTest, AMethodThatDeclaresNothingIsClosedEvenToAnAdmin) {
+TEST_F(AuthenticatorTest, AMethodThatDeclaresNothingIsClosedEvenToAnAdmin) {
   Secure();
-  EXPECT_THAT(gate_.Admit(kAdmin, Method().access).status(),
+  EXPECT_THAT(authenticator_.Admit(kAdmin, Method().access).status(),
               FailsWith(StatusCode::kPermissionDenied, "nobody may"));
 }
 
-TEST_F(GateTest, ADeclarationMustNameTextInTheRequest) {
+TEST_F(AuthenticatorTest, ADeclarationMustNameTextInTheRequest) {
   WorkPool pool({"test"});
   for (const char* field : {"projects", "run", "role", "name.more"}) {
     MethodTable table;
@@ -78,49 +79,49 @@ TEST_F(GateTest, ADeclarationMustNameTextInTheRequest) {
   }
 }
 
-TEST_F(GateTest, SecuringTheStoreEndsStreamsThatHadNoToken) {
-  ASSERT_OK(gate_.Reload());
+TEST_F(AuthenticatorTest, SecuringTheStoreEndsStreamsThatHadNoToken) {
+  ASSERT_OK(authenticator_.Reload());
   ASSERT_OK_AND_ASSIGN(const auto stream, Open(""));
   Secure();
   EXPECT_THAT(ended_, testing::ElementsAre(""));
   EXPECT_THAT(Open("").status(), FailsWith(StatusCode::kUnauthenticated, "no token"));
 }
 
-TEST_F(GateTest, RevocationAndExpiryEndOnlyThatTokensStreams) {
+TEST_F(AuthenticatorTest, RevocationAndExpiryEndOnlyThatTokensStreams) {
   Secure();
   Create("revoked");
   Create("brief", absl::Hours(1));
-  ASSERT_OK(gate_.Reload());
+  ASSERT_OK(authenticator_.Reload());
   auto revoked = Open("revoked");
   const auto brief = Open("brief");
   const auto lasting = Open(kAdmin);
-  ASSERT_OK(book_.Revoke(admin_, "revoked"));
+  ASSERT_OK(token_store_.Revoke(admin_, "revoked"));
   now_ += absl::Minutes(59);
-  ASSERT_OK(gate_.Reload());
+  ASSERT_OK(authenticator_.Reload());
   revoked = nullptr;
   EXPECT_THAT(ended_, testing::ElementsAre("revoked"));
 
   now_ += absl::Minutes(1);
   EXPECT_THAT(Open("brief").status(), FailsWith(StatusCode::kUnauthenticated, "expired at 2027-"));
-  ASSERT_OK(gate_.Reload());
+  ASSERT_OK(authenticator_.Reload());
   EXPECT_THAT(ended_, testing::ElementsAre("revoked", "brief"));
 }
 
-TEST_F(GateTest, AStaleGateAsksForAnotherTryRatherThanRefuseANewToken) {
+TEST_F(AuthenticatorTest, AStaleGateAsksForAnotherTryRatherThanRefuseANewToken) {
   Secure();
   Create("new");
   now_ += kMaxTokenStaleness + absl::Milliseconds(1);
   EXPECT_THAT(Open("new").status(), FailsWith(StatusCode::kUnavailable, "try again"));
   ASSERT_OK(Open(kAdmin));
-  ASSERT_OK(gate_.Reload());
+  ASSERT_OK(authenticator_.Reload());
   ASSERT_OK(Open("new"));
   EXPECT_THAT(Open("guess").status(), FailsWith(StatusCode::kUnauthenticated, "unknown"));
 }
 
-TEST_F(GateTest, OneTokenCannotTakeEveryStream) {
+TEST_F(AuthenticatorTest, OneTokenCannotTakeEveryStream) {
   Secure();
   Create("greedy");
-  ASSERT_OK(gate_.Reload());
+  ASSERT_OK(authenticator_.Reload());
   std::vector held = {Open("greedy"), Open("greedy")};
   EXPECT_THAT(Open("greedy").status(), FailsWith(StatusCode::kResourceExhausted, "limit of 2"));
   ASSERT_OK_AND_ASSIGN(const auto other, Open(kAdmin));
@@ -129,16 +130,16 @@ TEST_F(GateTest, OneTokenCannotTakeEveryStream) {
   ASSERT_OK(Open("greedy"));
 }
 
-TEST_F(GateTest, AnEmptiedRecordDoesNotOpenTheServer) {
+TEST_F(AuthenticatorTest, AnEmptiedRecordDoesNotOpenTheServer) {
   ASSERT_OK(store_.CompareAndSet(kCatalogPartition, Key(kAccessTag), std::nullopt, ""));
-  EXPECT_THAT(gate_.Reload(), FailsWith(StatusCode::kDataLoss, "tokens"));
+  EXPECT_THAT(authenticator_.Reload(), FailsWith(StatusCode::kDataLoss, "tokens"));
 }
 
-TEST_F(GateTest, ASecondServerKeepsTheFirstOnesAuthorityAndAdmin) {
+TEST_F(AuthenticatorTest, ASecondServerKeepsTheFirstOnesAuthorityAndAdmin) {
   Secure();
   const std::string before = ReadAccessRecord(store_)->SerializeAsString();
-  ASSERT_OK(book_.Secure());
-  EXPECT_FALSE(*book_.SetAdmin("outfeed_second", /*replace=*/false));
+  ASSERT_OK(token_store_.Secure());
+  EXPECT_FALSE(*token_store_.SetAdmin("outfeed_second", /*replace=*/false));
   EXPECT_EQ(ReadAccessRecord(store_)->SerializeAsString(), before);
 }
 

@@ -24,18 +24,18 @@ Role RoleOf(v1::AccessRole role) {
 
 }  // namespace
 
-Gate::Gate(Store* store, StreamLimits limits, Clock clock)
+Authenticator::Authenticator(Store* store, StreamLimits limits, Clock clock)
     : store_(store), limits_(limits), clock_(std::move(clock)) {
   kStreamLimit.Set(limits.in_all);
 }
 
-absl::Status Gate::Reload() {
+absl::Status Authenticator::Reload() {
   absl::Status read = store_ == nullptr ? absl::OkStatus() : ReadTokens();
   EndLapsedStreams();
   return read;
 }
 
-absl::Status Gate::ReadTokens() {
+absl::Status Authenticator::ReadTokens() {
   absl::MutexLock reloading(reload_mutex_);
   const absl::Time began = clock_();
   OUTFEED_ASSIGN_OR_RETURN(const storage::AccessRecord record, ReadAccessRecord(*store_));
@@ -53,13 +53,13 @@ absl::Status Gate::ReadTokens() {
   return absl::OkStatus();
 }
 
-void Gate::EndLapsedStreams() {
+void Authenticator::EndLapsedStreams() {
   std::vector<std::pair<Streams, absl::Status>> lapsed;
   {
     absl::ReaderMutexLock lock(mutex_);
     for (const auto& [digest, streams] : streams_) {
-      if (const auto pass = Identify(digest); !pass.ok())
-        lapsed.emplace_back(streams, pass.status());
+      if (const auto caller = Identify(digest); !caller.ok())
+        lapsed.emplace_back(streams, caller.status());
     }
   }
   for (const auto& [streams, status] : lapsed) {
@@ -67,13 +67,13 @@ void Gate::EndLapsedStreams() {
   }
 }
 
-bool Gate::requires_tokens() const {
+bool Authenticator::requires_tokens() const {
   absl::ReaderMutexLock lock(mutex_);
   return requires_tokens_;
 }
 
-absl::StatusOr<Pass> Gate::Identify(std::string_view digest) const {
-  if (!requires_tokens_) return Pass{{std::shared_ptr<void>(), &Grant::Everything()}};
+absl::StatusOr<Caller> Authenticator::Identify(std::string_view digest) const {
+  if (!requires_tokens_) return Caller{{std::shared_ptr<void>(), &Grant::Everything()}};
   if (digest.empty()) return absl::UnauthenticatedError("no token was sent");
   const absl::Time now = clock_();
   const auto holder = holders_.find(digest);
@@ -89,49 +89,50 @@ absl::StatusOr<Pass> Gate::Identify(std::string_view digest) const {
         absl::StrCat("the token \"", grant->token_name, "\" expired at ",
                      absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", expiry, absl::UTCTimeZone())));
   }
-  return Pass{grant, std::string(digest)};
+  return Caller{grant, std::string(digest)};
 }
 
-absl::StatusOr<Pass> Gate::Admit(std::string_view token, const Access& access) const {
+absl::StatusOr<Caller> Authenticator::Admit(std::string_view token, const Access& access) const {
   const std::string digest = token.empty() ? "" : DigestOf(token);
   absl::ReaderMutexLock lock(mutex_);
-  OUTFEED_ASSIGN_OR_RETURN(Pass pass, Identify(digest));
-  if (!requires_tokens_) return pass;
+  OUTFEED_ASSIGN_OR_RETURN(Caller caller, Identify(digest));
+  if (!requires_tokens_) return caller;
   if (access.scope == Access::Scope::kUndeclared) {
     return absl::PermissionDeniedError("this method does not say who may call it, so nobody may");
   }
-  OUTFEED_RETURN_IF_ERROR(pass.grant->CheckRole(access.role));
-  if (access.scope == Access::Scope::kServer) OUTFEED_RETURN_IF_ERROR(pass.grant->CheckCoversAll());
-  return pass;
+  OUTFEED_RETURN_IF_ERROR(caller.grant->CheckRole(access.role));
+  if (access.scope == Access::Scope::kServer)
+    OUTFEED_RETURN_IF_ERROR(caller.grant->CheckCoversAll());
+  return caller;
 }
 
-absl::Status Gate::Recheck(const Pass& pass) const {
+absl::Status Authenticator::Recheck(const Caller& caller) const {
   absl::ReaderMutexLock lock(mutex_);
-  return Identify(pass.digest).status();
+  return Identify(caller.digest).status();
 }
 
-absl::StatusOr<std::shared_ptr<void>> Gate::HoldStream(const Pass& pass,
-                                                       std::function<void(absl::Status)> end) {
+absl::StatusOr<std::shared_ptr<void>> Authenticator::HoldStream(
+    const Caller& caller, std::function<void(absl::Status)> end) {
   absl::MutexLock lock(mutex_);
   if (open_streams_ >= limits_.in_all) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the server has its limit of ", limits_.in_all,
                      " streams open (max_streams); try again later"));
   }
-  Streams& streams = streams_[pass.digest];
+  Streams& streams = streams_[caller.digest];
   if (requires_tokens_ && streams.size() >= limits_.per_token) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("the token \"", pass.grant->token_name, "\" has its limit of ",
+        absl::StrCat("the token \"", caller.grant->token_name, "\" has its limit of ",
                      limits_.per_token, " streams open (max_streams_per_token); try again later"));
   }
   const uint64_t number = ++last_stream_;
   streams[number] = std::move(end);
   kOpenStreams.Set(++open_streams_);
   return std::shared_ptr<void>(
-      this, [this, digest = pass.digest, number](void*) { Release(digest, number); });
+      this, [this, digest = caller.digest, number](void*) { Release(digest, number); });
 }
 
-void Gate::Release(const std::string& digest, uint64_t stream) {
+void Authenticator::Release(const std::string& digest, uint64_t stream) {
   absl::MutexLock lock(mutex_);
   Streams& streams = streams_[digest];
   streams.erase(stream);

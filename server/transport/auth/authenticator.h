@@ -23,7 +23,7 @@ namespace outfeed {
 class Store;
 
 // Who a caller is.
-struct Pass {
+struct Caller {
   std::shared_ptr<const Grant> grant;
   // Of its token. Empty on a server that has none.
   std::string digest;
@@ -34,15 +34,15 @@ struct StreamLimits {
   size_t per_token = 16'384;
 };
 
-// The one check of who may do what, for every face of the server. It holds a copy of the store's
-// tokens. Any thread may call it, and only Reload blocks.
-class Gate {
+// The one check of who may do what, for every transport of the server. It holds a copy of the
+// store's tokens. Any thread may call it, and only Reload blocks.
+class Authenticator {
  public:
   // Reload must be called this often.
   static constexpr absl::Duration kReloadInterval = absl::Milliseconds(500);
 
   // With no store there are no tokens. Call Reload before all else.
-  Gate(Store* store, StreamLimits limits, Clock clock);
+  Authenticator(Store* store, StreamLimits limits, Clock clock);
 
   // Reads the tokens, and ends the streams of those that no longer hold.
   absl::Status Reload();
@@ -50,14 +50,15 @@ class Gate {
   bool requires_tokens() const;
 
   // Checks all that does not depend on the request. `token` is empty if the caller sent none.
-  absl::StatusOr<Pass> Admit(std::string_view token, const Access& access) const;
+  absl::StatusOr<Caller> Admit(std::string_view token, const Access& access) const;
 
   // Fails if the token has been revoked or has expired since it was admitted.
-  absl::Status Recheck(const Pass& pass) const;
+  absl::Status Recheck(const Caller& caller) const;
 
   // Counts a stream against the limits until the result is destroyed, which must be before the
-  // gate is. `end` is called if the pass ceases to hold, perhaps again, and even just after that.
-  absl::StatusOr<std::shared_ptr<void>> HoldStream(const Pass& pass,
+  // authenticator is. `end` is called if the caller's token ceases to hold, perhaps again, and even
+  // just after that.
+  absl::StatusOr<std::shared_ptr<void>> HoldStream(const Caller& caller,
                                                    std::function<void(absl::Status)> end);
 
  private:
@@ -67,7 +68,7 @@ class Gate {
   };
   using Streams = absl::flat_hash_map<uint64_t, std::function<void(absl::Status)>>;
 
-  absl::StatusOr<Pass> Identify(std::string_view digest) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Caller> Identify(std::string_view digest) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   absl::Status ReadTokens();
   void EndLapsedStreams();
   void Release(const std::string& digest, uint64_t stream);

@@ -85,17 +85,18 @@ size_t MaxRequestBytes(const Method& method) {
   return query ? kMaxQueryBytes : kMaxMessageSize;
 }
 
-absl::Status Dispatch(const Gate& gate, const Pass& pass, const Method& method, const Call& call,
-                      const Method::Message& request, Method::Message& response) {
-  OUTFEED_RETURN_IF_ERROR(gate.Recheck(pass));
-  if (!pass.grant->covers_all_projects()) {
+absl::Status Dispatch(const Authenticator& authenticator, const Caller& caller,
+                      const Method& method, const Call& call, const Method::Message& request,
+                      Method::Message& response) {
+  OUTFEED_RETURN_IF_ERROR(authenticator.Recheck(caller));
+  if (!caller.grant->covers_all_projects()) {
     for (const std::string& path : method.access.run_fields) {
-      OUTFEED_RETURN_IF_ERROR(CheckField(*pass.grant, request, path));
+      OUTFEED_RETURN_IF_ERROR(CheckField(*caller.grant, request, path));
     }
   }
   OUTFEED_RETURN_IF_ERROR(method.handle(call, request, response));
   // A tail that was waiting must not bring what was logged after its token was revoked.
-  return method.access.role == Role::kRead ? gate.Recheck(pass) : absl::OkStatus();
+  return method.access.role == Role::kRead ? authenticator.Recheck(caller) : absl::OkStatus();
 }
 
 void CallMeter::Finish(const absl::Status& status) const {

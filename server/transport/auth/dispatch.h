@@ -1,4 +1,4 @@
-// The way from an admitted request to its handler, which the gRPC and HTTP faces share.
+// The way from an admitted request to its handler, which the gRPC and HTTP servers share.
 
 #ifndef OUTFEED_SERVER_TRANSPORT_AUTH_DISPATCH_H_
 #define OUTFEED_SERVER_TRANSPORT_AUTH_DISPATCH_H_
@@ -22,9 +22,10 @@ absl::Status CheckDeclarations(const MethodTable& table);
 // takes many times its size once it is parsed.
 size_t MaxRequestBytes(const Method& method);
 
-// Checks that `pass` covers the runs which the request names, and calls the handler. It blocks.
-absl::Status Dispatch(const Gate& gate, const Pass& pass, const Method& method, const Call& call,
-                      const Method::Message& request, Method::Message& response);
+// Checks that `caller` covers the runs which the request names, and calls the handler. It blocks.
+absl::Status Dispatch(const Authenticator& authenticator, const Caller& caller,
+                      const Method& method, const Call& call, const Method::Message& request,
+                      Method::Message& response);
 
 // Counts and times one call, from its arrival.
 class CallMeter {
@@ -40,7 +41,8 @@ class CallMeter {
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-// If `status` is the gate's refusal, counts it, and logs it unless one was logged just now.
+// If `status` is the authenticator's refusal, counts it, and logs it unless one was logged just
+// now.
 void NoteIfRefused(std::string_view what, std::string_view peer, const absl::Status& status);
 
 }  // namespace outfeed

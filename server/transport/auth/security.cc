@@ -62,7 +62,7 @@ class RunningSecurity : public Security {
  public:
   explicit RunningSecurity(const Site& site)
       : site_(site),
-        gate_(site.store, site.stream_limits, absl::Now),
+        authenticator_(site.store, site.stream_limits, absl::Now),
         pool_({"access", 4, 1 << 20}) {}
 
   ~RunningSecurity() override {
@@ -96,28 +96,29 @@ class RunningSecurity : public Security {
       if (site_.store == nullptr) {
         return absl::InvalidArgumentError("--secure needs a store to keep the tokens in");
       }
-      TokenBook book(*site_.store, absl::Now);
-      OUTFEED_RETURN_IF_ERROR(book.Secure());
+      TokenStore token_store(*site_.store, absl::Now);
+      OUTFEED_RETURN_IF_ERROR(token_store.Secure());
       if (tls_ == nullptr && !options.no_tls) {
         OUTFEED_ASSIGN_OR_RETURN(record, ReadRecord());
         tls.authority = {record.authority_certificate(), record.authority_key()};
         tls.names = options.tls_names;
         OUTFEED_RETURN_IF_ERROR(UseOwnAuthority(std::move(tls)));
       }
-      OUTFEED_RETURN_IF_ERROR(ProvideAdminToken(book, options.reset_admin_token));
+      OUTFEED_RETURN_IF_ERROR(ProvideAdminToken(token_store, options.reset_admin_token));
       Publish(mark, "This server has tokens, and will not start without them.\n");
     }
-    OUTFEED_RETURN_IF_ERROR(gate_.Reload());
+    OUTFEED_RETURN_IF_ERROR(authenticator_.Reload());
     thread_ = std::thread([this] { KeepUpToDate(); });
     return absl::OkStatus();
   }
 
-  Gate& gate() override { return gate_; }
+  Authenticator& authenticator() override { return authenticator_; }
   const ServerTls* tls() const override { return tls_.get(); }
 
   void AddMethods(MethodTable& table) override {
     if (site_.store == nullptr) return;
-    AddTokenMethods(*site_.store, [this] { return gate_.Reload(); }, authority_der_, pool_, table);
+    AddTokenMethods(
+        *site_.store, [this] { return authenticator_.Reload(); }, authority_der_, pool_, table);
   }
 
  private:
@@ -144,14 +145,14 @@ class RunningSecurity : public Security {
   }
 
   // Of several servers that start together, only the one whose token is stored keeps its file.
-  absl::Status ProvideAdminToken(TokenBook& book, bool replace) const {
-    OUTFEED_ASSIGN_OR_RETURN(const bool has_admin, book.HasLastingAdmin());
+  absl::Status ProvideAdminToken(TokenStore& token_store, bool replace) const {
+    OUTFEED_ASSIGN_OR_RETURN(const bool has_admin, token_store.HasLastingAdmin());
     if (has_admin && !replace) return absl::OkStatus();
     const std::filesystem::path path = InDataFolder("admin-token");
     OUTFEED_ASSIGN_OR_RETURN(const std::string token, NewToken(authority_der_));
     StagedFile file(path);
     OUTFEED_RETURN_IF_ERROR(file.Write(token + "\n", 0600));
-    OUTFEED_ASSIGN_OR_RETURN(const bool set, book.SetAdmin(token, replace));
+    OUTFEED_ASSIGN_OR_RETURN(const bool set, token_store.SetAdmin(token, replace));
     if (!set) return absl::OkStatus();
     OUTFEED_RETURN_IF_ERROR(file.Commit());
     LogInfo(absl::StrCat("wrote an admin token to ", path.string(),
@@ -163,14 +164,14 @@ class RunningSecurity : public Security {
   void KeepUpToDate() {
     absl::Status tokens;
     absl::Status certificates;
-    while (!closing_.WaitForNotificationWithTimeout(Gate::kReloadInterval)) {
-      Report("the tokens", gate_.Reload(), tokens);
+    while (!closing_.WaitForNotificationWithTimeout(Authenticator::kReloadInterval)) {
+      Report("the tokens", authenticator_.Reload(), tokens);
       if (tls_ != nullptr) Report("the TLS certificates", tls_->Refresh(), certificates);
     }
   }
 
   const Site site_;
-  Gate gate_;
+  Authenticator authenticator_;
   std::unique_ptr<ServerTls> tls_;
   // What tokens carry. Empty unless the server makes its own certificates.
   std::string authority_der_;

@@ -35,7 +35,7 @@ class Security {
   // Every call must have ended.
   virtual ~Security() = default;
 
-  virtual Gate& gate() = 0;
+  virtual Authenticator& authenticator() = 0;
   // Null for no TLS.
   virtual const ServerTls* tls() const = 0;
 

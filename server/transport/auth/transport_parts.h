@@ -10,10 +10,10 @@
 
 namespace outfeed {
 
-// What the gRPC and HTTP faces both serve with. All that it refers to must outlive them.
-struct FaceParts {
+// What the gRPC and HTTP servers both serve with. All that it refers to must outlive them.
+struct TransportParts {
   const MethodTable& methods;
-  Gate& gate;
+  Authenticator& authenticator;
   // Null for no TLS.
   const ServerTls* tls = nullptr;
   // Why the server should be sent no calls just now. Any thread may call it.

@@ -32,17 +32,18 @@ constexpr absl::Duration kHealthInterval = absl::Milliseconds(500);
 // Registers methods as a generated service with raw callback methods would.
 class TableService : public grpc::Service {
  public:
-  void Add(const Method& method, Gate& gate) {
+  void Add(const Method& method, Authenticator& authenticator) {
     using grpc::ByteBuffer;
     using grpc::internal::RpcMethod;
     const std::string& path = paths_.emplace_back(absl::StrCat(
         "/", method.descriptor->service()->full_name(), "/", method.descriptor->name()));
     AddMethod(
         new grpc::internal::RpcServiceMethod(path.c_str(), RpcMethod::BIDI_STREAMING, nullptr));
-    MarkMethodRawCallback(
-        static_cast<int>(paths_.size()) - 1,
-        new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
-            [&method, &gate](auto* context) { return ServeCall(method, gate, *context); }));
+    MarkMethodRawCallback(static_cast<int>(paths_.size()) - 1,
+                          new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
+                              [&method, &authenticator](auto* context) {
+                                return ServeCall(method, authenticator, *context);
+                              }));
   }
 
  private:
@@ -101,9 +102,10 @@ void Configure(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 4096);
 }
 
-class RunningFace : public GrpcFace {
+class RunningGrpcServer : public GrpcServer {
  public:
-  explicit RunningFace(const FaceParts& parts) : parts_(parts), certificates_(parts.tls) {}
+  explicit RunningGrpcServer(const TransportParts& parts)
+      : parts_(parts), certificates_(parts.tls) {}
 
   absl::Status Listen(const Address& address) {
     OUTFEED_RETURN_IF_ERROR(CheckBindable(address, "--grpc"));
@@ -111,7 +113,8 @@ class RunningFace : public GrpcFace {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
     for (const Method& method : parts_.methods.methods()) {
-      services_[std::string(method.descriptor->service()->full_name())].Add(method, parts_.gate);
+      services_[std::string(method.descriptor->service()->full_name())].Add(method,
+                                                                            parts_.authenticator);
     }
     grpc::ServerBuilder builder;
     Configure(builder);
@@ -128,7 +131,7 @@ class RunningFace : public GrpcFace {
     return absl::OkStatus();
   }
 
-  ~RunningFace() override {
+  ~RunningGrpcServer() override {
     if (server_ == nullptr) return;
     closing_.Notify();
     health_thread_.join();
@@ -147,7 +150,7 @@ class RunningFace : public GrpcFace {
     }
   }
 
-  const FaceParts parts_;
+  const TransportParts parts_;
   CertificateSource certificates_;
   std::map<std::string, TableService> services_;
   std::unique_ptr<grpc::Server> server_;
@@ -158,11 +161,11 @@ class RunningFace : public GrpcFace {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcFace>> GrpcFace::Start(const Address& address,
-                                                          const FaceParts& parts) {
-  auto face = std::make_unique<RunningFace>(parts);
-  OUTFEED_RETURN_IF_ERROR(face->Listen(address));
-  return face;
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Address& address,
+                                                              const TransportParts& parts) {
+  auto server = std::make_unique<RunningGrpcServer>(parts);
+  OUTFEED_RETURN_IF_ERROR(server->Listen(address));
+  return server;
 }
 
 }  // namespace outfeed

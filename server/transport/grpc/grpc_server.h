@@ -10,13 +10,13 @@
 namespace outfeed {
 
 // Serves a table of methods over gRPC, with health checking and reflection.
-class GrpcFace {
+class GrpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<GrpcFace>> Start(const Address& address,
-                                                         const FaceParts& parts);
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Address& address,
+                                                           const TransportParts& parts);
 
   // Takes no more calls, gives those under way a few seconds, and cancels the rest.
-  virtual ~GrpcFace() = default;
+  virtual ~GrpcServer() = default;
 
   virtual int port() const = 0;
 };

@@ -114,13 +114,14 @@ class Arrivals {
 
 class UnaryReactor : public BidiReactor {
  public:
-  UnaryReactor(const Method& method, const Gate& gate, Pass pass, std::string peer, CallMeter meter)
+  UnaryReactor(const Method& method, const Authenticator& authenticator, Caller caller,
+               std::string peer, CallMeter meter)
       : method_(method),
-        gate_(gate),
-        pass_(std::move(pass)),
+        authenticator_(authenticator),
+        caller_(std::move(caller)),
         peer_(std::move(peer)),
         meter_(std::move(meter)),
-        call_(pass_.grant) {
+        call_(caller_.grant) {
     Arrivals::Get().Enter(peer_, [this] { StartRead(&request_); });
   }
 
@@ -151,7 +152,7 @@ class UnaryReactor : public BidiReactor {
           "the message is not a valid ", request->GetTypeName(), "; is all its text UTF-8?"));
     }
     request_.Clear();
-    OUTFEED_RETURN_IF_ERROR(Dispatch(gate_, pass_, method_, call_, *request, *response));
+    OUTFEED_RETURN_IF_ERROR(Dispatch(authenticator_, caller_, method_, call_, *request, *response));
     response_ = Serialize(*response);
     return absl::OkStatus();
   }
@@ -162,8 +163,8 @@ class UnaryReactor : public BidiReactor {
   }
 
   const Method& method_;
-  const Gate& gate_;
-  const Pass pass_;
+  const Authenticator& authenticator_;
+  const Caller caller_;
   const std::string peer_;
   const CallMeter meter_;
   Call call_;
@@ -265,10 +266,11 @@ class ReactorStream : public Stream {
 
 class StreamReactor : public BidiReactor {
  public:
-  StreamReactor(const Method& method, Gate& gate, const Pass& pass, CallMeter meter)
-      : meter_(std::move(meter)), stream_(std::make_shared<ReactorStream>(*this, pass.grant)) {
-    auto hold = gate.HoldStream(
-        pass, [stream = stream_](absl::Status why) { stream->Finish(std::move(why)); });
+  StreamReactor(const Method& method, Authenticator& authenticator, const Caller& caller,
+                CallMeter meter)
+      : meter_(std::move(meter)), stream_(std::make_shared<ReactorStream>(*this, caller.grant)) {
+    auto hold = authenticator.HoldStream(
+        caller, [stream = stream_](absl::Status why) { stream->Finish(std::move(why)); });
     if (!hold.ok()) {
       stream_->Finish(hold.status());
       return;
@@ -302,14 +304,15 @@ class StreamReactor : public BidiReactor {
 
 }  // namespace
 
-BidiReactor* ServeCall(const Method& method, Gate& gate,
+BidiReactor* ServeCall(const Method& method, Authenticator& authenticator,
                        const grpc::CallbackServerContext& context) {
   CallMeter meter(method, context.peer());
-  absl::StatusOr<Pass> pass = gate.Admit(TokenOf(context), method.access);
-  if (!pass.ok()) return new RefusingReactor(meter, pass.status());
+  absl::StatusOr<Caller> caller = authenticator.Admit(TokenOf(context), method.access);
+  if (!caller.ok()) return new RefusingReactor(meter, caller.status());
   if (method.open_stream != nullptr)
-    return new StreamReactor(method, gate, *pass, std::move(meter));
-  return new UnaryReactor(method, gate, *std::move(pass), context.peer(), std::move(meter));
+    return new StreamReactor(method, authenticator, *caller, std::move(meter));
+  return new UnaryReactor(method, authenticator, *std::move(caller), context.peer(),
+                          std::move(meter));
 }
 
 }  // namespace outfeed

@@ -14,9 +14,9 @@ namespace outfeed {
 
 // The reactor deletes itself when its call is done. A unary call is served as a stream of one
 // message each way, which is the same on the wire, so that its request is not even read unless the
-// gate admits the caller.
+// authenticator admits the caller.
 grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* ServeCall(
-    const Method& method, Gate& gate, const grpc::CallbackServerContext& context);
+    const Method& method, Authenticator& authenticator, const grpc::CallbackServerContext& context);
 
 }  // namespace outfeed
 

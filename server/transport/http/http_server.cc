@@ -106,10 +106,10 @@ std::unique_ptr<httplib::Server> NewServer(const ServerTls* tls) {
   });
 }
 
-class RunningFace : public HttpFace {
+class RunningHttpServer : public HttpServer {
  public:
-  RunningFace(const Address& address, const FaceParts& parts, int grpc_port,
-              metrics::RunExposition runs)
+  RunningHttpServer(const Address& address, const TransportParts& parts, int grpc_port,
+                    metrics::RunExposition runs)
       : router_(parts, grpc_port, std::move(runs), address.IsLoopback()),
         server_(NewServer(parts.tls)) {}
 
@@ -125,7 +125,7 @@ class RunningFace : public HttpFace {
     return absl::OkStatus();
   }
 
-  ~RunningFace() override {
+  ~RunningHttpServer() override {
     closing_ = true;
     server_->stop();
     if (thread_.joinable()) thread_.join();
@@ -182,12 +182,13 @@ class RunningFace : public HttpFace {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<HttpFace>> HttpFace::Start(const Address& address,
-                                                          const FaceParts& parts, int grpc_port,
-                                                          metrics::RunExposition runs) {
-  auto face = std::make_unique<RunningFace>(address, parts, grpc_port, std::move(runs));
-  OUTFEED_RETURN_IF_ERROR(face->Listen(address));
-  return face;
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& address,
+                                                              const TransportParts& parts,
+                                                              int grpc_port,
+                                                              metrics::RunExposition runs) {
+  auto server = std::make_unique<RunningHttpServer>(address, parts, grpc_port, std::move(runs));
+  OUTFEED_RETURN_IF_ERROR(server->Listen(address));
+  return server;
 }
 
 }  // namespace outfeed

@@ -12,15 +12,16 @@ namespace outfeed {
 
 // Serves the dashboard, the probes, /metrics, and every unary method as JSON at
 // POST /api/v1/<Method>.
-class HttpFace {
+class HttpServer {
  public:
   // The dashboard shows `grpc_port` in its example of a job. `runs` may be null.
-  static absl::StatusOr<std::unique_ptr<HttpFace>> Start(const Address& address,
-                                                         const FaceParts& parts, int grpc_port,
-                                                         metrics::RunExposition runs);
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const Address& address,
+                                                           const TransportParts& parts,
+                                                           int grpc_port,
+                                                           metrics::RunExposition runs);
 
   // Takes no more requests, and cancels those under way.
-  virtual ~HttpFace() = default;
+  virtual ~HttpServer() = default;
 
   virtual int port() const = 0;
 };

@@ -12,24 +12,24 @@
 namespace outfeed {
 namespace {
 
-absl::StatusOr<HttpReply> Handle(const Gate& gate, const Pass& pass, const Method& method,
-                                 const Call& call, std::string_view body) {
+absl::StatusOr<HttpReply> Handle(const Authenticator& authenticator, const Caller& caller,
+                                 const Method& method, const Call& call, std::string_view body) {
   OUTFEED_RETURN_IF_ERROR(call.CheckLive());
   const std::unique_ptr<Method::Message> request(method.request_prototype->New());
   const std::unique_ptr<Method::Message> response(method.response_prototype->New());
   OUTFEED_RETURN_IF_ERROR(ParseJson(body, *request));
-  OUTFEED_RETURN_IF_ERROR(Dispatch(gate, pass, method, call, *request, *response));
+  OUTFEED_RETURN_IF_ERROR(Dispatch(authenticator, caller, method, call, *request, *response));
   return JsonReply(*response);
 }
 
-absl::StatusOr<HttpReply> CallOnPool(const Gate& gate, const Pass& pass, const Method& method,
-                                     const HttpRequest& request) {
+absl::StatusOr<HttpReply> CallOnPool(const Authenticator& authenticator, const Caller& caller,
+                                     const Method& method, const HttpRequest& request) {
   OUTFEED_ASSIGN_OR_RETURN(const std::string body, request.ReadBody(MaxRequestBytes(method)));
-  Call call(pass.grant);
+  Call call(caller.grant);
   absl::StatusOr<HttpReply> reply;
   absl::Notification done;
   OUTFEED_RETURN_IF_ERROR(method.pool->TrySubmit(body.size(), [&] {
-    reply = Handle(gate, pass, method, call, body);
+    reply = Handle(authenticator, caller, method, call, body);
     done.Notify();
   }));
   while (!done.WaitForNotificationWithTimeout(absl::Milliseconds(100))) {
@@ -40,12 +40,14 @@ absl::StatusOr<HttpReply> CallOnPool(const Gate& gate, const Pass& pass, const M
 
 }  // namespace
 
-void AddMethodRoutes(const MethodTable& methods, const Gate& gate, std::vector<Route>& routes) {
+void AddMethodRoutes(const MethodTable& methods, const Authenticator& authenticator,
+                     std::vector<Route>& routes) {
   for (const Method& method : methods.methods()) {
     if (method.handle == nullptr) continue;
-    const auto handle = [&method, &gate](const HttpRequest& request, const Pass& pass) {
+    const auto handle = [&method, &authenticator](const HttpRequest& request,
+                                                  const Caller& caller) {
       const CallMeter meter(method, request.Peer());
-      absl::StatusOr<HttpReply> reply = CallOnPool(gate, pass, method, request);
+      absl::StatusOr<HttpReply> reply = CallOnPool(authenticator, caller, method, request);
       meter.Finish(reply.status());
       return reply.ok() ? *std::move(reply) : ErrorReply(reply.status());
     };

@@ -13,7 +13,8 @@ namespace outfeed {
 inline constexpr std::string_view kMethodPathPrefix = "/api/v1/";
 
 // Adds POST /api/v1/METHOD for each unary method. The first two arguments must outlive the routes.
-void AddMethodRoutes(const MethodTable& methods, const Gate& gate, std::vector<Route>& routes);
+void AddMethodRoutes(const MethodTable& methods, const Authenticator& authenticator,
+                     std::vector<Route>& routes);
 
 }  // namespace outfeed
 

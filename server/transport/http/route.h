@@ -52,8 +52,9 @@ struct Route {
   std::string path;
   // nullopt for a route that needs no token, and so must show nothing of any run.
   std::optional<Access> access = Access();
-  // Called only once the gate has admitted the request. The pass is empty if there is no `access`.
-  std::function<HttpReply(const HttpRequest&, const Pass&)> handle;
+  // Called only once the authenticator has admitted the request. The caller is empty if there is no
+  // `access`.
+  std::function<HttpReply(const HttpRequest&, const Caller&)> handle;
 };
 
 }  // namespace outfeed

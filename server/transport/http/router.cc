@@ -60,7 +60,7 @@ HttpReply MetricsReply(const metrics::RunExposition& runs, const HttpRequest& re
 
 }  // namespace
 
-Router::Router(FaceParts parts, int grpc_port, metrics::RunExposition runs, bool loopback)
+Router::Router(TransportParts parts, int grpc_port, metrics::RunExposition runs, bool loopback)
     : parts_(std::move(parts)), loopback_(loopback) {
   const Access any_token = {Access::Scope::kOwnProjects, Role::kRead};
   routes_ = {
@@ -68,8 +68,8 @@ Router::Router(FaceParts parts, int grpc_port, metrics::RunExposition runs, bool
       {"GET", "/readyz", std::nullopt,
        [this](auto&, auto&) { return ProbeReply(parts_.readiness()); }},
       {"GET", "/metrics", any_token,
-       [runs = std::move(runs)](const HttpRequest& request, const Pass& pass) {
-         return MetricsReply(runs, request, *pass.grant);
+       [runs = std::move(runs)](const HttpRequest& request, const Caller& caller) {
+         return MetricsReply(runs, request, *caller.grant);
        }},
       {"GET", "/api", any_token, [this](auto&, auto&) { return Index(); }},
   };
@@ -78,8 +78,8 @@ Router::Router(FaceParts parts, int grpc_port, metrics::RunExposition runs, bool
         {"GET", std::string(asset.path), std::nullopt,
          [&asset](const HttpRequest& request, auto&) { return AssetReply(asset, request); }});
   }
-  AddSessionRoutes({parts_.gate, parts_.tls != nullptr, grpc_port}, routes_);
-  AddMethodRoutes(parts_.methods, parts_.gate, routes_);
+  AddSessionRoutes({parts_.authenticator, parts_.tls != nullptr, grpc_port}, routes_);
+  AddMethodRoutes(parts_.methods, parts_.authenticator, routes_);
 }
 
 const Route* Router::Find(std::string_view method, std::string_view path) const {
@@ -95,17 +95,18 @@ HttpReply Router::Serve(std::string_view method, std::string_view path,
   const Route* route = Find(method, path);
   if (route == nullptr) return NoSuchRoute(method, path);
   if (!route->access.has_value()) return route->handle(request, {});
-  const absl::StatusOr<Pass> pass = parts_.gate.Admit(TokenOf(request), *route->access);
-  if (pass.ok()) return route->handle(request, *pass);
-  NoteIfRefused(route->path, request.Peer(), pass.status());
-  return ErrorReply(pass.status());
+  const absl::StatusOr<Caller> caller =
+      parts_.authenticator.Admit(TokenOf(request), *route->access);
+  if (caller.ok()) return route->handle(request, *caller);
+  NoteIfRefused(route->path, request.Peer(), caller.status());
+  return ErrorReply(caller.status());
 }
 
 // A web page that the operator has open must not be able to use this server: neither directly, nor
 // by pointing a name of its own at the loopback address. Under such a name it would have no token.
 absl::Status Router::CheckSite(const HttpRequest& request) const {
   const std::string host = request.Header("Host");
-  if (loopback_ && !host.empty() && !parts_.gate.requires_tokens()) {
+  if (loopback_ && !host.empty() && !parts_.authenticator.requires_tokens()) {
     std::optional<Address> named = Address::Parse(host);
     if (!named.has_value()) named = Address::Parse(host + ":80");
     if (!named.has_value() || !named->IsLoopback()) {

@@ -15,7 +15,7 @@ namespace outfeed {
 class Router {
  public:
   // `loopback` is whether the server listens there alone.
-  Router(FaceParts parts, int grpc_port, metrics::RunExposition runs, bool loopback);
+  Router(TransportParts parts, int grpc_port, metrics::RunExposition runs, bool loopback);
   Router(const Router&) = delete;
   Router& operator=(const Router&) = delete;
 
@@ -32,7 +32,7 @@ class Router {
   HttpReply NoSuchRoute(std::string_view method, std::string_view path) const;
   HttpReply Index() const;
 
-  const FaceParts parts_;
+  const TransportParts parts_;
   const bool loopback_;
   std::vector<Route> routes_;
 };

@@ -34,16 +34,16 @@ void SetCookie(const HttpRequest& request, bool tls, std::string_view secret, Ht
                    "; HttpOnly; SameSite=Strict", secure ? "; Secure" : ""));
 }
 
-absl::StatusOr<Pass> Admit(const Gate& gate, std::string_view token) {
-  return gate.Admit(token, {Access::Scope::kOwnProjects, Role::kRead});
+absl::StatusOr<Caller> Admit(const Authenticator& authenticator, std::string_view token) {
+  return authenticator.Admit(token, {Access::Scope::kOwnProjects, Role::kRead});
 }
 
-HttpReply Describe(const SessionParts& parts, const absl::StatusOr<Pass>& pass) {
-  if (!pass.ok() && !absl::IsUnauthenticated(pass.status())) return ErrorReply(pass.status());
+HttpReply Describe(const SessionParts& parts, const absl::StatusOr<Caller>& caller) {
+  if (!caller.ok() && !absl::IsUnauthenticated(caller.status())) return ErrorReply(caller.status());
   http::Session session;
-  session.set_required(!pass.ok() || !pass->digest.empty());
-  if (pass.ok()) {
-    const Grant& grant = *pass->grant;
+  session.set_required(!caller.ok() || !caller->digest.empty());
+  if (caller.ok()) {
+    const Grant& grant = *caller->grant;
     session.set_signed_in(session.required());
     session.set_name(grant.token_name);
     session.set_grpc_port(parts.grpc_port);
@@ -59,9 +59,9 @@ absl::StatusOr<HttpReply> SignIn(const SessionParts& parts, const HttpRequest& r
   http::SignIn sign_in;
   OUTFEED_RETURN_IF_ERROR(ParseJson(body, sign_in));
   const std::string_view token = absl::StripAsciiWhitespace(sign_in.token());
-  OUTFEED_ASSIGN_OR_RETURN(const Pass pass, Admit(parts.gate, token));
-  HttpReply reply = Describe(parts, pass);
-  if (!pass.digest.empty()) SetCookie(request, parts.tls, SecretOf(token), reply);
+  OUTFEED_ASSIGN_OR_RETURN(const Caller caller, Admit(parts.authenticator, token));
+  HttpReply reply = Describe(parts, caller);
+  if (!caller.digest.empty()) SetCookie(request, parts.tls, SecretOf(token), reply);
   return reply;
 }
 
@@ -80,16 +80,16 @@ std::string TokenOf(const HttpRequest& request) {
 }
 
 void AddSessionRoutes(const SessionParts& parts, std::vector<Route>& routes) {
-  const auto show = [parts](const HttpRequest& request, const Pass&) {
-    return Describe(parts, Admit(parts.gate, TokenOf(request)));
+  const auto show = [parts](const HttpRequest& request, const Caller&) {
+    return Describe(parts, Admit(parts.authenticator, TokenOf(request)));
   };
-  const auto sign_in = [parts](const HttpRequest& request, const Pass&) {
+  const auto sign_in = [parts](const HttpRequest& request, const Caller&) {
     absl::StatusOr<HttpReply> reply = SignIn(parts, request);
     NoteIfRefused("a sign-in", request.Peer(), reply.status());
     return reply.ok() ? *std::move(reply) : ErrorReply(reply.status());
   };
-  const auto sign_out = [parts](const HttpRequest& request, const Pass&) {
-    HttpReply reply = Describe(parts, Admit(parts.gate, ""));
+  const auto sign_out = [parts](const HttpRequest& request, const Caller&) {
+    HttpReply reply = Describe(parts, Admit(parts.authenticator, ""));
     SetCookie(request, parts.tls, "", reply);
     return reply;
   };

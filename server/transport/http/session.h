@@ -17,7 +17,7 @@ std::string TokenOf(const HttpRequest& request);
 
 struct SessionParts {
   // It must outlive the routes.
-  const Gate& gate;
+  const Authenticator& authenticator;
   bool tls = false;
   int grpc_port = 0;
 };

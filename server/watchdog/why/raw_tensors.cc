@@ -80,12 +80,12 @@ absl::Status Gone(std::string_view id) {
 
 }  // namespace
 
-std::string OffenderId(Seat seat, uint64_t batch, uint32_t index) {
-  return absl::StrFormat("%s%x-%x-%x-%x", kOffender, seat.shard, seat.slot, batch, index);
+std::string OffenderId(Slot slot, uint64_t batch, uint32_t index) {
+  return absl::StrFormat("%s%x-%x-%x-%x", kOffender, slot.shard, slot.index, batch, index);
 }
 
-std::string RecentId(int64_t time_us, Seat seat, uint64_t batch, uint32_t index) {
-  return absl::StrFormat("%s%014x-%x-%x-%x-%06x", kRecent, time_us, seat.shard, seat.slot, batch,
+std::string RecentId(int64_t time_us, Slot slot, uint64_t batch, uint32_t index) {
+  return absl::StrFormat("%s%014x-%x-%x-%x-%06x", kRecent, time_us, slot.shard, slot.index, batch,
                          index);
 }
 

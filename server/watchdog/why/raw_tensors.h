@@ -27,9 +27,9 @@ struct Elements {
 };
 
 // The same for a record that is sent twice.
-std::string OffenderId(Seat seat, uint64_t batch, uint32_t index);
+std::string OffenderId(Slot slot, uint64_t batch, uint32_t index);
 // These sort by time.
-std::string RecentId(int64_t time_us, Seat seat, uint64_t batch, uint32_t index);
+std::string RecentId(int64_t time_us, Slot slot, uint64_t batch, uint32_t index);
 
 // Keeps the earliest 8 of each attempt, the latest attempt first, up to 32 and 128 MiB.
 absl::Status KeepOffenders(Store& store, std::string_view run_id,
