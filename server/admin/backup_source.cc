@@ -50,17 +50,10 @@ bool NamesARun(std::string_view partition, std::string_view key, std::string_vie
 
 BackupSource::BackupSource(EmbeddedStore& store, Clock clock)
     : store_(store), clock_(std::move(clock)) {
-  thread_ = std::thread([this] {
-    while (!closing_.WaitForNotificationWithTimeout(kAbandonedAfter / 6)) {
-      absl::MutexLock lock(mutex_);
-      DropAbandoned();
-    }
+  expiry_.Start("backups", clock_, kAbandonedAfter / 6, [this] {
+    absl::MutexLock lock(mutex_);
+    DropAbandoned();
   });
-}
-
-BackupSource::~BackupSource() {
-  closing_.Notify();
-  thread_.join();
 }
 
 void BackupSource::DropAbandoned() {

@@ -6,14 +6,13 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <thread>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/synchronization/notification.h"
 #include "outfeed/v1/storage.pb.h"
 #include "server/base/clock.h"
+#include "server/base/periodic_task.h"
 #include "server/store/embedded_store.h"
 
 namespace outfeed {
@@ -23,7 +22,6 @@ namespace outfeed {
 class BackupSource {
  public:
   BackupSource(EmbeddedStore& store, Clock clock);
-  ~BackupSource();
 
   // Returns the first page's token.
   absl::StatusOr<std::string> Start();
@@ -43,8 +41,7 @@ class BackupSource {
   const Clock clock_;
   absl::Mutex mutex_;
   std::map<uint64_t, Backup> backups_ ABSL_GUARDED_BY(mutex_);
-  absl::Notification closing_;
-  std::thread thread_;
+  PeriodicTask expiry_;
 };
 
 }  // namespace outfeed

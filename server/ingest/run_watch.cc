@@ -14,16 +14,8 @@ absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutt
 
 }  // namespace
 
-RunWatch::RunWatch(Store& store) : store_(store) {
-  thread_ = std::thread([this] {
-    while (!closing_.WaitForNotificationWithTimeout(kPollInterval)) Poll();
-  });
-}
-
-void RunWatch::StopPolling() {
-  if (!thread_.joinable()) return;
-  closing_.Notify();
-  thread_.join();
+RunWatch::RunWatch(Store& store, Clock clock) : store_(store) {
+  polling_.Start("run-watch", std::move(clock), kPollInterval, [this] { Poll(); });
 }
 
 void RunWatch::Listen(const std::string& run_id, const std::shared_ptr<Listener>& listener) {
@@ -45,7 +37,7 @@ void RunWatch::Poll() {
   for (const std::string& run_id : run_ids) partitions.push_back(RunPartition(run_id));
   const auto records = store_.GetEach(partitions, Key(kRunTag));
   if (!records.ok()) return;  // The next poll tries again.
-  for (size_t i = 0; i < run_ids.size() && !closing_.HasBeenNotified(); ++i) {
+  for (size_t i = 0; i < run_ids.size() && !polling_.stopping(); ++i) {
     {
       absl::MutexLock lock(mutex_);
       const auto run = runs_.find(run_ids[i]);

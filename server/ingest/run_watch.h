@@ -4,14 +4,13 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/synchronization/notification.h"
+#include "server/base/periodic_task.h"
 #include "server/runs/records.pb.h"
 #include "server/store/store.h"
 
@@ -31,11 +30,10 @@ class RunWatch {
     virtual void OnEvicted(const absl::Status& status) = 0;
   };
 
-  explicit RunWatch(Store& store);
-  ~RunWatch() { StopPolling(); }
+  RunWatch(Store& store, Clock clock);
 
   // After this its own thread holds no listener. One thread at a time may call it.
-  void StopPolling();
+  void StopPolling() { polling_.Stop(); }
 
   // Until the listener is destroyed.
   void Listen(const std::string& run_id, const std::shared_ptr<Listener>& listener);
@@ -66,8 +64,7 @@ class RunWatch {
   absl::Mutex mutex_ ABSL_ACQUIRED_AFTER(refresh_mutex_);
   absl::flat_hash_map<std::string, Watched> runs_ ABSL_GUARDED_BY(mutex_);
   bool evicting_ ABSL_GUARDED_BY(mutex_) = false;
-  absl::Notification closing_;
-  std::thread thread_;
+  PeriodicTask polling_;
 };
 
 }  // namespace outfeed

@@ -49,6 +49,7 @@ class Catalog {
   Catalog(Store& store, Clock clock) : store_(store), clock_(std::move(clock)) {}
 
   Store& store() const { return store_; }
+  const Clock& clock() const { return clock_; }
   absl::Time Now() const { return clock_(); }
 
   // Says whether a writer may log to the run of this name.

@@ -42,6 +42,7 @@ ShardScheduler::ShardScheduler(Store& store, std::string name, int threads, Visi
 }
 
 ShardScheduler::~ShardScheduler() {
+  takeover_.Stop();
   {
     absl::MutexLock lock(mutex_);
     closing_ = true;
@@ -52,7 +53,10 @@ ShardScheduler::~ShardScheduler() {
 
 absl::Status ShardScheduler::Resume() {
   if (store_.shared()) {
-    threads_.emplace_back([this] { KeepTakingOver(); });
+    takeover_.Start("takeover", Clock(), absl::ZeroDuration(), [this] {
+      TakeOver().IgnoreError();  // The store logs its own trouble, and the next round tries again.
+      takeover_.set_interval(WorkClaim::kRound);
+    });
     return absl::OkStatus();
   }
   // They are kept as they are, so that a server can start on a full disk.
@@ -88,16 +92,6 @@ absl::Status ShardScheduler::TakeOver() {
   OUTFEED_ASSIGN_OR_RETURN(const auto leases, HoldAll(shards));
   for (const ShardId& shard : shards) Wake(shard, absl::ZeroDuration());
   return store_.Delete(kCatalogPartition, replaced);
-}
-
-void ShardScheduler::KeepTakingOver() {
-  pthread_setname_np(pthread_self(), "takeover");
-  while (true) {
-    // The store logs its own trouble, and the next round tries again.
-    TakeOver().IgnoreError();
-    absl::MutexLock lock(mutex_);
-    if (mutex_.AwaitWithTimeout(absl::Condition(&closing_), WorkClaim::kRound)) return;
-  }
 }
 
 absl::StatusOr<ShardScheduler::Lease> ShardScheduler::Hold(const ShardId& shard) {

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "server/base/periodic_task.h"
 #include "server/series/work_claim.h"
 #include "server/store/layout.h"
 #include "server/store/store.h"
@@ -68,7 +69,6 @@ class ShardScheduler {
   };
 
   absl::StatusOr<std::vector<Lease>> HoldAll(std::span<const ShardId> shards);
-  void KeepTakingOver();
   void Schedule(const ShardId& shard, absl::Time due) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Work();
   void VisitShard(const ShardId& shard);
@@ -84,6 +84,7 @@ class ShardScheduler {
   std::set<std::pair<absl::Time, ShardId>> queue_ ABSL_GUARDED_BY(mutex_);
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> threads_;
+  PeriodicTask takeover_;
 };
 
 }  // namespace outfeed

@@ -57,7 +57,7 @@ class RunningCore : public Core {
         evaluator_(store, decoder, decode_pool_),
         series_limit_(store, options.max_series_per_run == 0 ? SeriesLimit::kDefaultMaxNames
                                                              : options.max_series_per_run),
-        watch_(store),
+        watch_(store, catalog_.clock()),
         watchdog_(Watchdog::Create({catalog_, blobs_, areas_}, options.watchdog,
                                    [this](const std::string& run_id) { watch_.Refresh(run_id); })),
         writer_pool_({"writers", 16}),

@@ -1,7 +1,5 @@
 #include "server/admin/retention/retention.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -68,36 +66,28 @@ Retention::Retention(config::Retention policy, Catalog& catalog, RunSurvey& surv
                                                 ? policy_.start_delay_seconds()
                                                 : kDefaultStartDelaySeconds)) {}
 
-Retention::~Retention() {
-  closing_.Notify();
-  if (thread_.joinable()) thread_.join();
-}
-
 void Retention::Start() {
   if (!policy_.has_max_age_days() && !policy_.has_raw_tensor_max_age_days() &&
       !policy_.has_max_bytes()) {
     return;
   }
-  thread_ = std::thread([this] {
-    pthread_setname_np(pthread_self(), "retention");
-    absl::BitGen random;
-    absl::Status reported;
-    for (absl::Duration rest; !closing_.WaitForNotificationWithTimeout(rest);) {
-      const absl::Time began = absl::Now();
-      const absl::Status status = Apply();
-      if (std::exchange(reported, status) != status && !status.ok() && !absl::IsCancelled(status)) {
-        LogError(absl::StrCat("retention failed, and will try again: ", status.message()));
-      }
-      rest = std::clamp((absl::Now() - began) * kRestPerWork, kShortestRest, kLongestRest) *
-             absl::Uniform(random, 0.75, 1.0);
+  const auto apply = [this, reported = absl::Status()]() mutable {
+    const absl::Time began = catalog_.Now();
+    const absl::Status status = Apply();
+    if (std::exchange(reported, status) != status && !status.ok() && !absl::IsCancelled(status)) {
+      LogError(absl::StrCat("retention failed, and will try again: ", status.message()));
     }
-  });
+    applying_.set_interval(
+        std::clamp((catalog_.Now() - began) * kRestPerWork, kShortestRest, kLongestRest) *
+        absl::Uniform(absl::BitGen(), 0.75, 1.0));
+  };
+  applying_.Start("retention", catalog_.clock(), absl::ZeroDuration(), apply);
 }
 
 absl::Status Retention::Apply() {
   if (catalog_.Now() < begins_) return absl::OkStatus();
   const auto check_live = [this] {
-    return closing_.HasBeenNotified() ? absl::CancelledError() : absl::OkStatus();
+    return applying_.stopping() ? absl::CancelledError() : absl::OkStatus();
   };
   OUTFEED_ASSIGN_OR_RETURN(std::vector<SurveyedRun> runs, survey_.All(check_live));
   uint64_t total = 0;

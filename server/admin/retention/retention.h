@@ -2,16 +2,15 @@
 #define OUTFEED_SERVER_ADMIN_RETENTION_RETENTION_H_
 
 #include <cstdint>
-#include <thread>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
 #include "formats/text/pattern.h"
 #include "server/admin/retention/policy.pb.h"
 #include "server/admin/retention/run_survey.h"
+#include "server/base/periodic_task.h"
 
 namespace outfeed {
 
@@ -26,7 +25,6 @@ absl::Status CheckRetention(const config::Retention& policy);
 class Retention {
  public:
   Retention(config::Retention policy, Catalog& catalog, RunSurvey& survey, Sealer& sealer);
-  ~Retention();
 
   // Applies the policy in the background from now on, if it has a limit.
   void Start();
@@ -49,8 +47,7 @@ class Retention {
   Sealer& sealer_;
   const absl::Time begins_;
   bool out_of_reach_ = false;
-  absl::Notification closing_;
-  std::thread thread_;
+  PeriodicTask applying_;
 };
 
 }  // namespace outfeed

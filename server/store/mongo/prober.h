@@ -3,13 +3,12 @@
 
 #include <functional>
 #include <string>
-#include <thread>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
+#include "server/base/periodic_task.h"
 
 namespace outfeed::mongo {
 
@@ -18,23 +17,21 @@ namespace outfeed::mongo {
 class Prober {
  public:
   // `name` is the database's, for messages. It is taken to answer until `probe` says otherwise.
-  Prober(std::string name, std::function<absl::Status()> probe);
-  // Waits for the probe under way.
-  ~Prober();
+  Prober(std::string name, std::function<absl::Status()> probe, Clock clock = {});
 
   // UNAVAILABLE if the last probe failed, or the one under way is long overdue.
   absl::Status status() const;
 
  private:
-  void Work();
+  void Probe();
 
   const std::string name_;
   const std::function<absl::Status()> probe_;
+  const Clock clock_;
   mutable absl::Mutex mutex_;
   absl::Status last_ ABSL_GUARDED_BY(mutex_);
   absl::Time overdue_from_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteFuture();
-  absl::Notification closing_;
-  std::thread thread_;
+  PeriodicTask probing_;
 };
 
 }  // namespace outfeed::mongo

@@ -1,7 +1,5 @@
 #include "server/store/rocksdb/upkeep.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -22,25 +20,21 @@ constexpr uint64_t kMaxBytesAtClose = 256 << 20;
 
 Upkeep::Upkeep(const DataFolder& folder, Database& database, DiskReserve& reserve,
                absl::Duration interval)
-    : folder_(folder), database_(database), reserve_(reserve), interval_(interval) {
+    : folder_(folder), database_(database), reserve_(reserve) {
   if (const auto db = database_.Acquire(); db.ok()) reclaimer_.NoteTombstones(**db);
   Tend();
-  thread_ = std::thread([this] {
-    pthread_setname_np(pthread_self(), "upkeep");
-    while (!closing_.WaitForNotificationWithTimeout(interval_)) {
-      Tend();
-      const uint64_t writes = writes_;
-      quiet_for_ = std::exchange(writes_seen_, writes) == writes ? quiet_for_ + 1 : 0;
-      ReclaimIfWorthwhile(quiet_for_ >= kPause || !reserve_.CheckRoom().ok());
-    }
+  tending_.Start("upkeep", Clock(), interval, [this] {
+    Tend();
+    const uint64_t writes = writes_;
+    quiet_for_ = std::exchange(writes_seen_, writes) == writes ? quiet_for_ + 1 : 0;
+    ReclaimIfWorthwhile(quiet_for_ >= kPause || !reserve_.CheckRoom().ok());
   });
 }
 
 Upkeep::~Upkeep() {
   const bool small = folder_.StoreBytes() <= kMaxBytesAtClose;
   if (!small) reclaimer_.Abandon();
-  closing_.Notify();
-  thread_.join();
+  tending_.Stop();
   if (small) ReclaimIfWorthwhile(/*paused=*/true);
 }
 

@@ -3,11 +3,10 @@
 
 #include <atomic>
 #include <cstdint>
-#include <thread>
 
 #include "absl/status/status.h"
-#include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
+#include "server/base/periodic_task.h"
 #include "server/store/data_folder.h"
 #include "server/store/rocksdb/database.h"
 #include "server/store/rocksdb/disk_reserve.h"
@@ -36,7 +35,6 @@ class Upkeep {
   const DataFolder& folder_;
   Database& database_;
   DiskReserve& reserve_;
-  const absl::Duration interval_;
   SpaceReclaimer reclaimer_;
   std::atomic<uint64_t> writes_ = 0;
 
@@ -47,8 +45,7 @@ class Upkeep {
   int since_recovery_ = 0;
   absl::StatusCode reported_ = absl::StatusCode::kOk;
 
-  absl::Notification closing_;
-  std::thread thread_;
+  PeriodicTask tending_;
 };
 
 }  // namespace outfeed

@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "server/admin/tokens/secret.h"
 #include "server/admin/tokens/token_store.h"
 #include "server/base/log.h"
+#include "server/base/periodic_task.h"
 #include "server/services/access_service.h"
 #include "server/store/data_folder.h"
 #include "server/transport/auth/staged_file.h"
@@ -65,11 +64,6 @@ class RunningSecurity : public Security {
         authenticator_(site.store, site.stream_limits, absl::Now),
         pool_({"access", 4, 1 << 20}) {}
 
-  ~RunningSecurity() override {
-    closing_.Notify();
-    if (thread_.joinable()) thread_.join();
-  }
-
   absl::Status Prepare(const SecurityOptions& options) {
     OUTFEED_ASSIGN_OR_RETURN(storage::AccessRecord record, ReadRecord());
     const bool tokens = options.secure || IsSecured(record);
@@ -108,7 +102,11 @@ class RunningSecurity : public Security {
       Publish(mark, "This server has tokens, and will not start without them.\n");
     }
     OUTFEED_RETURN_IF_ERROR(authenticator_.Reload());
-    thread_ = std::thread([this] { KeepUpToDate(); });
+    const auto reload = [this, tokens = absl::Status(), certificates = absl::Status()]() mutable {
+      Report("the tokens", authenticator_.Reload(), tokens);
+      if (tls_ != nullptr) Report("the TLS certificates", tls_->Refresh(), certificates);
+    };
+    reloading_.Start("security", Clock(), Authenticator::kReloadInterval, reload);
     return absl::OkStatus();
   }
 
@@ -161,23 +159,13 @@ class RunningSecurity : public Security {
     return absl::OkStatus();
   }
 
-  void KeepUpToDate() {
-    absl::Status tokens;
-    absl::Status certificates;
-    while (!closing_.WaitForNotificationWithTimeout(Authenticator::kReloadInterval)) {
-      Report("the tokens", authenticator_.Reload(), tokens);
-      if (tls_ != nullptr) Report("the TLS certificates", tls_->Refresh(), certificates);
-    }
-  }
-
   const Site site_;
   Authenticator authenticator_;
   std::unique_ptr<ServerTls> tls_;
   // What tokens carry. Empty unless the server makes its own certificates.
   std::string authority_der_;
   WorkPool pool_;
-  absl::Notification closing_;
-  std::thread thread_;
+  PeriodicTask reloading_;
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ cc_folder(
         ":health_proto",
         "//formats/text",
         "//server/admin/tokens",
+        "//server/base",
         "//server/services",
         "//server/transport",
         "//server/transport/auth",

@@ -4,12 +4,10 @@
 #include <map>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "grpc/credentials.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
@@ -19,6 +17,7 @@
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
+#include "server/base/periodic_task.h"
 #include "server/transport/grpc/health.pb.h"
 #include "server/transport/grpc/reactors.h"
 #include "status/macros.h"
@@ -127,14 +126,17 @@ class RunningGrpcServer : public GrpcServer {
     for (const auto& [name, service] : services_) {
       server_->GetHealthCheckService()->SetServingStatus(name, true);
     }
-    health_thread_ = std::thread([this] { ReportHealth(); });
+    health_.Start("health", Clock(), kHealthInterval, [this, serving = true]() mutable {
+      const bool ready = parts_.readiness().ok();
+      if (std::exchange(serving, ready) == ready) return;
+      server_->GetHealthCheckService()->SetServingStatus(ready);
+    });
     return absl::OkStatus();
   }
 
   ~RunningGrpcServer() override {
     if (server_ == nullptr) return;
-    closing_.Notify();
-    health_thread_.join();
+    health_.Stop();
     server_->GetHealthCheckService()->Shutdown();
     server_->Shutdown(absl::ToChronoTime(absl::Now() + kShutdownGrace));
   }
@@ -142,21 +144,12 @@ class RunningGrpcServer : public GrpcServer {
   int port() const override { return port_; }
 
  private:
-  void ReportHealth() {
-    for (bool serving = true; !closing_.WaitForNotificationWithTimeout(kHealthInterval);) {
-      const bool ready = parts_.readiness().ok();
-      if (std::exchange(serving, ready) != ready)
-        server_->GetHealthCheckService()->SetServingStatus(ready);
-    }
-  }
-
   const TransportParts parts_;
   CertificateSource certificates_;
   std::map<std::string, TableService> services_;
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;
-  absl::Notification closing_;
-  std::thread health_thread_;
+  PeriodicTask health_;
 };
 
 }  // namespace
