@@ -19,9 +19,7 @@
 #include "server/base/log.h"
 #include "server/config.pb.h"
 #include "server/services/core.h"
-#include "server/store/layout.h"
-#include "server/store/mongo/mongo_store.h"
-#include "server/store/rocksdb/rocksdb_store.h"
+#include "server/store/engines.h"
 #include "server/store_wait.h"
 #include "server/transport/auth/dispatch.h"
 #include "server/transport/auth/security.h"
@@ -109,12 +107,11 @@ absl::Status Serve(const ServeOptions& options) {
   std::unique_ptr<Store> store;
   std::string place = options.data_folder;
   if (!uri.empty()) {
-    OUTFEED_ASSIGN_OR_RETURN(place, DescribeMongoStore(uri));
+    OUTFEED_ASSIGN_OR_RETURN(place, DescribeStore(uri));
     OUTFEED_ASSIGN_OR_RETURN(store, AwaitStore(uri, options.http, options.security, endings));
     if (store == nullptr) return absl::OkStatus();
   } else if (!options.decode_only) {
-    OUTFEED_ASSIGN_OR_RETURN(store, OpenRocksDbStore(options.data_folder));
-    OUTFEED_RETURN_IF_ERROR(CheckFormat(*store));
+    OUTFEED_ASSIGN_OR_RETURN(store, OpenStore(uri, options.data_folder));
   }
   OUTFEED_ASSIGN_OR_RETURN(const auto security,
                            Security::Start(options.security, {store.get(),

@@ -7,8 +7,7 @@
 #include "absl/time/clock.h"
 #include "server/admin/tokens/certificates.h"
 #include "server/base/log.h"
-#include "server/store/layout.h"
-#include "server/store/mongo/mongo_store.h"
+#include "server/store/engines.h"
 #include "server/transport/http/http_server.h"
 #include "status/macros.h"
 
@@ -29,12 +28,6 @@ absl::StatusOr<std::unique_ptr<ServerTls>> InterimTls(const SecurityOptions& sec
   return ServerTls::Load(std::move(options), absl::Now);
 }
 
-absl::StatusOr<std::unique_ptr<Store>> Open(const std::string& uri) {
-  OUTFEED_ASSIGN_OR_RETURN(std::unique_ptr<Store> store, OpenMongoStore(uri));
-  OUTFEED_RETURN_IF_ERROR(CheckFormat(*store));
-  return store;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> AwaitStore(const std::string& uri, const Address& http,
@@ -51,7 +44,7 @@ absl::StatusOr<std::unique_ptr<Store>> AwaitStore(const std::string& uri, const 
                            HttpServer::Start(http, parts, /*grpc_port=*/0, nullptr));
 
   for (absl::Status reported;;) {
-    absl::StatusOr<std::unique_ptr<Store>> store = Open(uri);
+    absl::StatusOr<std::unique_ptr<Store>> store = OpenStore(uri);
     if (!absl::IsUnavailable(store.status())) return store;
     if (std::exchange(reported, store.status()) != store.status()) {
       LogWarning(absl::StrCat("not ready, and will keep trying: ", reported.message()));

@@ -22,7 +22,7 @@ cc_folder(
         "//server/runs",
         "//server/runs:records_proto",
         "//server/store",
-        "//server/store/mongo",
+        "//server/store:engines",
         "//server/store/rocksdb",
         "//status:macros",
         "@conda//:absl",

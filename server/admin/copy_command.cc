@@ -3,8 +3,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "server/admin/store_copy.h"
+#include "server/store/engines.h"
 #include "server/store/layout.h"
-#include "server/store/mongo/mongo_store.h"
 #include "server/store/rocksdb/rocksdb_store.h"
 #include "status/macros.h"
 
@@ -17,11 +17,11 @@ absl::StatusOr<std::string> CopyEmbeddedStore(const std::string& data_folder,
     return absl::InvalidArgumentError(
         "say where to copy to, with --store, --store-file or OUTFEED_STORE");
   }
-  OUTFEED_ASSIGN_OR_RETURN(const std::string description, DescribeMongoStore(uri));
+  OUTFEED_ASSIGN_OR_RETURN(const std::string description, DescribeStore(uri));
   OUTFEED_ASSIGN_OR_RETURN(const auto source, OpenRocksDbStore(data_folder, {.read_only = true}));
   OUTFEED_RETURN_IF_ERROR(CheckFormat(*source));
   OUTFEED_ASSIGN_OR_RETURN(const auto snapshot, source->TakeSnapshot());
-  OUTFEED_ASSIGN_OR_RETURN(const auto store, OpenMongoStore(uri));
+  OUTFEED_ASSIGN_OR_RETURN(const auto store, OpenStore(uri));
 
   const absl::StatusOr<CopyReport> report = CopyStore(*snapshot, *store);
   if (absl::IsUnavailable(report.status())) {

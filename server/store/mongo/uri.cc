@@ -70,11 +70,6 @@ absl::StatusOr<Uri> Uri::Parse(std::string_view text) {
   static absl::once_flag started;
   absl::call_once(started, StartDriver);
 
-  if (!text.starts_with("mongodb://") && !text.starts_with("mongodb+srv://")) {
-    return absl::InvalidArgumentError(
-        "the store's URI must begin with mongodb:// or mongodb+srv://; for the embedded store, "
-        "give none");
-  }
   Uri uri;
   const auto is_control = [](unsigned char byte) { return byte < ' '; };
   if (!HasStrayMarks(text) && std::ranges::none_of(text, is_control)) {
