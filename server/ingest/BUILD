@@ -10,7 +10,6 @@ cc_folder(
         "//formats/text",
         "//proto:batch_proto",
         "//proto:ingest_proto",
-        "//proto:tensor_conversion",
         "//proto:writer_proto",
         "//server/base",
         "//server/runs",
@@ -22,7 +21,6 @@ cc_folder(
         "//server/watchdog",
         "//server/watchdog/rules",
         "//status:macros",
-        "//tensor",
         "@conda//:absl",
     ],
 )

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/crc/crc32c.h"
+#include "server/ingest/batch_records.h"
 #include "server/runs/lifetime.h"
 #include "server/series/snapshot.h"
 #include "server/watchdog/rules/meaning.h"
@@ -19,19 +20,6 @@ using storage::SeriesStart;
 constexpr int kMaxWithTensors = 4;
 constexpr int kMaxWithScalars = 16;
 constexpr int kMaxWithLosses = 24;
-
-// Calls `visit`, a void(uint32_t name_index, int64_t step, bool is_scalar), for each record.
-template <typename Visit>
-void ForEachRecord(const v1::Batch& batch, Visit visit) {
-  const v1::ScalarRows& rows = batch.scalars();
-  for (int row = 0, next = 0; row < rows.steps_size(); ++row) {
-    for (const int end = next + rows.sizes(row); next < end; ++next) {
-      visit(rows.name_indexes(next), rows.steps(row), true);
-    }
-  }
-  for (const auto& record : batch.tensors()) visit(record.name_index(), record.step(), false);
-  for (const auto& record : batch.evaluations()) visit(record.name_index(), record.step(), false);
-}
 
 }  // namespace
 
@@ -54,8 +42,8 @@ ActivityTracker::Change ActivityTracker::Add(const v1::Batch& batch) {
   for (int row = 0, first = 0; row < rows.steps_size(); first += rows.sizes(row++)) {
     if (rows.sizes(row) > 0) note(rows.name_indexes(first), rows.steps(row), rows.times_ms(row));
   }
-  for (const auto& each : batch.tensors()) note(each.name_index(), each.step(), each.time_ms());
-  for (const auto& each : batch.evaluations()) note(each.name_index(), each.step(), each.time_ms());
+  ForEachMessage(batch,
+                 [&](const auto& each) { note(each.name_index(), each.step(), each.time_ms()); });
   if (extent.count == 0) return Change::kSlight;
 
   // 0 stands for never.
@@ -99,7 +87,7 @@ bool ActivityTracker::AddStarts(const v1::Batch& batch) {
   if (std::ranges::none_of(names, &Name::matters)) return false;
 
   bool learnt = false;
-  ForEachRecord(batch, [&](uint32_t index, int64_t step, bool is_scalar) {
+  const auto note = [&](uint32_t index, int64_t step, bool is_scalar) {
     Name& name = names[index];
     if (!name.matters) return;
     if (name.start != nullptr) {
@@ -119,7 +107,10 @@ bool ActivityTracker::AddStarts(const v1::Batch& batch) {
     name.start->set_is_loss(is_loss);
     name.start->set_is_evaluation(watchdog::LooksLikeEvaluation(batch.names(index)));
     learnt = true;
-  });
+  };
+  ForEachPoint(batch.scalars(), 0,
+               [&](uint32_t name, uint32_t, const Point& point) { note(name, point.step, true); });
+  ForEachMessage(batch, [&](const auto& each) { note(each.name_index(), each.step(), false); });
   return learnt;
 }
 

@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "outfeed/v1/batch.pb.h"
+#include "outfeed/v1/writer.pb.h"
 
 namespace outfeed {
 
@@ -19,9 +20,8 @@ inline constexpr size_t kMaxBatchBytes = 256 << 20;
 
 // What was wrong with a batch.
 struct Faults {
-  uint64_t points = 0;
-  uint64_t tensors = 0;
-  uint64_t evaluations = 0;
+  // The records that were taken out.
+  v1::Tally removed;
   // The first few.
   std::string reasons;
 

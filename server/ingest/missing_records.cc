@@ -1,10 +1,9 @@
 #include "server/ingest/missing_records.h"
 
-#include <algorithm>
-
 #include "server/base/call.h"
+#include "server/runs/tally.h"
 #include "server/series/evaluation/part_store.h"
-#include "server/series/kinds/tensor_kind.h"
+#include "server/series/kinds/kinds.h"
 #include "server/series/snapshot.h"
 #include "server/series/stream_reader.h"
 #include "status/macros.h"
@@ -37,24 +36,17 @@ absl::StatusOr<v1::Tally> CountStored(BlobCache& blobs, const Enrolment& writer,
   RunView alone{.id = writer.run_id, .writers = {{.slot = writer.slot}}};
   alone.shards[writer.slot.shard].resize(writer.slot.index + 1, RunView::kElsewhere);
   alone.IndexWriters();
-  OUTFEED_ASSIGN_OR_RETURN(const uint64_t points, Count<ScalarKind>(blobs, alone, last_batch));
-  OUTFEED_ASSIGN_OR_RETURN(const uint64_t tensors, Count<TensorKind>(blobs, alone, last_batch));
+  OUTFEED_RETURN_IF_ERROR(ForEachKind([&]<typename Kind>(Kind) -> absl::Status {
+    OUTFEED_ASSIGN_OR_RETURN(const uint64_t count, Count<Kind>(blobs, alone, last_batch));
+    AddCount(Kind::kTallyField, count, stored);
+    return absl::OkStatus();
+  }));
   Positions reached;
   reached[writer.slot.shard][writer.slot.index] = last_batch;
   OUTFEED_ASSIGN_OR_RETURN(const auto parts,
                            ReadParts(blobs.store(), alone, reached, std::nullopt));
-  stored.set_points(points);
-  stored.set_tensors(tensors);
   stored.set_evaluations(parts.size());
   return stored;
-}
-
-v1::Tally Minus(const v1::Tally& whole, const v1::Tally& part) {
-  v1::Tally rest;
-  rest.set_points(whole.points() - std::min(whole.points(), part.points()));
-  rest.set_tensors(whole.tensors() - std::min(whole.tensors(), part.tensors()));
-  rest.set_evaluations(whole.evaluations() - std::min(whole.evaluations(), part.evaluations()));
-  return rest;
 }
 
 }  // namespace outfeed

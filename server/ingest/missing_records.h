@@ -16,9 +16,6 @@ namespace outfeed {
 absl::StatusOr<v1::Tally> CountStored(BlobCache& blobs, const Enrolment& writer,
                                       uint64_t last_batch);
 
-// Never below 0.
-v1::Tally Minus(const v1::Tally& whole, const v1::Tally& part);
-
 }  // namespace outfeed
 
 #endif  // OUTFEED_SERVER_INGEST_MISSING_RECORDS_H_

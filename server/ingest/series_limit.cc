@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "formats/text/quote.h"
+#include "server/ingest/batch_records.h"
 #include "server/store/bytes.h"
 #include "server/store/layout.h"
 #include "status/macros.h"
@@ -32,38 +33,8 @@ uint64_t HashOf(std::string_view name) {
 std::vector<bool> NamesInUse(const v1::Batch& batch) {
   std::vector<bool> used(batch.names_size());
   for (const uint32_t index : batch.scalars().name_indexes()) used[index] = true;
-  for (const auto& record : batch.tensors()) used[record.name_index()] = true;
-  for (const auto& record : batch.evaluations()) used[record.name_index()] = true;
+  ForEachMessage(batch, [&](const auto& record) { used[record.name_index()] = true; });
   return used;
-}
-
-uint64_t RemoveScalars(const std::vector<bool>& refused, v1::ScalarRows& rows) {
-  int next = 0;
-  int kept = 0;
-  for (int row = 0; row < rows.sizes_size(); ++row) {
-    const int kept_before = kept;
-    for (const int end = next + rows.sizes(row); next < end; ++next) {
-      if (refused[rows.name_indexes(next)]) continue;
-      rows.set_name_indexes(kept, rows.name_indexes(next));
-      rows.set_values(kept++, rows.values(next));
-    }
-    rows.set_sizes(row, kept - kept_before);
-  }
-  rows.mutable_name_indexes()->Truncate(kept);
-  rows.mutable_values()->Truncate(kept);
-  return next - kept;
-}
-
-template <typename Record>
-uint64_t RemoveRecords(const std::vector<bool>& refused,
-                       google::protobuf::RepeatedPtrField<Record>& records) {
-  int kept = 0;
-  for (int i = 0; i < records.size(); ++i) {
-    if (!refused[records[i].name_index()]) records.SwapElements(kept++, i);
-  }
-  const int removed = records.size() - kept;
-  records.DeleteSubrange(kept, removed);
-  return removed;
 }
 
 }  // namespace
@@ -100,12 +71,17 @@ absl::StatusOr<SeriesLimit::Excess> SeriesLimit::Enforce(const std::string& run_
   OUTFEED_ASSIGN_OR_RETURN(const std::vector<bool> refused, Admit(run_id, batch));
   if (refused.empty()) return Excess();
   const std::string& first = batch.names(std::ranges::find(refused, true) - refused.begin());
-  return Excess{RemoveScalars(refused, *batch.mutable_scalars()),
-                RemoveRecords(refused, *batch.mutable_tensors()),
-                RemoveRecords(refused, *batch.mutable_evaluations()),
-                absl::StrCat("the run has its limit of ", max_names_,
-                             " series (max_series_per_run), so new ones such as ", Quoted(first),
-                             " are refused; does a name hold the step?")};
+  Excess excess = {.reason =
+                       absl::StrCat("the run has its limit of ", max_names_,
+                                    " series (max_series_per_run), so new ones such as ",
+                                    Quoted(first), " are refused; does a name hold the step?")};
+  RemoveScalars(
+      *batch.mutable_scalars(), [&](uint32_t name, int64_t) { return refused[name]; },
+      excess.removed);
+  RemoveMessages(
+      batch, [&](auto, const auto& record) { return refused[record.name_index()]; },
+      excess.removed);
+  return excess;
 }
 
 absl::StatusOr<std::vector<bool>> SeriesLimit::Admit(const std::string& run_id,

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "outfeed/v1/batch.pb.h"
+#include "outfeed/v1/writer.pb.h"
 #include "server/store/store.h"
 
 namespace outfeed {
@@ -24,9 +25,7 @@ class SeriesLimit {
 
   // What was taken out of a batch.
   struct Excess {
-    uint64_t points = 0;
-    uint64_t tensors = 0;
-    uint64_t evaluations = 0;
+    v1::Tally removed;
     // Empty if nothing was.
     std::string reason;
   };

@@ -41,7 +41,8 @@ TEST(SeriesLimitTest, KnownNamesGoOnAfterARestartAndOtherRunsAreUnaffected) {
   batch.add_evaluations()->set_name_index(3);
   ASSERT_OK_AND_ASSIGN(const auto excess, restarted.Enforce("run", batch));
   EXPECT_THAT(excess.reason, testing::ContainsRegex("limit of 3 series.*\"d\""));
-  EXPECT_THAT((std::vector{excess.points, excess.tensors, excess.evaluations}),
+  EXPECT_THAT((std::vector{excess.removed.points(), excess.removed.tensors(),
+                           excess.removed.evaluations()}),
               ElementsAre(2, 1, 1));
   EXPECT_THAT(batch.scalars().values(), ElementsAre(0, 2));
   EXPECT_THAT(batch.scalars().sizes(), ElementsAre(2));

@@ -108,18 +108,18 @@ absl::Status UnaryIngest::Log(const Call& call, const v1::LogRequest& request,
   writer.set_rank(request.rank());
   // The lock goes by the run's id, since a run that is being renamed answers to two names.
   const auto admit = [&](std::string_view name) { return call.grant().CheckCovers(name); };
-  OUTFEED_ASSIGN_OR_RETURN(const Enrolment slot,
+  OUTFEED_ASSIGN_OR_RETURN(const Enrolment enrolment,
                            parts_.catalog.Enrol(hello, parts_.catalog.Now(), admit));
-  hello.set_run_id(slot.run_id);
+  hello.set_run_id(enrolment.run_id);
   OUTFEED_ASSIGN_OR_RETURN(const SeriesLimit::Excess excess,
-                           parts_.series_limit.Enforce(slot.run_id, batch));
+                           parts_.series_limit.Enforce(enrolment.run_id, batch));
   if (!excess.reason.empty()) return absl::InvalidArgumentError(excess.reason);
   absl::MutexLock lock(
-      log_mutexes_[absl::HashOf(slot.run_id, request.rank()) % log_mutexes_.size()]);
+      log_mutexes_[absl::HashOf(enrolment.run_id, request.rank()) % log_mutexes_.size()]);
   // The call that held the lock may have changed it. A side job is of one run, so each run of the
   // name has its own.
   writer.set_id(LogWriterId(log_writer_));
-  OUTFEED_ASSIGN_OR_RETURN(const Lineage lineage, parts_.catalog.ReadLineage(slot.run_id));
+  OUTFEED_ASSIGN_OR_RETURN(const Lineage lineage, parts_.catalog.ReadLineage(enrolment.run_id));
   if (lineage.run_count() > 1 || !lineage.record().deletions().empty()) {
     const RunView run = lineage.Run(0);
     const int64_t started = run.attempts.empty() ? 0 : absl::ToUnixMicros(run.attempts[0].started);

@@ -7,14 +7,17 @@
 #include "absl/strings/str_join.h"
 #include "formats/text/quote.h"
 #include "formats/text/utf8.h"
+#include "absl/strings/strip.h"
 #include "server/base/log.h"
 #include "server/base/metrics.h"
+#include "server/ingest/batch_records.h"
 #include "server/ingest/missing_records.h"
 #include "server/ingest/notices.h"
 #include "server/runs/gaps.h"
 #include "server/runs/lifetime.h"
 #include "server/runs/run_config.h"
 #include "server/runs/stops.h"
+#include "server/runs/tally.h"
 #include "server/runs/writer_status.h"
 #include "server/series/journal.h"
 #include "server/series/manifest.h"
@@ -37,9 +40,8 @@ storage::GapRecord GapOf(const v1::Batch& batch, Faults faults) {
   storage::GapRecord gap;
   gap.set_first_number(batch.number());
   gap.set_last_number(batch.number());
-  gap.set_points(faults.points + dropped.points());
-  gap.set_tensors(faults.tensors + dropped.tensors());
-  gap.set_evaluations(faults.evaluations + dropped.evaluations());
+  AddCounts(faults.removed, gap);
+  AddCounts(dropped, gap);
   gap.set_reason(faults.reasons);
   return gap;
 }
@@ -47,10 +49,12 @@ storage::GapRecord GapOf(const v1::Batch& batch, Faults faults) {
 // "1 point and 20 tensors".
 std::string SizeInWords(const v1::Tally& size) {
   std::vector<std::string> parts;
-  for (const auto& [count, noun] :
-       {std::pair(size.points(), "point"), std::pair(size.tensors(), "tensor"),
-        std::pair(size.evaluations(), "evaluation")}) {
-    if (count > 0) parts.push_back(watchdog::Counted(static_cast<double>(count), noun));
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  v1::Tally::GetReflection()->ListFields(size, &fields);
+  for (const auto* field : fields) {
+    const uint64_t count = v1::Tally::GetReflection()->GetUInt64(size, field);
+    parts.push_back(
+        watchdog::Counted(static_cast<double>(count), absl::StripSuffix(field->name(), "s")));
   }
   return parts.empty() ? "batches that held no points" : absl::StrJoin(parts, " and ");
 }
@@ -139,17 +143,18 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   OUTFEED_RETURN_IF_ERROR(CheckOrder(batch.number(), batch.number()));
   if (batch.number() <= taken_) return PreparedBatch{taken_};
 
-  const bool scalars_alone = batch.tensors().empty() && batch.evaluations().empty();
+  bool scalars_alone = true;
+  ForEachList([&]<typename List>(List) { scalars_alone &= List::ListIn(batch).empty(); });
   Faults faults =
       CleanBatch(batch, [&](const auto& record) { return parts_.evaluator.Check(record); });
 
   // All this is durable before the batch is, and harmless if it is done again.
   OUTFEED_ASSIGN_OR_RETURN(const SeriesLimit::Excess excess,
                            parts_.series_limit.Enforce(enrolment_.run_id, batch));
-  if (!excess.reason.empty()) faults.AddReason(excess.reason);
-  faults.points += excess.points;
-  faults.tensors += excess.tensors;
-  faults.evaluations += excess.evaluations;
+  if (!excess.reason.empty()) {
+    faults.AddReason(excess.reason);
+    AddCounts(excess.removed, faults.removed);
+  }
   const uint64_t digest = tracker_.activity().config_digest();
   const bool gave_config = tracker_.activity().gave_config();
   OUTFEED_RETURN_IF_ERROR(ApplyConfig(batch, faults));
@@ -174,9 +179,7 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   }
   OUTFEED_ASSIGN_OR_RETURN(auto stop_reason, watch_->Judge(batch, TakeElements(batch)));
 
-  prepared_.set_points(prepared_.points() + batch.scalars().values_size());
-  prepared_.set_tensors(prepared_.tensors() + batch.tensors_size());
-  prepared_.set_evaluations(prepared_.evaluations() + batch.evaluations_size());
+  CountRecords(batch, prepared_);
   std::string cleaned;
   if (encoded.empty() || !scalars_alone || !faults.reasons.empty()) {
     batch.clear_evaluations();
@@ -255,9 +258,7 @@ absl::StatusOr<PreparedBatch> WriterConnection::PrepareSkip(const v1::Skip& skip
   if (skip.has_logged()) {
     OUTFEED_ASSIGN_OR_RETURN(const WriterGaps known, ReadGapsOf(store(), enrolment_));
     OUTFEED_ASSIGN_OR_RETURN(const v1::Tally missing, FindMissing(skip.logged(), known.size));
-    gap.set_points(missing.points());
-    gap.set_tensors(missing.tensors());
-    gap.set_evaluations(missing.evaluations());
+    AddCounts(missing, gap);
     notice = absl::StrCat("the run ", Quoted(run_name_), " has lost ", SizeInWords(missing), ": ",
                           Truncated(skip.reason(), kMaxMessageBytes));
     static LogThrottle throttle;

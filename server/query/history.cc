@@ -11,7 +11,6 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "formats/text/quote.h"
-#include "proto/tensor_conversion.h"
 #include "server/query/point_columns.h"
 #include "server/query/queries.h"
 #include "server/query/scalars.h"
@@ -159,20 +158,6 @@ absl::Status NoSuchSeries(std::string_view run, std::string_view kind, std::stri
                                           Quoted(name), "; `outfeed series` lists its series"));
 }
 
-void ToProto(const TensorEntry& entry, v1::TensorRecord& record) {
-  record.set_step(entry.step);
-  if (entry.epoch != kNoEpoch) record.set_epoch(entry.epoch);
-  record.set_time_ms(entry.time_ms);
-  record.set_order(entry.order);
-  record.set_role(static_cast<v1::TensorRole>(entry.form.role));
-  record.set_microbatch(entry.microbatch);
-  record.set_loss_scale(entry.loss_scale);
-  record.set_step_skipped(entry.step_skipped);
-  record.mutable_tensor()->set_dtype(static_cast<v1::DType>(entry.form.dtype));
-  record.mutable_tensor()->mutable_shape()->Add(entry.form.shape.begin(), entry.form.shape.end());
-  outfeed::ToProto(entry.summary, *record.mutable_summary());
-}
-
 }  // namespace
 
 absl::Status GetHistory(const QueryParts& parts, const Call& call,
@@ -204,7 +189,7 @@ absl::Status GetTensorHistory(const QueryParts& parts, const Call& call,
       const auto hits, FindPage(scope, tensors.series[0], kMaxTensorPageSize, request, response));
   for (const auto& [place, entry] : hits) {
     v1::StoredTensorRecord& stored = *response.add_records();
-    ToProto(entry, *stored.mutable_record());
+    TensorKind::ToMessage(entry, *stored.mutable_record());
     stored.set_rank(place.writer->rank);
     stored.set_attempt_id(scope.run().AttemptIdOf(*place.writer));
   }

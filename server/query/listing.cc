@@ -6,19 +6,19 @@
 
 #include "server/query/queries.h"
 #include "server/query/scalars.h"
-#include "server/series/kinds/tensor_kind.h"
+#include "server/series/kinds/kinds.h"
 
 namespace outfeed {
 namespace {
 
 template <typename Kind>
-absl::Status Describe(const Scope& scope, const std::vector<Series<Kind>>& all, v1::SeriesKind kind,
+absl::Status Describe(const Scope& scope, const std::vector<Series<Kind>>& all,
                       v1::ListSeriesResponse& response) {
   for (const Series<Kind>& series : all) {
     OUTFEED_ASSIGN_OR_RETURN(const Extent extent, scope.ExtentOf(series));
     v1::Series& described = *response.add_series();
     described.set_name(series.name);
-    described.set_kind(kind);
+    described.set_kind(Kind::kSeriesKind);
     described.set_count(extent.count);
     if (extent.count == 0) continue;
     described.set_first_step(extent.step.low);
@@ -49,14 +49,17 @@ absl::Status ListSeries(const QueryParts& parts, const Call& call,
   OUTFEED_RETURN_IF_ERROR(CheckPattern(request.name_pattern()));
   OUTFEED_ASSIGN_OR_RETURN(const Scope scope, Scope::Open(parts, call, request.run()));
   const NameFilter filter = NameFilter::Matching(request.name_pattern());
-  if (request.kind() == v1::SERIES_KIND_TENSOR) {
-    OUTFEED_ASSIGN_OR_RETURN(const auto tensors,
-                             ReadSnapshot<TensorKind>(parts.blobs, scope.run(), filter));
-    return Describe(scope, tensors.series, v1::SERIES_KIND_TENSOR, response);
+  if (request.kind() > v1::SERIES_KIND_SCALAR && v1::SeriesKind_IsValid(request.kind())) {
+    return ForEachKind([&]<typename Kind>(Kind) -> absl::Status {
+      if (Kind::kSeriesKind != request.kind()) return absl::OkStatus();
+      OUTFEED_ASSIGN_OR_RETURN(const auto all,
+                               ReadSnapshot<Kind>(parts.blobs, scope.run(), filter));
+      return Describe(scope, all.series, response);
+    });
   }
   OUTFEED_ASSIGN_OR_RETURN(const Scalars scalars,
                            ReadScalars(scope, filter, DerivedValues::kLeftZero));
-  OUTFEED_RETURN_IF_ERROR(Describe(scope, scalars.series, v1::SERIES_KIND_SCALAR, response));
+  OUTFEED_RETURN_IF_ERROR(Describe(scope, scalars.series, response));
   for (v1::Series& series : *response.mutable_series()) {
     const auto found = scalars.ctc_evaluations.find(series.name());
     if (found != scalars.ctc_evaluations.end()) series.set_ctc_evaluation(found->second);
@@ -66,9 +69,11 @@ absl::Status ListSeries(const QueryParts& parts, const Call& call,
 
 absl::StatusOr<RunCounts> CountRun(const Scope& scope) {
   RunCounts counts;
-  OUTFEED_RETURN_IF_ERROR(CountSuperseded<TensorKind>(scope, counts.superseded).status());
-  OUTFEED_ASSIGN_OR_RETURN(const Positions reached,
-                           CountSuperseded<ScalarKind>(scope, counts.superseded));
+  Positions reached;
+  OUTFEED_RETURN_IF_ERROR(ForEachKind([&]<typename Kind>(Kind) -> absl::Status {
+    OUTFEED_ASSIGN_OR_RETURN(reached, CountSuperseded<Kind>(scope, counts.superseded));
+    return absl::OkStatus();
+  }));
   OUTFEED_ASSIGN_OR_RETURN(const bool any_waiting, AnyWaiting(scope.store(), scope.run()));
   if (!any_waiting) return counts;
   OUTFEED_ASSIGN_OR_RETURN(const std::vector<Part> parts,

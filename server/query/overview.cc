@@ -12,7 +12,7 @@
 #include "formats/text/quote.h"
 #include "server/query/latest_points.h"
 #include "server/query/scalars.h"
-#include "server/series/kinds/tensor_kind.h"
+#include "server/series/kinds/kinds.h"
 
 namespace outfeed {
 namespace {
@@ -64,11 +64,12 @@ absl::StatusOr<v1::Overview> OverviewOf(const QueryParts& parts, const Call& cal
   v1::Overview overview;
   overview.set_run(run);
   OUTFEED_ASSIGN_OR_RETURN(Extent extent, AddScalars(scope, request, overview));
-  if (extent.count == 0) {
-    OUTFEED_ASSIGN_OR_RETURN(const auto tensors,
-                             ReadSnapshot<TensorKind>(parts.blobs, scope.run(), NameFilter()));
-    OUTFEED_ASSIGN_OR_RETURN(extent, TrainingExtent(scope, tensors.series));
-  }
+  OUTFEED_RETURN_IF_ERROR(ForEachKind([&]<typename Kind>(Kind) -> absl::Status {
+    if (extent.count > 0 || Kind::kTag == ScalarKind::kTag) return absl::OkStatus();
+    OUTFEED_ASSIGN_OR_RETURN(const auto all, ReadSnapshot<Kind>(parts.blobs, scope.run(), {}));
+    OUTFEED_ASSIGN_OR_RETURN(extent, TrainingExtent(scope, all.series));
+    return absl::OkStatus();
+  }));
   if (extent.count == 0) return overview;
   v1::Progress& progress = *overview.mutable_progress();
   progress.set_first_step(extent.step.low);

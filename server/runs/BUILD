@@ -17,11 +17,13 @@ cc_folder(
         "//formats/text",
         "//proto:ingest_proto",
         "//proto:run_proto",
+        "//proto:writer_proto",
         "//server/base",
         "//server/store",
         "//status:macros",
         "@conda//:absl",
         "@conda//:json",
+        "@conda//:protobuf",
     ],
 )
 

@@ -4,6 +4,7 @@
 
 #include "formats/text/utf8.h"
 #include "server/runs/roster.h"
+#include "server/runs/tally.h"
 #include "server/runs/writer_status.h"
 #include "server/store/layout.h"
 #include "server/store/record.h"
@@ -29,9 +30,7 @@ absl::StatusOr<WriterGaps> ReadGapsOf(Store& store, const Enrolment& writer) {
   OUTFEED_RETURN_IF_ERROR(ScanRecords<storage::GapRecord>(
       store, RunPartition(writer.run_id), KeyRange::WithPrefix(SlotKey(kGapTag, writer.slot)),
       [&](std::string_view key, const storage::GapRecord& gap) {
-        gaps.size.set_points(gaps.size.points() + gap.points());
-        gaps.size.set_tensors(gaps.size.tensors() + gap.tensors());
-        gaps.size.set_evaluations(gaps.size.evaluations() + gap.evaluations());
+        AddCounts(gap, gaps.size);
         if (gap.unsized() && gaps.unsized_key.empty()) gaps.unsized_key = key;
       }));
   return gaps;
@@ -43,9 +42,7 @@ absl::Status SetGapSize(Store& store, const Enrolment& writer, const std::string
                                           [&](storage::GapRecord& gap) {
                                             if (!gap.unsized()) return absl::OkStatus();
                                             gap.set_unsized(false);
-                                            gap.set_points(size.points());
-                                            gap.set_tensors(size.tensors());
-                                            gap.set_evaluations(size.evaluations());
+                                            AddCounts(size, gap);
                                             return absl::OkStatus();
                                           });
 }
@@ -64,9 +61,7 @@ absl::Status ReadGaps(Store& store, const RunView& run, v1::GetRunResponse& resp
         gap.set_rank(writer->rank);
         gap.set_first_number(record.first_number());
         gap.set_last_number(record.last_number());
-        gap.set_points(record.points());
-        gap.set_tensors(record.tensors());
-        gap.set_evaluations(record.evaluations());
+        AddCounts(record, gap);
         gap.set_reason(record.reason());
       });
 }

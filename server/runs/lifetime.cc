@@ -16,7 +16,7 @@ Lifetime LifetimeOf(const WriterInfo& writer, absl::Time now) {
     life.finished = outcome != v1::OUTCOME_FAILED && outcome != v1::OUTCOME_STOPPED;
     return life;
   }
-  // The last sighting may be an interval older than the last message.
+  // The last heartbeat may be an interval older than the last message.
   life.lost = status.has_end() || now - life.last_seen > kLostAfter + kHeartbeatInterval;
   if (!life.lost && !status.closed()) return life;
 

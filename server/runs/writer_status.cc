@@ -15,7 +15,7 @@ using storage::Activity;
 using storage::WriterStatus;
 
 // Within this, another unary call of the writer is not worth a write.
-constexpr absl::Duration kSameSighting = absl::Seconds(7);
+constexpr absl::Duration kSameHeartbeat = absl::Seconds(7);
 
 // Two connections of one writer may be open at once, and the one that knows less must undo nothing.
 void Merge(const Activity& from, Activity& into) {
@@ -53,7 +53,7 @@ absl::StatusOr<WriterStatus> RecordOpening(Store& store, const Enrolment& writer
   WriterStatus result;
   OUTFEED_RETURN_IF_ERROR(Update(store, writer, {}, [&](WriterStatus& status) {
     const bool is_fresh =
-        !is_stream && now - absl::FromUnixMicros(status.last_seen_us()) < kSameSighting;
+        !is_stream && now - absl::FromUnixMicros(status.last_seen_us()) < kSameHeartbeat;
     if (!HasOwnEnd(status) && !is_fresh) {
       status.set_last_seen_us(absl::ToUnixMicros(now));
       status.set_opened_us(absl::ToUnixMicros(now));

@@ -9,7 +9,6 @@ cc_folder(
     deps = [
         "//formats/text",
         "//proto:batch_proto",
-        "//proto:tensor_conversion",
         "//server/base",
         "//server/runs",
         "//server/series/kinds",

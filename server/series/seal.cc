@@ -67,11 +67,16 @@ absl::Status Tidy(Store& store, std::string_view partition, Manifest& manifest,
   return absl::OkStatus();
 }
 
+template <typename Kind>
+SpineBuilder<Kind> BuilderOf(const SealOptions& options, BlobWriter& blobs) {
+  return {{std::min(options.max_chunk_records, Kind::kMaxChunkRecords), options.fanout}, blobs};
+}
+
 // Writes the blobs of one commit.
-class Folder {
+class CommitWriter {
  public:
-  Folder(BlobCache& cache, const std::string& partition, CommitId commit,
-         const SealOptions& options)
+  CommitWriter(BlobCache& cache, const std::string& partition, CommitId commit,
+               const SealOptions& options)
       : cache_(cache),
         partition_(partition),
         options_(options),
@@ -82,7 +87,7 @@ class Folder {
   absl::Status AddFresh(FreshStreams<Kind>& streams) {
     for (auto& [slot, by_name] : streams) {
       for (auto& [name, stream] : by_name) {
-        SpineBuilder<Kind> builder(Shape<Kind>(), blobs_);
+        SpineBuilder<Kind> builder = BuilderOf<Kind>(options_, blobs_);
         builder.Add(std::move(stream.records));
         OUTFEED_ASSIGN_OR_RETURN(const std::vector<Piece> spine, std::move(builder).Finish());
         Stretch& stretch = fresh_.emplace_back(StreamHead{{Kind::kTag, name, slot}, stream.first},
@@ -114,12 +119,6 @@ class Folder {
   }
 
  private:
-  template <typename Kind>
-  TreeShape Shape() const {
-    return {Kind::kTag == ScalarKind::kTag ? options_.max_chunk_points : options_.max_chunk_tensors,
-            options_.fanout};
-  }
-
   absl::StatusOr<Segment> WriteSegment(std::vector<SegmentCursor>& cursors) {
     std::ranges::sort(fresh_, {}, [](const Stretch& s) { return s.head.key; });
     SegmentWriter writer(blobs_, options_.page_bytes);
@@ -144,28 +143,21 @@ class Folder {
       }
       if (fresh != fresh_.end() && fresh->head.key == *key)
         stretches.push_back(std::move(*fresh++));
-      if (stretches.size() > 1) {
-        OUTFEED_RETURN_IF_ERROR(key->kind == ScalarKind::kTag ? Join<ScalarKind>(stretches)
-                                                              : Join<TensorKind>(stretches));
-      }
+      if (stretches.size() > 1) OUTFEED_RETURN_IF_ERROR(Join(stretches));
       OUTFEED_RETURN_IF_ERROR(writer.Add(stretches[0].head, stretches[0].spine));
       for (SegmentCursor* cursor : taken) OUTFEED_RETURN_IF_ERROR(cursor->Next());
     }
   }
 
   // Makes the first stretch the whole of them.
-  template <typename Kind>
   absl::Status Join(std::vector<Stretch>& stretches) {
     std::vector<Piece> pieces;
     for (const Stretch& s : stretches) OUTFEED_RETURN_IF_ERROR(DecodePieces(s.spine, pieces));
-    SpineBuilder<Kind> builder(Shape<Kind>(), blobs_);
-    Extent extent;
-    for (Piece& piece : pieces) {
-      extent.Add(piece.extent);
-      OUTFEED_RETURN_IF_ERROR(builder.Add(std::move(piece)));
-    }
-    OUTFEED_ASSIGN_OR_RETURN(pieces, std::move(builder).Finish());
-    stretches[0].head.extent = extent;
+    StreamHead& head = stretches[0].head;
+    head.extent = {};
+    for (const Piece& piece : pieces) head.extent.Add(piece.extent);
+    OUTFEED_ASSIGN_OR_RETURN(pieces,
+                             JoinPieces(head.key.kind, std::move(pieces), options_, blobs_));
     stretches[0].spine = EncodePieces(pieces);
     return absl::OkStatus();
   }
@@ -179,6 +171,17 @@ class Folder {
 
 }  // namespace
 
+absl::StatusOr<std::vector<Piece>> JoinPieces(char tag, std::vector<Piece> pieces,
+                                              const SealOptions& options, BlobWriter& blobs) {
+  OUTFEED_RETURN_IF_ERROR(WithKind(tag, [&]<typename Kind>(Kind) -> absl::Status {
+    SpineBuilder<Kind> builder = BuilderOf<Kind>(options, blobs);
+    for (Piece& piece : pieces) OUTFEED_RETURN_IF_ERROR(builder.Add(std::move(piece)));
+    OUTFEED_ASSIGN_OR_RETURN(pieces, std::move(builder).Finish());
+    return absl::OkStatus();
+  }));
+  return pieces;
+}
+
 absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Time now,
                                 const SealOptions& options) {
   Store& store = blobs.store();
@@ -187,15 +190,15 @@ absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Ti
   OUTFEED_RETURN_IF_ERROR(Tidy(store, partition, manifest, now - options.grace));
 
   SealResult result;
-  FreshStreams<ScalarKind> scalars;
-  FreshStreams<TensorKind> tensors;
+  PerKind<FreshStreams> fresh;
   v1::Batch batch;
   const auto add = [&](uint8_t slot, uint64_t number, std::string_view bytes) {
     result.journal_bytes += bytes.size();
     if (!batch.ParseFromString(bytes)) return Damaged("a batch of the journal");
     const auto all = [](std::string_view) { return true; };
-    OUTFEED_RETURN_IF_ERROR(AddBatch<ScalarKind>(batch, slot, number, all, scalars));
-    return AddBatch<TensorKind>(batch, slot, number, all, tensors);
+    return ForEachKind([&]<typename Kind>(Kind) {
+      return AddBatch<Kind>(batch, slot, number, all, std::get<FreshStreams<Kind>>(fresh));
+    });
   };
   manifest.sealed_before = manifest.sealed;
   OUTFEED_ASSIGN_OR_RETURN(
@@ -208,10 +211,11 @@ absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Ti
 
   absl::BitGen random;
   manifest.commit = {manifest.commit.generation + 1, absl::Uniform<uint64_t>(random)};
-  Folder folder(blobs, partition, manifest.commit, options);
-  OUTFEED_RETURN_IF_ERROR(folder.AddFresh<ScalarKind>(scalars));
-  OUTFEED_RETURN_IF_ERROR(folder.AddFresh<TensorKind>(tensors));
-  OUTFEED_RETURN_IF_ERROR(folder.Finish(manifest, now));
+  CommitWriter commit(blobs, partition, manifest.commit, options);
+  OUTFEED_RETURN_IF_ERROR(ForEachKind([&]<typename Kind>(Kind) {
+    return commit.AddFresh<Kind>(std::get<FreshStreams<Kind>>(fresh));
+  }));
+  OUTFEED_RETURN_IF_ERROR(commit.Finish(manifest, now));
 
   // After an error the commit may have won, so only a plain "no" lets its blobs be deleted.
   OUTFEED_ASSIGN_OR_RETURN(const bool won, store.CompareAndSet(partition, Key(kManifestTag),

@@ -6,10 +6,13 @@
 #define OUTFEED_SERVER_SERIES_SEAL_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "server/series/blobs.h"
+#include "server/series/piece.h"
 #include "server/store/layout.h"
 
 namespace outfeed {
@@ -18,8 +21,8 @@ namespace outfeed {
 struct SealOptions {
   // Of the journal, in one seal. It bounds the memory that a seal takes.
   size_t max_journal_bytes = 4 << 20;
-  size_t max_chunk_points = 4096;
-  size_t max_chunk_tensors = 32;
+  // Each kind has a limit of its own too.
+  size_t max_chunk_records = SIZE_MAX;
   size_t fanout = 8;
   size_t page_bytes = 32 << 10;
   // How long a merged segment is kept for the readers that began before.
@@ -35,6 +38,10 @@ struct SealResult {
 
 absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Time now,
                                 const SealOptions& options = {});
+
+// Makes one spine of a stream's pieces, which are in logging order. `tag` is their kind's.
+absl::StatusOr<std::vector<Piece>> JoinPieces(char tag, std::vector<Piece> pieces,
+                                              const SealOptions& options, BlobWriter& blobs);
 
 // Deletes all that no reader needs: what sealers left when they crashed or lost a race, sealed
 // batches, and segments retired before `retired_before`. Seal does the same as it goes, so this is

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "outfeed/v1/batch.pb.h"
+#include "server/series/kinds/tensor_kind.h"
 #include "server/series/manifest.h"
 #include "server/series/seal.h"
 #include "server/series/shard_scheduler.h"
 #include "server/series/snapshot.h"
 #include "server/series/stream_reader.h"
-#include "server/series/kinds/tensor_kind.h"
 #include "server/testing/memory_store.h"
 #include "status/test_macros.h"
 
@@ -131,7 +131,7 @@ TEST_F(SealTest, BatchBeyondAHoleIsNotRead) {
 }
 
 TEST_F(SealTest, TinyBatchesAcrossManyNamesStillMakeLargeChunks) {
-  const SealOptions options = {.max_chunk_points = 256, .page_bytes = 1024};
+  const SealOptions options = {.max_chunk_records = 256, .page_bytes = 1024};
   for (uint64_t number = 1; number <= 400; ++number) {
     Journal(number, 50, 1);
     ASSERT_OK(Seal(blobs_, shard_, absl::FromUnixSeconds(number), options));
@@ -153,7 +153,7 @@ TEST_F(SealTest, TinyBatchesAcrossManyNamesStillMakeLargeChunks) {
 }
 
 TEST_F(SealTest, CommitCostDoesNotGrowWithTheRun) {
-  const SealOptions options = {.max_chunk_points = 64, .grace = absl::ZeroDuration()};
+  const SealOptions options = {.max_chunk_records = 64, .grace = absl::ZeroDuration()};
   int steps = 0;
   store_.before_step = [&] {
     ++steps;

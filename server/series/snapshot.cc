@@ -223,8 +223,8 @@ void MarkSuperseded(const RunView& run, std::vector<Series<Kind>>& series) {
 }
 
 template <typename Kind>
-absl::StatusOr<Snapshot<Kind>> ReadSnapshot(BlobCache& blobs, const RunView& run,
-                                            const NameFilter& filter, const Positions* after) {
+static absl::StatusOr<Snapshot<Kind>> ReadShards(BlobCache& blobs, const RunView& run,
+                                                 const NameFilter& filter, const Positions* after) {
   SnapshotReader<Kind> reader(blobs, run, filter);
   for (const auto& [shard, slots] : run.shards) {
     if (std::ranges::all_of(slots, [](size_t index) { return index == RunView::kElsewhere; })) {
@@ -238,9 +238,8 @@ absl::StatusOr<Snapshot<Kind>> ReadSnapshot(BlobCache& blobs, const RunView& run
 
 template void MarkSuperseded(const RunView&, std::vector<Series<ScalarKind>>&);
 template void SortByFirstLogged(std::vector<Series<ScalarKind>>&);
-template absl::StatusOr<Snapshot<ScalarKind>> ReadSnapshot(BlobCache&, const RunView&,
-                                                           const NameFilter&, const Positions*);
-template absl::StatusOr<Snapshot<TensorKind>> ReadSnapshot(BlobCache&, const RunView&,
-                                                           const NameFilter&, const Positions*);
+
+constinit const PerKind<SnapshotFunction> kSnapshotFunctions =
+    std::apply([]<typename... Kind>(Kind...) { return std::tuple(&ReadShards<Kind>...); }, Kinds());
 
 }  // namespace outfeed

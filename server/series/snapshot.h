@@ -15,6 +15,7 @@
 #include "server/series/blobs.h"
 #include "server/series/expansion_lease.h"
 #include "server/series/journal.h"
+#include "server/series/kinds/kinds.h"
 #include "server/series/segment.h"
 
 namespace outfeed {
@@ -71,12 +72,20 @@ struct Snapshot {
   Positions reached;
 };
 
+// These are compiled once for each kind, and not in every file that reads.
+template <typename Kind>
+using SnapshotFunction = absl::StatusOr<Snapshot<Kind>> (*)(BlobCache&, const RunView&,
+                                                            const NameFilter&, const Positions*);
+extern const PerKind<SnapshotFunction> kSnapshotFunctions;
+
 // With `after`, batches up to there may be left out, which makes following a run cheap; the order
 // of series and `superseded_from` are then meaningless.
 template <typename Kind>
 absl::StatusOr<Snapshot<Kind>> ReadSnapshot(BlobCache& blobs, const RunView& run,
                                             const NameFilter& filter,
-                                            const Positions* after = nullptr);
+                                            const Positions* after = nullptr) {
+  return std::get<SnapshotFunction<Kind>>(kSnapshotFunctions)(blobs, run, filter, after);
+}
 
 // The two last steps of ReadSnapshot, for series that come from elsewhere.
 template <typename Kind>

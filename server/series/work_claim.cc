@@ -86,13 +86,13 @@ absl::StatusOr<WorkClaim::Claims> WorkClaim::ReadClaims() {
 
 absl::StatusOr<WorkClaim::Claims> WorkClaim::EndLapsedClaims() {
   OUTFEED_ASSIGN_OR_RETURN(Claims claims, ReadClaims());
-  std::erase_if(sightings_, [&](const auto& seen) { return !claims.contains(seen.first); });
+  std::erase_if(renewals_, [&](const auto& seen) { return !claims.contains(seen.first); });
   for (auto& [prefix, counter] : claims) {
-    Sighting& seen = sightings_[prefix];
+    Renewal& seen = renewals_[prefix];
     const bool changed = std::exchange(seen.counter, counter) != counter;
     seen.rounds_unchanged = changed ? 0 : seen.rounds_unchanged + 1;
   }
-  for (const auto& [prefix, seen] : sightings_) {
+  for (const auto& [prefix, seen] : renewals_) {
     if (seen.rounds_unchanged < kRoundsToLapse) continue;
     OUTFEED_RETURN_IF_ERROR(
         store_.Delete(kCatalogPartition, std::array{KeyRange::Only(ClaimKey(prefix))}));

@@ -45,7 +45,7 @@ class WorkClaim {
  private:
   // Counters by the prefix of their markers.
   using Claims = std::map<std::string, std::string>;
-  struct Sighting {
+  struct Renewal {
     std::string counter;
     int rounds_unchanged = 0;
   };
@@ -58,7 +58,7 @@ class WorkClaim {
   Store& store_;
   const std::string claims_prefix_;
   const std::string markers_prefix_;
-  std::map<std::string, Sighting> sightings_;
+  std::map<std::string, Renewal> renewals_;
 
   absl::Mutex mutex_;
   std::string own_prefix_ ABSL_GUARDED_BY(mutex_);

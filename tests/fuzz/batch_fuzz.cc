@@ -48,10 +48,10 @@ bool Try(std::string_view input) {
   const size_t points = batch.scalars().values_size();
   const size_t tensors = batch.tensors_size();
   const Faults faults = Clean(batch);
-  Require(faults.points + faults.tensors + faults.evaluations == 0 || !faults.reasons.empty());
+  Require(faults.removed.ByteSizeLong() == 0 || !faults.reasons.empty());
   TakeElements(batch);
-  Require(CountSealed<ScalarKind>(batch) + faults.points == points);
-  Require(CountSealed<TensorKind>(batch) + faults.tensors == tensors);
+  Require(CountSealed<ScalarKind>(batch) + faults.removed.points() == points);
+  Require(CountSealed<TensorKind>(batch) + faults.removed.tensors() == tensors);
   const std::string still_wrong = Clean(batch).reasons;
   Require(still_wrong.empty(), still_wrong);
   return faults.reasons.empty();

@@ -8,6 +8,7 @@ package(default_visibility = layers_above())
 cc_folder(
     deps = [
         "//formats/text",
+        "//proto:writer_proto",
         "//server/runs",
         "//server/series",
         "//server/series/evaluation:parts_proto",

@@ -39,8 +39,8 @@ absl::Status CheckEvaluations(Store& store, const ShardId& shard, bool repair,
         {.slot = slot,
          .what = absl::StrCat("an evaluation of ", Quoted(name), " at step ", header.step()),
          .first_batch = batch,
-         .last_batch = batch,
-         .evaluations = 1});
+         .last_batch = batch});
+    losses.back().size.set_evaluations(1);
     return repair ? store.Delete(partition, std::array{KeyRange::WithPrefix(stem)})
                   : absl::OkStatus();
   };

@@ -16,6 +16,7 @@
 #include "server/admin/salvage/shard_check.h"
 #include "server/runs/catalog.h"
 #include "server/runs/roster.h"
+#include "server/runs/tally.h"
 #include "server/series/sealer.h"
 #include "server/store/embedded_store.h"
 #include "server/store/record.h"
@@ -157,9 +158,7 @@ class RunChecker {
     storage::GapRecord gap;
     gap.set_first_number(loss.first_batch);
     gap.set_last_number(loss.last_batch);
-    gap.set_points(loss.points);
-    gap.set_tensors(loss.tensors);
-    gap.set_evaluations(loss.evaluations);
+    AddCounts(loss.size, gap);
     gap.set_reason(absl::StrCat("damage to the server's store took ", loss.what));
     // With a nonce, since several gaps may begin at one batch.
     const std::string key =

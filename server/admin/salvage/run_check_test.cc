@@ -76,7 +76,7 @@ class RunCheckTest : public testing::Test {
       ASSERT_OK(store.Insert(entries));
       if (number > kBatches - 3) continue;
       ASSERT_OK(Seal(blobs, shard_, absl::Now(),
-                     {.max_chunk_points = 8, .fanout = 2, .page_bytes = 100, .grace = {}}));
+                     {.max_chunk_records = 8, .fanout = 2, .page_bytes = 100, .grace = {}}));
       manifests_.push_back(**store.Get(shard_.partition(), Key(kManifestTag)));
     }
     ASSERT_OK(CollectGarbage(store, shard_, absl::InfiniteFuture()));

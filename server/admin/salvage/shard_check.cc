@@ -12,10 +12,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "formats/text/quote.h"
+#include "server/runs/tally.h"
+#include "server/series/kinds/kinds.h"
 #include "server/series/manifest.h"
 #include "server/series/seal.h"
-#include "server/series/spine_builder.h"
-#include "server/series/kinds/tensor_kind.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -156,8 +156,9 @@ class ShardChecker {
                                  const absl::StatusOr<std::string>& bytes) {
     absl::Status read = bytes.status();
     if (read.ok()) {
-      read = key.kind == ScalarKind::kTag ? ScalarKind::DecodeChunk(*bytes, Detail::kAll).status()
-                                          : TensorKind::DecodeChunk(*bytes, Detail::kAll).status();
+      read = WithKind(key.kind, [&]<typename Kind>(Kind) {
+        return Kind::DecodeChunk(*bytes, Detail::kAll).status();
+      });
     }
     if (!read.ok()) return NoteLostRecords(read, key, extent);
     findings_.records += extent.count;
@@ -167,16 +168,16 @@ class ShardChecker {
   absl::StatusOr<bool> NoteLostRecords(const absl::Status& cause, const StreamKey& key,
                                        const Extent& extent) {
     if (!MeansGone(cause)) return cause;
-    const bool scalars = key.kind == ScalarKind::kTag;
-    findings_.losses.push_back(
-        {.slot = key.slot,
-         .what = absl::StrFormat("%d %s of %s, steps %d to %d", extent.count,
-                                 scalars ? "points" : "tensor summaries", Quoted(key.name),
-                                 extent.step.low, extent.step.high),
-         .first_batch = static_cast<uint64_t>(extent.batch.low),
-         .last_batch = static_cast<uint64_t>(extent.batch.high),
-         .points = scalars ? extent.count : 0,
-         .tensors = scalars ? 0 : extent.count});
+    Loss& loss =
+        findings_.losses.emplace_back(Loss{.slot = key.slot,
+                                           .first_batch = static_cast<uint64_t>(extent.batch.low),
+                                           .last_batch = static_cast<uint64_t>(extent.batch.high)});
+    OUTFEED_RETURN_IF_ERROR(WithKind(key.kind, [&]<typename Kind>(Kind) {
+      loss.what = absl::StrFormat("%d %s of %s, steps %d to %d", extent.count, Kind::kPlural,
+                                  Quoted(key.name), extent.step.low, extent.step.high);
+      AddCount(Kind::kTallyField, extent.count, loss.size);
+      return absl::OkStatus();
+    }));
     return false;
   }
 
@@ -193,9 +194,7 @@ class ShardChecker {
       StreamHead head{{kind, name, slot}, stream.first};
       for (const Piece& piece : stream.pieces) head.extent.Add(piece.extent);
       OUTFEED_ASSIGN_OR_RETURN(const std::vector<Piece> spine,
-                               kind == ScalarKind::kTag
-                                   ? Join<ScalarKind>(stream, options.max_chunk_points, blobs)
-                                   : Join<TensorKind>(stream, options.max_chunk_tensors, blobs));
+                               JoinPieces(kind, std::move(stream.pieces), options, blobs));
       OUTFEED_RETURN_IF_ERROR(writer.Add(head, EncodePieces(spine)));
     }
     manifest_.segments.resize(1);
@@ -208,14 +207,6 @@ class ShardChecker {
         std::array{KeyRange{Key(kSegmentTag), Key(kSegmentTag, manifest_.commit.generation)}}));
     return store_.CompareAndSet(partition_, Key(kManifestTag), manifest_.stored, manifest_.Encode())
         .status();
-  }
-
-  template <typename Kind>
-  static absl::StatusOr<std::vector<Piece>> Join(Stream& stream, size_t max_chunk_records,
-                                                 BlobWriter& blobs) {
-    SpineBuilder<Kind> builder({max_chunk_records}, blobs);
-    for (Piece& piece : stream.pieces) OUTFEED_RETURN_IF_ERROR(builder.Add(std::move(piece)));
-    return std::move(builder).Finish();
   }
 
   // It seals too, since the marker that would have a server do so may be lost.

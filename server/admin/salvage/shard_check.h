@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "outfeed/v1/writer.pb.h"
 #include "server/store/layout.h"
 #include "server/store/store.h"
 
@@ -22,9 +23,7 @@ struct Loss {
   // As far as is known.
   uint64_t first_batch = 0;
   uint64_t last_batch = 0;
-  uint64_t points = 0;
-  uint64_t tensors = 0;
-  uint64_t evaluations = 0;
+  v1::Tally size;
 };
 
 struct ShardFindings {

@@ -61,8 +61,7 @@ void History::LogBatches(int count) {
 absl::Status History::SealOnce(uint32_t shard) {
   now_ += absl::Seconds(1);
   const SealOptions options = {.max_journal_bytes = static_cast<size_t>(Between(500, 20'000)),
-                               .max_chunk_points = 12,
-                               .max_chunk_tensors = 8,
+                               .max_chunk_records = 8,
                                .fanout = 3,
                                .page_bytes = 150};
   return Seal(blobs_, {run_.id, shard}, now_, options).status();

@@ -7,7 +7,12 @@ package(default_visibility = layers_above())
 
 cc_folder(
     deps = [
+        "//proto:batch_proto",
+        "//proto:query_proto",
+        "//proto:tensor_conversion",
+        "//proto:writer_proto",
         "//server/store",
+        "//status:macros",
         "//tensor",
         "@conda//:absl",
         "@conda//:zstd",

@@ -1,5 +1,9 @@
 #include "server/series/kinds/scalar_kind.h"
 
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/str_format.h"
 #include "server/series/kinds/columns.h"
 
 namespace outfeed {
@@ -104,6 +108,37 @@ absl::StatusOr<std::vector<Point>> ScalarKind::DecodeChunk(std::string_view byte
   }
   if (!in.ok() || !in.done()) return Damaged("a chunk of points");
   return points;
+}
+
+absl::Status CheckRows(const v1::ScalarRows& rows, size_t names) {
+  const struct {
+    std::string_view name;
+    int size;
+    bool may_be_empty;
+  } columns[] = {{"times_ms", rows.times_ms_size(), false},
+                 {"sizes", rows.sizes_size(), false},
+                 {"epochs", rows.epochs_size(), true},
+                 {"counts", rows.counts_size(), true},
+                 {"orders", rows.orders_size(), true}};
+  for (const auto& column : columns) {
+    if (column.size == rows.steps_size() || (column.may_be_empty && column.size == 0)) continue;
+    return absl::InvalidArgumentError(absl::StrFormat("the scalars have %d steps but %d %s",
+                                                      rows.steps_size(), column.size, column.name));
+  }
+  const uint64_t size = std::accumulate(rows.sizes().begin(), rows.sizes().end(), uint64_t{0});
+  if (std::cmp_not_equal(size, rows.values_size()) ||
+      std::cmp_not_equal(size, rows.name_indexes_size())) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the scalars' sizes add up to %d, but there are %d values and %d name_indexes", size,
+        rows.values_size(), rows.name_indexes_size()));
+  }
+  uint32_t highest = 0;
+  for (const uint32_t index : rows.name_indexes()) highest = std::max(highest, index);
+  if (size > 0 && highest >= names) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "a scalar has the name index %d, but the batch has %d names", highest, names));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace outfeed

@@ -11,6 +11,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "outfeed/v1/batch.pb.h"
+#include "outfeed/v1/query.pb.h"
+#include "outfeed/v1/writer.pb.h"
 #include "server/series/kinds/extent.h"
 #include "server/store/bytes.h"
 
@@ -76,18 +79,41 @@ class ScalarStats {
 // How much of each record a reader needs.
 enum class Detail { kAll, kWithoutHistograms };
 
-// A kind tells the templates of this folder what a series holds and how that is summarised.
+// See kinds.h.
 struct ScalarKind {
   static constexpr char kTag = 's';
+  static constexpr v1::SeriesKind kSeriesKind = v1::SERIES_KIND_SCALAR;
+  static constexpr int kTallyField = v1::Tally::kPointsFieldNumber;
+  static constexpr std::string_view kPlural = "points";
   using Record = Point;
-  // Kept for each cell of a grid, and for each whole piece.
   using CellStats = ScalarStats;
   using TotalStats = ScalarStats;
   static constexpr size_t kRecordsPerCell = 128;
+  static constexpr size_t kMaxChunkRecords = 4096;
 
   static std::string EncodeChunk(std::span<const Point> points);
   static absl::StatusOr<std::vector<Point>> DecodeChunk(std::string_view bytes, Detail detail);
 };
+
+// Checks that the columns agree with each other and refer to fewer than `names`.
+absl::Status CheckRows(const v1::ScalarRows& rows, size_t names);
+
+// Calls `visit`, a void(uint32_t name_index, uint32_t place, const Point&), for each value of
+// checked rows.
+template <typename Visit>
+void ForEachPoint(const v1::ScalarRows& rows, int64_t batch, Visit visit) {
+  const uint32_t* const name_indexes = rows.name_indexes().data();
+  const double* const values = rows.values().data();
+  uint32_t place = 0;
+  for (int row = 0; row < rows.steps_size(); ++row) {
+    const Stamp stamp = {rows.steps(row), rows.times_ms(row),
+                         rows.epochs().empty() ? kNoEpoch : rows.epochs(row), batch};
+    const uint64_t count = rows.counts().empty() ? 1 : rows.counts(row);
+    for (const uint32_t end = place + rows.sizes(row); place < end; ++place) {
+      visit(name_indexes[place], place, Point{stamp, values[place], count});
+    }
+  }
+}
 
 }  // namespace outfeed
 

@@ -1,6 +1,13 @@
 #include "server/series/kinds/tensor_kind.h"
 
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "proto/tensor_conversion.h"
 #include "server/series/kinds/columns.h"
+#include "status/macros.h"
+#include "tensor/summarize.h"
 
 namespace outfeed {
 namespace {
@@ -59,21 +66,40 @@ Histogram ReadHistogram(ByteReader& in) {
   return histogram;
 }
 
+// The role is the low byte of a number whose other bits were 0 in format 1.
+constexpr int kPhaseShift = 8;
+constexpr int kProbeBit = 1 << 16;
+constexpr int kOfOutputBit = 1 << 17;
+
 void PutForm(const TensorForm& form, std::string& out) {
   PutVarint(form.dtype, out);
-  PutVarint(form.role, out);
+  PutVarint(form.role | form.phase << kPhaseShift | (form.probe ? kProbeBit : 0) |
+                (form.of_output ? kOfOutputBit : 0),
+            out);
   PutVarint(form.shape.size(), out);
   for (const int64_t size : form.shape) PutVarint(size, out);
 }
 
 TensorForm ReadForm(ByteReader& in) {
-  TensorForm form{.dtype = static_cast<int>(in.Varint()), .role = static_cast<int>(in.Varint())};
+  const auto dtype = static_cast<int>(in.Varint());
+  const uint64_t bits = in.Varint();
+  TensorForm form{.dtype = dtype,
+                  .role = static_cast<uint8_t>(bits),
+                  .phase = static_cast<uint8_t>(bits >> kPhaseShift),
+                  .probe = (bits & kProbeBit) != 0,
+                  .of_output = (bits & kOfOutputBit) != 0};
   form.shape.resize(ReadSize(in));
   for (int64_t& size : form.shape) size = in.Varint();
   return form;
 }
 
 }  // namespace
+
+TensorForm TensorForm::Of(const v1::TensorRecord& record) {
+  const auto& shape = record.tensor().shape();
+  return {record.tensor().dtype(), record.role(),  {shape.begin(), shape.end()},
+          record.phase(),          record.probe(), record.of_output()};
+}
 
 void TensorMoments::Add(const TensorEntry& entry) {
   TensorSummary moments;
@@ -111,6 +137,70 @@ TensorTotal TensorTotal::Decode(ByteReader& in) {
   total.form_step = in.Signed();
   total.form = ReadForm(in);
   return total;
+}
+
+absl::Status TensorKind::Check(v1::TensorRecord& record) {
+  if (!v1::TensorRole_IsValid(record.role())) {
+    return absl::InvalidArgumentError(absl::StrCat("unknown role ", record.role()));
+  }
+  if (!v1::Phase_IsValid(record.phase())) {
+    return absl::InvalidArgumentError(absl::StrCat("unknown phase ", record.phase()));
+  }
+  if (record.role() == v1::TENSOR_ROLE_UNSPECIFIED) record.set_role(v1::TENSOR_ROLE_OTHER);
+  v1::Tensor& tensor = *record.mutable_tensor();
+  if (record.has_summary()) {
+    OUTFEED_RETURN_IF_ERROR(DTypeFromNumber(tensor.dtype()).status());
+    OUTFEED_ASSIGN_OR_RETURN(const int64_t elements, CountElements(tensor.shape()));
+    OUTFEED_RETURN_IF_ERROR(FromProto(record.summary()).status());
+    if (std::cmp_greater(record.summary().count(), elements)) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("its summary counts %d values, but its shape has only %d",
+                          record.summary().count(), elements));
+    }
+    if (!tensor.data().empty() && !ViewOf(tensor).ok()) tensor.clear_data();
+  } else {
+    OUTFEED_ASSIGN_OR_RETURN(const TensorView view, ViewOf(tensor));
+    OUTFEED_ASSIGN_OR_RETURN(const RowMask mask, FromProto(record.mask()));
+    OUTFEED_ASSIGN_OR_RETURN(const TensorSummary summary, Summarize(view, mask));
+    tensor.set_dtype(static_cast<v1::DType>(view.dtype()));
+    ToProto(summary, *record.mutable_summary());
+    if (!tensor.values().empty()) {
+      tensor.set_data(reinterpret_cast<const char*>(view.bytes().data()), view.bytes().size());
+    }
+  }
+  tensor.clear_values();
+  record.clear_mask();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TensorEntry> TensorKind::FromMessage(const Stamp& stamp,
+                                                    const v1::TensorRecord& record) {
+  absl::StatusOr<TensorSummary> summary = FromProto(record.summary());
+  if (!summary.ok()) return Damaged("a tensor summary of the journal");
+  return TensorEntry{stamp,
+                     TensorForm::Of(record),
+                     record.order(),
+                     record.microbatch(),
+                     record.loss_scale(),
+                     record.step_skipped(),
+                     *std::move(summary)};
+}
+
+void TensorKind::ToMessage(const TensorEntry& entry, v1::TensorRecord& record) {
+  record.set_step(entry.step);
+  if (entry.epoch != kNoEpoch) record.set_epoch(entry.epoch);
+  record.set_time_ms(entry.time_ms);
+  record.set_order(entry.order);
+  record.set_role(static_cast<v1::TensorRole>(entry.form.role));
+  record.set_phase(static_cast<v1::Phase>(entry.form.phase));
+  record.set_probe(entry.form.probe);
+  record.set_of_output(entry.form.of_output);
+  record.set_microbatch(entry.microbatch);
+  record.set_loss_scale(entry.loss_scale);
+  record.set_step_skipped(entry.step_skipped);
+  record.mutable_tensor()->set_dtype(static_cast<v1::DType>(entry.form.dtype));
+  record.mutable_tensor()->mutable_shape()->Add(entry.form.shape.begin(), entry.form.shape.end());
+  ToProto(entry.summary, *record.mutable_summary());
 }
 
 std::string TensorKind::EncodeChunk(std::span<const TensorEntry> entries) {

@@ -14,11 +14,17 @@
 
 namespace outfeed {
 
-// The dtype and role are the numbers of their protobuf enums.
+// As in TensorRecord, with the numbers of its enums.
 struct TensorForm {
   int dtype = 0;
   int role = 0;
   std::vector<int64_t> shape;
+  // 0 if the writer did not say, and then the two flags say nothing either.
+  int phase = 0;
+  bool probe = false;
+  bool of_output = false;
+
+  static TensorForm Of(const v1::TensorRecord& record);
 };
 
 // A TensorRecord of batch.proto, once summarised.
@@ -56,12 +62,26 @@ struct TensorTotal {
   void Add(const TensorSummary& more, int64_t step, const TensorForm& its_form);
 };
 
+// See kinds.h.
 struct TensorKind {
   static constexpr char kTag = 't';
+  static constexpr v1::SeriesKind kSeriesKind = v1::SERIES_KIND_TENSOR;
+  static constexpr int kTallyField = v1::Tally::kTensorsFieldNumber;
+  static constexpr std::string_view kSingular = "tensor";
+  static constexpr std::string_view kPlural = "tensor summaries";
   using Record = TensorEntry;
   using CellStats = TensorMoments;
   using TotalStats = TensorTotal;
   static constexpr size_t kRecordsPerCell = 8;
+  static constexpr size_t kMaxChunkRecords = 32;
+
+  static const auto& ListIn(const v1::Batch& batch) { return batch.tensors(); }
+  static auto& ListIn(v1::Batch& batch) { return *batch.mutable_tensors(); }
+  // Gives it a summary if it has none.
+  static absl::Status Check(v1::TensorRecord& record);
+  static absl::StatusOr<TensorEntry> FromMessage(const Stamp& stamp,
+                                                 const v1::TensorRecord& record);
+  static void ToMessage(const TensorEntry& entry, v1::TensorRecord& record);
 
   static std::string EncodeChunk(std::span<const TensorEntry> entries);
   static absl::StatusOr<std::vector<TensorEntry>> DecodeChunk(std::string_view bytes,
