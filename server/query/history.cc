@@ -14,7 +14,6 @@
 #include "server/query/point_columns.h"
 #include "server/query/queries.h"
 #include "server/query/scalars.h"
-#include "server/query/tensor_history.h"
 #include "server/series/kinds/tensor_kind.h"
 
 namespace outfeed {

@@ -1,4 +1,4 @@
-#include "server/query/overview.h"
+// How runs stand, for the list of them.
 
 #include <map>
 #include <optional>
@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "formats/text/quote.h"
 #include "server/query/latest_points.h"
+#include "server/query/queries.h"
 #include "server/query/scalars.h"
 #include "server/series/kinds/kinds.h"
 

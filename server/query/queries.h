@@ -1,5 +1,5 @@
-// The methods of query.proto, which is their reference. Any thread may call them, and they block.
-// ABORTED means that sealing has removed something since the query began; ask again.
+// The methods that read series; their protos are the reference. Any thread may call them. They
+// block. ABORTED means that sealing has removed something since the query began; ask again.
 
 #ifndef OUTFEED_SERVER_QUERY_QUERIES_H_
 #define OUTFEED_SERVER_QUERY_QUERIES_H_
@@ -7,7 +7,9 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
+#include "outfeed/v1/overview.pb.h"
 #include "outfeed/v1/query.pb.h"
+#include "outfeed/v1/transfer.pb.h"
 #include "server/query/scope.h"
 
 namespace outfeed {
@@ -39,6 +41,17 @@ absl::Status GetTensorCharts(const QueryParts& parts, const Call& call,
 absl::Status GetCtcExamples(const QueryParts& parts, const Call& call,
                             const v1::GetCtcExamplesRequest& request,
                             v1::GetCtcExamplesResponse& response);
+
+absl::Status GetTensorHistory(const QueryParts& parts, const Call& call,
+                              const v1::GetTensorHistoryRequest& request,
+                              v1::GetTensorHistoryResponse& response);
+
+absl::Status GetOverviews(const QueryParts& parts, const Call& call,
+                          const v1::GetOverviewsRequest& request,
+                          v1::GetOverviewsResponse& response);
+
+absl::Status ListEpochs(const QueryParts& parts, const Call& call,
+                        const v1::ListEpochsRequest& request, v1::ListEpochsResponse& response);
 
 // Answers at once; the waiting of `wait_ms` is the caller's to do.
 absl::Status Tail(const QueryParts& parts, const Call& call, const v1::TailRequest& request,

@@ -15,7 +15,6 @@ cc_folder(
         "//proto:run_proto",
         "//proto:storage_proto",
         "//proto:upload_proto",
-        "//proto:watchdog_proto",
         "//server/admin",
         "//server/admin/retention",
         "//server/admin/retention:policy_proto",

@@ -49,11 +49,11 @@ void AddTokenMethods(Store& store, const ReloadTokens& reload, const std::string
   const auto revoke = [&store, reload](const Call& call, const auto& request, auto&) {
     return Revoke(store, reload, call, request.name());
   };
-  table.AddUnary<v1::CreateTokenRequest, v1::CreateTokenResponse>("CreateToken", pool, create)
+  table.AddUnary<v1::CreateTokenRequest, v1::CreateTokenResponse>(pool, create)
       .OnOwnProjects(Role::kAdmin);
-  table.AddUnary<v1::ListTokensRequest, v1::ListTokensResponse>("ListTokens", pool, list)
+  table.AddUnary<v1::ListTokensRequest, v1::ListTokensResponse>(pool, list)
       .OnOwnProjects(Role::kAdmin);
-  table.AddUnary<v1::RevokeTokenRequest, v1::RevokeTokenResponse>("RevokeToken", pool, revoke)
+  table.AddUnary<v1::RevokeTokenRequest, v1::RevokeTokenResponse>(pool, revoke)
       .OnOwnProjects(Role::kAdmin);
 }
 

@@ -9,11 +9,7 @@
 #include "server/admin/retention/retention.h"
 #include "server/ingest/ingest_session.h"
 #include "server/query/scope.h"
-#include "server/services/decode_service.h"
 #include "server/services/services.h"
-#include "server/services/storage_service.h"
-#include "server/services/transfer_service.h"
-#include "server/services/watchdog_service.h"
 
 namespace outfeed {
 namespace {
@@ -28,6 +24,11 @@ int UsableCores() {
 
 WorkPool::Options DecodePoolOptions(int cores) {
   return {"decode", cores, 256 * kMiB, /*niceness=*/10};
+}
+
+std::unique_ptr<BackupSource> BackupsOf(const Catalog& catalog) {
+  auto* embedded = dynamic_cast<EmbeddedStore*>(&catalog.store());
+  return embedded == nullptr ? nullptr : std::make_unique<BackupSource>(*embedded, catalog.clock());
 }
 
 class DecodeOnlyCore : public Core {
@@ -66,13 +67,10 @@ class RunningCore : public Core {
         write_pool_({"write", 16, 128 * kMiB}),
         query_pool_({"query", cores + 2, 64 * kMiB, /*niceness=*/5}),
         tail_pool_({"tail", 32, 64 * kMiB, /*niceness=*/5}) {
-    const QueryParts query = {catalog_, blobs_, areas_};
-    AddIngestMethods(streams_, write_pool_, methods_);
-    AddRunMethods(query, watch_, sealer_, query_pool_, write_pool_, methods_);
-    AddTransferMethods(query, query_pool_, write_pool_, methods_);
-    AddQueryMethods(query, query_pool_, tail_pool_, closing_, methods_);
-    watchdog::AddMethods({query, *watchdog_}, query_pool_, write_pool_, methods_);
-    AddStorageMethods(catalog_, survey_, query_pool_, methods_);
+    for (const auto add : {AddIngestMethods, AddRunMethods, AddTransferMethods, AddQueryMethods,
+                           AddWatchdogMethods, AddStorageMethods}) {
+      add(parts_, methods_);
+    }
     AddDecodeMethods(decoder, decode_pool_, methods_);
   }
 
@@ -96,8 +94,7 @@ class RunningCore : public Core {
   const MethodTable& methods() const override { return methods_; }
 
   metrics::RunExposition ExposeRuns(metrics::RunSeriesOptions options) override {
-    return metrics::ExposeRuns(
-        {catalog_, blobs_, areas_}, [this] { return watch_.WatchedRuns(); }, std::move(options));
+    return metrics::ExposeRuns(parts_, [this] { return watch_.WatchedRuns(); }, std::move(options));
   }
 
   void EndLongCalls() override {
@@ -113,6 +110,7 @@ class RunningCore : public Core {
   Sealer sealer_;
   RunSurvey survey_{catalog_};
   Retention retention_;
+  std::unique_ptr<BackupSource> backups_ = BackupsOf(catalog_);
   WorkPool decode_pool_;
   Evaluator evaluator_;
   SeriesLimit series_limit_;
@@ -129,6 +127,16 @@ class RunningCore : public Core {
                           watch_,
                           batch_pool_,
                           writer_pool_};
+  const ServiceParts parts_ = {{catalog_, blobs_, areas_},
+                               streams_,
+                               sealer_,
+                               *watchdog_,
+                               survey_,
+                               backups_.get(),
+                               query_pool_,
+                               write_pool_,
+                               tail_pool_,
+                               closing_};
   MethodTable methods_;
 };
 

@@ -1,5 +1,3 @@
-#include "server/services/decode_service.h"
-
 #include <atomic>
 #include <memory>
 #include <string>
@@ -9,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "decoder/service/decode_session.h"
 #include "outfeed/v1/decode.pb.h"
-#include "server/services/upload_service.h"
+#include "server/services/services.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -95,13 +93,12 @@ class DecodeStreamHandler final : public StreamHandler,
 };
 
 template <typename Request, typename Response>
-void AddUnary(std::string_view name,
-              absl::Status (ctc::DecodeService::*method)(const Request&, Response&,
-                                                         const ctc::WorkContext&) const,
-              const ctc::DecodeService& service, WorkPool& pool, MethodTable& table) {
+void AddDecoding(absl::Status (ctc::DecodeService::*method)(const Request&, Response&,
+                                                            const ctc::WorkContext&) const,
+                 const ctc::DecodeService& service, WorkPool& pool, MethodTable& table) {
   table
       .AddUnary<Request, Response>(
-          name, pool,
+          pool,
           [service, method, &pool](const Call& call, const Request& request, Response& response) {
             return (service.*method)(request, response, ContextOf(call, pool));
           })
@@ -112,13 +109,13 @@ void AddUnary(std::string_view name,
 
 void AddDecodeMethods(const ctc::DecodeService& service, WorkPool& pool, MethodTable& table) {
   AddUploadMethods(pool, table);
-  AddUnary("Decode", &ctc::DecodeService::Decode, service, pool, table);
-  AddUnary("DecodeBatch", &ctc::DecodeService::DecodeBatch, service, pool, table);
-  AddUnary("Score", &ctc::DecodeService::Score, service, pool, table);
-  AddUnary("Align", &ctc::DecodeService::Align, service, pool, table);
+  AddDecoding(&ctc::DecodeService::Decode, service, pool, table);
+  AddDecoding(&ctc::DecodeService::DecodeBatch, service, pool, table);
+  AddDecoding(&ctc::DecodeService::Score, service, pool, table);
+  AddDecoding(&ctc::DecodeService::Align, service, pool, table);
   table
       .AddUnary<v1::ListModelsRequest, v1::ListModelsResponse>(
-          "ListModels", pool,
+          pool,
           [service](const Call&, const v1::ListModelsRequest&, v1::ListModelsResponse& response) {
             service.ListModels(response);
             return absl::OkStatus();
@@ -126,7 +123,6 @@ void AddDecodeMethods(const ctc::DecodeService& service, WorkPool& pool, MethodT
       .OnOwnProjects(Role::kRead);
   table
       .AddStream<v1::DecodeStreamRequest>(
-          "DecodeStream",
           [service, &pool, open_count = std::make_shared<std::atomic<int>>(0)](
               std::shared_ptr<Stream> stream) -> std::shared_ptr<StreamHandler> {
             return std::make_shared<DecodeStreamHandler>(service, pool, std::move(stream),

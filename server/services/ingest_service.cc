@@ -7,27 +7,24 @@
 
 namespace outfeed {
 
-void AddIngestMethods(StreamParts& parts, WorkPool& unary_pool, MethodTable& table) {
+void AddIngestMethods(const ServiceParts& parts, MethodTable& table) {
   table
-      .AddStream<v1::IngestRequest>("Ingest",
-                                    [&parts](std::shared_ptr<Stream> stream) {
-                                      return StartIngestSession(parts, std::move(stream));
-                                    })
+      .AddStream<v1::IngestRequest>([&parts](std::shared_ptr<Stream> stream) {
+        return StartIngestSession(parts.streams, std::move(stream));
+      })
       .OnOwnProjects(Role::kWrite);
-  const auto unary = std::make_shared<UnaryIngest>(parts.ingest);
+  const auto unary = std::make_shared<UnaryIngest>(parts.streams.ingest);
   table
       .AddUnary<v1::WriteRequest, v1::WriteResponse>(
-          "Write", unary_pool,
+          parts.write_pool,
           [unary](const Call& call, const auto& request, auto& response) {
             return unary->Write(call, request, response);
           })
       .OnRuns(Role::kWrite, {"hello.writer.run"});
   table
       .AddUnary<v1::LogRequest, v1::LogResponse>(
-          "Log", unary_pool,
-          [unary](const Call& call, const auto& request, auto& response) {
-            return unary->Log(call, request, response);
-          })
+          parts.write_pool, [unary](const Call& call, const auto& request,
+                                    auto& response) { return unary->Log(call, request, response); })
       .OnRuns(Role::kWrite);
 }
 

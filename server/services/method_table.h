@@ -3,8 +3,7 @@
 //
 // On a server with tokens, nobody can call a method until it says who may:
 //
-//   table.AddUnary<v1::GetRunRequest, v1::GetRunResponse>("GetRun", pool, handle)
-//       .OnRuns(Role::kRead);
+//   table.Add(pool, parts, GetRun).OnRuns(Role::kRead);
 
 #ifndef OUTFEED_SERVER_SERVICES_METHOD_TABLE_H_
 #define OUTFEED_SERVER_SERVICES_METHOD_TABLE_H_
@@ -12,7 +11,7 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -23,6 +22,7 @@
 #include "server/base/grant.h"
 #include "server/base/stream.h"
 #include "server/base/work_pool.h"
+#include "server/services/retry.h"
 
 namespace outfeed {
 
@@ -68,12 +68,22 @@ struct Method {
 // Filled before the server starts, and read-only after that.
 class MethodTable {
  public:
-  // Adds the unary method `name` ("Decode") of the service in the .proto file of `Request`.
-  // `handle` is called as absl::Status(const Call&, const Request&, Response&).
+  // Adds the method that takes `Request`. It is done again if sealing takes something away from
+  // under it, so it must be safe to repeat. `parts` must outlive the table.
+  template <typename Parts, typename Request, typename Response>
+  Method& Add(WorkPool& pool, const std::type_identity_t<Parts>& parts,
+              absl::Status (*handle)(const Parts&, const Call&, const Request&, Response&)) {
+    return AddUnary<Request, Response>(
+        pool, [handle, &parts](const Call& call, const Request& request, Response& response) {
+          return RetryIfAborted(response, [&] { return handle(parts, call, request, response); });
+        });
+  }
+
+  // For any other. `handle` is called as absl::Status(const Call&, const Request&, Response&).
   template <typename Request, typename Response, typename Handler>
-  Method& AddUnary(std::string_view name, WorkPool& pool, Handler handle) {
+  Method& AddUnary(WorkPool& pool, Handler handle) {
     methods_.push_back(
-        {.descriptor = Find(*Request::descriptor(), name),
+        {.descriptor = MethodOf(*Request::descriptor()),
          .request_prototype = &Request::default_instance(),
          .response_prototype = &Response::default_instance(),
          .pool = &pool,
@@ -86,18 +96,23 @@ class MethodTable {
   }
 
   template <typename Request>
-  Method& AddStream(std::string_view name, decltype(Method::open_stream)&& open) {
+  Method& AddStream(decltype(Method::open_stream)&& open) {
     methods_.push_back(
-        {.descriptor = Find(*Request::descriptor(), name), .open_stream = std::move(open)});
+        {.descriptor = MethodOf(*Request::descriptor()), .open_stream = std::move(open)});
     return methods_.back();
   }
 
   const std::vector<Method>& methods() const { return methods_; }
 
  private:
-  static const google::protobuf::MethodDescriptor* Find(const google::protobuf::Descriptor& request,
-                                                        std::string_view name) {
-    return request.file()->service(0)->FindMethodByName(name);
+  // Each method has a request type of its own, in its service's file.
+  static const google::protobuf::MethodDescriptor* MethodOf(
+      const google::protobuf::Descriptor& request) {
+    const google::protobuf::ServiceDescriptor& service = *request.file()->service(0);
+    for (int i = 0; i < service.method_count(); ++i) {
+      if (service.method(i)->input_type() == &request) return service.method(i);
+    }
+    return nullptr;
   }
 
   std::vector<Method> methods_;

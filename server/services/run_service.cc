@@ -13,7 +13,6 @@
 #include "formats/text/quote.h"
 #include "outfeed/v1/run.pb.h"
 #include "server/base/log.h"
-#include "server/services/retry.h"
 #include "server/ingest/run_watch.h"
 #include "server/query/queries.h"
 #include "server/runs/config_json.h"
@@ -112,8 +111,9 @@ absl::StatusOr<std::vector<Catalog::Entry>> ListCovered(Catalog& catalog, const 
   return entries;
 }
 
-absl::Status ListRuns(Catalog& catalog, const Call& call, const v1::ListRunsRequest& request,
+absl::Status ListRuns(const QueryParts& parts, const Call& call, const v1::ListRunsRequest& request,
                       v1::ListRunsResponse& response) {
+  Catalog& catalog = parts.catalog;
   OUTFEED_RETURN_IF_ERROR(CheckPattern(request.name_pattern()));
   const size_t size =
       request.page_size() == 0 ? kMaxPageSize : std::min(request.page_size(), kMaxPageSize);
@@ -204,7 +204,9 @@ absl::Status GetRun(const QueryParts& parts, const Call& call, const v1::GetRunR
   return ReadGaps(scope.store(), view, response);
 }
 
-absl::Status StopRun(Catalog& catalog, RunWatch& watch, const v1::StopRunRequest& request) {
+absl::Status StopRun(const ServiceParts& parts, const Call&, const v1::StopRunRequest& request,
+                     v1::StopRunResponse&) {
+  Catalog& catalog = parts.catalog;
   if (request.reason().size() > kMaxMessageBytes) {
     return absl::InvalidArgumentError(absl::StrCat("the reason has ", request.reason().size(),
                                                    " bytes, past the limit of ", kMaxMessageBytes));
@@ -213,63 +215,39 @@ absl::Status StopRun(Catalog& catalog, RunWatch& watch, const v1::StopRunRequest
   std::optional<std::string> reason;
   if (!request.clear()) reason = request.reason().empty() ? "stopped by hand" : request.reason();
   OUTFEED_RETURN_IF_ERROR(catalog.SetStop(run, reason));
-  watch.Refresh(run.id);
+  parts.streams.watch.Refresh(run.id);
   return absl::OkStatus();
 }
 
-absl::Status DeleteRun(Catalog& catalog, RunWatch& watch, Sealer& sealer, const std::string& name) {
+absl::Status RenameRun(const QueryParts& parts, const Call&, const v1::RenameRunRequest& request,
+                       v1::RenameRunResponse&) {
+  return parts.catalog.Rename(request.run(), request.new_name());
+}
+
+absl::Status DeleteRun(const ServiceParts& parts, const Call&, const v1::DeleteRunRequest& request,
+                       v1::DeleteRunResponse&) {
+  Catalog& catalog = parts.catalog;
+  const std::string& name = request.run();
   OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, catalog.IdOf(name));
   // A run whose records are damaged can still be deleted.
   const auto found = catalog.Find(name);
   if (!found.ok() && !absl::IsDataLoss(found.status())) return found.status();
   OUTFEED_RETURN_IF_ERROR(found.ok() && found->first.run_count() > 1
                               ? catalog.MarkDeleted(found->first, found->second)
-                              : sealer.DeleteRun(catalog, run_id));
+                              : parts.sealer.DeleteRun(catalog, run_id));
   LogInfo(absl::StrCat("deleted the run ", Quoted(name)));
-  watch.Refresh(run_id);
+  parts.streams.watch.Refresh(run_id);
   return absl::OkStatus();
 }
 
 }  // namespace
 
-void AddRunMethods(const QueryParts& parts, RunWatch& watch, Sealer& sealer, WorkPool& read_pool,
-                   WorkPool& write_pool, MethodTable& table) {
-  Catalog& catalog = parts.catalog;
-  table
-      .AddUnary<v1::ListRunsRequest, v1::ListRunsResponse>(
-          "ListRuns", read_pool,
-          [&catalog](const Call& call, const auto& request, auto& response) {
-            return ListRuns(catalog, call, request, response);
-          })
-      .OnOwnProjects(Role::kRead);
-  table
-      .AddUnary<v1::GetRunRequest, v1::GetRunResponse>(
-          "GetRun", read_pool,
-          [parts](const Call& call, const auto& request, auto& response) {
-            return RetryIfAborted(response, [&] { return GetRun(parts, call, request, response); });
-          })
-      .OnRuns(Role::kRead);
-  table
-      .AddUnary<v1::StopRunRequest, v1::StopRunResponse>(
-          "StopRun", write_pool,
-          [&catalog, &watch](const Call&, const auto& request, auto&) {
-            return StopRun(catalog, watch, request);
-          })
-      .OnRuns(Role::kWrite);
-  table
-      .AddUnary<v1::RenameRunRequest, v1::RenameRunResponse>(
-          "RenameRun", write_pool,
-          [&catalog](const Call&, const auto& request, auto&) {
-            return catalog.Rename(request.run(), request.new_name());
-          })
-      .OnRuns(Role::kWrite, {"run", "new_name"});
-  table
-      .AddUnary<v1::DeleteRunRequest, v1::DeleteRunResponse>(
-          "DeleteRun", write_pool,
-          [&catalog, &watch, &sealer](const Call&, const auto& request, auto&) {
-            return DeleteRun(catalog, watch, sealer, request.run());
-          })
-      .OnRuns(Role::kAdmin);
+void AddRunMethods(const ServiceParts& parts, MethodTable& table) {
+  table.Add(parts.read_pool, parts, ListRuns).OnOwnProjects(Role::kRead);
+  table.Add(parts.read_pool, parts, GetRun).OnRuns(Role::kRead);
+  table.Add(parts.write_pool, parts, StopRun).OnRuns(Role::kWrite);
+  table.Add(parts.write_pool, parts, RenameRun).OnRuns(Role::kWrite, {"run", "new_name"});
+  table.Add(parts.write_pool, parts, DeleteRun).OnRuns(Role::kAdmin);
 }
 
 }  // namespace outfeed

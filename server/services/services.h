@@ -5,25 +5,41 @@
 
 #include <atomic>
 
-#include "server/base/work_pool.h"
+#include "decoder/service/decode_service.h"
+#include "server/admin/backup_source.h"
+#include "server/admin/retention/run_survey.h"
+#include "server/ingest/ingest_session.h"
+#include "server/query/scope.h"
 #include "server/services/method_table.h"
 
 namespace outfeed {
 
-struct QueryParts;
-struct StreamParts;
-class RunWatch;
-class Sealer;
+// What handlers work with.
+struct ServiceParts : QueryParts {
+  StreamParts& streams;
+  Sealer& sealer;
+  Watchdog& watchdog;
+  RunSurvey& survey;
+  // Null unless the store is embedded.
+  BackupSource* backups;
+  WorkPool& read_pool;
+  // Changes go here, so that no query can delay a stop.
+  WorkPool& write_pool;
+  // Tail calls wait here, and stop waiting once `closing` is set.
+  WorkPool& tail_pool;
+  const std::atomic<bool>& closing;
+};
 
-void AddIngestMethods(StreamParts& parts, WorkPool& unary_pool, MethodTable& table);
+void AddIngestMethods(const ServiceParts& parts, MethodTable& table);
+void AddRunMethods(const ServiceParts& parts, MethodTable& table);
+void AddQueryMethods(const ServiceParts& parts, MethodTable& table);
+void AddWatchdogMethods(const ServiceParts& parts, MethodTable& table);
+void AddStorageMethods(const ServiceParts& parts, MethodTable& table);
+void AddTransferMethods(const ServiceParts& parts, MethodTable& table);
 
-// Tail calls wait on `tail_pool`, and stop waiting once `closing` is set.
-void AddQueryMethods(const QueryParts& parts, WorkPool& pool, WorkPool& tail_pool,
-                     const std::atomic<bool>& closing, MethodTable& table);
-
-// Changes go to `write_pool`, so that no query can delay a stop.
-void AddRunMethods(const QueryParts& parts, RunWatch& watch, Sealer& sealer, WorkPool& read_pool,
-                   WorkPool& write_pool, MethodTable& table);
+// These need no store.
+void AddDecodeMethods(const ctc::DecodeService& service, WorkPool& pool, MethodTable& table);
+void AddUploadMethods(WorkPool& pool, MethodTable& table);
 
 }  // namespace outfeed
 

@@ -1,15 +1,12 @@
-#include "server/services/storage_service.h"
-
 #include <algorithm>
 #include <functional>
-#include <memory>
 #include <vector>
 
-#include "absl/time/clock.h"
 #include "outfeed/v1/storage.pb.h"
 #include "server/admin/backup_source.h"
 #include "server/admin/retention/run_survey.h"
 #include "server/runs/catalog.h"
+#include "server/services/services.h"
 #include "server/store/embedded_store.h"
 #include "status/macros.h"
 
@@ -18,9 +15,9 @@ namespace {
 
 constexpr uint32_t kMaxRuns = 1000;
 
-absl::Status GetStorage(Store& store, RunSurvey& survey, const Call& call,
+absl::Status GetStorage(const ServiceParts& parts, const Call& call,
                         const v1::GetStorageRequest& request, v1::GetStorageResponse& response) {
-  OUTFEED_ASSIGN_OR_RETURN(auto runs, survey.All([&] { return call.CheckLive(); }));
+  OUTFEED_ASSIGN_OR_RETURN(auto runs, parts.survey.All([&] { return call.CheckLive(); }));
   std::ranges::stable_sort(runs, std::greater(), &SurveyedRun::bytes);
   const int listed = request.max_runs() == 0 ? kMaxRuns : std::min(request.max_runs(), kMaxRuns);
   response.set_run_count(runs.size());
@@ -33,6 +30,7 @@ absl::Status GetStorage(Store& store, RunSurvey& survey, const Call& call,
     out.set_raw_tensor_bytes(run.raw_tensor_bytes);
     out.set_updated_time_ms(absl::ToUnixMillis(run.updated));
   }
+  Store& store = parts.catalog.store();
   absl::Status writable = store.Health();
   if (auto* embedded = dynamic_cast<EmbeddedStore*>(&store); embedded != nullptr) {
     const EmbeddedStore::Space space = embedded->space();
@@ -50,37 +48,24 @@ absl::Status NotEmbedded() {
       "MongoDB's own tools");
 }
 
+absl::Status StartBackup(const ServiceParts& parts, const Call&, const v1::StartBackupRequest&,
+                         v1::StartBackupResponse& response) {
+  if (parts.backups == nullptr) return NotEmbedded();
+  OUTFEED_ASSIGN_OR_RETURN(*response.mutable_page_token(), parts.backups->Start());
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-void AddStorageMethods(Catalog& catalog, RunSurvey& survey, WorkPool& pool, MethodTable& table) {
-  Store& store = catalog.store();
-  std::shared_ptr<BackupSource> backups;
-  if (auto* embedded = dynamic_cast<EmbeddedStore*>(&store); embedded != nullptr) {
-    backups = std::make_shared<BackupSource>(*embedded, absl::Now);
-  }
-  table
-      .AddUnary<v1::GetStorageRequest, v1::GetStorageResponse>(
-          "GetStorage", pool,
-          [&store, &survey](const Call& call, const auto& request, auto& response) {
-            return GetStorage(store, survey, call, request, response);
-          })
-      .OnServer(Role::kAdmin);
-  table
-      .AddUnary<v1::StartBackupRequest, v1::StartBackupResponse>(
-          "StartBackup", pool,
-          [backups](const Call&, const auto&, auto& response) -> absl::Status {
-            if (backups == nullptr) return NotEmbedded();
-            OUTFEED_ASSIGN_OR_RETURN(*response.mutable_page_token(), backups->Start());
-            return absl::OkStatus();
-          })
-      .OnServer(Role::kAdmin);
-  table
-      .AddUnary<v1::ContinueBackupRequest, v1::ContinueBackupResponse>(
-          "ContinueBackup", pool,
-          [backups](const Call&, const auto& request, auto& response) {
-            return backups == nullptr ? NotEmbedded()
-                                      : backups->Continue(request.page_token(), response);
-          })
+void AddStorageMethods(const ServiceParts& parts, MethodTable& table) {
+  table.Add(parts.read_pool, parts, GetStorage).OnServer(Role::kAdmin);
+  table.Add(parts.read_pool, parts, StartBackup).OnServer(Role::kAdmin);
+  // ABORTED tells its caller that the snapshot is gone, which no other try would mend.
+  const auto next_page = [&parts](const Call&, const auto& request, auto& response) {
+    return parts.backups == nullptr ? NotEmbedded()
+                                    : parts.backups->Continue(request.page_token(), response);
+  };
+  table.AddUnary<v1::ContinueBackupRequest, v1::ContinueBackupResponse>(parts.read_pool, next_page)
       .OnServer(Role::kAdmin);
 }
 

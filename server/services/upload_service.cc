@@ -1,5 +1,3 @@
-#include "server/services/upload_service.h"
-
 #include <span>
 #include <string>
 #include <utility>
@@ -10,6 +8,7 @@
 #include "formats/emissions.h"
 #include "formats/input_file.h"
 #include "outfeed/v1/upload.pb.h"
+#include "server/services/services.h"
 #include "status/macros.h"
 #include "tensor/convert.h"
 
@@ -64,13 +63,10 @@ absl::Status ReadUploadedVocabulary(const Call&, const v1::ReadVocabularyRequest
 }  // namespace
 
 void AddUploadMethods(WorkPool& pool, MethodTable& table) {
-  table
-      .AddUnary<v1::ReadEmissionsRequest, v1::ReadEmissionsResponse>("ReadEmissions", pool,
-                                                                     ReadUploadedEmissions)
+  table.AddUnary<v1::ReadEmissionsRequest, v1::ReadEmissionsResponse>(pool, ReadUploadedEmissions)
       .OnOwnProjects(Role::kRead);
   table
-      .AddUnary<v1::ReadVocabularyRequest, v1::ReadVocabularyResponse>("ReadVocabulary", pool,
-                                                                       ReadUploadedVocabulary)
+      .AddUnary<v1::ReadVocabularyRequest, v1::ReadVocabularyResponse>(pool, ReadUploadedVocabulary)
       .OnOwnProjects(Role::kRead);
 }
 

@@ -73,7 +73,7 @@ TEST_F(AuthenticatorTest, ADeclarationMustNameTextInTheRequest) {
     MethodTable table;
     table
         .AddUnary<v1::CreateTokenRequest, v1::CreateTokenResponse>(
-            "CreateToken", pool, [](auto&, auto&, auto&) { return absl::OkStatus(); })
+            pool, [](auto&, auto&, auto&) { return absl::OkStatus(); })
         .OnRuns(Role::kRead, {field});
     EXPECT_EQ(CheckDeclarations(table).ok(), field == std::string("projects")) << field;
   }
