@@ -11,6 +11,9 @@
 
 namespace outfeed {
 
+// A payload of this name, on the status that ends a stream, is sent as the trailer of this name.
+inline constexpr char kErrorTrailer[] = "outfeed-error";
+
 // The server's end of a stream. Any thread may call it at any time; no method blocks or calls the
 // handler back, and after Finish or the end of the call they all do nothing.
 class Stream {

@@ -9,10 +9,12 @@
 #include "absl/hash/hash.h"
 #include "absl/random/random.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "formats/text/quote.h"
+#include "server/base/stream.h"
 #include "server/runs/hello.h"
 #include "server/runs/roster.h"
 #include "server/runs/stops.h"
@@ -60,10 +62,12 @@ absl::Status UpdateRun(Store& store, std::string_view run_id, Change change) {
 }  // namespace
 
 absl::Status DeletedRunError(std::string_view name) {
-  // Clients discard their spool when they see how this begins. ingest.proto promises it.
-  return absl::FailedPreconditionError(
+  // ingest.proto promises both the trailer and how the message begins.
+  absl::Status status = absl::FailedPreconditionError(
       absl::StrCat("run deleted: ", Quoted(name),
                    " was deleted after this writer started, so its data is refused"));
+  status.SetPayload(kErrorTrailer, absl::Cord("run-deleted"));
+  return status;
 }
 
 absl::StatusOr<RunRecord> ReadRunRecord(Store& store, std::string_view run_id) {

@@ -176,8 +176,9 @@ class UnaryReactor : public BidiReactor {
 // outlives the reactor for as long as a handler holds it, but never touches that after Finish.
 class ReactorStream : public Stream {
  public:
-  ReactorStream(BidiReactor& reactor, std::shared_ptr<const Grant> grant)
-      : call_(std::move(grant)), reactor_(&reactor) {}
+  ReactorStream(BidiReactor& reactor, grpc::CallbackServerContext& context,
+                std::shared_ptr<const Grant> grant)
+      : call_(std::move(grant)), context_(context), reactor_(&reactor) {}
 
   const Call& call() const override { return call_; }
 
@@ -247,11 +248,16 @@ class ReactorStream : public Stream {
       writing_ = true;
       reactor_->StartWrite(&unsent_.front());
     } else if (ending_.has_value()) {
+      if (const auto error = ending_->GetPayload(kErrorTrailer)) {
+        context_.AddTrailingMetadata(kErrorTrailer, std::string(*error));
+      }
       std::exchange(reactor_, nullptr)->Finish(ToGrpc(*ending_));
     }
   }
 
   Call call_;
+  // It lives as long as the reactor does.
+  grpc::CallbackServerContext& context_;
   // gRPC's while a read is in flight, and then the reaction's.
   grpc::ByteBuffer incoming_;
   absl::Mutex mutex_;
@@ -266,9 +272,10 @@ class ReactorStream : public Stream {
 
 class StreamReactor : public BidiReactor {
  public:
-  StreamReactor(const Method& method, Authenticator& authenticator, const Caller& caller,
-                CallMeter meter)
-      : meter_(std::move(meter)), stream_(std::make_shared<ReactorStream>(*this, caller.grant)) {
+  StreamReactor(grpc::CallbackServerContext& context, const Method& method,
+                Authenticator& authenticator, const Caller& caller, CallMeter meter)
+      : meter_(std::move(meter)),
+        stream_(std::make_shared<ReactorStream>(*this, context, caller.grant)) {
     auto hold = authenticator.HoldStream(
         caller, [stream = stream_](absl::Status why) { stream->Finish(std::move(why)); });
     if (!hold.ok()) {
@@ -305,12 +312,12 @@ class StreamReactor : public BidiReactor {
 }  // namespace
 
 BidiReactor* ServeCall(const Method& method, Authenticator& authenticator,
-                       const grpc::CallbackServerContext& context) {
+                       grpc::CallbackServerContext& context) {
   CallMeter meter(method, context.peer());
   absl::StatusOr<Caller> caller = authenticator.Admit(TokenOf(context), method.access);
   if (!caller.ok()) return new RefusingReactor(meter, caller.status());
   if (method.open_stream != nullptr)
-    return new StreamReactor(method, authenticator, *caller, std::move(meter));
+    return new StreamReactor(context, method, authenticator, *caller, std::move(meter));
   return new UnaryReactor(method, authenticator, *std::move(caller), context.peer(),
                           std::move(meter));
 }

@@ -16,7 +16,7 @@ namespace outfeed {
 // message each way, which is the same on the wire, so that its request is not even read unless the
 // authenticator admits the caller.
 grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* ServeCall(
-    const Method& method, Authenticator& authenticator, const grpc::CallbackServerContext& context);
+    const Method& method, Authenticator& authenticator, grpc::CallbackServerContext& context);
 
 }  // namespace outfeed
 
