@@ -53,6 +53,8 @@ absl::Status ForEachPage(EmbeddedStore::Snapshot& source, std::string_view doing
         next_report = absl::Now() + kProgressInterval;
       }
     }
+    // Each store has its own format version, and the target's is raised to this server's.
+    if (page.of_catalog() && key == Key(kFormatTag)) return status.ok();
     page.entries.push_back({page.partition, std::string(key), std::string(value)});
     page.bytes += key.size() + value.size();
     return status.ok();
@@ -156,6 +158,7 @@ absl::StatusOr<CopyReport> CopyStore(EmbeddedStore::Snapshot& source, Store& tar
   OUTFEED_ASSIGN_OR_RETURN(const auto theirs, target.Get(kCatalogPartition, Key(kAccessTag)));
   report.tokens_left_out =
       tokens.has_value() && tokens != theirs && (theirs.has_value() || has_other_runs);
+  OUTFEED_RETURN_IF_ERROR(RaiseFormat(target));
   OUTFEED_RETURN_IF_ERROR(ForEachPage(source, "copying", [&](const Page& page) {
     return page.of_catalog() ? absl::OkStatus() : target.Insert(page.entries);
   }));

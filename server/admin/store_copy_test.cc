@@ -35,7 +35,7 @@ std::string NameOf(const std::string& run_id) {
 class StoreCopyTest : public testing::Test {
  protected:
   StoreCopyTest() {
-    source_.contents = {{{"catalog", "a"}, "tokens"},         {{"catalog", "f"}, "1"},
+    source_.contents = {{{"catalog", "a"}, "tokens"},         {{"catalog", "f"}, "2"},
                         {{"catalog", "np/one"}, NameOf("1")}, {{"catalog", "np/gone"}, NameOf("")},
                         {{"catalog", "psealing/x"}, "1"},     {{"run/1", "m"}, "record"},
                         {{"run/1/0", "j1"}, "batch"},         {{"run/1/0", "j2"}, ""}};
@@ -54,7 +54,18 @@ TEST_F(StoreCopyTest, CopiesAPartitionOfManyPages) {
   ASSERT_OK_AND_ASSIGN(const CopyReport report, CopyStore(source_, target_));
   EXPECT_TRUE(target_.contents() == source_.contents);
   EXPECT_EQ(report.runs, 1);
-  EXPECT_EQ(report.entries, 10'007);
+  EXPECT_EQ(report.entries, 10'006);
+}
+
+TEST_F(StoreCopyTest, StoresOfDifferentFormatsEndInTheLatest) {
+  for (const auto& [ours, theirs] : {std::pair("1", "2"), std::pair("2", "1")}) {
+    source_.contents[{"catalog", "f"}] = ours;
+    MemoryStore target;
+    ASSERT_OK(target.Insert(std::vector<Store::Entry>{{"catalog", "f", theirs}}));
+    ASSERT_OK(CopyStore(source_, target).status());
+    EXPECT_EQ(*target.Get("catalog", "f"), "2");
+    EXPECT_EQ(*target.Get("run/1/0", "j1"), "batch");
+  }
 }
 
 TEST_F(StoreCopyTest, TargetKeepsItsOwnRunsAndTokens) {
