@@ -1,7 +1,7 @@
 # What every layer uses: the log, metrics, threads, and what a handler knows of its call.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 
 package(default_visibility = layers_above())
 
@@ -20,5 +20,12 @@ cc_folder(
         "@conda//:prometheus",
         "@conda//:protobuf",
         "@conda//:spdlog",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//server/testing",
+        "@conda//:absl",
     ],
 )

@@ -31,5 +31,6 @@ cc_folder_test(
         "//server/runs",
         "//server/testing",
         "@conda//:absl",
+        "@conda//:protobuf",
     ],
 )

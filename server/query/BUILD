@@ -1,7 +1,7 @@
 # One implementation of each query.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 
 package(default_visibility = layers_above())
 
@@ -21,5 +21,10 @@ cc_folder(
         "//server/series/kinds",
         "//server/store",
         "@conda//:absl",
+    ],
+)
+
+cc_folder_test(
+    deps = [
     ],
 )

@@ -29,6 +29,9 @@ cc_folder(
 
 cc_folder_test(
     deps = [
+        ":records_proto",
+        "//proto:batch_proto",
+        "//proto:run_proto",
         "//server/testing",
         "@conda//:absl",
     ],

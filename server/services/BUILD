@@ -1,7 +1,7 @@
 # The table of methods, and the handlers of each service.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 
 package(default_visibility = layers_above())
 
@@ -32,6 +32,16 @@ cc_folder(
         "//tensor",
         "@conda//:absl",
         "@conda//:prometheus",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//proto:ingest_proto",
+        "//proto:query_proto",
+        "//proto:run_proto",
+        "//server/testing",
         "@conda//:protobuf",
     ],
 )

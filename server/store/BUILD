@@ -33,7 +33,7 @@ cc_library(
 
 cc_folder_test(
     deps = [
-        "//server/store/rocksdb",
+        ":engines",
         "//server/testing",
     ],
 )

@@ -2,7 +2,6 @@
 
 #include "server/store/store.h"
 
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <thread>
@@ -11,7 +10,6 @@
 #include "server/store/large_value.h"
 #include "server/store/layout.h"
 #include "server/store/record.h"
-#include "server/store/rocksdb/rocksdb_store.h"
 #include "server/testing/test_engines.h"
 #include "status/test_macros.h"
 
@@ -21,13 +19,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using std::string_literals::operator""s;
-
-std::string NewFolder() {
-  static int count = 0;
-  std::string folder = absl::StrCat(testing::TempDir(), "/store", ++count);
-  std::filesystem::remove_all(folder);
-  return folder;
-}
 
 class StoreTest : public testing::TestWithParam<std::string> {
  protected:
@@ -223,33 +214,6 @@ TEST_P(StoreTest, RefusesANewerFormatByName) {
 
 INSTANTIATE_TEST_SUITE_P(Engines, StoreTest, testing::ValuesIn(TestEngines()),
                          [](const auto& info) { return info.param; });
-
-TEST(RocksDbStoreTest, SecondOpenNamesTheLockAndHarmsNothing) {
-  const std::string folder = NewFolder();
-  ASSERT_OK_AND_ASSIGN(auto store, OpenRocksDbStore(folder));
-  ASSERT_TRUE(*store->CompareAndSet("p", "k", std::nullopt, "v"));
-  EXPECT_THAT(OpenRocksDbStore(folder).status(),
-              FailsWith(absl::StatusCode::kFailedPrecondition, "is locked"));
-  store.reset();
-  ASSERT_OK_AND_ASSIGN(store, OpenRocksDbStore(folder));
-  EXPECT_EQ(*store->Get("p", "k"), "v");
-}
-
-TEST(RocksDbStoreTest, SpaceOfDeletedKeysComesBack) {
-  const std::string folder = NewFolder();
-  ASSERT_OK_AND_ASSIGN(auto store, OpenRocksDbStore(folder));
-  for (uint32_t i = 0; i < 40; ++i) {
-    const Store::Entry entry = {"p", Key('j', i), std::string(1 << 20, 'x')};
-    ASSERT_OK(store->Insert({&entry, 1}));
-  }
-  ASSERT_OK(store->Delete("p", std::vector{KeyRange::All()}));
-  store.reset();
-  size_t bytes = 0;
-  for (const auto& file : std::filesystem::recursive_directory_iterator(folder)) {
-    if (file.is_regular_file()) bytes += file.file_size();
-  }
-  EXPECT_LT(bytes, 100'000);
-}
 
 }  // namespace
 }  // namespace outfeed

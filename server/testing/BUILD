@@ -10,6 +10,7 @@ package(default_visibility = [
 cc_folder(
     testonly = True,
     deps = [
+        "//server/base",
         "//server/store",
         "//server/store/mongo",
         "//server/store/rocksdb",

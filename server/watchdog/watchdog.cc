@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
+#include "server/watchdog/alerts/run_rules.h"
 #include "server/watchdog/watched_run.h"
 #include "server/watchdog/webhooks/settings.pb.h"
 #include "server/watchdog/why/why.h"

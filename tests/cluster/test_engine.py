@@ -16,7 +16,7 @@ PARTS = 5
 
 
 @pytest.mark.timeout(3000 if SOAK else 300)
-@pytest.mark.parametrize("suite", ["server/store/store_test", "server/query/model/model_test"])
+@pytest.mark.parametrize("suite", ["server/store/test", "server/query/model/test"])
 def test_suite_passes_on_mongodb(mongodb, tmp_path, suite):
     program = ROOT / "bazel-bin" / suite
     assert program.exists(), f"build it with `./run bazel build {suite}`"

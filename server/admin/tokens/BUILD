@@ -1,7 +1,7 @@
 # Tokens and the certificate authority, as the store holds them.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 load("//third_party:proto.bzl", "cc_proto")
 
 package(default_visibility = layers_above())
@@ -21,5 +21,11 @@ cc_folder(
         "//status:macros",
         "@conda//:absl",
         "@conda//:openssl",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//server/testing",
     ],
 )

@@ -18,3 +18,9 @@ cc_folder(
         "@conda//:zstd",
     ],
 )
+
+cc_folder_test(
+    deps = [
+        "@conda//:protobuf",
+    ],
+)

@@ -1,7 +1,7 @@
 # The engine that many servers share.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 
 package(default_visibility = layers_above())
 
@@ -14,5 +14,11 @@ cc_folder(
         "//status:macros",
         "@conda//:absl",
         "@conda//:mongoc",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//server/testing",
     ],
 )

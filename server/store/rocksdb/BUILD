@@ -1,7 +1,7 @@
 # The embedded engine.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 
 package(default_visibility = layers_above())
 
@@ -12,5 +12,12 @@ cc_folder(
         "//status:macros",
         "@conda//:absl",
         "@conda//:rocksdb",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//server/store",
+        "@conda//:absl",
     ],
 )

@@ -107,7 +107,7 @@ TEST_F(AuthenticatorTest, RevocationAndExpiryEndOnlyThatTokensStreams) {
   EXPECT_THAT(ended_, testing::ElementsAre("revoked", "brief"));
 }
 
-TEST_F(AuthenticatorTest, AStaleGateAsksForAnotherTryRatherThanRefuseANewToken) {
+TEST_F(AuthenticatorTest, AStaleCopyAsksForAnotherTryRatherThanRefuseANewToken) {
   Secure();
   Create("new");
   now_ += kMaxTokenStaleness + absl::Milliseconds(1);

@@ -1,7 +1,7 @@
 # Serves the table of methods over gRPC.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 load("//third_party:proto.bzl", "cc_proto")
 
 package(default_visibility = layers_above())
@@ -23,5 +23,13 @@ cc_folder(
         "@conda//:absl",
         "@conda//:grpc",
         "@conda//:grpc_reflection",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//proto:ingest_proto",
+        "@conda//:absl",
+        "@conda//:grpc",
     ],
 )

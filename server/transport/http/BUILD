@@ -1,7 +1,7 @@
 # Serves the table of methods as JSON, with the dashboard and /metrics.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 load("//third_party:proto.bzl", "cc_proto")
 
 package(default_visibility = layers_above())
@@ -24,5 +24,11 @@ cc_folder(
         "@conda//:absl",
         "@conda//:httplib",
         "@conda//:protobuf",
+    ],
+)
+
+cc_folder_test(
+    deps = [
+        "//proto:run_proto",
     ],
 )

@@ -1,0 +1,73 @@
+#include "server/services/core.h"
+
+#include <set>
+#include <string>
+
+#include "gmock/gmock.h"
+#include "google/protobuf/text_format.h"
+#include "gtest/gtest.h"
+#include "outfeed/v1/ingest.pb.h"
+#include "outfeed/v1/query.pb.h"
+#include "outfeed/v1/run.pb.h"
+#include "server/testing/memory_store.h"
+#include "status/test_macros.h"
+
+namespace outfeed {
+namespace {
+
+class CoreTest : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_OK_AND_ASSIGN(core_, Core::Start(store_, decoder_, Clock())); }
+
+  // Both messages are in protobuf's text format.
+  absl::StatusOr<std::string> Ask(std::string_view name, const std::string& text) {
+    for (const Method& method : core_->methods().methods()) {
+      if (method.descriptor->name() != name) continue;
+      const std::unique_ptr<Method::Message> request(method.request_prototype->New());
+      const std::unique_ptr<Method::Message> response(method.response_prototype->New());
+      EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, request.get()));
+      OUTFEED_RETURN_IF_ERROR(method.handle(Call(), *request, *response));
+      std::string answer;
+      EXPECT_TRUE(google::protobuf::TextFormat::PrintToString(*response, &answer));
+      return answer;
+    }
+    return absl::UnimplementedError(name);
+  }
+
+  MemoryStore store_;
+  const ctc::DecodeService decoder_;
+  std::unique_ptr<Core> core_;
+};
+
+TEST_F(CoreTest, EveryMethodOfItsServicesIsInTheTableOnceAndSaysWhoMayCallIt) {
+  std::multiset<std::string_view> added;
+  std::set<const google::protobuf::ServiceDescriptor*> services;
+  for (const Method& method : core_->methods().methods()) {
+    added.insert(method.descriptor->full_name());
+    services.insert(method.descriptor->service());
+    EXPECT_NE(method.access.scope, Access::Scope::kUndeclared) << method.descriptor->name();
+  }
+  std::multiset<std::string_view> declared;
+  for (const auto* service : services) {
+    for (int i = 0; i < service->method_count(); ++i)
+      declared.insert(service->method(i)->full_name());
+  }
+  EXPECT_EQ(added, declared);
+}
+
+TEST_F(CoreTest, RunIsLoggedToListedByKindRenamedAndDeleted) {
+  ASSERT_OK(Ask("Log", R"(run: "p/a" step: 7 values { key: "loss" value: 0.5 }
+                          tensors { key: "w" value { shape: 1 values: 2 } })"));
+  ASSERT_OK(Ask("RenameRun", R"(run: "p/a" new_name: "p/b")"));
+  using testing::HasSubstr;
+  using testing::Not;
+  EXPECT_THAT(*Ask("ListSeries", R"(run: "p/b")"),
+              AllOf(HasSubstr(R"("loss")"), Not(HasSubstr(R"("w")"))));
+  EXPECT_THAT(*Ask("ListSeries", R"(run: "p/b" kind: SERIES_KIND_TENSOR)"),
+              AllOf(HasSubstr(R"("w")"), Not(HasSubstr(R"("loss")"))));
+  ASSERT_OK(Ask("DeleteRun", R"(run: "p/b")"));
+  EXPECT_THAT(Ask("GetRun", R"(run: "p/b")"), FailsWith(absl::StatusCode::kNotFound, "p/b"));
+}
+
+}  // namespace
+}  // namespace outfeed
