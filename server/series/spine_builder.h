@@ -11,8 +11,8 @@
 #include "absl/status/statusor.h"
 #include "server/series/blobs.h"
 #include "server/series/grid.h"
-#include "server/series/piece.h"
 #include "server/series/kinds/scalar_kind.h"
+#include "server/series/piece.h"
 #include "server/store/layout.h"
 #include "status/macros.h"
 

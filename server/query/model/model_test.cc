@@ -12,9 +12,9 @@
 
 #include "server/query/model/history.h"
 #include "server/query/model/query_checker.h"
+#include "server/series/kinds/tensor_kind.h"
 #include "server/series/manifest.h"
 #include "server/series/seal.h"
-#include "server/series/kinds/tensor_kind.h"
 #include "server/testing/memory_store.h"
 #include "server/testing/stepped_store.h"
 #include "server/testing/test_engines.h"
