@@ -213,6 +213,8 @@ class IngestSession : public StreamHandler,
     OUTFEED_RETURN_IF_ERROR(batch.status());
     {
       absl::MutexLock lock(mutex_);
+      // It could be committed in one group with the ending, and be acknowledged before it.
+      if (finishing_) return absl::OkStatus();
       outstanding_.push_back({batch->number, batch->intake, std::move(batch->rejection),
                               std::move(batch->stop_reason), std::move(batch->notice)});
       if (!parts_.committer.Submit(shared_from_this(), std::move(batch->entries))) {
@@ -246,6 +248,10 @@ class IngestSession : public StreamHandler,
   }
 
   void FinishInTurn(const absl::Status& status) {
+    {
+      absl::MutexLock lock(mutex_);
+      finishing_ = true;
+    }
     InTurn([this, status] { stream_->Finish(status); });
   }
 
@@ -277,6 +283,7 @@ class IngestSession : public StreamHandler,
   uint64_t durable_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t stops_cleared_ ABSL_GUARDED_BY(mutex_) = 0;
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  bool finishing_ ABSL_GUARDED_BY(mutex_) = false;
   bool failed_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<std::string> stop_reason_ ABSL_GUARDED_BY(mutex_);
 };

@@ -42,6 +42,7 @@ cc_folder_test(
         "//proto:query_proto",
         "//proto:run_proto",
         "//server/testing",
+        "@conda//:absl",
         "@conda//:protobuf",
     ],
 )

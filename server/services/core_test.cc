@@ -1,8 +1,11 @@
 #include "server/services/core.h"
 
+#include <algorithm>
+#include <atomic>
 #include <set>
 #include <string>
 
+#include "absl/synchronization/notification.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
@@ -14,6 +17,25 @@
 
 namespace outfeed {
 namespace {
+
+// It keeps all that it is told, even after Finish.
+struct RecordingStream : Stream {
+  const Call& call() const override { return own_call; }
+  void Read() override {
+    if (!opened.HasBeenNotified()) opened.Notify();
+  }
+  void Write(const google::protobuf::MessageLite& response) override {
+    durable = static_cast<const v1::IngestResponse&>(response).durable_number();
+  }
+  void Finish(absl::Status status) override {
+    deleted = status.GetPayload(kErrorTrailer).has_value();
+  }
+
+  Call own_call;
+  absl::Notification opened;
+  std::atomic<uint64_t> durable = 0;
+  std::atomic<bool> deleted = false;
+};
 
 class CoreTest : public testing::Test {
  protected:
@@ -53,6 +75,28 @@ TEST_F(CoreTest, EveryMethodOfItsServicesIsInTheTableOnceAndSaysWhoMayCallIt) {
       declared.insert(service->method(i)->full_name());
   }
   EXPECT_EQ(added, declared);
+}
+
+TEST_F(CoreTest, BatchThatFollowsTheDeletionOfItsRunIsNotAcknowledged) {
+  const auto stream = std::make_shared<RecordingStream>();
+  const auto& methods = core_->methods().methods();
+  auto session = std::ranges::find_if(methods, [](const Method& method) {
+                   return method.descriptor->name() == "Ingest";
+                 })->open_stream(stream);
+  v1::IngestRequest request;
+  request.mutable_hello()->mutable_writer()->set_id("w");
+  request.mutable_hello()->mutable_writer()->set_run("p/a");
+  session->OnMessage(request.SerializeAsString());
+  stream->opened.WaitForNotification();
+
+  ASSERT_OK(Ask("DeleteRun", R"(run: "p/a")"));
+  request.mutable_batch()->set_number(1);
+  session->OnMessage(request.SerializeAsString());
+  session->OnClosed();
+  session = nullptr;
+  core_ = nullptr;
+  EXPECT_TRUE(stream->deleted);
+  EXPECT_EQ(stream->durable, 0);
 }
 
 TEST_F(CoreTest, RunIsLoggedToListedByKindRenamedAndDeleted) {
