@@ -10,12 +10,18 @@ cc_folder(
         "//status:macros",
         "//tensor",
         "@conda//:absl",
-        "@conda//:json",
+        "@conda//:iconv",
+        "@conda//:protobuf",
+        "@conda//:rapidjson",
+        "@conda//:re2",
         "@conda//:zlib",
     ],
 )
 
 cc_folder_test(
     size = "small",
-    deps = ["@conda//:zlib"],
+    deps = [
+        "@conda//:rapidjson",
+        "@conda//:zlib",
+    ],
 )

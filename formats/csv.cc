@@ -77,7 +77,7 @@ double Fitness(std::string_view line, char separator) {
 }  // namespace
 
 CsvReader::CsvReader(InputFile file, std::optional<char> separator)
-    : CsvReader(LineReader(std::move(file), {.allow_windows_1252 = true}), separator) {}
+    : CsvReader(LineReader(std::move(file)), separator) {}
 
 CsvReader::CsvReader(LineReader lines, std::optional<char> separator)
     : lines_(std::move(lines)), separator_(separator) {

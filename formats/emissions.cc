@@ -20,8 +20,6 @@ bool LooksLikeJson(std::string_view start) {
   std::string text(start);
   std::erase_if(text, [](unsigned char c) { return c <= ' ' || c >= 0x80; });
   std::string_view rest = text;
-  if (absl::ConsumePrefix(&rest, "```"))
-    rest = absl::StripPrefix(absl::StripPrefix(rest, "jsonl"), "json");
   if (rest.starts_with('{') || rest.starts_with("//") || rest.starts_with("/*")) return true;
   if (!absl::ConsumePrefix(&rest, "[")) return false;
   return rest.empty() || rest.find_first_of("[]{\"-/0123456789") == 0 || rest.starts_with("NaN") ||
@@ -29,11 +27,6 @@ bool LooksLikeJson(std::string_view start) {
 }
 
 }  // namespace
-
-absl::StatusOr<Tensor> ReadEmissions(const std::filesystem::path& path, size_t max_bytes) {
-  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
-  return ReadEmissions(std::move(file), max_bytes);
-}
 
 absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes) {
   OUTFEED_ASSIGN_OR_RETURN(const std::string_view start, file.Peek(4096));

@@ -2,7 +2,6 @@
 #define OUTFEED_FORMATS_EMISSIONS_H_
 
 #include <cstddef>
-#include <filesystem>
 
 #include "absl/status/statusor.h"
 #include "formats/input_file.h"
@@ -16,8 +15,6 @@ inline constexpr size_t kMaxEmissionsBytes = size_t{2000} << 20;
 // Reads the output of a CTC model from a .npy, JSON or CSV file, which it tells apart by their
 // content. Any of them may be gzipped, or a pipe. Shape and values are the decoder's to check.
 // Every error begins with the file's name. docs/emission-files.md has the rules.
-absl::StatusOr<Tensor> ReadEmissions(const std::filesystem::path& path,
-                                     size_t max_bytes = kMaxEmissionsBytes);
 absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes = kMaxEmissionsBytes);
 
 }  // namespace outfeed

@@ -1,59 +1,73 @@
 #include "formats/encoding.h"
 
-#include <cstdint>
+#include <iconv.h>
 
-namespace outfeed::encoding {
+#include <cerrno>
+#include <cstdint>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "formats/text/quote.h"
+
+namespace outfeed {
 namespace {
 
-constexpr char32_t kReplacement = 0xfffd;
+using Names = std::pair<std::string_view, std::string_view>;
 
-bool IsSurrogate(char32_t code) { return code >= 0xd800 && code <= 0xdfff; }
+constexpr Names kByteOrderMarks[] = {
+    {"\xef\xbb\xbf", "UTF-8"}, {"\xff\xfe", "UTF-16"}, {"\xfe\xff", "UTF-16"}};
 
-void AppendUtf8(char32_t code, std::string& out) {
-  if (code < 0x80) {
-    out.push_back(static_cast<char>(code));
-    return;
+// Python's names that iconv lacks or reads otherwise: its own Shift_JIS has no backslash.
+constexpr Names kPythonNames[] = {
+    {"utf8", "UTF-8"},       {"utf8sig", "UTF-8"}, {"utf16", "UTF-16LE"}, {"utf16le", "UTF-16LE"},
+    {"utf16be", "UTF-16BE"}, {"latin1", "LATIN1"}, {"shiftjis", "CP932"}, {"sjis", "CP932"}};
+
+std::string IconvName(std::string_view name, std::string_view start) {
+  for (const auto& [mark, marked] : kByteOrderMarks) {
+    if (start.starts_with(mark)) return std::string(marked);
   }
-  const int trailing = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  out.push_back(static_cast<char>((0xff80 >> trailing) | (code >> (6 * trailing))));
-  for (int i = trailing - 1; i >= 0; --i) {
-    out.push_back(static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f)));
+  const std::string letters = absl::StrReplaceAll(name, {{"-", ""}, {"_", ""}});
+  for (const auto& [python, known] : kPythonNames) {
+    if (absl::EqualsIgnoreCase(letters, python)) return std::string(known);
   }
+  return name.empty() ? "UTF-8" : absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"_", "-"}}));
 }
 
 }  // namespace
 
-size_t AppendUtf16AsUtf8(std::string_view bytes, std::endian order, std::string& out) {
-  const size_t high = order == std::endian::big ? 0 : 1;
-  const auto unit_at = [&](size_t i) -> char32_t {
-    return static_cast<uint8_t>(bytes[i + high]) << 8 | static_cast<uint8_t>(bytes[i + 1 - high]);
-  };
-  size_t i = 0;
-  for (; i + 2 <= bytes.size(); i += 2) {
-    char32_t code = unit_at(i);
-    if (code >> 10 == 0xd800 >> 10) {
-      if (i + 4 > bytes.size()) break;
-      if (const char32_t low = unit_at(i + 2); low >> 10 == 0xdc00 >> 10) {
-        code = 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff);
-        i += 2;
-      }
-    }
-    AppendUtf8(IsSurrogate(code) ? kReplacement : code, out);
+void TextDecoder::Closer::operator()(void* converter) const { iconv_close(converter); }
+
+absl::StatusOr<TextDecoder> TextDecoder::Create(std::string_view name, std::string_view start) {
+  TextDecoder decoder;
+  decoder.name_ = IconvName(name, start);
+  if (decoder.name_ == "UTF-8") return decoder;
+  iconv_t converter = iconv_open("UTF-8", decoder.name_.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        Quoted(name), " is not an encoding such as cp1252, latin-1, shift_jis, gbk or utf-16"));
   }
-  return i;
+  decoder.converter_.reset(converter);
+  return decoder;
 }
 
-std::string Windows1252AsUtf8(std::string_view bytes) {
-  // Bytes 0x80 to 0x9f. The others are their own code points.
-  constexpr std::u32string_view kSpecial =
-      U"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
-  static_assert(kSpecial.size() == 32);
-  std::string out;
-  for (const char c : bytes) {
-    const auto byte = static_cast<uint8_t>(c);
-    AppendUtf8(byte >= 0x80 && byte < 0xa0 ? kSpecial[byte - 0x80] : byte, out);
+bool TextDecoder::Decode(std::string_view& bytes, std::string& text) {
+  if (converter_ == nullptr) {
+    text += std::exchange(bytes, {});
+    return true;
   }
-  return out;
+  // No byte takes more than four in UTF-8, and iconv may have held one character back.
+  size_t left = bytes.size(), room = 4 * (left + 1);
+  text.resize(text.size() + room);
+  char* from = const_cast<char*>(bytes.data());
+  char* to = text.data() + text.size() - room;
+  const bool valid =
+      iconv(converter_.get(), &from, &left, &to, &room) != SIZE_MAX || errno == EINVAL;
+  text.resize(text.size() - room);
+  bytes = {from, left};
+  return valid;
 }
 
-}  // namespace outfeed::encoding
+}  // namespace outfeed

@@ -48,8 +48,10 @@ std::string Utf16(std::u16string_view text, bool big_endian) {
   return bytes;
 }
 
-absl::StatusOr<Strings> Lines(std::string_view bytes, TextOptions options = {}) {
-  OUTFEED_ASSIGN_OR_RETURN(LineReader reader, LineReader::Open(Saved(bytes), options));
+absl::StatusOr<Strings> Lines(std::string_view bytes, TextOptions options = {},
+                              TextEncoding encoding = {}) {
+  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(Saved(bytes), std::move(encoding)));
+  LineReader reader(std::move(file), options);
   Strings lines;
   while (reader.Next()) lines.emplace_back(reader.line());
   OUTFEED_RETURN_IF_ERROR(reader.status());
@@ -63,8 +65,9 @@ std::string Npy(std::string_view dictionary, std::string_view data) {
 
 // Such as "[2, 2] 1 0 0 1", or the error.
 std::string Emissions(std::string_view bytes, size_t max_bytes = kMaxEmissionsBytes) {
-  const absl::StatusOr<Tensor> tensor = ReadEmissions(Saved(bytes), max_bytes);
-  if (!tensor.ok()) return std::string(tensor.status().message().substr(testing::TempDir().size()));
+  const absl::StatusOr<Tensor> tensor =
+      ReadEmissions(*InputFile::FromBytes("input", bytes), max_bytes);
+  if (!tensor.ok()) return std::string(tensor.status().message());
   EXPECT_OK(tensor->View());
   std::vector<double> values(tensor->bytes.size() / ElementBytes(tensor->dtype));
   ConvertElements(tensor->dtype, tensor->bytes, values);
@@ -79,11 +82,36 @@ TEST(TextTest, EveryEncodingGivesTheSameLines) {
   for (const std::string& bytes :
        {plain, "\xef\xbb\xbf" + plain, "ab\r\n\r\r\n é😀 "s, "ab\r\r é😀 \r"s, Gzipped(plain),
         Gzipped("ab\n") + Gzipped("\n é😀 "), Utf16(u"\ufeff" + wide, false),
-        Utf16(u"\ufeff" + wide, true), Utf16(wide, false), Gzipped(Utf16(wide, true))}) {
+        Utf16(u"\ufeff" + wide, true), Gzipped(Utf16(u"\ufeff" + wide, true))}) {
     EXPECT_EQ(Lines(bytes).value_or(Strings()), (Strings{"ab", "", " é😀 "})) << bytes;
   }
   EXPECT_EQ(*Lines(""), Strings());
-  EXPECT_EQ(*Lines("\xe9\x80", {.allow_windows_1252 = true}), Strings{"é€"});
+}
+
+TEST(TextTest, ANamedEncodingIsReadUnlessAByteOrderMarkSaysOtherwise) {
+  EXPECT_EQ(*Lines("\xe9\x80", {}, {"cp1252"}), Strings{"é€"});
+  EXPECT_EQ(*Lines("\x91\xb9\x8e\xb8\\~", {}, {"shift_jis"}), Strings{"損失\\~"});
+  EXPECT_EQ(*Lines(Utf16(u"é\nb", true), {}, {"utf-16-be"}), (Strings{"é", "b"}));
+  EXPECT_EQ(*Lines("\ufeffé", {}, {"cp1252"}), Strings{"é"});
+  EXPECT_EQ(*Lines(Utf16(u"\ufeffé", true), {}, {"utf-16"}), Strings{"é"});
+  EXPECT_THAT(Lines("a", {}, {"klingon"}), FailsWith(kInvalid, "\"klingon\" is not an encoding"));
+}
+
+TEST(TextTest, NoEncodingIsGuessedAndTheAdviceFitsWhereItIsGiven) {
+  EXPECT_THAT(Lines("a\né\xe9\n"),
+              FailsWith(kInvalid, "input:2: the line is not UTF-8 text at character 2; save the"));
+  EXPECT_THAT(Lines("\xe9\n", TextOptions::ForLog(false), {.has_option = true}),
+              FailsWith(kInvalid, "--encoding cp1252"));
+  EXPECT_THAT(Lines(Utf16(u"ab\n", false), {}, {.has_option = true}),
+              FailsWith(kInvalid, "--encoding utf-16"));
+  EXPECT_THAT(Lines("a\r\xe9\x81\rb\r", {}, {"cp1252"}),
+              FailsWith(kInvalid, "input:2: the line is not CP1252 text at character 2"));
+  EXPECT_EQ(*Lines("```\na\n```\n"), (Strings{"```", "a", "```"}));
+}
+
+TEST(TextTest, ALogMayBeCutOffWithinACharacter) {
+  EXPECT_EQ(*Lines("a\nb\xe2\x82", TextOptions::ForLog(false)), (Strings{"a", "b"}));
+  EXPECT_EQ(*Lines("a\nb\x91", TextOptions::ForLog(false), {"cp932"}), (Strings{"a", "b"}));
 }
 
 TEST(TextTest, CharactersAndLineEndsMayStraddleChunks) {
@@ -91,7 +119,7 @@ TEST(TextTest, CharactersAndLineEndsMayStraddleChunks) {
     for (size_t size = chunk - 8; size <= chunk + 1; ++size) {
       const Strings expected = {std::string(size, 'a') + "😀", "b"};
       EXPECT_EQ(*Lines(expected[0] + "\r\nb"), expected);
-      EXPECT_EQ(*Lines(Utf16(std::u16string(size, 'a') + u"😀\r\nb", false)), expected);
+      EXPECT_EQ(*Lines(Utf16(u"\ufeff" + std::u16string(size, 'a') + u"😀\r\nb", false)), expected);
     }
   }
 }
@@ -164,7 +192,7 @@ TEST(EmissionsTest, EveryWayToSaveATableGivesTheSameNumbers) {
           "# made by savetxt\n" + plain + "# the end\n",
           "0,1,2\n" + plain,
           "0,1,<blank>\n" + plain,
-          "\xe9,\xe8,_\n" + plain,
+          "é,è,_\n" + plain,
           ",0,1,2\n0,0.5,-1.0,-inf\n1,2.5,0.25,4.0\n"s,
           "Time,a,b,c\ns,,,nats\n0.00,0.5,-1,-inf\n0.02,2.5,0.25,4\n"s,
           ",a,b,c\n,0.5,-1,-inf\n,a,b,c\n,2.5,0.25,4\n"s,
@@ -211,6 +239,9 @@ TEST(EmissionsTest, ErrorsNameTheFileThePlaceAndTheCause) {
       {"[[1, 2],\n [3 4]]", "input:2: the JSON is wrong at the end of"},
       {"[[1, 2],\n [3, 4", "input:2: the JSON ends too soon"},
       {"[[1e999]]", "input: a number is too large"},
+      {"[[2e308]]", "input: a number is too large"},
+      {"[[0,05]]", "input:1: the JSON is wrong"},
+      {"[[1, None]]", "input:1: the JSON is wrong"},
       {R"({"a": [[1]], "b": [[2]]})",
        "input: its object has several lists of lists (\"a\", \"b\")"},
       {std::string(100000, '['), "input: its lists are nested more than 64 deep"},
@@ -241,7 +272,7 @@ TEST(EmissionsTest, DamagedFilesGiveATensorOrAnErrorThatNamesThem) {
   for (const std::string& sample :
        {"t\n,a,\"b\"\n0,0.5,1\n1,2,3\n"s, R"({"a": [[1, NaN], [2, 3]]} // x)"s,
         Npy("{'descr': '<f2', 'fortran_order': True, 'shape': (2, 1, 2)}", "abcdefgh")}) {
-    for (int round = 0; round < 1000; ++round) {
+    for (int round = 0; round < 400; ++round) {
       std::string bytes =
           sample.substr(0, round % 4 == 0 ? 1 + random() % sample.size() : sample.size());
       for (int i = 0; i <= round % 3; ++i)

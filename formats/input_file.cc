@@ -21,20 +21,23 @@ constexpr size_t kMaxBytesPerRead = 1 << 20;
 
 void InputFile::Closer::operator()(gzFile_s* file) const { gzclose_r(file); }
 
-InputFile::InputFile(std::string name, gzFile_s* file) : name_(std::move(name)), file_(file) {}
+InputFile::InputFile(std::string name, gzFile_s* file, TextEncoding encoding)
+    : name_(std::move(name)), encoding_(std::move(encoding)), file_(file) {}
 
-absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path) {
-  return Open(path, path.string());
+absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path,
+                                          TextEncoding encoding) {
+  return Open(path, path.string(), std::move(encoding));
 }
 
-absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path, std::string name) {
+absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path, std::string name,
+                                          TextEncoding encoding) {
   // zlib passes a file that is not gzipped through as it is.
   gzFile_s* file = gzopen(path.c_str(), "rbe");
   if (file == nullptr) {
     return absl::ErrnoToStatus(errno, absl::StrCat(name, ": cannot open the file"));
   }
   gzbuffer(file, 1 << 16);
-  return InputFile(std::move(name), file);
+  return InputFile(std::move(name), file, std::move(encoding));
 }
 
 absl::StatusOr<InputFile> InputFile::FromBytes(std::string name, std::string_view bytes) {

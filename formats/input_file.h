@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "formats/encoding.h"
 
 struct gzFile_s;
 
@@ -20,13 +21,17 @@ namespace outfeed {
 // begins with the file's name. For one thread.
 class InputFile {
  public:
-  static absl::StatusOr<InputFile> Open(const std::filesystem::path& path);
+  static absl::StatusOr<InputFile> Open(const std::filesystem::path& path,
+                                        TextEncoding encoding = {});
   // The same, where messages are to call the file something else.
-  static absl::StatusOr<InputFile> Open(const std::filesystem::path& path, std::string name);
+  static absl::StatusOr<InputFile> Open(const std::filesystem::path& path, std::string name,
+                                        TextEncoding encoding);
   // A file that holds a copy of `bytes`.
   static absl::StatusOr<InputFile> FromBytes(std::string name, std::string_view bytes);
 
   const std::string& name() const { return name_; }
+  // For whoever reads it as text.
+  const TextEncoding& encoding() const { return encoding_; }
 
   // The next `size` bytes, or fewer at the end of the file. They stay valid until the next call.
   // Memory grows only as bytes arrive, so `size` may come from the file itself.
@@ -48,9 +53,10 @@ class InputFile {
     void operator()(gzFile_s* file) const;
   };
 
-  InputFile(std::string name, gzFile_s* file);
+  InputFile(std::string name, gzFile_s* file, TextEncoding encoding = {});
 
   std::string name_;
+  TextEncoding encoding_;
   std::unique_ptr<gzFile_s, Closer> file_;
   std::string buffer_;
   size_t consumed_ = 0;

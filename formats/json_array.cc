@@ -12,25 +12,24 @@
 #include "absl/strings/str_join.h"
 #include "formats/json_text.h"
 #include "formats/line_reader.h"
-#include "formats/number.h"
 #include "formats/text/quote.h"
-#include "nlohmann/json.hpp"
+#include "rapidjson/document.h"
 #include "status/macros.h"
 
 namespace outfeed {
 namespace {
 
-using Json = nlohmann::json;
+using Json = rapidjson::Value;
 
 absl::StatusOr<const Json*> FindArray(const Json& document) {
-  if (!document.is_object()) return &document;
+  if (!document.IsObject()) return &document;
   std::vector<std::string> keys;
   const Json* found = nullptr;
-  for (const auto& [key, value] : document.items()) {
-    if (!value.is_array() || value.empty() || !value.front().is_array()) continue;
-    if (key == "emissions") return &value;
+  for (const auto& [key, value] : MembersOf(document)) {
+    if (!value->IsArray() || value->Empty() || !value->Begin()->IsArray()) continue;
+    if (key == "emissions") return value;
     if (keys.size() < 5) keys.push_back(Quoted(key));
-    found = &value;
+    found = value;
   }
   if (keys.size() == 1) return found;
   if (keys.empty()) return absl::InvalidArgumentError("its object has no list of lists of numbers");
@@ -46,27 +45,23 @@ absl::Status ErrorAt(std::span<const int64_t> index, std::string_view cause) {
 
 absl::Status Flatten(const Json& value, std::vector<int64_t>& index, Tensor& tensor) {
   if (index.size() == tensor.shape.size()) {
-    std::optional<double> number;
-    if (value.is_number()) number = value.get<double>();
-    if (value.is_string()) number = ParseNumber(value.get_ref<const std::string&>());
+    const std::optional<double> number = NumberOf(value);
     if (!number) {
-      const std::string what = value.is_string() ? Quoted(value.get_ref<const std::string&>())
-                                                 : absl::StrCat("a JSON ", value.type_name());
-      return ErrorAt(index, absl::StrCat("is ", what, ", not a number",
-                                         value.is_null() ? "; write -Infinity for log(0)" : ""));
+      return ErrorAt(index, absl::StrCat("is ", DescribeJson(value), ", not a number",
+                                         value.IsNull() ? "; write -Infinity for log(0)" : ""));
     }
     const auto bytes = std::as_bytes(std::span(&*number, 1));
     tensor.bytes.insert(tensor.bytes.end(), bytes.begin(), bytes.end());
     return absl::OkStatus();
   }
   const int64_t size = tensor.shape[index.size()];
-  if (!value.is_array()) return ErrorAt(index, "is not a list, as the first one is");
-  if (std::cmp_not_equal(value.size(), size)) {
+  if (!value.IsArray()) return ErrorAt(index, "is not a list, as the first one is");
+  if (std::cmp_not_equal(value.Size(), size)) {
     return ErrorAt(index,
-                   absl::StrFormat("has %d entries, but the first one has %d", value.size(), size));
+                   absl::StrFormat("has %d entries, but the first one has %d", value.Size(), size));
   }
   index.push_back(0);
-  for (const Json& element : value) {
+  for (const Json& element : value.GetArray()) {
     OUTFEED_RETURN_IF_ERROR(Flatten(element, index, tensor));
     ++index.back();
   }
@@ -77,9 +72,9 @@ absl::Status Flatten(const Json& value, std::vector<int64_t>& index, Tensor& ten
 absl::StatusOr<Tensor> ToTensor(const Json& document, size_t max_bytes) {
   OUTFEED_ASSIGN_OR_RETURN(const Json* array, FindArray(document));
   Tensor tensor{.dtype = DType::kFloat64};
-  for (const Json* first = array; first->is_array(); first = &first->front()) {
-    tensor.shape.push_back(first->size());
-    if (first->empty()) break;
+  for (const Json* first = array; first->IsArray(); first = first->Begin()) {
+    tensor.shape.push_back(first->Size());
+    if (first->Empty()) break;
   }
   OUTFEED_ASSIGN_OR_RETURN(const size_t elements, CountElements(tensor.shape));
   if (elements > max_bytes / sizeof(double)) {
@@ -95,7 +90,8 @@ absl::StatusOr<Tensor> ToTensor(const Json& document, size_t max_bytes) {
 
 absl::StatusOr<Tensor> ReadJsonArray(InputFile file, size_t max_bytes) {
   const std::string name = file.name();
-  OUTFEED_ASSIGN_OR_RETURN(const Json document, ReadJson(std::move(file), max_bytes));
+  OUTFEED_ASSIGN_OR_RETURN(const rapidjson::Document document,
+                           ReadJson(std::move(file), max_bytes));
   absl::StatusOr<Tensor> tensor = ToTensor(document, max_bytes);
   if (tensor.ok()) return tensor;
   return absl::InvalidArgumentError(absl::StrCat(name, ": ", tensor.status().message()));

@@ -1,109 +1,156 @@
 #include "formats/json_text.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
-#include <string_view>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "formats/line_reader.h"
+#include "formats/json_stream.h"
 #include "formats/number.h"
 #include "formats/text/quote.h"
-#include "nlohmann/json.hpp"
+#include "rapidjson/document.h"
+#include "rapidjson/writer.h"
 #include "status/macros.h"
 
 namespace outfeed {
 namespace {
 
-using Json = nlohmann::json;
+using rapidjson::SizeType;
 
-// The length of the string, comment, word or single character with which `text` begins.
-size_t TokenSize(std::string_view text) {
-  const auto is_in_word = [](char c) {
-    return absl::ascii_isalnum(c) || c == '-' || c == '+' || c == '.';
+// A handler of RapidJSON's events that stops the parser where containers nest too deeply.
+template <typename Handler>
+struct DepthLimited : Handler {
+  using Handler::Handler;
+
+  bool StartArray() { return ++depth <= kMaxJsonDepth && Handler::StartArray(); }
+  bool StartObject() { return ++depth <= kMaxJsonDepth && Handler::StartObject(); }
+  bool EndArray(SizeType size) {
+    --depth;
+    return Handler::EndArray(size);
+  }
+  bool EndObject(SizeType size) {
+    --depth;
+    return Handler::EndObject(size);
+  }
+
+  // The list of documents does not count.
+  int depth = -1;
+};
+
+struct TreeBuilder : DepthLimited<rapidjson::Document> {
+  bool RawNumber(const char* text, SizeType size, bool /*copy*/) {
+    const double number = ParseNumber({text, size}).value_or(INFINITY);
+    return std::isfinite(number) && Double(number);
+  }
+};
+
+// An output stream that keeps up with the lines of the input.
+struct LineKeeper {
+  using Ch = char;
+  void Put(char byte) {
+    for (; line_number < input.line_number(); ++line_number) text += '\n';
+    text += byte;
+  }
+  void Flush() {}
+
+  const LineReader& input;
+  std::string text;
+  int64_t line_number = 1;
+};
+
+struct TextBuilder : DepthLimited<rapidjson::Writer<LineKeeper>> {
+  using DepthLimited::DepthLimited;
+  bool RawNumber(const char* text, SizeType size, bool /*copy*/) {
+    return RawValue(text, size, rapidjson::kNumberType);
+  }
+};
+
+absl::Status SyntaxError(const JsonStream& stream) {
+  if (stream.Peek() == 0)
+    return stream.lines().Error("the JSON ends too soon; the file may be cut off");
+  const std::string_view before = stream.before_token();
+  return stream.lines().Error(absl::StrCat(
+      "the JSON is wrong at the end of ",
+      Quoted(absl::StrCat(before.substr(before.size() - std::min<size_t>(before.size(), 20)),
+                          stream.from_token().substr(0, 1)))));
+}
+
+// Gives `handler` the file's documents as one list, and returns how many there are.
+template <typename Handler>
+absl::StatusOr<SizeType> ParseDocuments(JsonStream& stream, Handler& handler) {
+  const auto refuse = [&](std::string_view cause) {
+    return absl::InvalidArgumentError(absl::StrCat(stream.lines().name(), ": ", cause));
   };
-  size_t size = 1;
-  if (text[0] == '"') {
-    while (size < text.size() && text[size] != '"') size += text[size] == '\\' ? 2 : 1;
-    ++size;
-  } else if (text.starts_with("//")) {
-    size = text.find('\n');
-  } else if (text.starts_with("/*")) {
-    size = std::min(text.find("*/", 2), text.size()) + 2;
-  } else if (is_in_word(text[0])) {
-    size = std::ranges::find_if_not(text, is_in_word) - text.begin();
-  }
-  return std::min(size, text.size());
-}
-
-absl::StatusOr<std::string> ToStrictJson(std::string_view text) {
-  std::string strict;
-  int64_t depth = 0, documents = 0;
-  size_t last = std::string::npos;  // Where the last token other than space is in `strict`.
-  while (!text.empty()) {
-    const std::string_view token = text.substr(0, TokenSize(text));
-    text.remove_prefix(token.size());
-    if (token.starts_with("//") || token.starts_with("/*")) {
-      strict.append(std::ranges::count(token, '\n'), '\n') += ' ';
-      continue;
+  SizeType documents = 0;
+  handler.StartArray();
+  for (rapidjson::Reader reader; stream.SkipToDocument(); ++documents) {
+    const rapidjson::ParseErrorCode code = reader.Parse<kJsonFlags>(stream, handler).Code();
+    if (code == rapidjson::kParseErrorNone) continue;
+    OUTFEED_RETURN_IF_ERROR(stream.lines().status());
+    // Only comments were left.
+    if (code == rapidjson::kParseErrorDocumentEmpty && stream.Peek() == 0) break;
+    if (handler.depth > kMaxJsonDepth) {
+      return refuse(absl::StrCat("its lists are nested more than ", kMaxJsonDepth, " deep"));
     }
-    if (token == "[" || token == "{") {
-      if (depth == 0 && documents++ > 0) strict += ',';
-      if (++depth > 64) return absl::InvalidArgumentError("its lists are nested more than 64 deep");
-    } else if (token == "]" || token == "}") {
-      --depth;
-      if (last != std::string::npos && strict[last] == ',') strict[last] = ' ';
+    if (code == rapidjson::kParseErrorNumberTooBig || code == rapidjson::kParseErrorTermination) {
+      return refuse("a number is too large for float64");
     }
-    if (!absl::ascii_isspace(token[0])) last = strict.size();
-    const bool bare = token.size() >= 3 && absl::ascii_isalpha(token.back()) && ParseNumber(token);
-    absl::StrAppend(&strict, bare ? "\"" : "", token, bare ? "\"" : "");
+    return SyntaxError(stream);
   }
-  return documents > 1 ? absl::StrCat("[", strict, "\n]") : strict;
+  OUTFEED_RETURN_IF_ERROR(stream.lines().status());
+  if (documents == 0) return refuse("the file is empty");
+  handler.EndArray(documents);
+  return documents;
 }
 
-// `position` counts bytes from 1.
-std::string DescribeSyntaxError(std::string_view name, std::string_view text, size_t position) {
-  const size_t at = std::min(std::max<size_t>(position, 1) - 1, text.size());
-  const int64_t line = 1 + std::ranges::count(text.substr(0, at), '\n');
-  if (at == text.size()) {
-    return absl::StrFormat("%s:%d: the JSON ends too soon; the file may be cut off", name, line);
-  }
-  const std::string_view before = text.substr(0, at + 1).substr(at - std::min<size_t>(at, 20));
-  return absl::StrFormat("%s:%d: the JSON is wrong at the end of %s", name, line, Quoted(before));
-}
-
-absl::StatusOr<Json> Read(InputFile file, size_t max_bytes, std::string& strict) {
-  const std::string name = file.name();
-  const auto named = [&](std::string_view cause) {
-    return absl::InvalidArgumentError(absl::StrCat(name, ": ", cause));
-  };
-  OUTFEED_ASSIGN_OR_RETURN(const std::string text, ReadText(std::move(file), max_bytes));
-  if (absl::StripAsciiWhitespace(text).empty()) return named("the file is empty");
-  absl::StatusOr<std::string> converted = ToStrictJson(text);
-  if (!converted.ok()) return named(converted.status().message());
-  strict = *std::move(converted);
-  try {  // Only an exception tells where the fault is.
-    return Json::parse(strict);
-  } catch (const Json::parse_error& error) {
-    return absl::InvalidArgumentError(DescribeSyntaxError(name, strict, error.byte));
-  } catch (const Json::out_of_range&) {
-    return named("a number is too large for float64");
-  }
+JsonStream StreamOf(InputFile file, size_t max_bytes) {
+  return {LineReader(std::move(file), TextOptions::UpTo(max_bytes)),
+          JsonStream::Layout::kDocuments};
 }
 
 }  // namespace
 
-absl::StatusOr<Json> ReadJson(InputFile file, size_t max_bytes) {
-  std::string strict;
-  return Read(std::move(file), max_bytes, strict);
+absl::StatusOr<rapidjson::Document> ReadJson(InputFile file, size_t max_bytes) {
+  JsonStream stream = StreamOf(std::move(file), max_bytes);
+  TreeBuilder tree;
+  absl::StatusOr<SizeType> documents;
+  auto parse = [&](rapidjson::Document& /*tree*/) {
+    return (documents = ParseDocuments(stream, tree)).ok();
+  };
+  rapidjson::Value& root = tree.Populate(parse);
+  OUTFEED_RETURN_IF_ERROR(documents.status());
+  if (*documents == 1) root = rapidjson::Value(std::move(root[0]));
+  return rapidjson::Document(std::move(tree));
 }
 
 absl::StatusOr<std::string> ReadJsonText(InputFile file, size_t max_bytes) {
-  std::string strict;
-  OUTFEED_RETURN_IF_ERROR(Read(std::move(file), max_bytes, strict).status());
-  return strict;
+  JsonStream stream = StreamOf(std::move(file), max_bytes);
+  LineKeeper output = {stream.lines()};
+  TextBuilder writer(output);
+  OUTFEED_ASSIGN_OR_RETURN(const SizeType documents, ParseDocuments(stream, writer));
+  return documents == 1 ? output.text.substr(1, output.text.size() - 2) : output.text;
+}
+
+std::map<std::string_view, const rapidjson::Value*> MembersOf(const rapidjson::Value& object) {
+  std::map<std::string_view, const rapidjson::Value*> members;
+  for (const auto& member : object.GetObject()) {
+    members[{member.name.GetString(), member.name.GetStringLength()}] = &member.value;
+  }
+  return members;
+}
+
+std::optional<double> NumberOf(const rapidjson::Value& value) {
+  if (value.IsString()) return ParseNumber({value.GetString(), value.GetStringLength()});
+  return value.IsNumber() ? std::optional(value.GetDouble()) : std::nullopt;
+}
+
+std::string DescribeJson(const rapidjson::Value& value) {
+  if (value.IsString()) return Quoted({value.GetString(), value.GetStringLength()});
+  // In the order of rapidjson::Type.
+  constexpr const char* kKinds[] = {"null",  "boolean", "boolean", "object",
+                                    "array", "string",  "number"};
+  return absl::StrCat("a JSON ", kKinds[value.GetType()]);
 }
 
 }  // namespace outfeed

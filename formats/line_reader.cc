@@ -3,44 +3,32 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "formats/encoding.h"
 #include "formats/text/utf8.h"
 #include "status/macros.h"
+#include "utf8_validity.h"
 
 namespace outfeed {
 namespace {
 
 constexpr size_t kChunkBytes = 1 << 16;
 
-// Without a byte-order mark, UTF-16 shows in the zero half of its first ASCII characters.
-std::optional<std::endian> Utf16Order(std::string_view start) {
-  if (start.starts_with("\xff\xfe")) return std::endian::little;
-  if (start.starts_with("\xfe\xff")) return std::endian::big;
-  if (start.size() < 4) return std::nullopt;
-  if (start[0] != 0 && start[1] == 0 && start[2] != 0 && start[3] == 0) return std::endian::little;
-  if (start[0] == 0 && start[1] != 0 && start[2] == 0 && start[3] != 0) return std::endian::big;
-  return std::nullopt;
+size_t CountCharacters(std::string_view text) {
+  size_t count = 0;
+  for (; !text.empty(); ++count) ConsumeCharacter(text);
+  return count;
 }
 
 }  // namespace
-
-absl::StatusOr<LineReader> LineReader::Open(const std::filesystem::path& path,
-                                            TextOptions options) {
-  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
-  return LineReader(std::move(file), options);
-}
 
 LineReader::LineReader(InputFile file, TextOptions options)
     : file_(std::move(file)), options_(options) {}
 
 bool LineReader::Next() {
   if (!status_.ok()) return false;
-  absl::StatusOr<bool> found = ReadLine();
-  while (found.value_or(false) && IsFence()) found = ReadLine();
+  const absl::StatusOr<bool> found = ReadLine();
   status_ = found.status();
   return found.value_or(false);
 }
@@ -70,17 +58,17 @@ absl::StatusOr<bool> LineReader::ReadLine() {
   return true;
 }
 
-bool LineReader::IsFence() {
-  if (!line_.starts_with("```")) return false;
-  if (line_number_ == 1) return fenced_ = std::ranges::all_of(line_.substr(3), absl::ascii_isalnum);
-  return fenced_ && line_.size() == 3;
-}
-
 absl::Status LineReader::CheckLine() {
   while (options_.is_log && line_.starts_with('\0')) line_.remove_prefix(1);
   while (options_.is_log && line_.ends_with('\0')) line_.remove_suffix(1);
+  if (options_.is_log && !line_is_complete_) line_ = DropUnfinishedCharacter(line_);
+  const auto refuse = [&](std::string_view cause, std::string_view example) {
+    if (!file_.encoding().has_option) return Error(absl::StrCat(cause, "; save the file as UTF-8"));
+    return Error(absl::StrCat(cause, "; name the file's encoding, as in --encoding ", example,
+                              ", or save it as UTF-8"));
+  };
   if (line_.find('\0') != std::string::npos) {
-    return Error("this is not a text file: it has a zero byte");
+    return refuse("this is not a text file: it has a zero byte", "utf-16");
   }
   if (line_.size() > options_.max_line_bytes) {
     return Error(
@@ -88,34 +76,38 @@ absl::Status LineReader::CheckLine() {
   }
   if (line_number_ == 1 || options_.is_log) absl::ConsumePrefix(&line_, "\xef\xbb\xbf");
   while (line_.ends_with('\r')) line_.remove_suffix(1);
-  if (IsUtf8(line_)) return absl::OkStatus();
-  if (!options_.allow_windows_1252) {
-    return Error("the line is not UTF-8 text; save the file as UTF-8");
+  if (const size_t valid = utf8_range::SpanStructurallyValid(line_); valid < line_.size()) {
+    return refuse(absl::StrFormat("the line is not %s text at character %d", decoder_->name(),
+                                  CountCharacters(line_.substr(0, valid)) + 1),
+                  "cp1252");
   }
-  converted_line_ = encoding::Windows1252AsUtf8(line_);
-  line_ = converted_line_;
-  return absl::OkStatus();
+  bytes_ += line_.size() + (line_is_complete_ ? 1 : 0);
+  if (bytes_ <= options_.max_bytes) return absl::OkStatus();
+  return Error(
+      absl::StrFormat("the text is longer than the limit of %d bytes", options_.max_bytes));
 }
 
 absl::Status LineReader::Refill() {
   OUTFEED_ASSIGN_OR_RETURN(const std::string_view bytes, file_.Peek(kChunkBytes));
   at_end_ = bytes.size() < kChunkBytes;
-  if (!started_) utf16_ = Utf16Order(bytes);
-  size_t used = bytes.size();
-  if (utf16_) {
-    used = encoding::AppendUtf16AsUtf8(bytes, *utf16_, text_);
-    if (at_end_ && !options_.is_log && used != bytes.size()) {
-      return file_.Error("the UTF-16 text is cut off within a character; copy the file again");
-    }
-  } else {
-    text_ += bytes;
+  const bool is_start = !decoder_;
+  if (is_start) {
+    OUTFEED_ASSIGN_OR_RETURN(decoder_, TextDecoder::Create(file_.encoding().name, bytes));
   }
-  if (!std::exchange(started_, true) && text_.find('\n') == std::string::npos) {
+  std::string_view rest = bytes;
+  const bool valid = decoder_->Decode(rest, text_);
+  if (valid && at_end_ && !options_.is_log && !rest.empty()) {
+    return file_.Error(absl::StrCat("the ", decoder_->name(),
+                                    " text is cut off within a character; copy the file again"));
+  }
+  if (is_start && text_.find('\n') == std::string::npos) {
     const size_t first = text_.find('\r');
     const bool lf_may_follow = (!at_end_ || options_.growing) && first + 2 >= text_.size();
     if (first != std::string::npos && !lf_may_follow) line_end_ = '\r';
   }
-  return file_.Read(used).status();
+  // A byte that UTF-8 never has, so that CheckLine refuses the line when its turn comes.
+  if (!valid) text_ += {'\xff', line_end_};
+  return file_.Read(bytes.size() - rest.size()).status();
 }
 
 absl::StatusOr<std::string> ReadText(const std::filesystem::path& path, size_t max_bytes) {
@@ -124,15 +116,9 @@ absl::StatusOr<std::string> ReadText(const std::filesystem::path& path, size_t m
 }
 
 absl::StatusOr<std::string> ReadText(InputFile file, size_t max_bytes) {
-  LineReader lines(std::move(file), {.max_line_bytes = max_bytes});
+  LineReader lines(std::move(file), TextOptions::UpTo(max_bytes));
   std::string text;
-  while (lines.Next()) {
-    absl::StrAppend(&text, lines.line(), lines.line_is_complete() ? "\n" : "");
-    if (text.size() > max_bytes) {
-      return lines.Error(
-          absl::StrFormat("the text is longer than the limit of %d bytes", max_bytes));
-    }
-  }
+  while (lines.Next()) absl::StrAppend(&text, lines.line(), lines.line_is_complete() ? "\n" : "");
   OUTFEED_RETURN_IF_ERROR(lines.status());
   return text;
 }

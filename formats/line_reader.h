@@ -1,11 +1,9 @@
-// The one place that turns a text file, as people really save it, into UTF-8 lines. It may be
-// gzipped; in UTF-8 or UTF-16, with or without a byte-order mark; with LF, CRLF or CR line ends;
-// and within the Markdown fence that it was copied with.
+// The one place that turns a text file into UTF-8 lines. It may be gzipped, in any encoding that
+// encoding.h takes, and have LF, CRLF or CR line ends.
 
 #ifndef OUTFEED_FORMATS_LINE_READER_H_
 #define OUTFEED_FORMATS_LINE_READER_H_
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -15,37 +13,36 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "formats/encoding.h"
 #include "formats/input_file.h"
 
 namespace outfeed {
 
 struct TextOptions {
   size_t max_line_bytes = size_t{64} << 20;
-  // Takes a line that is not UTF-8 as Windows-1252, which spreadsheets write, instead of failing.
-  bool allow_windows_1252 = false;
+  // Of all the text.
+  size_t max_bytes = SIZE_MAX;
   // The file is still being written: a line is held back until its line end has come, and Next()
   // may be called again after it has found the end.
   bool growing = false;
   // Forgives what joining files and crashing do to a log: a byte-order mark at the start of any
-  // line, zero bytes at either end of a line, and half a UTF-16 character at the end of the file.
+  // line, zero bytes at either end of a line, and half a character at the end of the file.
   bool is_log = false;
 
-  static TextOptions ForLog(bool growing) {
-    return {.allow_windows_1252 = true, .growing = growing, .is_log = true};
-  }
+  static TextOptions ForLog(bool growing) { return {.growing = growing, .is_log = true}; }
+
+  static TextOptions UpTo(size_t bytes) { return {.max_line_bytes = bytes, .max_bytes = bytes}; }
 };
 
 // Holds little more than one line in memory. For one thread.
 //
-//   OUTFEED_ASSIGN_OR_RETURN(LineReader lines, LineReader::Open(path));
+//   LineReader lines(std::move(file));
 //   while (lines.Next()) {
 //     if (!Parse(lines.line())) return lines.Error("expected a number");
 //   }
 //   return lines.status();
 class LineReader {
  public:
-  static absl::StatusOr<LineReader> Open(const std::filesystem::path& path,
-                                         TextOptions options = {});
   explicit LineReader(InputFile file, TextOptions options = {});
 
   // Moves to the next line. False at the end of the file or after an error: see status().
@@ -67,21 +64,19 @@ class LineReader {
 
  private:
   absl::StatusOr<bool> ReadLine();
-  bool IsFence();
   absl::Status CheckLine();
   absl::Status Refill();
 
   InputFile file_;
   TextOptions options_;
   absl::Status status_;
-  bool started_ = false;
+  // Made when the first bytes have come.
+  std::optional<TextDecoder> decoder_;
   bool at_end_ = false;
-  bool fenced_ = false;
-  std::optional<std::endian> utf16_;
   char line_end_ = '\n';
   std::string text_;
   size_t position_ = 0;  // Of the next line, in `text_`.
-  std::string converted_line_;
+  size_t bytes_ = 0;     // Of the lines so far.
   std::string_view line_;
   int64_t line_number_ = 0;
   bool line_is_complete_ = true;

@@ -58,7 +58,8 @@ class TranscriptCommand : public Command {
     if (text_) return *text_;
     if (text_file_.empty())
       return UsageError("give the transcript with --text, --text-file or --labels");
-    OUTFEED_ASSIGN_OR_RETURN(std::string text, ReadText(text_file_, kMaxTranscriptBytes));
+    OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(text_file_, input_.encoding()));
+    OUTFEED_ASSIGN_OR_RETURN(std::string text, ReadText(std::move(file), kMaxTranscriptBytes));
     absl::StrReplaceAll({{"\n", " "}}, &text);
     absl::RemoveExtraAsciiWhitespace(&text);
     return text;

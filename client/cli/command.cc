@@ -121,6 +121,16 @@ Parameter Flag(std::string name, std::string help, bool& target) {
   });
 }
 
+Parameter EncodingOption(TextEncoding& target) {
+  target.has_option = true;
+  return Option("--encoding", "NAME",
+                "Of text with no byte-order mark, such as cp1252 (default UTF-8)",
+                [&target](std::string_view word) {
+                  target.name = word;
+                  return TextDecoder::Create(word).status();
+                });
+}
+
 absl::Status UsageError(std::string_view message) {
   absl::Status status = absl::InvalidArgumentError(message);
   status.SetPayload(kUsagePayload, absl::Cord());

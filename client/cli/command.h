@@ -17,6 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
+#include "formats/encoding.h"
 #include "formats/text/quote.h"
 #include "status/macros.h"
 
@@ -93,6 +94,8 @@ struct Parameter {
 Parameter Argument(std::string name, std::string help, Setter set);
 Parameter Option(std::string name, std::string value_name, std::string help, Setter set);
 Parameter Flag(std::string name, std::string help, bool& target);
+// --encoding, for a command that reads users' text files.
+Parameter EncodingOption(TextEncoding& target);
 
 struct Usage {
   std::string name;

@@ -127,7 +127,8 @@ std::unique_ptr<DecodeEngine> DecodeEngine::Remote(const Client& client, Emissio
 }
 
 absl::StatusOr<std::unique_ptr<DecodeEngine>> DecodeEngine::Local(EmissionFormat format,
-                                                                  v1::ModelConfig language) {
+                                                                  v1::ModelConfig language,
+                                                                  const TextEncoding& encoding) {
   if (language.ByteSizeLong() == 0) {
     return std::make_unique<LocalEngine>(ctc::DecodeService(), std::move(format));
   }
@@ -137,7 +138,7 @@ absl::StatusOr<std::unique_ptr<DecodeEngine>> DecodeEngine::Local(EmissionFormat
   language.mutable_vocabulary()->Assign(format.vocabulary.begin(), format.vocabulary.end());
   language.set_vocabulary_style(format.vocabulary_style);
   OUTFEED_ASSIGN_OR_RETURN(ctc::DecodeService service,
-                           ctc::DecodeService::Load({&language, 1}, ""));
+                           ctc::DecodeService::Load({&language, 1}, "", encoding));
   return std::make_unique<LocalEngine>(std::move(service), EmissionFormat{.model = "local"});
 }
 

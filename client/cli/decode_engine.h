@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/cpp/decoding/options.h"
+#include "formats/encoding.h"
 #include "outfeed/v1/decode.pb.h"
 #include "tensor/tensor_view.h"
 
@@ -28,7 +29,8 @@ class DecodeEngine {
   static std::unique_ptr<DecodeEngine> Remote(const Client& client, EmissionFormat format);
   // `language` names the files of a language model and a lexicon, if there are any.
   static absl::StatusOr<std::unique_ptr<DecodeEngine>> Local(EmissionFormat format,
-                                                             v1::ModelConfig language);
+                                                             v1::ModelConfig language,
+                                                             const TextEncoding& encoding);
 
   virtual ~DecodeEngine() = default;
 

@@ -31,9 +31,7 @@ std::vector<Parameter> DecodeInput::Parameters() {
     std::string text;
     OUTFEED_RETURN_IF_ERROR(Into(text)(word));
     for (std::string_view rest = text; !rest.empty();) {
-      const char* start = rest.data();
-      ConsumeCharacter(rest);
-      format_.vocabulary.emplace_back(start, rest.data());
+      rest.remove_prefix(format_.vocabulary.emplace_back(FirstCharacter(rest)).size());
     }
     return absl::OkStatus();
   };
@@ -52,6 +50,7 @@ std::vector<Parameter> DecodeInput::Parameters() {
       Option("--model", "NAME", "A model in the server's config, which supplies the above",
              Into(format_.model)),
       Flag("--local", "Work in this process, with no server", local_).Excludes("--model"),
+      EncodingOption(encoding_),
   };
 }
 
@@ -96,18 +95,21 @@ absl::StatusOr<std::unique_ptr<DecodeEngine>> DecodeInput::MakeEngine(
   OUTFEED_RETURN_IF_ERROR(CheckUsage());
   EmissionFormat format = format_;
   if (vocabulary_file_) {
-    OUTFEED_ASSIGN_OR_RETURN(format.vocabulary, ctc::ReadVocabularyFile(*vocabulary_file_));
+    OUTFEED_ASSIGN_OR_RETURN(format.vocabulary,
+                             ctc::ReadVocabularyFile(*vocabulary_file_, encoding_));
   }
   if (!local_) return DecodeEngine::Remote(context.client, std::move(format));
   v1::ModelConfig language;
   language.set_language_model_file(language_model_file_);
   language.set_lexicon_file(lexicon_file_);
   language.set_lexicon_from_language_model(lexicon_from_language_model_);
-  return DecodeEngine::Local(std::move(format), std::move(language));
+  return DecodeEngine::Local(std::move(format), std::move(language), encoding_);
 }
 
 absl::StatusOr<Tensor> DecodeInput::ReadFile() const {
-  return ReadEmissions(file_ == "-" ? "/dev/stdin" : file_);
+  OUTFEED_ASSIGN_OR_RETURN(InputFile file,
+                           InputFile::Open(file_ == "-" ? "/dev/stdin" : file_, encoding_));
+  return ReadEmissions(std::move(file));
 }
 
 }  // namespace outfeed::cli

@@ -36,11 +36,13 @@ class DecodeInput {
   // Checks the parameters, and reads every file that they name but the emissions.
   absl::StatusOr<std::unique_ptr<DecodeEngine>> MakeEngine(const Context& context) const;
   absl::StatusOr<Tensor> ReadFile() const;
+  const TextEncoding& encoding() const { return encoding_; }
 
  private:
   absl::Status CheckUsage() const;
 
   std::string file_;
+  TextEncoding encoding_;
   bool local_ = false;
   EmissionFormat format_;
   std::optional<std::string> vocabulary_file_;

@@ -49,6 +49,7 @@ class ImportCommand : public Command, private ImportListener {
                      log.growing),
                 Option("--format", "FORMAT",
                        "csv, jsonl, tfevents or callbacks, if it is not recognised", format),
+                EncodingOption(log.encoding),
                 Option("--prefix", "TEXT", "Put this before every name, such as old/",
                        Into(log.prefix)),
                 Option("--name", "NAME", "Name a value that the log leaves unnamed; once for each",

@@ -151,8 +151,9 @@ class ArpaParser {
 
 }  // namespace
 
-absl::StatusOr<NgramModel> ReadArpaFile(const std::filesystem::path& path) {
-  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+absl::StatusOr<NgramModel> ReadArpaFile(const std::filesystem::path& path,
+                                        const TextEncoding& encoding) {
+  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path, encoding));
   OUTFEED_ASSIGN_OR_RETURN(const std::string_view start, file.Peek(kKenLmMagic.size()));
   if (start == kKenLmMagic) {
     return file.Error(

@@ -5,11 +5,13 @@
 
 #include "absl/status/statusor.h"
 #include "decoder/language/ngram_model.h"
+#include "formats/encoding.h"
 
 namespace outfeed::ctc {
 
 // Reads an n-gram model in the ARPA text format, plain or gzipped. An error names the line.
-absl::StatusOr<NgramModel> ReadArpaFile(const std::filesystem::path& path);
+absl::StatusOr<NgramModel> ReadArpaFile(const std::filesystem::path& path,
+                                        const TextEncoding& encoding = {});
 
 }  // namespace outfeed::ctc
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/str_replace.h"
 #include "decoder/text/words.h"
@@ -30,8 +31,10 @@ void RemoveMarksOfCsv(std::vector<std::string>& words) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> ReadLexiconFile(const std::filesystem::path& path) {
-  OUTFEED_ASSIGN_OR_RETURN(LineReader lines, LineReader::Open(path));
+absl::StatusOr<std::vector<std::string>> ReadLexiconFile(const std::filesystem::path& path,
+                                                         const TextEncoding& encoding) {
+  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path, encoding));
+  LineReader lines(std::move(file));
   std::vector<std::string> words;
   std::vector<std::string_view> fields;
   while (lines.Next()) {

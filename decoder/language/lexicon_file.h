@@ -6,12 +6,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/encoding.h"
 
 namespace outfeed::ctc {
 
 // Reads the first field of each line that is not blank, so that a word list, a list with counts and
 // a lexicon with spellings all serve. Fails if there is none.
-absl::StatusOr<std::vector<std::string>> ReadLexiconFile(const std::filesystem::path& path);
+absl::StatusOr<std::vector<std::string>> ReadLexiconFile(const std::filesystem::path& path,
+                                                         const TextEncoding& encoding = {});
 
 }  // namespace outfeed::ctc
 

@@ -27,8 +27,9 @@ absl::StatusOr<std::vector<int32_t>> LabelsToAlign(const Input& input,
 DecodeService::DecodeService() : models_(std::make_shared<const ModelSet>()) {}
 
 absl::StatusOr<DecodeService> DecodeService::Load(std::span<const v1::ModelConfig> models,
-                                                  const std::filesystem::path& folder) {
-  OUTFEED_ASSIGN_OR_RETURN(ModelSet loaded, ModelSet::Load(models, folder));
+                                                  const std::filesystem::path& folder,
+                                                  const TextEncoding& encoding) {
+  OUTFEED_ASSIGN_OR_RETURN(ModelSet loaded, ModelSet::Load(models, folder, encoding));
   DecodeService service;
   service.models_ = std::make_shared<const ModelSet>(std::move(loaded));
   return service;

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "decoder/service/work_context.h"
+#include "formats/encoding.h"
 #include "outfeed/v1/decode.pb.h"
 
 namespace outfeed::ctc {
@@ -25,7 +26,8 @@ class DecodeService {
 
   // Reads the models' files; relative paths start from `folder`. An error names the model.
   static absl::StatusOr<DecodeService> Load(std::span<const v1::ModelConfig> models,
-                                            const std::filesystem::path& folder);
+                                            const std::filesystem::path& folder,
+                                            const TextEncoding& encoding = {});
 
   absl::Status Decode(const v1::DecodeRequest& request, v1::DecodeResponse& response,
                       const WorkContext& context = {}) const;

@@ -37,10 +37,12 @@ absl::Status CheckConfig(const v1::ModelConfig& config) {
   return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(fault);
 }
 
-absl::Status LoadVocabularies(const v1::ModelConfig& config, const path& folder, Model& model) {
+absl::Status LoadVocabularies(const v1::ModelConfig& config, const path& folder,
+                              const TextEncoding& encoding, Model& model) {
   std::vector<std::string> tokens(config.vocabulary().begin(), config.vocabulary().end());
   if (!config.vocabulary_file().empty()) {
-    OUTFEED_ASSIGN_OR_RETURN(tokens, ReadVocabularyFile(folder / config.vocabulary_file()));
+    OUTFEED_ASSIGN_OR_RETURN(tokens,
+                             ReadVocabularyFile(folder / config.vocabulary_file(), encoding));
   }
   if (tokens.empty()) return absl::OkStatus();
   OUTFEED_ASSIGN_OR_RETURN(const VocabularyStyle style, FromProto(config.vocabulary_style()));
@@ -72,13 +74,16 @@ absl::Status LoadVocabularies(const v1::ModelConfig& config, const path& folder,
   return absl::OkStatus();
 }
 
-absl::Status LoadLanguage(const v1::ModelConfig& config, const path& folder, Model& model) {
+absl::Status LoadLanguage(const v1::ModelConfig& config, const path& folder,
+                          const TextEncoding& encoding, Model& model) {
   Language::Sources sources = {.lexicon_from_ngrams = config.lexicon_from_language_model()};
   if (!config.lexicon_file().empty()) {
-    OUTFEED_ASSIGN_OR_RETURN(sources.lexicon, ReadLexiconFile(folder / config.lexicon_file()));
+    OUTFEED_ASSIGN_OR_RETURN(sources.lexicon,
+                             ReadLexiconFile(folder / config.lexicon_file(), encoding));
   }
   if (!config.language_model_file().empty()) {
-    OUTFEED_ASSIGN_OR_RETURN(sources.ngrams, ReadArpaFile(folder / config.language_model_file()));
+    OUTFEED_ASSIGN_OR_RETURN(sources.ngrams,
+                             ReadArpaFile(folder / config.language_model_file(), encoding));
     for (const int64_t count : sources.ngrams->counts()) model.info.add_ngram_counts(count);
   } else if (sources.lexicon.empty()) {
     return absl::OkStatus();
@@ -89,7 +94,8 @@ absl::Status LoadLanguage(const v1::ModelConfig& config, const path& folder, Mod
   return absl::OkStatus();
 }
 
-absl::StatusOr<Model> LoadModel(const v1::ModelConfig& config, const path& folder) {
+absl::StatusOr<Model> LoadModel(const v1::ModelConfig& config, const path& folder,
+                                const TextEncoding& encoding) {
   OUTFEED_RETURN_IF_ERROR(CheckConfig(config));
   Model model;
   model.info.set_name(config.name());
@@ -105,20 +111,20 @@ absl::StatusOr<Model> LoadModel(const v1::ModelConfig& config, const path& folde
   weights.set_lm_weight(model.weights.lm_weight);
   weights.set_word_score(model.weights.word_score);
   weights.set_unknown_word_score(model.weights.unknown_word_score);
-  OUTFEED_RETURN_IF_ERROR(LoadVocabularies(config, folder, model));
-  OUTFEED_RETURN_IF_ERROR(LoadLanguage(config, folder, model));
+  OUTFEED_RETURN_IF_ERROR(LoadVocabularies(config, folder, encoding, model));
+  OUTFEED_RETURN_IF_ERROR(LoadLanguage(config, folder, encoding, model));
   return model;
 }
 
 }  // namespace
 
 absl::StatusOr<ModelSet> ModelSet::Load(std::span<const v1::ModelConfig> configs,
-                                        const path& folder) {
+                                        const path& folder, const TextEncoding& encoding) {
   ModelSet set;
   for (const v1::ModelConfig& config : configs) {
     absl::StatusOr<Model> model = set.Find(config.name()).ok()
                                       ? absl::InvalidArgumentError("two models have this name")
-                                      : LoadModel(config, folder);
+                                      : LoadModel(config, folder, encoding);
     if (!model.ok()) {
       return absl::Status(model.status().code(), absl::StrCat("model ", Quoted(config.name()), ": ",
                                                               model.status().message()));

@@ -13,6 +13,7 @@
 #include "decoder/language/text_scorer.h"
 #include "decoder/search.h"
 #include "decoder/text/vocabulary.h"
+#include "formats/encoding.h"
 #include "outfeed/v1/decode.pb.h"
 
 namespace outfeed::ctc {
@@ -32,7 +33,8 @@ class ModelSet {
  public:
   // Relative paths start from `folder`.
   static absl::StatusOr<ModelSet> Load(std::span<const v1::ModelConfig> configs,
-                                       const std::filesystem::path& folder);
+                                       const std::filesystem::path& folder,
+                                       const TextEncoding& encoding);
 
   std::span<const Model> all() const { return models_; }
 

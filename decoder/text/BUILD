@@ -11,7 +11,7 @@ cc_folder(
         "//formats/text",
         "//status:macros",
         "@conda//:absl",
-        "@conda//:json",
+        "@conda//:rapidjson",
     ],
 )
 

@@ -20,13 +20,13 @@
 #include "formats/line_reader.h"
 #include "formats/number.h"
 #include "formats/text/quote.h"
-#include "nlohmann/json.hpp"
+#include "rapidjson/document.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {
 namespace {
 
-using Json = nlohmann::json;
+using Json = rapidjson::Value;
 using Tokens = std::vector<std::string>;
 // Each token after its class.
 using NumberedTokens = std::vector<std::pair<int64_t, std::string>>;
@@ -69,20 +69,20 @@ absl::StatusOr<Tokens> InOrder(NumberedTokens numbered, const std::filesystem::p
 
 // Other programs save 3 as 3.0 or "3".
 std::optional<int64_t> ClassOf(const Json& value) {
-  std::optional<double> number;
-  if (value.is_number()) number = value.get<double>();
-  if (value.is_string()) number = ParseNumber(value.get_ref<const std::string&>());
+  const std::optional<double> number = NumberOf(value);
   if (!number || std::trunc(*number) != *number || std::abs(*number) > 0x1p53) return std::nullopt;
   return static_cast<int64_t>(*number);
 }
 
 absl::Status AppendClasses(const Json& object, NumberedTokens& numbered) {
-  for (const auto& [token, value] : object.items()) {
-    const std::optional<int64_t> number = ClassOf(value);
+  if (!object.IsObject()) return absl::InvalidArgumentError("it is not a JSON object or list");
+  for (const auto& [token, value] : MembersOf(object)) {
+    const std::optional<int64_t> number = ClassOf(*value);
     if (!number) {
       return absl::InvalidArgumentError(absl::StrFormat(
           R"(the class of %s is %s, not a whole number; give one object like {"a": 0, "b": 1})",
-          Quoted(token), value.is_primitive() ? Quoted(value.dump()) : value.type_name()));
+          Quoted(token),
+          value->IsNumber() ? absl::StrCat(value->GetDouble()) : DescribeJson(*value)));
     }
     numbered.emplace_back(*number, token);
   }
@@ -91,30 +91,33 @@ absl::Status AppendClasses(const Json& object, NumberedTokens& numbered) {
 
 // `added` is the file of further tokens, which need not exist.
 absl::StatusOr<Tokens> ReadJsonTokens(InputFile file, const std::filesystem::path& path,
-                                      const std::filesystem::path& added) {
-  OUTFEED_ASSIGN_OR_RETURN(const Json json, ReadJson(std::move(file), kMaxFileBytes));
-  if (json.is_array()) {
+                                      const std::filesystem::path& added,
+                                      const TextEncoding& encoding) {
+  OUTFEED_ASSIGN_OR_RETURN(const rapidjson::Document json,
+                           ReadJson(std::move(file), kMaxFileBytes));
+  if (json.IsArray()) {
     Tokens tokens;
-    for (const Json& token : json) {
-      if (!token.is_string()) {
+    for (const Json& token : json.GetArray()) {
+      if (!token.IsString()) {
         return In(path, absl::InvalidArgumentError(
-                            absl::StrFormat("entry %d is a JSON %s; put each token in quotes",
-                                            tokens.size(), token.type_name())));
+                            absl::StrFormat("entry %d is %s; put each token in quotes",
+                                            tokens.size(), DescribeJson(token))));
       }
-      tokens.push_back(token.get<std::string>());
+      tokens.emplace_back(token.GetString(), token.GetStringLength());
     }
     return tokens;
   }
-  if (!json.is_object())
-    return In(path, absl::InvalidArgumentError("it is not a JSON object or list"));
   // A multilingual tokenizer that was saved for one language still nests it: {"eng": {...}}.
-  const bool nested = json.size() == 1 && json.front().is_object();
+  const bool nested =
+      json.IsObject() && json.MemberCount() == 1 && json.MemberBegin()->value.IsObject();
   NumberedTokens numbered;
-  OUTFEED_RETURN_IF_ERROR(In(path, AppendClasses(nested ? json.front() : json, numbered)));
+  OUTFEED_RETURN_IF_ERROR(
+      In(path, AppendClasses(nested ? json.MemberBegin()->value : json, numbered)));
 
   if (std::error_code error; std::filesystem::exists(added, error)) {
-    OUTFEED_ASSIGN_OR_RETURN(InputFile beside, InputFile::Open(added));
-    OUTFEED_ASSIGN_OR_RETURN(const Json more, ReadJson(std::move(beside), kMaxFileBytes));
+    OUTFEED_ASSIGN_OR_RETURN(InputFile beside, InputFile::Open(added, encoding));
+    OUTFEED_ASSIGN_OR_RETURN(const rapidjson::Document more,
+                             ReadJson(std::move(beside), kMaxFileBytes));
     OUTFEED_RETURN_IF_ERROR(In(added, AppendClasses(more, numbered)));
   }
   return InOrder(std::move(numbered), path);
@@ -196,11 +199,12 @@ absl::StatusOr<Tokens> ReadLines(std::string_view text, const std::filesystem::p
 
 absl::StatusOr<Tokens> Read(InputFile file, const std::filesystem::path& added) {
   const std::filesystem::path path = file.name();
+  const TextEncoding encoding = file.encoding();
   OUTFEED_ASSIGN_OR_RETURN(const std::string text, ReadText(std::move(file), kMaxFileBytes));
   Tokens tokens;
   if (LooksLikeJson(text, path)) {
     OUTFEED_ASSIGN_OR_RETURN(InputFile json, InputFile::FromBytes(path.string(), text));
-    OUTFEED_ASSIGN_OR_RETURN(tokens, ReadJsonTokens(std::move(json), path, added));
+    OUTFEED_ASSIGN_OR_RETURN(tokens, ReadJsonTokens(std::move(json), path, added, encoding));
   } else {
     OUTFEED_ASSIGN_OR_RETURN(tokens, ReadLines(text, path));
   }
@@ -210,8 +214,9 @@ absl::StatusOr<Tokens> Read(InputFile file, const std::filesystem::path& added) 
 
 }  // namespace
 
-absl::StatusOr<Tokens> ReadVocabularyFile(const std::filesystem::path& path) {
-  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+absl::StatusOr<Tokens> ReadVocabularyFile(const std::filesystem::path& path,
+                                          const TextEncoding& encoding) {
+  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path, encoding));
   return Read(std::move(file), path.parent_path() / "added_tokens.json");
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/encoding.h"
 #include "formats/input_file.h"
 
 namespace outfeed::ctc {
@@ -16,7 +17,8 @@ namespace outfeed::ctc {
 // - a JSON list of tokens;
 // - text with one token a line, where every line may go on to give the class ("a 3", as in a
 //   tokens.txt) or a tab and a score (as in SentencePiece's .vocab). <space> stands for a space.
-absl::StatusOr<std::vector<std::string>> ReadVocabularyFile(const std::filesystem::path& path);
+absl::StatusOr<std::vector<std::string>> ReadVocabularyFile(const std::filesystem::path& path,
+                                                            const TextEncoding& encoding = {});
 // The same, but no other file is opened, whatever this one's name.
 absl::StatusOr<std::vector<std::string>> ReadVocabulary(InputFile file);
 

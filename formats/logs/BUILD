@@ -19,6 +19,7 @@ cc_folder(
         "//tensor",
         "@conda//:absl",
         "@conda//:protobuf",
+        "@conda//:rapidjson",
     ],
 )
 

@@ -140,7 +140,7 @@ class EventLog : public LogReader {
   // Moves `offset` on, up to `limit`, and returns why it stopped.
   absl::StatusOr<Kind> Read(const File& file, int64_t& offset, int64_t limit, Visit visit) {
     if (offset == limit) return Kind::kEndOfFile;
-    OUTFEED_ASSIGN_OR_RETURN(InputFile input, InputFile::Open(file.file.path, file.file.name));
+    OUTFEED_ASSIGN_OR_RETURN(InputFile input, InputFile::Open(file.file.path, file.file.name, {}));
     OUTFEED_RETURN_IF_ERROR(input.Skip(offset));
     google::protobuf::Arena arena(arena_block_.data(), arena_block_.size());
     while (offset < limit) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "formats/encoding.h"
 #include "formats/logs/account.h"
 #include "formats/logs/log_sink.h"
 
@@ -28,6 +29,7 @@ struct LogFile {
 struct LogOptions {
   // Recognised if absent.
   std::optional<LogFormat> format;
+  TextEncoding encoding;
   // Goes before every name.
   std::string prefix;
   // For values that the log leaves unnamed, in their order.

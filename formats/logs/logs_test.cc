@@ -168,6 +168,48 @@ TEST(LogsTest, ADamagedLogGivesValidRecordsOrAnErrorThatNamesIt) {
   }
 }
 
+TEST(LogsTest, JsonMayHaveWhatProgramsWriteBare) {
+  EXPECT_EQ(
+      *Read(R"({"step":9007199254740993,"a":NaN,"b":-inf,"c":None,"d":1e999,"e":.5,"f":True,})"),
+      (Records{"a@9007199254740993=nan", "b@9007199254740993=-inf", "d@9007199254740993=inf",
+               "e@9007199254740993=0.5"}));
+}
+
+TEST(LogsTest, HalfASurrogatePairInJsonSpoilsNoRow) {
+  EXPECT_EQ(*Read(R"({"step": 1, "file": "\udcff", "\ud83d\ude00\ud83d\\udcff": 2})"),
+            Records{"😀\ufffd\\udcff@1=2"});
+}
+
+TEST(LogsTest, ADamagedLineOfJsonSpoilsNoOther) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"({"step": 2, "a")", "expected a colon, but found the end of the line"},
+      {R"({'step': 2})", "expected a key in double quotes, but found \"'step': 2}\""},
+      {R"({"step": 2 "a": 1})", "expected a comma or }"},
+      {R"({"step": 2, "a": [[1, {"b": 2)", "expected a comma or }"},
+      {R"({"step": 2, "a": "\x"})", "no unknown escape"},
+      {"Killed", "expected an object"},
+  };
+  for (const auto& [line, cause] : cases) {
+    const std::string log =
+        absl::StrCat("{\"step\": 1, \"a\": 1}\n", line, "\n{\"step\": 3, \"a\": 3}\n");
+    EXPECT_THAT(
+        Read(log).status().message(),
+        testing::AllOf(testing::StartsWith("log:2: this is not JSON"), testing::HasSubstr(cause)));
+    EXPECT_EQ(*Read(log, {.skip_damaged = true}), (Records{"a@1=1", "a@3=3"})) << line;
+  }
+}
+
+TEST(LogsTest, ATrainerStateCutOffAnywhereIsOnlyUnfinished) {
+  const std::string state =
+      "{\n\"step\": 9,\n\"log_history\": [\n{\"step\": 1, \"a\": 2.5, \"é\": [1]}\n],\n\"b\": "
+      "{\"c\": 3}}";
+  EXPECT_EQ(*Read(state), Records{"a@1=2.5"});
+  for (size_t size = 1; size < state.size(); ++size) {
+    EXPECT_THAT(Read(state.substr(0, size)), FailsWith(absl::StatusCode::kOutOfRange, "cut off"))
+        << size;
+  }
+}
+
 TEST(SpreadsheetTextTest, EveryShortTextComesBackAndIsNoFormula) {
   const std::string alphabet("'=\\\r\t r0\0a", 10);
   std::vector<std::string> texts = {""};

@@ -108,7 +108,7 @@ absl::StatusOr<TextForm> RecogniseText(InputFile file) {
 
 absl::StatusOr<std::unique_ptr<RowSource>> OpenRows(const LogFile& log, const TextForm& form,
                                                     LogOptions options) {
-  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(log.path, log.name));
+  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(log.path, log.name, options.encoding));
   if (file.is_gzipped()) options.growing = false;
   if (form.format == LogFormat::kJson)
     return OpenJsonRows(std::move(file), form.layout, options.growing);
@@ -142,7 +142,7 @@ absl::StatusOr<std::unique_ptr<LogReader>> OpenLog(std::span<const LogFile> file
   if (files.size() != 1 || options.format == LogFormat::kEvents)
     return MakeEventLog(files, options);
   const LogFile& log = files[0];
-  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(log.path, log.name));
+  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(log.path, log.name, options.encoding));
   OUTFEED_ASSIGN_OR_RETURN(const std::string_view start, file.Peek(kEventHeaderBytes));
   // The name counts only where the content is not text, since people convert such files.
   const bool is_binary =

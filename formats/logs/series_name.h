@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
-#include "formats/encoding.h"
 #include "formats/logs/log_sink.h"
 #include "formats/text/quote.h"
 #include "formats/text/utf8.h"

@@ -18,7 +18,6 @@ def text_variants(text):
         "no last line end": text[:-1],
         "blank lines at the end": text + "\n\n",
         "spaces at line ends": "".join(line + " \n" for line in lines),
-        "fenced": f"```text\n{text}```\n".replace("text", "json" if text[0] in "[{" else "", 1),
     }
     return {way: changed.encode() for way, changed in ways.items()} | {
         "BOM": text.encode("utf-8-sig"),
@@ -63,7 +62,7 @@ def table_variants(text, keywords=()):
         ),
     }
     encoded = {way: changed.encode() for way, changed in ways.items()}
-    return text_variants(text) | encoded | {"Windows-1252": ways["details above"].encode("cp1252")}
+    return text_variants(text) | encoded
 
 
 def json_variants(documents):

@@ -104,7 +104,7 @@ def test_the_servers_config(tmp_path):
     model = {"name": "é", "blank": 2, "vocabulary": ["a", "b", "_"], "pruning": {"beam_threshold": 10.5}}
     variants = json_variants([{"models": [model]}])
     results = []
-    for way in ("escaped", "BOM", "UTF-16", "comment", "comma at the end", "fenced", "numbers as text"):
+    for way in ("escaped", "BOM", "UTF-16", "comment", "comma at the end", "numbers as text"):
         (tmp_path / "config.json").write_bytes(variants[way])
         with Server(tmp_path, "--config", tmp_path / "config.json") as server:
             results.append(cli(server, "models", "--json").stdout)

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "formats/emissions.h"
-#include "formats/encoding.h"
 #include "formats/logs/open_log.h"
 #include "formats/logs/series_name.h"
 #include "formats/text/utf8.h"

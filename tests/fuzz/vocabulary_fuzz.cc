@@ -2,7 +2,6 @@
 
 #include "decoder/language/lexicon_file.h"
 #include "decoder/text/vocabulary_file.h"
-#include "formats/encoding.h"
 #include "formats/text/utf8.h"
 #include "tests/fuzz/target.h"
 
