@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/cli/commands.h"
-#include "client/cli/terminal.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/output/terminal.h"
 #include "formats/text/quote.h"
 
 namespace outfeed::cli {

@@ -6,9 +6,9 @@
 
 #include "client/cli/command.h"
 #include "client/cli/command_line.h"
-#include "client/cli/commands.h"
+#include "client/cli/commands/commands.h"
 #include "client/cli/completion.h"
-#include "client/cli/terminal.h"
+#include "client/cli/output/terminal.h"
 #include "client/cpp/reading/client.h"
 #include "status/macros.h"
 #include "version/version.h"

@@ -11,10 +11,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/transfer/run_filler.h"
+#include "client/transfer/backfiller.h"
 #include "client/transfer/scratch_file.h"
 #include "formats/input_file.h"
-#include "formats/logs/file_marks.h"
+#include "formats/logs/file_fingerprints.h"
 #include "formats/logs/open_log.h"
 #include "status/macros.h"
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "absl/time/time.h"
-#include "formats/logs/account.h"
+#include "formats/logs/import_report.h"
 #include "formats/logs/log_reader.h"
 
 namespace outfeed {

@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "formats/encoding.h"
-#include "formats/logs/account.h"
+#include "formats/logs/import_report.h"
 #include "formats/logs/log_sink.h"
 
 namespace outfeed::logs {

@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "formats/logs/epoch_steps.h"
-#include "formats/logs/row_meaning.h"
+#include "formats/logs/row_parser.h"
 #include "formats/text/quote.h"
 #include "status/macros.h"
 

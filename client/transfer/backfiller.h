@@ -1,0 +1,100 @@
+#ifndef OUTFEED_CLIENT_TRANSFER_BACKFILLER_H_
+#define OUTFEED_CLIENT_TRANSFER_BACKFILLER_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "client/transfer/existing_points.h"
+#include "client/transfer/import_claim.h"
+#include "client/transfer/import_options.h"
+#include "client/transfer/import_writers.h"
+#include "client/transfer/server_calls.h"
+#include "formats/logs/log_sink.h"
+
+namespace outfeed {
+
+// Adds to a run those points of one log that it lacks, and must be given the log from its start.
+//
+// Points are the same if they agree in name, rank, step, epoch, count and value. One that the log
+// has three times and the run once is added twice. So the run itself is the record of what has been
+// imported, and no other can fall out of step with it. For one thread.
+class RunFiller : public logs::LogSink {
+ public:
+  // What it needs to know about the log, which may change as that grows.
+  class Source {
+   public:
+    virtual ~Source() = default;
+
+    // For points that have no time.
+    virtual int64_t time_ms() const = 0;
+    // As LogReader has it.
+    virtual std::optional<int64_t> last_epoch_of_fixed_steps() const = 0;
+    // Fails if what has been read of it can no longer be trusted.
+    virtual absl::Status CheckIntact() const = 0;
+    // The filler is reading the run. An error ends that.
+    virtual absl::Status OnComparing() = 0;
+  };
+
+  RunFiller(ServerCalls& calls, const ImportOptions& options, Source& source,
+            ImportListener& listener, ImportResult& result);
+  // Drops what has not been sent.
+  ~RunFiller() override;
+
+  absl::Status Scalars(const logs::Stamp& stamp, std::span<const logs::NamedValue> values) override;
+  absl::Status Tensor(const logs::Stamp& stamp, std::string_view name,
+                      const logs::LoggedTensor& tensor) override;
+
+  absl::Status Flush() { return writers_.Flush(); }
+
+  // All that it has been given.
+  const ImportResult::Counts& seen() const { return seen_; }
+  uint64_t series() const { return series_; }
+  // It has added a point at a step where the run had another.
+  bool overlaps() const { return overlaps_; }
+  // It has found a point in the run, but at another step.
+  bool steps_differ() const { return steps_differ_; }
+
+ private:
+  struct Series {
+    // The run has it, and it has yet to be read.
+    bool unread = false;
+    bool seen = false;
+    HeldPoints::Series by_step;
+    // Points after this epoch are told by their epoch and value, since their steps may have moved.
+    int64_t last_fixed_epoch = INT64_MAX;
+    HeldPoints::Series by_epoch;
+  };
+  using SeriesByName = absl::flat_hash_map<std::string, Series>;
+
+  absl::Status Begin(const logs::Stamp& stamp, std::span<const logs::NamedValue> first_row);
+  absl::StatusOr<bool> IsHeld(SeriesByName& kind, std::string_view name, const logs::Stamp& stamp,
+                              uint64_t content);
+  absl::Status ReadHeld(bool tensors, std::string_view name, Series& series);
+  logs::Stamp WithTime(logs::Stamp stamp) const;
+
+  ServerCalls& calls_;
+  const ImportOptions& options_;
+  Source& source_;
+  ImportListener& listener_;
+  std::string& run_id_;
+  std::optional<ImportClaim> claim_;
+  ImportWriters writers_;
+  HeldPoints held_;
+  SeriesByName scalars_;
+  SeriesByName tensors_;
+  ImportResult::Counts seen_;
+  uint64_t series_ = 0;
+  bool overlaps_ = false;
+  bool steps_differ_ = false;
+  std::vector<Scalar> lacking_;
+};
+
+}  // namespace outfeed
+
+#endif  // OUTFEED_CLIENT_TRANSFER_BACKFILLER_H_
