@@ -47,8 +47,8 @@ uint64_t FingerprintOf(const logs::Stamp& stamp, uint64_t content) {
 
 }  // namespace
 
-RunFiller::RunFiller(ServerCalls& calls, const ImportOptions& options, Source& source,
-                     ImportListener& listener, ImportResult& result)
+Backfiller::Backfiller(ServerCalls& calls, const ImportOptions& options, Source& source,
+                       ImportListener& listener, ImportResult& result)
     : calls_(calls),
       options_(options),
       source_(source),
@@ -59,13 +59,13 @@ RunFiller::RunFiller(ServerCalls& calls, const ImportOptions& options, Source& s
                 [this] { listener_.OnNotice("the server is away, busy or full; still trying"); }},
                result) {}
 
-RunFiller::~RunFiller() {
+Backfiller::~Backfiller() {
   writers_.Settle().IgnoreError();
   if (claim_ && !writers_.in_doubt()) claim_->Release();
 }
 
-absl::Status RunFiller::Begin(const logs::Stamp& stamp,
-                              std::span<const logs::NamedValue> first_row) {
+absl::Status Backfiller::Begin(const logs::Stamp& stamp,
+                               std::span<const logs::NamedValue> first_row) {
   v1::ClaimImportRequest request;
   request.set_run(options_.run);
   std::string first = absl::StrCat(stamp.rank, " ", stamp.step, " ", stamp.time_ms.value_or(0));
@@ -100,10 +100,10 @@ absl::Status RunFiller::Begin(const logs::Stamp& stamp,
   return absl::OkStatus();
 }
 
-absl::Status RunFiller::ReadHeld(bool tensors, std::string_view name, Series& series) {
+absl::Status Backfiller::ReadHeld(bool tensors, std::string_view name, Series& series) {
   series = {.seen = true,
             .last_fixed_epoch = source_.last_epoch_of_fixed_steps().value_or(INT64_MAX)};
-  std::vector<HeldPoints::Key> keys, epoch_keys;
+  std::vector<ExistingPoints::Key> keys, epoch_keys;
   const auto add_page = [&] {
     OUTFEED_RETURN_IF_ERROR(held_.Add(series.by_step, std::exchange(keys, {})));
     return held_.Add(series.by_epoch, std::exchange(epoch_keys, {}));
@@ -123,8 +123,8 @@ absl::Status RunFiller::ReadHeld(bool tensors, std::string_view name, Series& se
   return add_page();
 }
 
-absl::StatusOr<bool> RunFiller::IsHeld(SeriesByName& kind, std::string_view name,
-                                       const logs::Stamp& stamp, uint64_t content) {
+absl::StatusOr<bool> Backfiller::IsHeld(SeriesByName& kind, std::string_view name,
+                                        const logs::Stamp& stamp, uint64_t content) {
   Series& series = kind.try_emplace(name).first->second;
   if (!std::exchange(series.seen, true)) ++series_;
   // Before any of its points are sent, so that the import never meets its own.
@@ -146,13 +146,13 @@ absl::StatusOr<bool> RunFiller::IsHeld(SeriesByName& kind, std::string_view name
   return held;
 }
 
-logs::Stamp RunFiller::WithTime(logs::Stamp stamp) const {
+logs::Stamp Backfiller::WithTime(logs::Stamp stamp) const {
   if (!stamp.time_ms) stamp.time_ms = source_.time_ms();
   return stamp;
 }
 
-absl::Status RunFiller::Scalars(const logs::Stamp& stamp,
-                                std::span<const logs::NamedValue> values) {
+absl::Status Backfiller::Scalars(const logs::Stamp& stamp,
+                                 std::span<const logs::NamedValue> values) {
   if (!claim_) OUTFEED_RETURN_IF_ERROR(Begin(stamp, values));
   lacking_.clear();
   for (const auto& [name, value] : values) {
@@ -163,8 +163,8 @@ absl::Status RunFiller::Scalars(const logs::Stamp& stamp,
   return lacking_.empty() ? absl::OkStatus() : writers_.Add(WithTime(stamp), lacking_);
 }
 
-absl::Status RunFiller::Tensor(const logs::Stamp& stamp, std::string_view name,
-                               const logs::LoggedTensor& tensor) {
+absl::Status Backfiller::Tensor(const logs::Stamp& stamp, std::string_view name,
+                                const logs::LoggedTensor& tensor) {
   if (!claim_)
     OUTFEED_RETURN_IF_ERROR(Begin(stamp, std::array{logs::NamedValue{name, tensor.summary.mean}}));
   // A tensor record has no count.

@@ -24,7 +24,7 @@ namespace outfeed {
 // Points are the same if they agree in name, rank, step, epoch, count and value. One that the log
 // has three times and the run once is added twice. So the run itself is the record of what has been
 // imported, and no other can fall out of step with it. For one thread.
-class RunFiller : public logs::LogSink {
+class Backfiller : public logs::LogSink {
  public:
   // What it needs to know about the log, which may change as that grows.
   class Source {
@@ -37,14 +37,14 @@ class RunFiller : public logs::LogSink {
     virtual std::optional<int64_t> last_epoch_of_fixed_steps() const = 0;
     // Fails if what has been read of it can no longer be trusted.
     virtual absl::Status CheckIntact() const = 0;
-    // The filler is reading the run. An error ends that.
+    // The backfiller is reading the run. An error ends that.
     virtual absl::Status OnComparing() = 0;
   };
 
-  RunFiller(ServerCalls& calls, const ImportOptions& options, Source& source,
-            ImportListener& listener, ImportResult& result);
+  Backfiller(ServerCalls& calls, const ImportOptions& options, Source& source,
+             ImportListener& listener, ImportResult& result);
   // Drops what has not been sent.
-  ~RunFiller() override;
+  ~Backfiller() override;
 
   absl::Status Scalars(const logs::Stamp& stamp, std::span<const logs::NamedValue> values) override;
   absl::Status Tensor(const logs::Stamp& stamp, std::string_view name,
@@ -65,10 +65,10 @@ class RunFiller : public logs::LogSink {
     // The run has it, and it has yet to be read.
     bool unread = false;
     bool seen = false;
-    HeldPoints::Series by_step;
+    ExistingPoints::Series by_step;
     // Points after this epoch are told by their epoch and value, since their steps may have moved.
     int64_t last_fixed_epoch = INT64_MAX;
-    HeldPoints::Series by_epoch;
+    ExistingPoints::Series by_epoch;
   };
   using SeriesByName = absl::flat_hash_map<std::string, Series>;
 
@@ -85,7 +85,7 @@ class RunFiller : public logs::LogSink {
   std::string& run_id_;
   std::optional<ImportClaim> claim_;
   ImportWriters writers_;
-  HeldPoints held_;
+  ExistingPoints held_;
   SeriesByName scalars_;
   SeriesByName tensors_;
   ImportResult::Counts seen_;

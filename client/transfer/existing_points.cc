@@ -8,7 +8,7 @@
 
 namespace outfeed {
 
-absl::StatusOr<HeldPoints::Block*> HeldPoints::Fetch(size_t index) {
+absl::StatusOr<ExistingPoints::Block*> ExistingPoints::Fetch(size_t index) {
   if (const auto cached = cache_.find(index); cached != cache_.end()) return cached->second.get();
   if (cache_.size() >= max_cached_blocks_) {
     if (!file_) {
@@ -29,7 +29,7 @@ absl::StatusOr<HeldPoints::Block*> HeldPoints::Fetch(size_t index) {
   return (cache_[index] = std::move(block)).get();
 }
 
-absl::Status HeldPoints::Add(Series& series, std::vector<Key> keys) {
+absl::Status ExistingPoints::Add(Series& series, std::vector<Key> keys) {
   if (keys.empty()) return absl::OkStatus();
   if (!std::ranges::is_sorted(keys)) std::ranges::sort(keys);
   Series::Page page = {.first_block = blocks_, .lowest = keys.front()};
@@ -46,7 +46,7 @@ absl::Status HeldPoints::Add(Series& series, std::vector<Key> keys) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> HeldPoints::CrossOff(Series& series, const Key& key) {
+absl::StatusOr<bool> ExistingPoints::CrossOff(Series& series, const Key& key) {
   if (key.step > series.highest_step_) return false;
   for (size_t i = 0; i < series.pages_.size(); ++i) {
     const size_t index = (series.latest_page_ + i) % series.pages_.size();
@@ -64,7 +64,7 @@ absl::StatusOr<bool> HeldPoints::CrossOff(Series& series, const Key& key) {
   return false;
 }
 
-absl::StatusOr<bool> HeldPoints::HasStep(const Series& series, int64_t step) {
+absl::StatusOr<bool> ExistingPoints::HasStep(const Series& series, int64_t step) {
   if (step > series.highest_step_) return false;
   for (const Series::Page& page : series.pages_) {
     if (step < page.lowest.step || step > page.block_ends.back().step) continue;

@@ -18,7 +18,7 @@ namespace outfeed {
 // The points that a run holds, for an import to cross off one by one. It keeps `max_cached_bytes`
 // of them in memory and the rest in a scratch file. Since they are sorted by step and a log mostly
 // is too, a series needs one small block at a time. For one thread.
-class HeldPoints {
+class ExistingPoints {
  public:
   struct Key {
     int64_t step = 0;
@@ -30,7 +30,7 @@ class HeldPoints {
 
   // Where the points of one series are.
   class Series {
-    friend class HeldPoints;
+    friend class ExistingPoints;
 
     struct Page {
       size_t first_block = 0;
@@ -44,7 +44,7 @@ class HeldPoints {
     int64_t highest_step_ = INT64_MIN;
   };
 
-  explicit HeldPoints(size_t max_cached_bytes = size_t{24} << 20)
+  explicit ExistingPoints(size_t max_cached_bytes = size_t{24} << 20)
       : max_cached_blocks_(max_cached_bytes / sizeof(Block) + 1) {}
 
   // In any order, and with repeats.

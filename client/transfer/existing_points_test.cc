@@ -11,18 +11,18 @@
 namespace outfeed {
 namespace {
 
-TEST(HeldPointsTest, CrossesOffAsAMultisetDoesWhateverItsMemory) {
+TEST(ExistingPointsTest, CrossesOffAsAMultisetDoesWhateverItsMemory) {
   for (const size_t max_cached_bytes : {0, 10'000, 10'000'000}) {
     std::mt19937 random(max_cached_bytes);
     const auto any_key = [&] {
-      return HeldPoints::Key{static_cast<int64_t>(random() % 400) - 200, random() % 3};
+      return ExistingPoints::Key{static_cast<int64_t>(random() % 400) - 200, random() % 3};
     };
-    HeldPoints held(max_cached_bytes);
-    std::array<HeldPoints::Series, 3> series;
-    std::map<std::pair<size_t, HeldPoints::Key>, int> model;
+    ExistingPoints held(max_cached_bytes);
+    std::array<ExistingPoints::Series, 3> series;
+    std::map<std::pair<size_t, ExistingPoints::Key>, int> model;
     for (int page = 0; page < 12; ++page) {
-      std::vector<HeldPoints::Key> keys(random() % 700);
-      for (HeldPoints::Key& key : keys) ++model[{page % series.size(), key = any_key()}];
+      std::vector<ExistingPoints::Key> keys(random() % 700);
+      for (ExistingPoints::Key& key : keys) ++model[{page % series.size(), key = any_key()}];
       ASSERT_OK(held.Add(series[page % series.size()], std::move(keys)));
       for (int i = 0; i < 1000; ++i) {
         const std::pair point(random() % series.size(), any_key());

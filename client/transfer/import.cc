@@ -21,7 +21,7 @@
 namespace outfeed {
 namespace {
 
-using Change = logs::FileMarks::Change;
+using Change = logs::FileFingerprints::Change;
 using Stage = ImportListener::Stage;
 
 constexpr absl::Duration kPause = absl::Milliseconds(200);
@@ -42,7 +42,7 @@ absl::StatusOr<ScratchFile> CopyOfPipe(const std::string& path, const ImportList
   return InterruptedError();
 }
 
-class Importer : public RunFiller::Source {
+class Importer : public Backfiller::Source {
  public:
   Importer(const Client& client, ImportOptions options, std::string name, ImportListener& listener,
            ImportResult& result)
@@ -53,8 +53,8 @@ class Importer : public RunFiller::Source {
         calls_(client, options_.log.growing ? absl::InfiniteDuration() : options_.patience,
                listener) {
     options_.log.on_progress = [this](int64_t bytes) {
-      share_ =
-          std::min(1.0, static_cast<double>(bytes) / std::max<int64_t>(marks_.total_bytes(), 1));
+      share_ = std::min(
+          1.0, static_cast<double>(bytes) / std::max<int64_t>(fingerprints_.total_bytes(), 1));
       return Report(stage_);
     };
   }
@@ -105,7 +105,7 @@ class Importer : public RunFiller::Source {
   absl::Status OnComparing() override { return Report(Stage::kComparing); }
 
   absl::Status CheckIntact() const override {
-    if (marks_.Compare(files_) != Change::kRewritten) return absl::OkStatus();
+    if (fingerprints_.Compare(files_) != Change::kRewritten) return absl::OkStatus();
     return absl::AbortedError(absl::StrCat(name_, " was written anew while it was read"));
   }
 
@@ -119,44 +119,44 @@ class Importer : public RunFiller::Source {
     stage_ = Stage::kChecking;
     OUTFEED_ASSIGN_OR_RETURN(std::vector<logs::LogFile> files,
                              logs::FindLogFiles(options_.path, name_));
-    Change change = reader_ ? marks_.Compare(files) : Change::kRewritten;
+    Change change = reader_ ? fingerprints_.Compare(files) : Change::kRewritten;
     if (change == Change::kNone) return absl::OkStatus();
-    // The old marks are compared again, so that no change falls between them and the new.
-    logs::FileMarks marks(files);
-    if (change == Change::kGrown) change = marks_.Compare(files);
+    // The old fingerprints are compared again, so that no change falls between them and the new.
+    logs::FileFingerprints fingerprints(files);
+    if (change == Change::kGrown) change = fingerprints_.Compare(files);
     files_ = std::move(files);
-    marks_ = std::move(marks);
-    time_ms_ = marks_.latest_change_ms();
+    fingerprints_ = std::move(fingerprints);
+    time_ms_ = fingerprints_.latest_change_ms();
     if (change != Change::kGrown || !reader_->Check().ok()) OUTFEED_RETURN_IF_ERROR(Reopen());
     result_.format = reader_->format_name();
 
     stage_ = Stage::kImporting;
     share_ = 0;
-    absl::Status status = reader_->Take(*filler_, result_.account);
-    if (status.ok()) status = filler_->Flush();
+    absl::Status status = reader_->Take(*backfiller_, result_.report);
+    if (status.ok()) status = backfiller_->Flush();
     if (!status.ok()) return CheckIntact().ok() ? status : CheckIntact();
-    result_.series = filler_->series();
-    if (filler_->overlaps()) {
+    result_.series = backfiller_->series();
+    if (backfiller_->overlaps()) {
       Warn(
           "points were added at steps where the run had others, which stay, even if a restart has "
           "superseded them; for the log alone, import it into a new run");
     }
-    if (filler_->steps_differ()) {
+    if (backfiller_->steps_differ()) {
       Warn(
           "the run has some of these points at other steps, from an import that took epochs to "
           "have another length; to renumber them, import into a new run");
     }
     // After the log was read anew, what this import added earlier is found in the run.
     const auto beyond = [](uint64_t seen, uint64_t added) { return seen - std::min(seen, added); };
-    result_.held = {beyond(filler_->seen().points, result_.added.points),
-                    beyond(filler_->seen().tensors, result_.added.tensors)};
+    result_.held = {beyond(backfiller_->seen().points, result_.added.points),
+                    beyond(backfiller_->seen().tensors, result_.added.tensors)};
     return absl::OkStatus();
   }
 
-  // Whoever follows a log should not have to wait for the account.
+  // Whoever follows a log should not have to wait for the report.
   void Warn(const std::string& warning) {
     if (warnings_.insert(warning).second && options_.log.growing) listener_.OnNotice(warning);
-    result_.account.Note(warning);
+    result_.report.Note(warning);
   }
 
   absl::Status Reopen() {
@@ -165,14 +165,14 @@ class Importer : public RunFiller::Source {
     if (const absl::Status status = reader_->Check(); !status.ok()) {
       return CheckIntact().ok() ? status : CheckIntact();
     }
-    result_.account = {};
-    for (const std::string& warning : warnings_) result_.account.Note(warning);
-    filler_.emplace(calls_, options_, *this, listener_, result_);
+    result_.report = {};
+    for (const std::string& warning : warnings_) result_.report.Note(warning);
+    backfiller_.emplace(calls_, options_, *this, listener_, result_);
     return absl::OkStatus();
   }
 
   void Forget() {
-    filler_.reset();
+    backfiller_.reset();
     reader_.reset();
   }
 
@@ -184,10 +184,10 @@ class Importer : public RunFiller::Source {
 
   std::vector<logs::LogFile> files_;
   // As they were before the latest check.
-  logs::FileMarks marks_;
+  logs::FileFingerprints fingerprints_;
   int64_t time_ms_ = 0;
   std::unique_ptr<logs::LogReader> reader_;
-  std::optional<RunFiller> filler_;
+  std::optional<Backfiller> backfiller_;
 
   Stage stage_ = Stage::kChecking;
   double share_ = 0;

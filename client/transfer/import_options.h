@@ -39,7 +39,7 @@ struct ImportResult {
   Counts added;
   // What the log has and the run had already.
   Counts held;
-  logs::Account account;
+  logs::ImportReport report;
   // Something has been sent, whether or not it arrived.
   bool began = false;
 };

@@ -78,7 +78,7 @@ struct File {
   int64_t taken = 0;
   // Why the check went no further.
   Kind end = Kind::kEndOfFile;
-  bool end_accounted_for = false;
+  bool end_reported = false;
 };
 
 class EventLog : public LogReader {
@@ -106,15 +106,15 @@ class EventLog : public LogReader {
     return absl::OkStatus();
   }
 
-  absl::Status Take(LogSink& sink, Account& account) override {
+  absl::Status Take(LogSink& sink, ImportReport& report) override {
     reported_ = bytes_ = 0;
     for (size_t i = 0; i < files_.size(); ++i) {
       File& file = files_[i];
       const auto place = [&] { return Place({i, file.taken}); };
       const auto take = [&](const EventRecord& record, const tfevents::Event* event) {
-        if (event != nullptr) return TakeEvent({i, file.taken}, *event, sink, account);
-        account.Skip(record.kind == Kind::kTooLarge ? "records of over 64 MiB" : "damaged records",
-                     place);
+        if (event != nullptr) return TakeEvent({i, file.taken}, *event, sink, report);
+        report.Skip(record.kind == Kind::kTooLarge ? "records of over 64 MiB" : "damaged records",
+                    place);
         return absl::OkStatus();
       };
       OUTFEED_RETURN_IF_ERROR(Read(file, file.taken, file.checked, take).status());
@@ -123,10 +123,10 @@ class EventLog : public LogReader {
       }
       const bool expected =
           file.end == Kind::kEndOfFile || (file.end == Kind::kCutOff && options_.growing);
-      if (expected || std::exchange(file.end_accounted_for, true)) continue;
-      account.Skip(file.end == Kind::kCutOff ? "last records that are cut off"
-                                             : "remainders of files after a damaged length",
-                   place);
+      if (expected || std::exchange(file.end_reported, true)) continue;
+      report.Skip(file.end == Kind::kCutOff ? "last records that are cut off"
+                                            : "remainders of files after a damaged length",
+                  place);
     }
     return absl::OkStatus();
   }
@@ -189,15 +189,14 @@ class EventLog : public LogReader {
   }
 
   absl::Status TakeEvent(Position position, const tfevents::Event& event, LogSink& sink,
-                         Account& account) {
+                         ImportReport& report) {
     const File& file = files_[position.first];
     const Stamp stamp = {
         .step = event.step(), .time_ms = SecondsAsMs(event.wall_time()), .rank = options_.rank};
     for (const tfevents::Value& value : event.summary().values()) {
       const Tag& tag = TagOf(file, value);
       const auto skip = [&](std::string_view what) {
-        account.Skip(what,
-                     [&] { return absl::StrCat(Place(position), ": ", Quoted(value.tag())); });
+        report.Skip(what, [&] { return absl::StrCat(Place(position), ": ", Quoted(value.tag())); });
       };
       const bool is_scalar =
           value.has_simple_value() || (value.has_tensor() && tag.plugin == "scalars");

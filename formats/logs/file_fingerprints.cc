@@ -32,26 +32,26 @@ uint32_t ChecksumOfEnds(const std::filesystem::path& path, int64_t size) {
 
 }  // namespace
 
-FileMarks::Mark FileMarks::Look(const std::filesystem::path& path) {
+FileFingerprints::Fingerprint FileFingerprints::Look(const std::filesystem::path& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return {path};
   return {path, status.st_ino, status.st_size,
           absl::ToUnixNanos(absl::TimeFromTimespec(status.st_mtim))};
 }
 
-FileMarks::FileMarks(std::span<const LogFile> files) {
+FileFingerprints::FileFingerprints(std::span<const LogFile> files) {
   for (const LogFile& file : files) {
-    Mark& mark = marks_.emplace_back(Look(file.path));
-    mark.checksum = ChecksumOfEnds(file.path, mark.bytes);
+    Fingerprint& fingerprint = fingerprints_.emplace_back(Look(file.path));
+    fingerprint.checksum = ChecksumOfEnds(file.path, fingerprint.bytes);
   }
 }
 
-FileMarks::Change FileMarks::Compare(std::span<const LogFile> files) const {
-  if (!std::ranges::equal(files, marks_, {}, &LogFile::path, &Mark::path))
+FileFingerprints::Change FileFingerprints::Compare(std::span<const LogFile> files) const {
+  if (!std::ranges::equal(files, fingerprints_, {}, &LogFile::path, &Fingerprint::path))
     return Change::kRewritten;
   Change change = Change::kNone;
-  for (const Mark& before : marks_) {
-    const Mark now = Look(before.path);
+  for (const Fingerprint& before : fingerprints_) {
+    const Fingerprint now = Look(before.path);
     if (now.inode != before.inode || now.bytes < before.bytes) return Change::kRewritten;
     if (now.bytes == before.bytes && now.changed_ns == before.changed_ns) continue;
     if (ChecksumOfEnds(before.path, before.bytes) != before.checksum) return Change::kRewritten;
@@ -60,15 +60,16 @@ FileMarks::Change FileMarks::Compare(std::span<const LogFile> files) const {
   return change;
 }
 
-int64_t FileMarks::total_bytes() const {
+int64_t FileFingerprints::total_bytes() const {
   int64_t total = 0;
-  for (const Mark& mark : marks_) total += mark.bytes;
+  for (const Fingerprint& fingerprint : fingerprints_) total += fingerprint.bytes;
   return total;
 }
 
-int64_t FileMarks::latest_change_ms() const {
+int64_t FileFingerprints::latest_change_ms() const {
   int64_t latest_ns = 0;
-  for (const Mark& mark : marks_) latest_ns = std::max(latest_ns, mark.changed_ns);
+  for (const Fingerprint& fingerprint : fingerprints_)
+    latest_ns = std::max(latest_ns, fingerprint.changed_ns);
   return latest_ns / 1'000'000;
 }
 

@@ -12,12 +12,12 @@ namespace outfeed::logs {
 
 // Enough about some files to tell whether they have since been appended to, or written anew as
 // Lightning and Hugging Face do. It compares each one's first bytes and those where it ended.
-class FileMarks {
+class FileFingerprints {
  public:
   enum class Change { kNone, kGrown, kRewritten };
 
-  FileMarks() = default;
-  explicit FileMarks(std::span<const LogFile> files);
+  FileFingerprints() = default;
+  explicit FileFingerprints(std::span<const LogFile> files);
 
   // Other files than before count as rewritten.
   Change Compare(std::span<const LogFile> files) const;
@@ -26,7 +26,7 @@ class FileMarks {
   int64_t latest_change_ms() const;
 
  private:
-  struct Mark {
+  struct Fingerprint {
     std::filesystem::path path;
     uint64_t inode = 0;
     int64_t bytes = 0;
@@ -35,9 +35,9 @@ class FileMarks {
   };
 
   // Without its checksum.
-  static Mark Look(const std::filesystem::path& path);
+  static Fingerprint Look(const std::filesystem::path& path);
 
-  std::vector<Mark> marks_;
+  std::vector<Fingerprint> fingerprints_;
 };
 
 }  // namespace outfeed::logs

@@ -12,7 +12,7 @@
 namespace outfeed::logs {
 
 // What was left out of a log, and what was assumed about it. Its size is bounded.
-class Account {
+class ImportReport {
  public:
   struct Skipped {
     // In the plural: "lines above the header".

@@ -42,7 +42,7 @@ struct LogOptions {
   std::optional<int64_t> steps_per_epoch;
   // Of points that state none.
   uint32_t rank = 0;
-  // Accounts for what is damaged, instead of failing.
+  // Reports what is damaged, instead of failing.
   bool skip_damaged = false;
   // The log is still being written, so an unfinished last line is left for later.
   bool growing = false;
@@ -65,7 +65,7 @@ class LogReader {
   virtual absl::Status Check() = 0;
 
   // Gives all that has been checked and not yet taken.
-  virtual absl::Status Take(LogSink& sink, Account& account) = 0;
+  virtual absl::Status Take(LogSink& sink, ImportReport& report) = 0;
 
   // These two are known after a check.
   //

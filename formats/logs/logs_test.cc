@@ -54,9 +54,9 @@ void Save(std::string_view bytes, std::ios::openmode mode = std::ios::trunc) {
 }
 
 absl::Status ReadOn(LogReader& reader, Recorder& recorder) {
-  Account account;
+  ImportReport report;
   OUTFEED_RETURN_IF_ERROR(reader.Check());
-  return reader.Take(recorder, account);
+  return reader.Take(recorder, report);
 }
 
 absl::StatusOr<Records> Read(std::string_view bytes, const LogOptions& options = {}) {
@@ -147,8 +147,8 @@ TEST(LogsTest, RowsAppendedAfterTheCheckAreNotTaken) {
   ASSERT_OK(reader->Check());
   Save("oops,3\n", std::ios::app);
   Recorder recorder;
-  Account account;
-  ASSERT_OK(reader->Take(recorder, account));
+  ImportReport report;
+  ASSERT_OK(reader->Take(recorder, report));
   EXPECT_EQ(recorder.records, Records{"a@1=2"});
 }
 

@@ -23,7 +23,7 @@ class RowLog : public LogReader {
         to_take_(std::move(to_take)),
         file_name_(file_name),
         options_(options),
-        meaning_(file_name, options),
+        parser_(file_name, options),
         epoch_steps_(options.steps_per_epoch) {}
 
   absl::Status Check() override {
@@ -36,7 +36,7 @@ class RowLog : public LogReader {
       ++rows_checked_;
       if (!row_.skipped.empty()) continue;
       if (row_.end == Row::End::kCutOff ||
-          (row_.end == Row::End::kOpen && meaning_.LooksCutOff(row_))) {
+          (row_.end == Row::End::kOpen && parser_.LooksCutOff(row_))) {
         cut_off_row_ = rows_checked_;
         continue;
       }
@@ -48,27 +48,27 @@ class RowLog : public LogReader {
           absl::StrCat(file_name_, ": no row has a step under ", Quoted(options_.step_column)));
     }
     if (!has_steps_) OUTFEED_RETURN_IF_ERROR(first_fractional_epoch_);
-    OUTFEED_RETURN_IF_ERROR(first_blend_);
+    OUTFEED_RETURN_IF_ERROR(first_mixed_split_);
     if (restores_steps()) OUTFEED_RETURN_IF_ERROR(first_step_past_epoch_);
-    return options_.skip_damaged ? absl::OkStatus() : WithWayOut(meaning_.FirstDamagedCell());
+    return options_.skip_damaged ? absl::OkStatus() : WithWayOut(parser_.FirstDamagedCell());
   }
 
-  absl::Status Take(LogSink& sink, Account& account) override {
+  absl::Status Take(LogSink& sink, ImportReport& report) override {
     while (rows_taken_ < rows_checked_) {
       OUTFEED_ASSIGN_OR_RETURN(const bool found, Next(*to_take_));
       if (!found) return absl::AbortedError(absl::StrCat(file_name_, " shrank while it was read"));
-      const auto place = [&] { return meaning_.Place(row_); };
+      const auto place = [&] { return parser_.Place(row_); };
       if (++rows_taken_ == cut_off_row_) {
-        account.Skip("last lines that are cut off",
-                     [&] { return place() + "; if it is whole, end it with a line break"; });
+        report.Skip("last lines that are cut off",
+                    [&] { return place() + "; if it is whole, end it with a line break"; });
       } else if (!row_.skipped.empty()) {
-        account.Skip(row_.skipped, place);
+        report.Skip(row_.skipped, place);
       } else {
-        OUTFEED_RETURN_IF_ERROR(TakeRow(sink, account));
+        OUTFEED_RETURN_IF_ERROR(TakeRow(sink, report));
       }
     }
     if (restores_steps() && !options_.steps_per_epoch) {
-      account.Note(
+      report.Note(
           absl::StrCat("an epoch is taken to have ", epoch_steps_.steps_per_epoch(),
                        " steps, the largest step seen; --steps-per-epoch gives another number"));
     }
@@ -88,14 +88,14 @@ class RowLog : public LogReader {
   }
 
   // Rows for training and validation must not end up as two points of one series at one step.
-  void LookForBlend() {
+  void CheckSplitsStayApart() {
     const auto& [key, text] = content_.unused_split;
     const std::optional<int64_t> step = content_.step ? content_.step : content_.whole_epoch;
-    if (!step || text.empty() || !first_blend_.ok() || !options_.split_column.empty()) return;
+    if (!step || text.empty() || !first_mixed_split_.ok() || !options_.split_column.empty()) return;
     for (const NamedValue& value : content_.values) {
       auto& [latest_step, latest_text] = latest_splits_[value.name];
       if (latest_step == *step && !latest_text.empty() && latest_text != text) {
-        first_blend_ = meaning_.Error(
+        first_mixed_split_ = parser_.Error(
             row_,
             absl::StrCat(
                 "only ", Quoted(key),
@@ -128,23 +128,23 @@ class RowLog : public LogReader {
 
   absl::Status CheckRow() {
     OUTFEED_RETURN_IF_ERROR(row_.damage);
-    OUTFEED_RETURN_IF_ERROR(meaning_.Read(row_, nullptr, content_));
+    OUTFEED_RETURN_IF_ERROR(parser_.Read(row_, nullptr, content_));
     has_steps_ |= content_.step.has_value();
     has_epochs_ |= content_.has_epoch;
     has_losses_ |= content_.step_is_within_epoch;
     is_mmcv_ |= !content_.mode.empty();
     if (content_.has_epoch && !content_.whole_epoch && !has_steps_ &&
         first_fractional_epoch_.ok()) {
-      first_fractional_epoch_ = meaning_.Error(
+      first_fractional_epoch_ = parser_.Error(
           row_,
           "the epoch is not a whole number, and so cannot stand in for the step; name the "
           "column of steps with --step-column");
     }
-    LookForBlend();
+    CheckSplitsStayApart();
     if (!CountsInEpoch()) return absl::OkStatus();
     epoch_steps_.See(content_.stamp.epoch, *content_.step);
     if (*content_.step > epoch_steps_.steps_per_epoch() && first_step_past_epoch_.ok()) {
-      first_step_past_epoch_ = meaning_.Error(
+      first_step_past_epoch_ = parser_.Error(
           row_, absl::StrCat("step ", *content_.step, " of an epoch is past --steps-per-epoch"));
     }
     return absl::OkStatus();
@@ -162,26 +162,26 @@ class RowLog : public LogReader {
     return has_epochs_ ? content_.whole_epoch : data_rows_;
   }
 
-  absl::Status TakeRow(LogSink& sink, Account& account) {
+  absl::Status TakeRow(LogSink& sink, ImportReport& report) {
     ++data_rows_;
-    const auto place = [&] { return meaning_.Place(row_); };
-    absl::Status damage = row_.damage.ok() ? meaning_.Read(row_, &account, content_) : row_.damage;
+    const auto place = [&] { return parser_.Place(row_); };
+    absl::Status damage = row_.damage.ok() ? parser_.Read(row_, &report, content_) : row_.damage;
     if (!damage.ok()) {
       if (!options_.skip_damaged) return damage;
-      account.Skip("damaged rows", [&] { return std::string(damage.message()); });
+      report.Skip("damaged rows", [&] { return std::string(damage.message()); });
       return absl::OkStatus();
     }
     const std::optional<int64_t> step = StepOfRow();
     if (!step) {
-      account.Skip(has_steps_ ? "rows without a step" : "rows without an epoch", place);
+      report.Skip(has_steps_ ? "rows without a step" : "rows without an epoch", place);
       return absl::OkStatus();
     }
     if (content_.mode == "train") training_step_ = step;
-    if (!row_.note.empty()) account.Note(row_.note);
+    if (!row_.note.empty()) report.Note(row_.note);
     if (row_.end == Row::End::kOpen) {
-      account.Note(absl::StrCat(place(),
-                                " has no line end, and was taken as whole; for a file that "
-                                "is still being written, use --follow"));
+      report.Note(absl::StrCat(place(),
+                               " has no line end, and was taken as whole; for a file that "
+                               "is still being written, use --follow"));
     }
     content_.stamp.step = *step;
     if (content_.tensor)
@@ -194,7 +194,7 @@ class RowLog : public LogReader {
   const std::unique_ptr<RowSource> to_take_;
   const std::string file_name_;
   const LogOptions options_;
-  RowMeaning meaning_;
+  RowParser parser_;
   Row row_;
   RowContent content_;
   size_t cells_ = 0;
@@ -210,7 +210,7 @@ class RowLog : public LogReader {
   EpochSteps epoch_steps_;
   absl::Status first_fractional_epoch_;
   absl::Status first_step_past_epoch_;
-  absl::Status first_blend_;
+  absl::Status first_mixed_split_;
   // By name: the step and the unused split of its latest row.
   absl::flat_hash_map<std::string, std::pair<int64_t, std::string>> latest_splits_;
 

@@ -23,23 +23,23 @@ constexpr std::string_view kModes[] = {"train", "val", "test"};
 
 }  // namespace
 
-RowMeaning::RowMeaning(std::string file_name, LogOptions options)
+RowParser::RowParser(std::string file_name, LogOptions options)
     : file_name_(std::move(file_name)), options_(std::move(options)) {}
 
-std::string RowMeaning::Place(const Row& row) const {
+std::string RowParser::Place(const Row& row) const {
   return absl::StrCat(file_name_, ":", row.line);
 }
 
-absl::Status RowMeaning::Error(const Row& row, std::string_view cause) const {
+absl::Status RowParser::Error(const Row& row, std::string_view cause) const {
   return absl::InvalidArgumentError(absl::StrCat(Place(row), ": ", cause));
 }
 
-absl::Status RowMeaning::FirstDamagedCell() const {
+absl::Status RowParser::FirstDamagedCell() const {
   const auto column = std::ranges::find(with_text_, false, &Column::holds_text);
   return column == with_text_.end() ? absl::OkStatus() : (*column)->first_text;
 }
 
-Column& RowMeaning::ColumnOf(std::string_view key) {
+Column& RowParser::ColumnOf(std::string_view key) {
   const auto [place, is_new] = columns_.try_emplace(key);
   if (is_new) {
     place->second = {std::string(key), PlainKey(key), absl::StrCat(options_.prefix, key),
@@ -48,7 +48,7 @@ Column& RowMeaning::ColumnOf(std::string_view key) {
   return place->second;
 }
 
-void RowMeaning::Bind(const Row& row) {
+void RowParser::Bind(const Row& row) {
   used_.assign(row.cells.size(), false);
   if (std::ranges::equal(row.cells, bound_, {}, &Cell::key, &Column::key)) return;
   bound_.clear();
@@ -67,7 +67,7 @@ void RowMeaning::Bind(const Row& row) {
   }
 }
 
-bool RowMeaning::LooksCutOff(const Row& row) {
+bool RowParser::LooksCutOff(const Row& row) {
   if (row.cells.empty()) return false;
   const std::string_view text = row.cells.back().text;
   const Column& column = ColumnOf(row.cells.back().key);
@@ -76,28 +76,28 @@ bool RowMeaning::LooksCutOff(const Row& row) {
   return column.lengths.LooksCutOff(text, counts_up);
 }
 
-const Cell* RowMeaning::Use(const Row& row, KeyRole::Kind role) {
+const Cell* RowParser::Use(const Row& row, KeyRole::Kind role) {
   if (!roles_[role]) return nullptr;
   used_[*roles_[role]] = true;
   const Cell& cell = row.cells[*roles_[role]];
   return IsMissing(cell.text) ? nullptr : &cell;
 }
 
-absl::Status RowMeaning::Read(const Row& row, Account* account, RowContent& content) {
+absl::Status RowParser::Read(const Row& row, ImportReport* report, RowContent& content) {
   Bind(row);
-  if (account == nullptr && !row.cells.empty()) bound_.back()->lengths.See(row.cells.back().text);
+  if (report == nullptr && !row.cells.empty()) bound_.back()->lengths.See(row.cells.back().text);
   content.values.clear();
   content = {.stamp = {.rank = options_.rank}, .values = std::move(content.values)};
   const bool is_long = roles_[KeyRole::kName] && (roles_[KeyRole::kValue] || is_tensor_);
   OUTFEED_RETURN_IF_ERROR(ReadStep(row, content));
-  ReadEpoch(row, account, content);
-  ReadTime(row, is_long, account, content.stamp);
+  ReadEpoch(row, report, content);
+  ReadTime(row, is_long, report, content.stamp);
   OUTFEED_RETURN_IF_ERROR(ReadSplit(row, is_long, content));
-  return is_long ? ReadLong(row, account, content) : ReadWide(row, account, content);
+  return is_long ? ReadLong(row, report, content) : ReadWide(row, report, content);
 }
 
-absl::Status RowMeaning::ReadWhole(const Row& row, const Cell& cell, int64_t lowest,
-                                   int64_t highest, int64_t& whole) {
+absl::Status RowParser::ReadWhole(const Row& row, const Cell& cell, int64_t lowest, int64_t highest,
+                                  int64_t& whole) {
   const std::optional<int64_t> parsed = ParseWhole(cell.text);
   std::optional<std::string> fault;
   if (!parsed || *parsed < lowest || *parsed > highest) {
@@ -112,7 +112,7 @@ absl::Status RowMeaning::ReadWhole(const Row& row, const Cell& cell, int64_t low
   return Error(row, absl::StrCat(Quoted(cell.key), " is ", Quoted(cell.text), ", but ", *fault));
 }
 
-absl::Status RowMeaning::ReadStep(const Row& row, RowContent& content) {
+absl::Status RowParser::ReadStep(const Row& row, RowContent& content) {
   const Cell* step = Use(row, KeyRole::kStep);
   content.step_is_within_epoch =
       row.form == Row::Form::kStepWithinEpoch ||
@@ -132,23 +132,23 @@ absl::Status RowMeaning::ReadStep(const Row& row, RowContent& content) {
   return ReadWhole(row, *step, from_one ? 0 : kLowest, kHighest, content.step.emplace());
 }
 
-void RowMeaning::ReadEpoch(const Row& row, Account* account, RowContent& content) {
+void RowParser::ReadEpoch(const Row& row, ImportReport* report, RowContent& content) {
   const Cell* cell = Use(row, KeyRole::kEpoch);
   if (cell == nullptr) return;
   const size_t index = *roles_[KeyRole::kEpoch];
   content.whole_epoch = ParseWhole(cell->text);
   const std::optional<double> number = content.whole_epoch ? 0 : ParseNumber(cell->text);
-  if (!number) return MeetText(row, index, account);
+  if (!number) return MeetText(row, index, report);
   // pandas writes nan where there is none.
   if (!(std::abs(*number) < 0x1p53)) return;
-  if (account == nullptr) ++bound_[index]->numbers;
+  if (report == nullptr) ++bound_[index]->numbers;
   content.has_epoch = true;
   int64_t epoch = content.whole_epoch.value_or(static_cast<int64_t>(std::floor(*number)));
   if (row.form == Row::Form::kEpochsDone && content.whole_epoch && epoch > 0) --epoch;
   content.stamp.epoch = std::max<int64_t>(epoch, -1);
 }
 
-void RowMeaning::ReadTime(const Row& row, bool is_long, Account* account, Stamp& stamp) {
+void RowParser::ReadTime(const Row& row, bool is_long, ImportReport* report, Stamp& stamp) {
   if (!roles_[KeyRole::kTime]) return;
   const size_t index = *roles_[KeyRole::kTime];
   const std::string_view text = row.cells[index].text;
@@ -158,12 +158,12 @@ void RowMeaning::ReadTime(const Row& row, bool is_long, Account* account, Stamp&
   // A small number under a key such as "time" is a duration, and so a value like any other.
   if (!stamp.time_ms && !is_wall_time && ParseNumber(text)) return;
   used_[index] = true;
-  if (stamp.time_ms || IsMissing(text) || account == nullptr) return;
-  account->Skip("times not written as 2026-01-31 14:05:09, whose rows have the file's time instead",
-                [&] { return absl::StrCat(Place(row), ": ", Quoted(text)); });
+  if (stamp.time_ms || IsMissing(text) || report == nullptr) return;
+  report->Skip("times not written as 2026-01-31 14:05:09, whose rows have the file's time instead",
+               [&] { return absl::StrCat(Place(row), ": ", Quoted(text)); });
 }
 
-absl::Status RowMeaning::ReadSplit(const Row& row, bool is_long, RowContent& content) {
+absl::Status RowParser::ReadSplit(const Row& row, bool is_long, RowContent& content) {
   // As mmcv names its values for TensorBoard.
   group_ = content.mode.empty() ? "" : absl::StrCat(content.mode, "/");
   const bool by_rank = split_ && split_ == roles_[KeyRole::kRank];
@@ -187,7 +187,7 @@ absl::Status RowMeaning::ReadSplit(const Row& row, bool is_long, RowContent& con
   return absl::OkStatus();
 }
 
-absl::Status RowMeaning::ReadLong(const Row& row, Account* account, RowContent& content) {
+absl::Status RowParser::ReadLong(const Row& row, ImportReport* report, RowContent& content) {
   if (const Cell* count = Use(row, KeyRole::kCount);
       count != nullptr && !absl::SimpleAtoi(count->text, &content.stamp.count)) {
     int64_t whole = 0;
@@ -212,44 +212,44 @@ absl::Status RowMeaning::ReadLong(const Row& row, Account* account, RowContent& 
     return absl::OkStatus();
   }
   Use(row, KeyRole::kValue);
-  for (size_t i = 0; account != nullptr && i < row.cells.size(); ++i) {
+  for (size_t i = 0; report != nullptr && i < row.cells.size(); ++i) {
     if (used_[i] || row.cells[i].text.empty()) continue;
-    account->Skip(absl::StrCat("cells under ", Quoted(row.cells[i].key),
-                               ", which is neither the name nor the value"),
-                  [&] { return Place(row); });
+    report->Skip(absl::StrCat("cells under ", Quoted(row.cells[i].key),
+                              ", which is neither the name nor the value"),
+                 [&] { return Place(row); });
   }
-  return AddValue(row, *roles_[KeyRole::kValue], name, account, content);
+  return AddValue(row, *roles_[KeyRole::kValue], name, report, content);
 }
 
-absl::Status RowMeaning::ReadWide(const Row& row, Account* account, RowContent& content) {
+absl::Status RowParser::ReadWide(const Row& row, ImportReport* report, RowContent& content) {
   if (!group_.empty()) names_.resize(row.cells.size());
   for (size_t i = 0; i < row.cells.size(); ++i) {
     const Cell& cell = row.cells[i];
     if (used_[i] || cell.text.empty()) continue;
     if (cell.key.empty()) {
-      if (account != nullptr) account->Skip("cells under no name", [&] { return Place(row); });
+      if (report != nullptr) report->Skip("cells under no name", [&] { return Place(row); });
       continue;
     }
     if (!group_.empty()) names_[i] = absl::StrCat(options_.prefix, group_, cell.key);
     OUTFEED_RETURN_IF_ERROR(
-        AddValue(row, i, group_.empty() ? bound_[i]->name : names_[i], account, content));
+        AddValue(row, i, group_.empty() ? bound_[i]->name : names_[i], report, content));
   }
   return absl::OkStatus();
 }
 
-absl::Status RowMeaning::AddValue(const Row& row, size_t index, std::string_view name,
-                                  Account* account, RowContent& content) {
+absl::Status RowParser::AddValue(const Row& row, size_t index, std::string_view name,
+                                 ImportReport* report, RowContent& content) {
   const Cell& cell = row.cells[index];
   if (IsMissing(cell.text)) return absl::OkStatus();
   Column& column = *bound_[index];
-  const bool is_text = (account != nullptr && column.holds_text()) ||
+  const bool is_text = (report != nullptr && column.holds_text()) ||
                        (!row.may_have_decimal_commas && absl::StrContains(cell.text, ','));
   const std::optional<double> value = is_text ? std::nullopt : ParseNumber(cell.text);
   if (!value) {
-    MeetText(row, index, account);
+    MeetText(row, index, report);
     return absl::OkStatus();
   }
-  if (account == nullptr) ++column.numbers;
+  if (report == nullptr) ++column.numbers;
   if (const auto conflict = decimal_mark_.Check(cell.text, *value, row.line)) {
     return Error(row,
                  absl::StrCat(Quoted(cell.key), " is ", Quoted(cell.text), ", but ", *conflict));
@@ -259,21 +259,21 @@ absl::Status RowMeaning::AddValue(const Row& row, size_t index, std::string_view
   return absl::OkStatus();
 }
 
-void RowMeaning::MeetText(const Row& row, size_t index, Account* account) {
+void RowParser::MeetText(const Row& row, size_t index, ImportReport* report) {
   Column& column = *bound_[index];
   const auto damage = [&] {
     return Error(row, absl::StrCat(Quoted(column.key), " is ", Quoted(row.cells[index].text),
                                    ", which is not a number"));
   };
-  if (account == nullptr) {
+  if (report == nullptr) {
     if (column.texts++ > 0) return;
     column.first_text = damage();
     with_text_.push_back(&column);
   } else if (column.holds_text()) {
-    account->Skip(absl::StrCat("cells under ", Quoted(column.key), ", which holds text"),
-                  [&] { return absl::StrCat(Place(row), ": ", Quoted(row.cells[index].text)); });
+    report->Skip(absl::StrCat("cells under ", Quoted(column.key), ", which holds text"),
+                 [&] { return absl::StrCat(Place(row), ": ", Quoted(row.cells[index].text)); });
   } else {
-    account->Skip("damaged cells", [&] { return std::string(damage().message()); });
+    report->Skip("damaged cells", [&] { return std::string(damage().message()); });
   }
 }
 

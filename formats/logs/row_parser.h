@@ -10,9 +10,9 @@
 
 #include "absl/container/node_hash_map.h"
 #include "absl/status/status.h"
-#include "formats/logs/import_report.h"
 #include "formats/logs/cell_lengths.h"
 #include "formats/logs/cell_values.h"
+#include "formats/logs/import_report.h"
 #include "formats/logs/log_reader.h"
 #include "formats/logs/row_source.h"
 #include "formats/number.h"
@@ -56,16 +56,16 @@ struct RowContent {
 
 // Tells which cells of a row are its step, epoch and time, and which are values. A row is long if
 // it has a name and a value, and wide if not. For one thread.
-class RowMeaning {
+class RowParser {
  public:
-  RowMeaning(std::string file_name, LogOptions options);
+  RowParser(std::string file_name, LogOptions options);
 
   // Whether an open row has lost digits at its end.
   bool LooksCutOff(const Row& row);
 
-  // Without an account this is the check, which gathers what the columns hold. `content` lasts
+  // Without a report this is the check, which gathers what the columns hold. `content` lasts
   // until the next call, or the source's next row.
-  absl::Status Read(const Row& row, Account* account, RowContent& content);
+  absl::Status Read(const Row& row, ImportReport* report, RowContent& content);
 
   // The first text that the check has met among numbers.
   absl::Status FirstDamagedCell() const;
@@ -81,14 +81,14 @@ class RowMeaning {
   absl::Status ReadWhole(const Row& row, const Cell& cell, int64_t lowest, int64_t highest,
                          int64_t& whole);
   absl::Status ReadStep(const Row& row, RowContent& content);
-  void ReadEpoch(const Row& row, Account* account, RowContent& content);
-  void ReadTime(const Row& row, bool is_long, Account* account, Stamp& stamp);
+  void ReadEpoch(const Row& row, ImportReport* report, RowContent& content);
+  void ReadTime(const Row& row, bool is_long, ImportReport* report, Stamp& stamp);
   absl::Status ReadSplit(const Row& row, bool is_long, RowContent& content);
-  absl::Status ReadLong(const Row& row, Account* account, RowContent& content);
-  absl::Status ReadWide(const Row& row, Account* account, RowContent& content);
-  absl::Status AddValue(const Row& row, size_t index, std::string_view name, Account* account,
+  absl::Status ReadLong(const Row& row, ImportReport* report, RowContent& content);
+  absl::Status ReadWide(const Row& row, ImportReport* report, RowContent& content);
+  absl::Status AddValue(const Row& row, size_t index, std::string_view name, ImportReport* report,
                         RowContent& content);
-  void MeetText(const Row& row, size_t index, Account* account);
+  void MeetText(const Row& row, size_t index, ImportReport* report);
 
   const std::string file_name_;
   const LogOptions options_;

@@ -44,7 +44,7 @@ struct Row {
   std::string_view skipped;
   // If not OK, the row cannot be read, though those after it can.
   absl::Status damage;
-  // What was assumed in reading it, for the Account.
+  // What was assumed in reading it, for the ImportReport.
   std::string_view note;
 
   void Reset(int64_t its_line) {

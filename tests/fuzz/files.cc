@@ -49,9 +49,9 @@ class StrictSink : public logs::LogSink {
 
 absl::Status ReadOn(logs::LogReader& reader) {
   StrictSink sink;
-  logs::Account account;
+  logs::ImportReport report;
   OUTFEED_RETURN_IF_ERROR(reader.Check());
-  const absl::Status taken = reader.Take(sink, account);
+  const absl::Status taken = reader.Take(sink, report);
   Require(taken.ok(), taken.message());  // The check is what keeps half a log from being imported.
   return taken;
 }

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/output/progress.h"
 #include "client/cli/commands/run_parameters.h"
+#include "client/cli/output/progress.h"
 #include "client/cli/output/table.h"
 #include "client/cli/output/terminal.h"
 #include "client/transfer/export.h"
@@ -91,34 +91,34 @@ class ImportCommand : public Command, private ImportListener {
                        : "Nothing was imported.";
       return {status.code(), absl::StrCat(status.message(), ". ", extent)};
     }
-    context.json ? PrintJson(result) : PrintAccount(result);
+    context.json ? PrintJson(result) : PrintReport(result);
     if (result.series > 0 || options_.log.growing) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat(options_.path, " holds no points"));
   }
 
-  void PrintAccount(const ImportResult& result) const {
+  void PrintReport(const ImportResult& result) const {
     PrintLine(Printable(
         absl::StrCat("Read ", Counted(result.series, "series", "series"), " from ", options_.path,
                      result.format.empty() ? "" : " (" + result.format + ")", ".")));
     PrintLine(Printable(absl::StrCat("Added ", Records(result.added), " to ", options_.run, ".")));
     if (result.held.total() > 0)
       PrintLine(absl::StrCat("The run had ", Records(result.held), " already."));
-    PrintLine(result.account.skipped().empty() ? "Skipped nothing." : "Skipped:");
-    for (const logs::Account::Skipped& skipped : result.account.skipped()) {
+    PrintLine(result.report.skipped().empty() ? "Skipped nothing." : "Skipped:");
+    for (const logs::ImportReport::Skipped& skipped : result.report.skipped()) {
       PrintLine(Printable(absl::StrCat("  ", skipped.what, ": ", skipped.count, " (first at ",
                                        skipped.first, ")")));
     }
-    for (const std::string& note : result.account.notes())
+    for (const std::string& note : result.report.notes())
       PrintLine(Printable("Note: " + note + "."));
   }
 
   void PrintJson(const ImportResult& result) const {
     std::vector<Json> skipped;
-    skipped.reserve(result.account.skipped().size());
-    for (const auto& [what, count, first] : result.account.skipped()) {
+    skipped.reserve(result.report.skipped().size());
+    for (const auto& [what, count, first] : result.report.skipped()) {
       skipped.push_back(Json::Object({{"what", what}, {"count", count}, {"first", first}}));
     }
-    const std::vector<std::string>& notes = result.account.notes();
+    const std::vector<std::string>& notes = result.report.notes();
     PrintLine(Json::Object({{"run", options_.run},
                             {"format", result.format},
                             {"series", result.series},
@@ -209,11 +209,11 @@ class ExportCommand : public Command {
                                   : absl::OkStatus();
         }));
     progress.Clear();
-    PrintAccount(result, context.json);
+    PrintReport(result, context.json);
     return absl::OkStatus();
   }
 
-  void PrintAccount(const ExportResult& result, bool json) const {
+  void PrintReport(const ExportResult& result, bool json) const {
     if (result.superseded > 0) {
       PrintNotice(absl::StrCat("the run also has ", Counted(result.superseded, "superseded point"),
                                "; --superseded exports those too"));
