@@ -26,7 +26,9 @@ FOR_SOURCES = (
 FOR_TESTS = (*FOR_SOURCES, "gmock/gmock.h", "gtest/gtest.h")
 
 _FOLDERS = "(^|/bin/)(client|formats|proto|server)/"
-_SOURCES, _TESTS = r".*\.cc$,-_test\.cc$", r".*_test\.cc$"
+# The command's own folders are never optimised, and their BUILD files say so.
+_SOURCES = r".*\.cc$,-_test\.cc$,-/(cli|commands)\.joined\.cc$"
+_TESTS = r".*_test\.cc$"
 # GCC takes a precompiled header only if it was made with the same code options and macros as Bazel passes.
 _AS_BAZEL = ("-std=c++20", "-fPIC", "-fstack-protector", "-fno-omit-frame-pointer", "-DNDEBUG")
 _MACROS = ("-DNOMINMAX", "-DPROTOBUF_USE_DLLS", "-U_FORTIFY_SOURCE")

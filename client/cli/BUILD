@@ -13,9 +13,6 @@ cc_folder(
     ],
     exclude = ["main.cc"],
     deps = [
-        "//client/cli/commands",
-        "//client/cli/output",
-        "//client/cpp/reading",
         "//formats",
         "//formats/text",
         "//status:macros",
@@ -27,6 +24,7 @@ cc_folder(
 cc_folder_test(
     size = "small",
     deps = [
+        "@conda//:absl",
     ],
 )
 

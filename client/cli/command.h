@@ -1,5 +1,5 @@
 // What a command of `outfeed` is made of. To add one, derive from Command and list it in
-// commands.h.
+// commands/commands.h and commands.cc.
 
 #ifndef OUTFEED_CLIENT_CLI_COMMAND_H_
 #define OUTFEED_CLIENT_CLI_COMMAND_H_

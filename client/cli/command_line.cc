@@ -47,7 +47,7 @@ void Configure(const Usage& usage, CLI::App& app) {
 absl::StatusOr<std::optional<size_t>> ParseCommandLine(const Usage& program,
                                                        std::string_view version,
                                                        std::span<const Usage> commands,
-                                                       std::span<char* const> arguments) {
+                                                       std::span<const char* const> arguments) {
   CLI::App app(program.summary, program.name);
   const auto formatter = std::make_shared<CLI::Formatter>();
   formatter->enable_footer_formatting(false);

@@ -17,7 +17,7 @@ namespace outfeed::cli {
 absl::StatusOr<std::optional<size_t>> ParseCommandLine(const Usage& program,
                                                        std::string_view version,
                                                        std::span<const Usage> commands,
-                                                       std::span<char* const> arguments);
+                                                       std::span<const char* const> arguments);
 
 }  // namespace outfeed::cli
 

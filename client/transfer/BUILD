@@ -22,6 +22,5 @@ cc_folder(
 
 cc_folder_test(
     size = "small",
-    deps = [
-    ],
+    deps = [],
 )

@@ -4,19 +4,33 @@ load("//third_party:folder.bzl", "cc_folder")
 
 package(default_visibility = ["//visibility:private"])
 
-# CLI11 is slow to optimise, and the program spends its time in //decoder.
-cc_folder(
+# CLI11 is slow to optimise, and needs no speed.
+cc_library(
+    name = "flags",
+    srcs = ["flags.cc"],
+    hdrs = ["flags.h"],
     copts = [
         "-O0",
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
-        "//decoder",
         "//formats/text",
-        "//status:macros",
         "//version",
         "@conda//:absl",
         "@conda//:cli11",
+    ],
+)
+
+cc_folder(
+    exclude = [
+        "flags.cc",
+        "flags.h",
+    ],
+    deps = [
+        ":flags",
+        "//decoder",
+        "//status:macros",
+        "@conda//:absl",
     ],
 )
 

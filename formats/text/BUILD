@@ -15,6 +15,5 @@ cc_folder(
 
 cc_folder_test(
     size = "small",
-    deps = [
-    ],
+    deps = [],
 )

@@ -28,6 +28,7 @@ cc_folder(
         "//proto:tensor_conversion",
         "//status:macros",
         "//tensor",
+        "//version",
         "@conda//:absl",
     ],
 )

@@ -2,10 +2,14 @@
 #define OUTFEED_CLIENT_CLI_COMMANDS_COMMANDS_H_
 
 #include <memory>
+#include <span>
 
 #include "client/cli/command.h"
 
 namespace outfeed::cli {
+
+// Runs the command that the arguments name, and returns the program's exit status.
+int RunProgram(std::span<const char* const> arguments);
 
 std::unique_ptr<Command> MakeRunsCommand();
 std::unique_ptr<Command> MakeShowCommand();

@@ -15,7 +15,7 @@ namespace {
 
 using State = SyncResult::State;
 
-const char* StateName(State state) {
+const char* OutcomeName(State state) {
   switch (state) {
     case State::kDelivered:
       return "delivered";
@@ -70,7 +70,7 @@ class SyncCommand : public Command {
     for (const SyncResult& result : results) {
       const bool known = !result.run.empty();
       table.Add({known ? result.run : Cell(), known ? result.rank : Cell(),
-                 known ? result.server : Cell(), result.batches, StateName(result.state),
+                 known ? result.server : Cell(), result.batches, OutcomeName(result.state),
                  Cell::Of("", Json::Array({result.losses.begin(), result.losses.end()})),
                  Cell::Of("", Json::Array({result.notices.begin(), result.notices.end()})),
                  result.error.ok() ? Cell() : result.error.message(), result.folder});

@@ -16,5 +16,6 @@ cc_folder(
 cc_folder_test(
     size = "small",
     deps = [
+        "//formats/text",
     ],
 )
