@@ -34,7 +34,8 @@ JsonStream::JsonStream(LineReader lines, Layout layout)
 
 bool JsonStream::NextLine() {
   at_end_ = !lines_.Next();
-  line_.assign(kRoomForQuotes, ' ').append(Unchanged());
+  line_.resize(kRoomForQuotes);
+  line_ += Unchanged();
   if (layout_ != Layout::kDocuments) ReplaceUnpairedSurrogates(line_);
   if (!at_end_ && layout_ != Layout::kLogByLine && lines_.line_is_complete()) line_ += '\n';
   next_ = line_.data() + kRoomForQuotes;

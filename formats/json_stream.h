@@ -52,10 +52,10 @@ class JsonStream {
     return taken;
   }
   size_t Tell() const { return 0; }
-  // Parsing in place would call these.
-  char* PutBegin() { return nullptr; }
-  void Put(char /*byte*/) {}
-  size_t PutEnd(char* /*begin*/) { return 0; }
+  // For kParseInsituFlag, with which a string lasts only until the next line is read.
+  char* PutBegin() { return put_ = next_; }
+  void Put(char byte) { *put_++ = byte; }
+  size_t PutEnd(const char* begin) const { return put_ - begin; }
   // Called before every token.
   friend void SkipWhitespace(JsonStream& stream) { stream.StartToken(); }
 
@@ -69,6 +69,7 @@ class JsonStream {
   // A copy of the line, after room for two quotes.
   std::string line_;
   char* next_ = line_.data();
+  char* put_ = nullptr;
   size_t token_ = 0;
   bool at_end_ = false;
 };

@@ -223,7 +223,7 @@ class JsonRows : public RowSource {
         cells_.StartDocument();
       }
       const bool was_in_row = cells_.in_row();
-      parser_->IterativeParseNext<kJsonFlags>(stream_, cells_);
+      parser_->IterativeParseNext<kJsonFlags | rapidjson::kParseInsituFlag>(stream_, cells_);
       if (parser_->HasParseError()) return SyntaxError();
       if (!was_in_row) row.Reset(stream_.lines().line_number());
     } while (!cells_.TakeRow(row));
