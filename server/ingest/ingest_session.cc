@@ -61,14 +61,17 @@ class IngestSession : public StreamHandler,
       return FinishInTurn(status);
     }
     if (IsDeleted(run, slot_)) return OnEvicted(DeletedRunError(run.name()));
-    const std::optional<std::string> reason = StopReasonFor(run, attempt_id_);
+    const std::optional<v1::Stop> stop = StopFor(run, attempt_id_);
     absl::MutexLock lock(mutex_);
     // The record may have been read before a batch of this stream made a stop, and must not undo
     // it.
     const bool was_cleared =
         std::exchange(stops_cleared_, run.stops_cleared()) != run.stops_cleared();
-    if (!reason.has_value() && !was_cleared) return;
-    if (std::exchange(stop_reason_, reason) != reason) Respond({});
+    if (!stop.has_value() && !was_cleared) return;
+    const auto bytes = [](const std::optional<v1::Stop>& of) {
+      return of.has_value() ? std::optional(of->SerializeAsString()) : std::nullopt;
+    };
+    if (bytes(std::exchange(stop_, stop)) != bytes(stop)) Respond({});
   }
 
   void OnEvicted(const absl::Status& status) override {
@@ -94,8 +97,8 @@ class IngestSession : public StreamHandler,
         acknowledge = true;
         durable_ = done.number;
         intake.Add(done.intake);
-        stopped |= done.stop_reason.has_value();
-        if (!stop_reason_.has_value()) stop_reason_ = std::move(done.stop_reason);
+        stopped |= done.stop.has_value();
+        if (!stop_.has_value()) stop_ = std::move(done.stop);
         if (done.notice.has_value()) response.add_notices(*done.notice);
         if (done.rejection.empty()) continue;
         v1::Rejection& rejection = *response.add_rejections();
@@ -125,7 +128,7 @@ class IngestSession : public StreamHandler,
     uint64_t number = 0;
     Intake intake;
     std::string rejection;
-    std::optional<std::string> stop_reason;
+    std::optional<v1::Stop> stop;
     std::optional<std::string> notice;
     // Runs once this and all before it is durable. The committer keeps the session alive till then.
     std::function<void()> sequel;
@@ -180,7 +183,7 @@ class IngestSession : public StreamHandler,
       durable_ = greeting.durable_number();
       ended_ = greeting.ended();
       stops_cleared_ = connection_->stops_cleared();
-      if (greeting.has_stop()) stop_reason_ = greeting.stop().reason();
+      if (greeting.has_stop()) stop_ = greeting.stop();
       Respond(greeting);
     }
     parts_.watch.Listen(shard_.run_id, shared_from_this());
@@ -216,7 +219,7 @@ class IngestSession : public StreamHandler,
       // It could be committed in one group with the ending, and be acknowledged before it.
       if (finishing_) return absl::OkStatus();
       outstanding_.push_back({batch->number, batch->intake, std::move(batch->rejection),
-                              std::move(batch->stop_reason), std::move(batch->notice)});
+                              std::move(batch->stop), std::move(batch->notice)});
       if (!parts_.committer.Submit(shared_from_this(), std::move(batch->entries))) {
         outstanding_.back().sequel = [this] { ReadUnlessSealingIsBehind(); };
         return absl::OkStatus();
@@ -258,7 +261,7 @@ class IngestSession : public StreamHandler,
   void Respond(v1::IngestResponse response) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     response.set_durable_number(durable_);
     response.set_ended(ended_);
-    if (stop_reason_.has_value()) response.mutable_stop()->set_reason(*stop_reason_);
+    if (stop_.has_value()) *response.mutable_stop() = *stop_;
     stream_->Write(response);
   }
 
@@ -285,7 +288,7 @@ class IngestSession : public StreamHandler,
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
   bool finishing_ ABSL_GUARDED_BY(mutex_) = false;
   bool failed_ ABSL_GUARDED_BY(mutex_) = false;
-  std::optional<std::string> stop_reason_ ABSL_GUARDED_BY(mutex_);
+  std::optional<v1::Stop> stop_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -65,9 +65,7 @@ absl::Status UnaryIngest::Commit(WriterConnection& connection, v1::Batch batch,
   OUTFEED_RETURN_IF_ERROR(parts_.catalog.store().Insert(prepared.entries));
   prepared.intake.Count();
   parts_.sealer.NoteBatches(connection.enrolment().shard(), 1, prepared.intake.bytes);
-  if (prepared.stop_reason.has_value() && !state.has_stop()) {
-    state.mutable_stop()->set_reason(*prepared.stop_reason);
-  }
+  if (prepared.stop.has_value() && !state.has_stop()) *state.mutable_stop() = *prepared.stop;
   state.set_durable_number(prepared.number);
   if (prepared.notice.has_value()) state.add_notices(*prepared.notice);
   if (!prepared.rejection.empty()) {

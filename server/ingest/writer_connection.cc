@@ -115,14 +115,11 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
   greeting.set_ended(connection.has_ended_);
   greeting.set_run_id(enrolment.run_id);
   greeting.set_attempt_id(connection.watch_->attempt_id());
-  if (const auto reason = StopReasonFor(run, greeting.attempt_id())) {
-    greeting.mutable_stop()->set_reason(*reason);
-  }
+  if (const auto stop = StopFor(run, greeting.attempt_id())) *greeting.mutable_stop() = *stop;
   if (writer.has_resume_step()) {
     OUTFEED_ASSIGN_OR_RETURN(const Standing standing, connection.ReviewStanding());
     if (standing.notice.has_value()) greeting.add_notices(*standing.notice);
-    if (standing.stop_reason.has_value())
-      greeting.mutable_stop()->set_reason(*standing.stop_reason);
+    if (standing.stop.has_value()) *greeting.mutable_stop() = *standing.stop;
   }
   return connection;
 }
@@ -177,7 +174,7 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   if (!faults.reasons.empty() || batch.dropped().ByteSizeLong() > 0) {
     OUTFEED_RETURN_IF_ERROR(RecordGap(store(), enrolment_, GapOf(batch, faults)));
   }
-  OUTFEED_ASSIGN_OR_RETURN(auto stop_reason, watch_->Judge(batch, TakeElements(batch)));
+  OUTFEED_ASSIGN_OR_RETURN(auto stop, watch_->Judge(batch, TakeElements(batch)));
 
   CountRecords(batch, prepared_);
   std::string cleaned;
@@ -189,7 +186,7 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   }
   PreparedBatch prepared = Journal(batch.number(), encoded);
   prepared.rejection = std::move(faults.reasons);
-  prepared.stop_reason = standing.stop_reason.has_value() ? standing.stop_reason : stop_reason;
+  prepared.stop = standing.stop.has_value() ? standing.stop : stop;
   prepared.notice = std::move(standing.notice);
   prepared.intake.rejected_batches = prepared.rejection.empty() ? 0 : 1;
   prepared.intake.points = batch.scalars().values_size();
@@ -229,7 +226,7 @@ absl::StatusOr<WriterConnection::Standing> WriterConnection::ReviewStanding() {
   const absl::StatusOr<Lineage> lineage = parts_.catalog.ReadLineage(enrolment_.run_id);
   if (absl::IsNotFound(lineage.status())) return DeletedRunError(run_name_);
   OUTFEED_RETURN_IF_ERROR(lineage.status());
-  OUTFEED_ASSIGN_OR_RETURN(standing.stop_reason,
+  OUTFEED_ASSIGN_OR_RETURN(standing.stop,
                            parts_.catalog.InheritStop(*lineage, watch_->attempt_id()));
   if (!may_be_told_) return standing;
   const std::optional<std::string> notice =

@@ -52,7 +52,7 @@ struct PreparedBatch {
   // Empty if all of it was valid.
   std::string rejection;
   // If the batch has led to a stop of the writer's attempt.
-  std::optional<std::string> stop_reason;
+  std::optional<v1::Stop> stop;
   Intake intake;
   // For IngestResponse.notices.
   std::optional<std::string> notice;
@@ -107,7 +107,7 @@ class WriterConnection {
   struct Standing {
     // Empty if it is the same as the last.
     std::optional<std::string> notice;
-    std::optional<std::string> stop_reason;
+    std::optional<v1::Stop> stop;
   };
   absl::StatusOr<Standing> ReviewStanding();
   // The part of `logged` that is neither stored, nor on its way to the store, nor in a gap.

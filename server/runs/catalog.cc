@@ -299,24 +299,24 @@ absl::Status Catalog::SetStop(const RunView& run, const std::optional<std::strin
   });
 }
 
-absl::StatusOr<std::optional<std::string>> Catalog::InheritStop(const Lineage& lineage,
-                                                                std::string_view attempt_id) {
+absl::StatusOr<std::optional<v1::Stop>> Catalog::InheritStop(const Lineage& lineage,
+                                                             std::string_view attempt_id) {
   if (!HasStopByHand(lineage.record())) return std::nullopt;
   const std::optional<RunView> run = lineage.Showing(attempt_id);
   if (!run.has_value() || run->LatestAttemptId() != attempt_id ||
       !run->attempts.back().supersedes) {
     return std::nullopt;
   }
-  std::optional<std::string> reason;
+  std::optional<v1::Stop> stop;
   OUTFEED_RETURN_IF_ERROR(UpdateRun(store_, run->id, [&](RunRecord& record) {
-    reason = StopByHandOf(record, *run);
-    if (reason.has_value()) {
-      StopByHand(attempt_id, *reason, record);
+    stop = StopByHandOf(record, *run);
+    if (stop.has_value()) {
+      StopByHand(attempt_id, stop->reason(), record);
     } else if (run->number == 0) {
       ClearStops("", record);  // From now on, side jobs are this run's.
     }
   }));
-  return reason;
+  return stop;
 }
 
 // Each write leaves the run reachable. After a crash between them it answers to both names, and

@@ -82,8 +82,8 @@ class Catalog {
   // nullopt withdraws the request.
   absl::Status SetStop(const RunView& run, const std::optional<std::string>& reason);
   // Once an attempt has shown which run it is of, it takes on that run's stop by hand, if any.
-  absl::StatusOr<std::optional<std::string>> InheritStop(const Lineage& lineage,
-                                                         std::string_view attempt_id);
+  absl::StatusOr<std::optional<v1::Stop>> InheritStop(const Lineage& lineage,
+                                                      std::string_view attempt_id);
   absl::Status Rename(std::string_view name, std::string_view new_name);
 
   // Writes the tombstone and frees the name. The run's data is left for PurgeRun.

@@ -267,8 +267,8 @@ RunView Lineage::ViewUpTo(size_t end, size_t run) const {
   if (!path.empty() && nodes_[path.back()].number > 1) {
     view.created = std::max(view.created, nodes_[path.back()].launch.enrolled);
   }
-  view.stop_reason = StopReasonFor(record_, view.LatestAttemptId());
-  if (!view.stop_reason.has_value()) view.stop_reason = StopByHandOf(record_, view);
+  view.stop = StopFor(record_, view.LatestAttemptId());
+  if (!view.stop.has_value()) view.stop = StopByHandOf(record_, view);
   if (run == 0) return view;
   view.number = nodes_[ends_[run]].number;
   absl::StrAppend(&view.name, "~", view.number);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "outfeed/v1/writer.pb.h"
 
 namespace outfeed {
 
@@ -71,7 +72,7 @@ struct RunView {
   // That N, or 0.
   uint32_t number = 0;
   absl::Time created;
-  std::optional<std::string> stop_reason;
+  std::optional<v1::Stop> stop;
   // Oldest first.
   std::vector<AttemptInfo> attempts;
   // What the watchdog knows its reopenings by, as if they were attempts.

@@ -11,10 +11,14 @@ using storage::RunRecord;
 
 constexpr int kMaxStops = 64;
 
-std::optional<std::string> Find(const RunRecord& record, std::string_view attempt_id,
-                                bool by_hand) {
+std::optional<v1::Stop> Find(const RunRecord& record, std::string_view attempt_id, bool by_hand) {
   for (const AttemptStop& stop : record.attempt_stops()) {
-    if (stop.attempt_id() == attempt_id && stop.by_hand() == by_hand) return stop.reason();
+    if (stop.attempt_id() != attempt_id || stop.by_hand() != by_hand) continue;
+    v1::Stop found;
+    found.set_reason(stop.reason());
+    found.set_rule(stop.rule());
+    if (stop.has_rank()) found.set_rank(stop.rank());
+    return found;
   }
   return std::nullopt;
 }
@@ -30,33 +34,35 @@ bool Remove(std::string_view attempt_id, bool by_hand, RunRecord& record) {
   return true;
 }
 
-void Add(std::string_view attempt_id, std::string_view reason, bool by_hand, RunRecord& record) {
+AttemptStop& Add(std::string_view attempt_id, std::string_view reason, bool by_hand,
+                 RunRecord& record) {
   if (record.attempt_stops_size() >= kMaxStops)
     record.mutable_attempt_stops()->DeleteSubrange(0, 1);
   AttemptStop& stop = *record.add_attempt_stops();
   stop.set_attempt_id(attempt_id);
   stop.set_reason(reason);
   stop.set_by_hand(by_hand);
+  return stop;
 }
 
 }  // namespace
 
-std::optional<std::string> RuleStopOf(const RunRecord& record, std::string_view attempt_id) {
+std::optional<v1::Stop> RuleStopOf(const RunRecord& record, std::string_view attempt_id) {
   if (record.has_rule_stop() && record.rule_stop_attempt_id() == attempt_id) {
-    return record.rule_stop().reason();
+    return record.rule_stop();
   }
   return Find(record, attempt_id, /*by_hand=*/false);
 }
 
-std::optional<std::string> StopReasonFor(const RunRecord& record, std::string_view attempt_id) {
-  if (auto reason = Find(record, attempt_id, /*by_hand=*/true)) return reason;
-  return record.has_stop() ? record.stop().reason() : RuleStopOf(record, attempt_id);
+std::optional<v1::Stop> StopFor(const RunRecord& record, std::string_view attempt_id) {
+  if (auto stop = Find(record, attempt_id, /*by_hand=*/true)) return stop;
+  return record.has_stop() ? record.stop() : RuleStopOf(record, attempt_id);
 }
 
-std::optional<std::string> StopByHandOf(const RunRecord& record, const RunView& run) {
+std::optional<v1::Stop> StopByHandOf(const RunRecord& record, const RunView& run) {
   for (const AttemptInfo& attempt : run.attempts | std::views::reverse) {
     if (!attempt.supersedes) continue;
-    if (auto reason = Find(record, attempt.id, /*by_hand=*/true)) return reason;
+    if (auto stop = Find(record, attempt.id, /*by_hand=*/true)) return stop;
   }
   return std::nullopt;
 }
@@ -66,14 +72,17 @@ bool HasStopByHand(const RunRecord& record) {
   return std::any_of(stops.begin(), stops.end(), [](const auto& stop) { return stop.by_hand(); });
 }
 
-std::string StopByRule(std::string_view attempt_id, std::string_view reason, RunRecord& record) {
+v1::Stop StopByRule(std::string_view attempt_id, const v1::Stop& stop, RunRecord& record) {
   if (auto known = RuleStopOf(record, attempt_id)) return *std::move(known);
-  Add(attempt_id, reason, /*by_hand=*/false, record);
-  return std::string(reason);
+  AttemptStop& stored = Add(attempt_id, stop.reason(), /*by_hand=*/false, record);
+  stored.set_rule(stop.rule());
+  if (stop.has_rank()) stored.set_rank(stop.rank());
+  return stop;
 }
 
 void StopByHand(std::string_view attempt_id, std::string_view reason, RunRecord& record) {
-  if (Find(record, attempt_id, /*by_hand=*/true) == reason) return;
+  const std::optional<v1::Stop> known = Find(record, attempt_id, /*by_hand=*/true);
+  if (known.has_value() && known->reason() == reason) return;
   Remove(attempt_id, /*by_hand=*/true, record);
   Add(attempt_id, reason, /*by_hand=*/true, record);
 }

@@ -42,7 +42,7 @@ v1::Run Describe(const RunView& view, const RunStatus& status,
   run.set_created_time_ms(absl::ToUnixMillis(view.created));
   run.set_updated_time_ms(absl::ToUnixMillis(status.updated));
   run.set_attempt_count(view.attempts.size());
-  if (view.stop_reason.has_value()) run.mutable_stop()->set_reason(*view.stop_reason);
+  if (view.stop.has_value()) *run.mutable_stop() = *view.stop;
   return run;
 }
 

@@ -47,13 +47,13 @@ class ConnectionWatch : public WriterWatch {
     return run_->SetRules(*writer_, json);
   }
 
-  absl::StatusOr<std::optional<std::string>> Judge(const v1::Batch& batch,
-                                                   std::vector<std::string> elements) override {
+  absl::StatusOr<std::optional<v1::Stop>> Judge(const v1::Batch& batch,
+                                                std::vector<std::string> elements) override {
     OUTFEED_ASSIGN_OR_RETURN(Recorded recorded, run_->Judge(*writer_, batch, std::move(elements)));
     // The visit stores the tensors that led up to it.
     if (!recorded.raised.empty()) VisitSoon();
     if (!batch.evaluations().empty()) scheduler_.Wake({run_->id(), 0}, kFirstVisit);
-    return std::move(recorded.stop_reason);
+    return std::move(recorded.stop);
   }
 
   void End() override { VisitSoon(); }

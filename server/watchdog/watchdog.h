@@ -53,9 +53,9 @@ class WriterWatch {
 
   // Judges a cleaned batch before it is stored. `elements` has the bytes of each of its tensors, or
   // an empty string. When it returns, what it found is durable, so no crash loses the alert for an
-  // acknowledged batch. Returns the reason if the batch has stopped the writer's attempt.
-  virtual absl::StatusOr<std::optional<std::string>> Judge(const v1::Batch& batch,
-                                                           std::vector<std::string> elements) = 0;
+  // acknowledged batch. Returns the stop if the batch has stopped the writer's attempt.
+  virtual absl::StatusOr<std::optional<v1::Stop>> Judge(const v1::Batch& batch,
+                                                        std::vector<std::string> elements) = 0;
 
   // Once the writer's End is durable.
   virtual void End() = 0;

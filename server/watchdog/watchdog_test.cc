@@ -133,7 +133,7 @@ class Cluster {
   }
 
   std::string StopReason() {
-    return StopReasonFor(ReadRunRecord(store, run_id).value(), "launch").value_or("");
+    return StopFor(ReadRunRecord(store, run_id).value(), "launch").value_or(v1::Stop()).reason();
   }
   absl::Time Now() const { return absl::FromUnixSeconds(1'800'000'000 + seconds_); }
 

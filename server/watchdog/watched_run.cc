@@ -192,7 +192,7 @@ absl::Status WatchedRun::Record(const Reporter& reporter, std::span<const Findin
                          alert.message()));
     recorded.raised.push_back(std::move(alert));
   }
-  if (result->stop_reason.has_value()) recorded.stop_reason = result->stop_reason;
+  if (result->stop.has_value()) recorded.stop = result->stop;
   return absl::OkStatus();
 }
 
@@ -221,7 +221,7 @@ absl::StatusOr<absl::Duration> WatchedRun::Visit() {
   }
   OUTFEED_ASSIGN_OR_RETURN(const bool evaluations_wait,
                            VisitEvaluations(runs[0], writers, recorded));
-  if (recorded.stop_reason.has_value()) parts_.on_stop(id_);
+  if (recorded.stop.has_value()) parts_.on_stop(id_);
 
   const absl::Time now = Now();
   const auto is_recent = [&](const auto& writer) {

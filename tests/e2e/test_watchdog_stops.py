@@ -83,7 +83,10 @@ def test_an_acknowledged_nan_has_its_alert_and_stop_after_a_kill(own_server, run
     own_server.start()
     with Wire(own_server.address) as wire:
         stream = wire.ingest(run_name)
-        assert stream.greeting.stop.reason == "loss became NaN at step 5 on rank 0."
+        [health] = wire.call("GetRunHealth", runs=[run_name]).runs
+        for stop in (stream.greeting.stop, health.stop, wire.call("GetRun", run=run_name).run.stop):
+            assert (stop.reason, stop.rule) == ("loss became NaN at step 5 on rank 0.", "non_finite_loss")
+            assert (stop.HasField("rank"), stop.rank) == (True, 0)
         stream.send(batch=rows(2, (6, {"loss": math.nan})))
         stream.wait_for(2)
     assert alerts_of(own_server, run_name) == [("non_finite_loss", "loss", 5, 0)]

@@ -47,10 +47,10 @@ class Posting {
     // The stop goes first. After a crash the finding comes again, and then gets its alert.
     bool stops = finding.stops && (episode == nullptr || !episode->stopped());
     if (stops) {
-      OUTFEED_ASSIGN_OR_RETURN(stops, Stop(finding.alert.message()));
+      OUTFEED_ASSIGN_OR_RETURN(stops, Stop(finding));
     }
     if (episode == nullptr) {
-      const bool is_the_reason = stops && recorded.stop_reason == finding.alert.message();
+      const bool is_the_reason = stops && recorded.stop->reason() == finding.alert.message();
       if (!is_the_reason && !HasRoomFor(finding)) return absl::OkStatus();
       episode = &Begin(finding);
     } else if (Precedes(finding, *episode)) {
@@ -150,8 +150,8 @@ class Posting {
   }
 
   // Returns whether the attempt is now stopped.
-  absl::StatusOr<bool> Stop(const std::string& reason) {
-    if (recorded.stop_reason.has_value()) return true;
+  absl::StatusOr<bool> Stop(const Finding& finding) {
+    if (recorded.stop.has_value()) return true;
     if (reporter_.attempt_id.empty()) return false;
     const absl::StatusOr<Lineage> lineage = catalog_.ReadLineage(reporter_.run_id);
     if (absl::IsNotFound(lineage.status())) return false;
@@ -163,16 +163,20 @@ class Posting {
       const bool is_reporter = lineage->writers()[i].writer().id() == reporter_.writer_id;
       if (is_reporter && !launch_ids[i].empty()) attempt_ids.push_back(launch_ids[i]);
     }
-    OUTFEED_RETURN_IF_ERROR(UpdateRecord<storage::RunRecord>(
-        catalog_.store(), RunPartition(reporter_.run_id), Key(kRunTag),
-        [&](storage::RunRecord& record) {
-          if (record.deleted_us() != 0) return absl::OkStatus();
-          for (const std::string_view attempt_id : attempt_ids) {
-            recorded.stop_reason = StopByRule(attempt_id, reason, record);
-          }
-          return absl::OkStatus();
-        }));
-    return recorded.stop_reason.has_value();
+    v1::Stop stop;
+    stop.set_reason(finding.alert.message());
+    stop.set_rule(finding.alert.rule());
+    if (finding.kind != RuleKind::kStalledRun) stop.set_rank(finding.alert.rank());
+    OUTFEED_RETURN_IF_ERROR(
+        UpdateRecord<storage::RunRecord>(catalog_.store(), RunPartition(reporter_.run_id),
+                                         Key(kRunTag), [&](storage::RunRecord& record) {
+                                           if (record.deleted_us() != 0) return absl::OkStatus();
+                                           for (const std::string_view attempt_id : attempt_ids) {
+                                             recorded.stop = StopByRule(attempt_id, stop, record);
+                                           }
+                                           return absl::OkStatus();
+                                         }));
+    return recorded.stop.has_value();
   }
 
   Catalog& catalog_;
@@ -203,11 +207,11 @@ absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& report
                                         std::span<const Finding> findings, bool announce) {
   Store& store = catalog.store();
   const std::string partition = RunPartition(reporter.run_id);
-  std::optional<std::string> stop_reason;
+  std::optional<v1::Stop> stop;
   while (true) {
     OUTFEED_ASSIGN_OR_RETURN(auto stored, GetRecord<Ledger>(store, partition, LedgerKey()));
     Posting posting(catalog, reporter, stored.record, announce);
-    posting.recorded.stop_reason = stop_reason;
+    posting.recorded.stop = stop;
     for (const Finding& finding : findings) OUTFEED_RETURN_IF_ERROR(posting.Add(finding));
     const std::string bytes = stored.record.SerializeAsString();
     if (bytes == stored.bytes.value_or("")) return std::move(posting.recorded);
@@ -223,7 +227,7 @@ absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& report
     unlisted.reserve(posting.added.size());
     for (const Store::Entry& entry : posting.added) unlisted.push_back(entry.key);
     Discard(store, partition, std::move(unlisted));
-    stop_reason = posting.recorded.stop_reason;
+    stop = posting.recorded.stop;
   }
 }
 
@@ -298,7 +302,7 @@ absl::Status ReadHealth(Store& store, const RunView& run, v1::RunHealth& health)
   if (ledger.episodes().empty()) return absl::OkStatus();
   OUTFEED_ASSIGN_OR_RETURN(const auto record, ReadRunRecord(store, run.id));
   const AttemptInfo latest = run.attempts.empty() ? AttemptInfo() : run.attempts.back();
-  if (const auto reason = RuleStopOf(record, latest.id)) health.mutable_stop()->set_reason(*reason);
+  if (const auto stop = RuleStopOf(record, latest.id)) *health.mutable_stop() = *stop;
   const auto gravity = [&](const Episode& episode) {
     return std::tuple(HealthOf(episode, health.has_stop()), episode.stopped(), episode.number());
   };

@@ -31,8 +31,8 @@ struct Reporter {
 struct Recorded {
   // The alerts that are new.
   std::vector<v1::Alert> raised;
-  // If the findings earned a stop: the reason of the one that now holds.
-  std::optional<std::string> stop_reason;
+  // If the findings earned a stop: the one that now holds.
+  std::optional<v1::Stop> stop;
 };
 
 // Makes an alert of each finding that belongs to no known episode, and stops the attempt if the
