@@ -34,7 +34,8 @@ def bazel(command: str, arguments: Sequence[str], sanitizer: Sanitizer | None = 
     options = []
     if command in ("build", "test", "run"):
         options.append(f"--disk_cache={CACHE / 'bazel'}")
-        options += sanitizer.bazel_options() if sanitizer else precompiled.bazel_options(variables["CC"])
+        with_tests = not set(arguments) <= set(PROGRAMS)
+        options += sanitizer.bazel_options() if sanitizer else precompiled.bazel_options(variables["CC"], with_tests)
         if not sys.stderr.isatty():
             options += ["--show_progress_rate_limit=20", "--show_result=0"]
     if command in ("build", "test", "run", "coverage"):

@@ -35,29 +35,34 @@ _MACROS = ("-DNOMINMAX", "-DPROTOBUF_USE_DLLS", "-U_FORTIFY_SOURCE")
 _FOR_GTEST = ("-DGTEST_HAS_PTHREAD=1", "-O0")
 
 
-def header(includes: Sequence[str], command: Sequence[str]) -> Path:
-    """A header that has these includes, with the compiler's output beside it as NAME.gch."""
+def header(includes: Sequence[str], command: Sequence[str], needed: bool = True) -> Path:
+    """A header that has these includes; if it is needed, with the compiler's output beside it as NAME.gch."""
     text = "".join(f"#include <{name}>\n" for name in includes)
     folder = FOLDER / hashlib.sha256("\0".join([text, *command]).encode()).hexdigest()[:12]
     source = made_once(folder / "libraries.h", lambda staged: staged.write_text(text, encoding="utf-8"))
-    made_once(
-        folder / "libraries.h.gch",
-        lambda staged: quiet_step("Precompiling headers (once)", [*command, "-xc++-header", source, "-o", staged]),
-    )
+
+    def precompile(staged: Path) -> None:
+        quiet_step("Precompiling headers (once)", [*command, "-xc++-header", source, "-o", staged])
+
+    if needed:
+        made_once(folder / "libraries.h.gch", precompile)
     return source
 
 
-def _option(compiler: str, files: str, includes: Sequence[str], level: Sequence[str]) -> str:
+def _option(compiler: str, files: str, includes: Sequence[str], level: Sequence[str], needed: bool = True) -> str:
     libraries = f"-isystem{environment.ensure('build').prefix / 'include'}"
-    path = header(includes, [compiler, *_AS_BAZEL, *_MACROS, *level, libraries])
+    path = header(includes, [compiler, *_AS_BAZEL, *_MACROS, *level, libraries], needed)
     return f"--per_file_copt={_FOLDERS}{files}@{','.join([*_MACROS, *level])},-Winvalid-pch,-include,{path}"
 
 
-def bazel_options(compiler: str) -> list[str]:
+def bazel_options(compiler: str, with_tests: bool) -> list[str]:
     """With OUTFEED_UNOPTIMIZED=1 the server and the clients compile at -O0, which is about twice as quick."""
     level = ["-O0"] if os.environ.get("OUTFEED_UNOPTIMIZED") == "1" else ["-D_FORTIFY_SOURCE=1", "-O2"]
     # Tests are never optimised: they spend their time in the code under test.
-    return [_option(compiler, _SOURCES, FOR_SOURCES, level), _option(compiler, _TESTS, FOR_TESTS, _FOR_GTEST)]
+    return [
+        _option(compiler, _SOURCES, FOR_SOURCES, level),
+        _option(compiler, _TESTS, FOR_TESTS, _FOR_GTEST, with_tests),
+    ]
 
 
 def clang_options(compiler: str, flags: Sequence[str]) -> list[str]:
