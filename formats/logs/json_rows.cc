@@ -241,14 +241,15 @@ class JsonRows : public RowSource {
   absl::Status SyntaxError() const {
     const LineReader& lines = stream_.lines();
     if (!cells_.fault().empty()) return lines.Error(cells_.fault());
-    if (stream_.Peek() == 0 && !by_line_) {
+    const rapidjson::ParseErrorCode code = parser_->GetParseErrorCode();
+    const bool ran_out = stream_.Peek() == 0 && code != rapidjson::kParseErrorTermination;
+    if (ran_out && !by_line_) {
       return absl::OutOfRangeError(
           lines.Error("the JSON is cut off here; copy the file again once it is whole").message());
     }
-    const std::string_view found = stream_.Peek() == 0 ? "" : stream_.from_token();
-    return lines.Error(absl::StrCat("this is not JSON: expected ",
-                                    Expected(parser_->GetParseErrorCode()), ", but found ",
-                                    found.empty() ? "the end of the line" : Quoted(found)));
+    return lines.Error(
+        absl::StrCat("this is not JSON: expected ", Expected(code), ", but found ",
+                     ran_out ? "the end of the line" : Quoted(stream_.from_token())));
   }
 
   const bool by_line_;

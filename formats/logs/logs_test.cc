@@ -187,7 +187,7 @@ TEST(LogsTest, ADamagedLineOfJsonSpoilsNoOther) {
       {R"({"step": 2 "a": 1})", "expected a comma or }"},
       {R"({"step": 2, "a": [[1, {"b": 2)", "expected a comma or }"},
       {R"({"step": 2, "a": "\x"})", "no unknown escape"},
-      {"Killed", "expected an object"},
+      {"Killed", R"(expected an object such as {"step": 1, "loss": 0.5}, but found "Killed")"},
   };
   for (const auto& [line, cause] : cases) {
     const std::string log =
