@@ -56,6 +56,7 @@ _LIST_DIAL_SECONDS = 5
 # Enough to miss a ready server behind a DNS name very seldom.
 _THOROUGH_DRAWS = 16
 _NOT_SERVING = b"\x08\x02"  # A HealthCheckResponse.
+_RUN_DELETED = ("outfeed-error", "run-deleted")  # A trailer.
 
 _HANDSHAKE_FAILURE = re.compile("handshake|ssl|peer|socket closed|end of tcp|broken pipe", re.IGNORECASE)
 
@@ -80,6 +81,10 @@ class UnknownCallError(errors.InvalidArgumentError):
 
 class AbortedError(errors.Error):
     """The server wants the call made again, as when it puts a writer in another attempt."""
+
+
+class RunDeletedError(errors.FailedPreconditionError):
+    """The one answer on which a spool is discarded."""
 
 
 class Connection:
@@ -158,6 +163,9 @@ class Connection:
             yield
         except grpc.RpcError as error:
             _untangle(error)
+            trailers: Any = error.trailing_metadata() or ()
+            if error.code() == grpc.StatusCode.FAILED_PRECONDITION and _RUN_DELETED in trailers:
+                raise RunDeletedError(error.details()) from None
             late = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
             if error.code() == grpc.StatusCode.UNAVAILABLE or (late and self._has_choice):
                 self._abandon(channel)

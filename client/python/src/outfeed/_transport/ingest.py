@@ -13,12 +13,7 @@ from outfeed._base.waiting import Event
 from outfeed._base.warner import Warner
 from outfeed._spool.records import Kind, Record
 from outfeed._transport.addresses import host_name
-from outfeed._transport.connection import Connection, UnknownCallError
-
-
-class RunDeletedError(errors.Error):
-    """The one answer on which a spool is discarded."""
-
+from outfeed._transport.connection import Connection, RunDeletedError, UnknownCallError
 
 # Trying again would only be refused again.
 FINAL_ERRORS = (errors.InvalidArgumentError, errors.PermissionDeniedError, RunDeletedError)
@@ -75,10 +70,6 @@ def ingest(connection: Connection, writer: Any, known: Any, source: BatchSource,
                 response.run_id = "" if behind else run_id
                 source.acknowledge(response)
                 requests.resume_after(response.durable_number)
-    except errors.FailedPreconditionError as error:
-        if str(error).startswith("run deleted:"):
-            raise RunDeletedError(str(error)) from None
-        raise
     except UnknownCallError as error:
         # From an address that has answered before, it is a proxy's 404 while its routes are changing.
         if known.run_id:

@@ -11,8 +11,8 @@ from outfeed._base.waiting import Event
 from outfeed._base.warner import Warner
 from outfeed._spool.outbox import Outbox
 from outfeed._spool.records import Record, SegmentReader
-from outfeed._transport.connection import AbortedError, Connection
-from outfeed._transport.ingest import FINAL_ERRORS, Backoff, RunDeletedError, ingest
+from outfeed._transport.connection import AbortedError, Connection, RunDeletedError
+from outfeed._transport.ingest import FINAL_ERRORS, Backoff, ingest
 
 _HEARTBEAT_SECONDS = 10
 _HURRIED_DELAY_SECONDS = 0.25

@@ -14,8 +14,8 @@ from outfeed._base.warner import Warner
 from outfeed._spool.folder import SpoolFolder, SpoolHeader, UnreadableSpoolError, subfolders
 from outfeed._spool.records import Kind, Record, SegmentReader
 from outfeed._transport.addresses import lead_to_one_store
-from outfeed._transport.connection import Connection
-from outfeed._transport.ingest import FINAL_ERRORS, Backoff, RunDeletedError, ingest
+from outfeed._transport.connection import Connection, RunDeletedError
+from outfeed._transport.ingest import FINAL_ERRORS, Backoff, ingest
 
 _ROUND_SECONDS = 0.2
 _IDLE_ROUND_SECONDS = 1  # Each round takes a core from the job, and most jobs have no child that logs.
