@@ -12,6 +12,7 @@ cc_proto(
 )
 
 cc_folder(
+    within = "**/",
     deps = [
         ":records_proto",
         "//formats/text",
