@@ -8,7 +8,7 @@
 #include "server/ingest/batch_records.h"
 #include "server/runs/lifetime.h"
 #include "server/series/snapshot.h"
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/series_names.h"
 
 namespace outfeed {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/services/services.h"
-#include "server/watchdog/alerts/ledger.h"
+#include "server/watchdog/alerts/alert_store.h"
 #include "server/watchdog/alerts/run_rules.h"
 #include "server/watchdog/why/raw_tensors.h"
 

@@ -14,7 +14,7 @@
 #include "server/runs/stops.h"
 #include "server/runs/writer_status.h"
 #include "server/testing/memory_store.h"
-#include "server/watchdog/rules/keys.h"
+#include "server/watchdog/alerts/keys.h"
 #include "server/watchdog/watched_run.h"
 #include "status/test_macros.h"
 

@@ -11,7 +11,7 @@
 #include "server/base/metrics.h"
 #include "server/query/queries.h"
 #include "server/watchdog/alerts/run_rules.h"
-#include "server/watchdog/pulses.h"
+#include "server/watchdog/rank_progress.h"
 
 namespace outfeed::watchdog {
 namespace {

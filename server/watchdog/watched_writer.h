@@ -16,8 +16,8 @@
 #include "absl/synchronization/mutex.h"
 #include "outfeed/v1/batch.pb.h"
 #include "outfeed/v1/query.pb.h"
-#include "server/watchdog/alerts/ledger.h"
-#include "server/watchdog/rules/scalar_judge.h"
+#include "server/watchdog/alerts/alert_store.h"
+#include "server/watchdog/rules/checker.h"
 #include "server/watchdog/rules/tensor_judge.h"
 #include "server/watchdog/why/raw_tensors.h"
 

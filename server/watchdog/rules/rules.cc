@@ -12,7 +12,7 @@
 #include "formats/text/pattern.h"
 #include "formats/text/quote.h"
 #include "google/protobuf/json/json.h"
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/series_names.h"
 #include "status/macros.h"
 
 namespace outfeed::watchdog {

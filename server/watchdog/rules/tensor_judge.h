@@ -9,9 +9,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "outfeed/v1/batch.pb.h"
 #include "server/watchdog/rules/episodes.h"
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/events.h"
 #include "server/watchdog/rules/rules.h"
-#include "server/watchdog/rules/signs.h"
+#include "server/watchdog/rules/series_names.h"
 
 namespace outfeed::watchdog {
 

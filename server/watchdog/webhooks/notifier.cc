@@ -9,8 +9,8 @@
 #include "server/base/log.h"
 #include "server/base/metrics.h"
 #include "server/store/record.h"
-#include "server/watchdog/alerts/ledger.h"
-#include "server/watchdog/rules/keys.h"
+#include "server/watchdog/alerts/alert_store.h"
+#include "server/watchdog/alerts/keys.h"
 
 namespace outfeed::watchdog {
 namespace {

@@ -13,7 +13,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/series/kinds/tensor_kind.h"
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/series_names.h"
 #include "server/watchdog/why/lead_up.h"
 
 namespace outfeed::watchdog {

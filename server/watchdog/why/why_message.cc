@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/series_names.h"
 #include "server/watchdog/rules/wording.h"
 #include "server/watchdog/why/why.h"
 

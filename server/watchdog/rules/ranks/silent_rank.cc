@@ -3,8 +3,8 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "server/watchdog/rules/meaning.h"
-#include "server/watchdog/rules/rank_rules.h"
+#include "server/watchdog/rules/ranks.h"
+#include "server/watchdog/rules/series_names.h"
 #include "server/watchdog/rules/wording.h"
 
 namespace outfeed::watchdog {

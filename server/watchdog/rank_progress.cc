@@ -1,4 +1,4 @@
-#include "server/watchdog/pulses.h"
+#include "server/watchdog/rank_progress.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "server/runs/roster.h"
 #include "server/runs/run_status.h"
 #include "server/store/record.h"
-#include "server/watchdog/rules/keys.h"
+#include "server/watchdog/alerts/keys.h"
 
 namespace outfeed::watchdog {
 namespace {

@@ -1,8 +1,8 @@
 // A run's alerts and stops, as the store holds them. Any thread of any server may call
 // these, and they block.
 
-#ifndef OUTFEED_SERVER_WATCHDOG_ALERTS_LEDGER_H_
-#define OUTFEED_SERVER_WATCHDOG_ALERTS_LEDGER_H_
+#ifndef OUTFEED_SERVER_WATCHDOG_ALERTS_ALERT_STORE_H_
+#define OUTFEED_SERVER_WATCHDOG_ALERTS_ALERT_STORE_H_
 
 #include <optional>
 #include <span>
@@ -60,4 +60,4 @@ absl::Status ReadHealth(Store& store, const RunView& run, v1::RunHealth& health)
 
 }  // namespace outfeed::watchdog
 
-#endif  // OUTFEED_SERVER_WATCHDOG_ALERTS_LEDGER_H_
+#endif  // OUTFEED_SERVER_WATCHDOG_ALERTS_ALERT_STORE_H_

@@ -1,4 +1,4 @@
-#include "server/watchdog/alerts/ledger.h"
+#include "server/watchdog/alerts/alert_store.h"
 
 #include <algorithm>
 #include <array>
@@ -10,9 +10,9 @@
 #include "absl/random/random.h"
 #include "server/runs/stops.h"
 #include "server/store/record.h"
+#include "server/watchdog/alerts/keys.h"
 #include "server/watchdog/rules/episodes.h"
-#include "server/watchdog/rules/keys.h"
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/series_names.h"
 
 namespace outfeed::watchdog {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/watchdog/rules/scalar_judge.h"
+#include "server/watchdog/rules/checker.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "server/watchdog/rules/loss_trend.h"
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/series_names.h"
 #include "server/watchdog/rules/wording.h"
 
 namespace outfeed::watchdog {

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/watchdog/rules/rank_rules.h"
-#include "server/watchdog/rules/scalar_judge.h"
+#include "server/watchdog/rules/checker.h"
+#include "server/watchdog/rules/ranks.h"
 #include "server/watchdog/rules/wording.h"
 
 namespace outfeed::watchdog {

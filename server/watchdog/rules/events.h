@@ -1,7 +1,7 @@
 // The small pieces of state and judgement that the rules on scalars and on tensors share.
 
-#ifndef OUTFEED_SERVER_WATCHDOG_RULES_SIGNS_H_
-#define OUTFEED_SERVER_WATCHDOG_RULES_SIGNS_H_
+#ifndef OUTFEED_SERVER_WATCHDOG_RULES_EVENTS_H_
+#define OUTFEED_SERVER_WATCHDOG_RULES_EVENTS_H_
 
 #include <algorithm>
 #include <array>
@@ -12,7 +12,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "server/watchdog/rules/episodes.h"
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/series_names.h"
 #include "server/watchdog/rules/verdict.h"
 
 namespace outfeed::watchdog {
@@ -111,4 +111,4 @@ class Thresholds {
 
 }  // namespace outfeed::watchdog
 
-#endif  // OUTFEED_SERVER_WATCHDOG_RULES_SIGNS_H_
+#endif  // OUTFEED_SERVER_WATCHDOG_RULES_EVENTS_H_

@@ -1,4 +1,4 @@
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/series_names.h"
 
 #include <algorithm>
 #include <iterator>

@@ -1,7 +1,7 @@
 // The watchdog's keys, all in a run's own partition.
 
-#ifndef OUTFEED_SERVER_WATCHDOG_RULES_KEYS_H_
-#define OUTFEED_SERVER_WATCHDOG_RULES_KEYS_H_
+#ifndef OUTFEED_SERVER_WATCHDOG_ALERTS_KEYS_H_
+#define OUTFEED_SERVER_WATCHDOG_ALERTS_KEYS_H_
 
 #include <cstdint>
 #include <string>
@@ -26,4 +26,4 @@ inline std::string PulsesKey(uint64_t server, uint32_t rank_group, std::string_v
 
 }  // namespace outfeed::watchdog
 
-#endif  // OUTFEED_SERVER_WATCHDOG_RULES_KEYS_H_
+#endif  // OUTFEED_SERVER_WATCHDOG_ALERTS_KEYS_H_

@@ -1,7 +1,7 @@
 // What a series is to the watchdog, as its name and role tell.
 
-#ifndef OUTFEED_SERVER_WATCHDOG_RULES_MEANING_H_
-#define OUTFEED_SERVER_WATCHDOG_RULES_MEANING_H_
+#ifndef OUTFEED_SERVER_WATCHDOG_RULES_SERIES_NAMES_H_
+#define OUTFEED_SERVER_WATCHDOG_RULES_SERIES_NAMES_H_
 
 #include <cstdint>
 #include <string_view>
@@ -64,4 +64,4 @@ inline double StepsBetween(int64_t from, int64_t to) {
 
 }  // namespace outfeed::watchdog
 
-#endif  // OUTFEED_SERVER_WATCHDOG_RULES_MEANING_H_
+#endif  // OUTFEED_SERVER_WATCHDOG_RULES_SERIES_NAMES_H_

@@ -1,7 +1,7 @@
 // Gathers how an attempt's ranks stand, from this server's writers and from the store.
 
-#ifndef OUTFEED_SERVER_WATCHDOG_PULSES_H_
-#define OUTFEED_SERVER_WATCHDOG_PULSES_H_
+#ifndef OUTFEED_SERVER_WATCHDOG_RANK_PROGRESS_H_
+#define OUTFEED_SERVER_WATCHDOG_RANK_PROGRESS_H_
 
 #include <cstdint>
 #include <map>
@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "server/runs/run_view.h"
 #include "server/store/store.h"
-#include "server/watchdog/rules/rank_rules.h"
+#include "server/watchdog/rules/ranks.h"
 
 namespace outfeed::watchdog {
 
@@ -30,4 +30,4 @@ absl::Status DeletePulses(Store& store, std::string_view run_id);
 
 }  // namespace outfeed::watchdog
 
-#endif  // OUTFEED_SERVER_WATCHDOG_PULSES_H_
+#endif  // OUTFEED_SERVER_WATCHDOG_RANK_PROGRESS_H_

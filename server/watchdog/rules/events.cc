@@ -1,11 +1,11 @@
-#include "server/watchdog/rules/signs.h"
+#include "server/watchdog/rules/events.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
-#include "server/watchdog/rules/meaning.h"
+#include "server/watchdog/rules/series_names.h"
 #include "server/watchdog/rules/wording.h"
 
 namespace outfeed::watchdog {

@@ -1,8 +1,8 @@
 // The rules that span an attempt's ranks. They work on pulses, so it does not matter to which
 // servers the ranks are connected.
 
-#ifndef OUTFEED_SERVER_WATCHDOG_RULES_RANK_RULES_H_
-#define OUTFEED_SERVER_WATCHDOG_RULES_RANK_RULES_H_
+#ifndef OUTFEED_SERVER_WATCHDOG_RULES_RANKS_H_
+#define OUTFEED_SERVER_WATCHDOG_RULES_RANKS_H_
 
 #include <span>
 #include <vector>
@@ -47,4 +47,4 @@ void JudgeOutliers(const Rules& rules, const Ranks& ranks, std::vector<Finding>&
 
 }  // namespace outfeed::watchdog
 
-#endif  // OUTFEED_SERVER_WATCHDOG_RULES_RANK_RULES_H_
+#endif  // OUTFEED_SERVER_WATCHDOG_RULES_RANKS_H_

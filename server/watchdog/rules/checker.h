@@ -1,5 +1,5 @@
-#ifndef OUTFEED_SERVER_WATCHDOG_RULES_SCALAR_JUDGE_H_
-#define OUTFEED_SERVER_WATCHDOG_RULES_SCALAR_JUDGE_H_
+#ifndef OUTFEED_SERVER_WATCHDOG_RULES_CHECKER_H_
+#define OUTFEED_SERVER_WATCHDOG_RULES_CHECKER_H_
 
 #include <cstdint>
 #include <memory>
@@ -10,9 +10,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "outfeed/v1/batch.pb.h"
 #include "server/watchdog/rules/episodes.h"
+#include "server/watchdog/rules/events.h"
 #include "server/watchdog/rules/records.pb.h"
 #include "server/watchdog/rules/rules.h"
-#include "server/watchdog/rules/signs.h"
 
 namespace outfeed::watchdog {
 
@@ -69,4 +69,4 @@ class ScalarJudge {
 
 }  // namespace outfeed::watchdog
 
-#endif  // OUTFEED_SERVER_WATCHDOG_RULES_SCALAR_JUDGE_H_
+#endif  // OUTFEED_SERVER_WATCHDOG_RULES_CHECKER_H_
