@@ -27,6 +27,7 @@ cc_folder(
         "//server/store",
         "//server/watchdog",
         "//server/watchdog/alerts",
+        "//server/watchdog/rules",
         "//server/watchdog/why",
         "//status:macros",
         "//tensor",

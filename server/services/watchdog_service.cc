@@ -6,6 +6,7 @@
 #include "server/services/services.h"
 #include "server/watchdog/alerts/alert_store.h"
 #include "server/watchdog/alerts/run_rules.h"
+#include "server/watchdog/rules/rules.h"
 #include "server/watchdog/why/raw_tensors.h"
 
 namespace outfeed {
@@ -18,10 +19,10 @@ absl::Status ListAlerts(const ServiceParts& parts, const Call&,
   Catalog& catalog = parts.catalog;
   const std::string& attempt_id = request.attempt_id();
   OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.View(request.run(), attempt_id));
-  OUTFEED_ASSIGN_OR_RETURN(const storage::Ledger ledger,
-                           watchdog::ReadLedger(catalog.store(), run.id));
+  OUTFEED_ASSIGN_OR_RETURN(const storage::WatchdogRecord record,
+                           watchdog::ReadWatchdogRecord(catalog.store(), run.id));
   std::vector<const storage::Episode*> chosen;
-  for (const storage::Episode& episode : ledger.episodes()) {
+  for (const storage::Episode& episode : record.episodes()) {
     if (episode.number() <= request.after_number()) continue;
     if (attempt_id.empty() ? watchdog::IsOfRun(episode, run) : episode.attempt_id() == attempt_id) {
       chosen.push_back(&episode);

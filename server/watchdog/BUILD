@@ -30,7 +30,8 @@ cc_folder_test(
     deps = [
         "//server/runs",
         "//server/testing",
-        "//server/watchdog/rules",
+        "//server/watchdog/alerts",
+        "//server/watchdog/testing:rule_tester",
         "@conda//:absl",
     ],
 )

@@ -13,34 +13,34 @@
 namespace outfeed::watchdog {
 namespace {
 
-using storage::Pulse;
-using storage::Pulses;
+using storage::RankProgress;
+using storage::RankProgressGroup;
 
 // Publishes ours before it reads theirs. Of two servers that do so together, one then sees both.
-absl::StatusOr<PulsesByRank> Exchange(Store& store, const RunView& run, uint64_t server,
-                                      const PulsesByRank& own) {
+absl::StatusOr<ProgressByRank> Exchange(Store& store, const RunView& run, uint64_t server,
+                                        const ProgressByRank& own) {
   const std::string& attempt_id = run.attempts.back().id;
-  std::map<std::string, Pulses> groups;
-  for (const auto& [rank, pulse] : own) {
-    Pulses& group = groups[PulsesKey(server, rank / kRanksPerGroup, attempt_id)];
+  std::map<std::string, RankProgressGroup> groups;
+  for (const auto& [rank, progress] : own) {
+    RankProgressGroup& group = groups[ProgressKey(server, rank / kRanksPerGroup, attempt_id)];
     group.set_attempt_id(attempt_id);
-    *group.add_pulses() = pulse;
+    *group.add_ranks() = progress;
   }
   for (const auto& entry : groups) {
-    OUTFEED_RETURN_IF_ERROR(
-        UpdateRecord<Pulses>(store, RunPartition(run.id), entry.first, [&](Pulses& stored) {
+    OUTFEED_RETURN_IF_ERROR(UpdateRecord<RankProgressGroup>(
+        store, RunPartition(run.id), entry.first, [&](RankProgressGroup& stored) {
           stored = entry.second;
           return absl::OkStatus();
         }));
   }
-  PulsesByRank theirs;
-  OUTFEED_RETURN_IF_ERROR(ScanRecords<Pulses>(
-      store, RunPartition(run.id), KeyRange::WithPrefix(PulsesPrefix()),
-      [&](std::string_view key, Pulses group) {
+  ProgressByRank theirs;
+  OUTFEED_RETURN_IF_ERROR(ScanRecords<RankProgressGroup>(
+      store, RunPartition(run.id), KeyRange::WithPrefix(ProgressPrefix()),
+      [&](std::string_view key, RankProgressGroup group) {
         if (group.attempt_id() != attempt_id || groups.contains(std::string(key))) return;
-        for (Pulse& pulse : *group.mutable_pulses()) {
-          Pulse& known = theirs[pulse.rank()];
-          MergePulse(std::move(pulse), known);
+        for (RankProgress& progress : *group.mutable_ranks()) {
+          RankProgress& known = theirs[progress.rank()];
+          MergeProgress(std::move(progress), known);
         }
       }));
   return theirs;
@@ -48,7 +48,7 @@ absl::StatusOr<PulsesByRank> Exchange(Store& store, const RunView& run, uint64_t
 
 }  // namespace
 
-void MergePulse(Pulse from, Pulse& into) {
+void MergeProgress(RankProgress from, RankProgress& into) {
   if (from.heard_us() >= into.heard_us()) from.Swap(&into);
   into.set_has_logged(into.has_logged() || from.has_logged());
   into.set_logged_us(std::max(into.logged_us(), from.logged_us()));
@@ -61,9 +61,9 @@ void MergePulse(Pulse from, Pulse& into) {
 }
 
 absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& run, absl::Time now,
-                                                   uint64_t server, PulsesByRank own,
+                                                   uint64_t server, ProgressByRank own,
                                                    absl::Duration their_age) {
-  PulsesByRank theirs;
+  ProgressByRank theirs;
   if (store.shared()) {
     OUTFEED_ASSIGN_OR_RETURN(theirs, Exchange(store, run, server, own));
   }
@@ -73,23 +73,23 @@ absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& 
   for (const v1::RankStatus& stored : status.attempts.back().ranks()) {
     RankState& rank = ranks.emplace_back(RankState{stored.state(), std::move(own[stored.rank()])});
     if (const auto other = theirs.find(stored.rank()); other != theirs.end()) {
-      if (other->second.heard_us() > rank.pulse.heard_us()) rank.age = their_age;
-      MergePulse(std::move(other->second), rank.pulse);
+      if (other->second.heard_us() > rank.progress.heard_us()) rank.age = their_age;
+      MergeProgress(std::move(other->second), rank.progress);
     }
     // A rank that has left this server may be on another that has yet to say so.
-    if (store.shared() && !rank.pulse.connected()) rank.age = their_age;
-    rank.pulse.set_rank(stored.rank());
-    if (stored.last_seen_time_ms() * 1000 > rank.pulse.heard_us()) {
-      rank.pulse.set_heard_us(stored.last_seen_time_ms() * 1000);
-      rank.pulse.set_connected(true);
+    if (store.shared() && !rank.progress.connected()) rank.age = their_age;
+    rank.progress.set_rank(stored.rank());
+    if (stored.last_seen_time_ms() * 1000 > rank.progress.heard_us()) {
+      rank.progress.set_heard_us(stored.last_seen_time_ms() * 1000);
+      rank.progress.set_connected(true);
       rank.age = std::max(rank.age, kHeartbeatInterval);
     }
   }
   return ranks;
 }
 
-absl::Status DeletePulses(Store& store, std::string_view run_id) {
-  return store.Delete(RunPartition(run_id), std::array{KeyRange::WithPrefix(PulsesPrefix())});
+absl::Status DeleteProgress(Store& store, std::string_view run_id) {
+  return store.Delete(RunPartition(run_id), std::array{KeyRange::WithPrefix(ProgressPrefix())});
 }
 
 }  // namespace outfeed::watchdog

@@ -15,18 +15,18 @@
 
 namespace outfeed::watchdog {
 
-using PulsesByRank = std::map<uint32_t, storage::Pulse>;
+using ProgressByRank = std::map<uint32_t, storage::RankProgress>;
 
 // Combines two accounts of one rank.
-void MergePulse(storage::Pulse from, storage::Pulse& into);
+void MergeProgress(storage::RankProgress from, storage::RankProgress& into);
 
 // Of the run's latest attempt. Where the store is shared, it first publishes `own` in the name of
-// `server`, and takes other servers' pulses to be `their_age` old. It blocks.
+// `server`, and takes other servers' accounts to be `their_age` old. It blocks.
 absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& run, absl::Time now,
-                                                   uint64_t server, PulsesByRank own,
+                                                   uint64_t server, ProgressByRank own,
                                                    absl::Duration their_age);
 
-absl::Status DeletePulses(Store& store, std::string_view run_id);
+absl::Status DeleteProgress(Store& store, std::string_view run_id);
 
 }  // namespace outfeed::watchdog
 

@@ -5,8 +5,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/random/random.h"
-#include "absl/strings/str_cat.h"
 #include "server/watchdog/alerts/run_rules.h"
+#include "server/watchdog/rules/wording.h"
 #include "server/watchdog/watched_run.h"
 #include "server/watchdog/webhooks/settings.pb.h"
 #include "server/watchdog/why/why.h"
@@ -71,8 +71,7 @@ class RunningWatchdog : public Watchdog {
  public:
   RunningWatchdog(const QueryParts& query, const Settings& settings,
                   std::function<void(const std::string&)> on_stop)
-      : server_rules_(settings.rules),
-        notifier_(query.catalog, settings.webhooks,
+      : notifier_(query.catalog, settings.webhooks,
                   [this](const RunView& run, std::string_view attempt_id) {
                     v1::GetWhyResponse why;
                     Explain(Call(), run, attempt_id, why).IgnoreError();
@@ -126,7 +125,7 @@ class RunningWatchdog : public Watchdog {
 
   void NoteOutage() override { parts_.outage_us = absl::ToUnixMicros(parts_.query.catalog.Now()); }
 
-  const v1::RuleSet& server_rules() const override { return server_rules_; }
+  const v1::RuleSet& server_rules() const override { return parts_.rules; }
 
   absl::Status RefreshRules(const std::string& run_id) override {
     const std::shared_ptr<WatchedRun> run = Find(run_id);
@@ -146,7 +145,7 @@ class RunningWatchdog : public Watchdog {
     if (attempt_id.empty()) attempt_id = latest;
     OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet own,
                              ReadOwnRules(parts_.query.catalog.store(), run.id, attempt_id));
-    return FindWhy(parts_.query.blobs, call, run, attempt_id, Rules(server_rules_, own), why);
+    return FindWhy(parts_.query.blobs, call, run, attempt_id, Rules(parts_.rules, own), why);
   }
 
  private:
@@ -173,7 +172,6 @@ class RunningWatchdog : public Watchdog {
     return again;
   }
 
-  const v1::RuleSet server_rules_;
   Notifier notifier_;
   RunParts parts_;
   absl::Mutex mutex_;
@@ -187,7 +185,7 @@ class RunningWatchdog : public Watchdog {
 absl::StatusOr<WatchdogSettings> ReadWatchdogSettings(const config::WatchdogConfig& config,
                                                       const std::filesystem::path& folder) {
   const auto wrong = [](const auto&... parts) {
-    return absl::InvalidArgumentError(absl::StrCat("the config's watchdog.", parts...));
+    return watchdog::Wrong("the config's watchdog.", parts...);
   };
   watchdog::Settings settings;
   *settings.rules.mutable_rules() = config.rules();

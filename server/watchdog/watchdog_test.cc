@@ -4,7 +4,6 @@
 #include <array>
 #include <atomic>
 #include <cmath>
-#include <limits>
 #include <memory>
 #include <string>
 #include <thread>
@@ -15,16 +14,12 @@
 #include "server/runs/writer_status.h"
 #include "server/testing/memory_store.h"
 #include "server/watchdog/alerts/keys.h"
+#include "server/watchdog/testing/rule_tester.h"
 #include "server/watchdog/watched_run.h"
 #include "status/test_macros.h"
 
 namespace outfeed::watchdog {
 namespace {
-
-using ::testing::ElementsAre;
-using ::testing::IsEmpty;
-
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 class SharedStore : public MemoryStore {
  public:
@@ -118,10 +113,10 @@ class Cluster {
 
   // Each as "rule rank@step", with " over" once it is.
   std::vector<std::string> Alerts() {
-    const storage::Ledger ledger = ReadLedger(store, run_id).value();
+    const storage::WatchdogRecord record = ReadWatchdogRecord(store, run_id).value();
     std::vector<const storage::Episode*> episodes;
-    episodes.reserve(ledger.episodes_size());
-    for (const storage::Episode& episode : ledger.episodes()) episodes.push_back(&episode);
+    episodes.reserve(record.episodes_size());
+    for (const storage::Episode& episode : record.episodes()) episodes.push_back(&episode);
     const std::vector<v1::Alert> alerts = ReadAlerts(store, run_id, episodes).value();
     std::vector<std::string> lines;
     lines.reserve(alerts.size());
@@ -287,7 +282,7 @@ TEST(WatchdogTest, LongPauseIsRememberedByTheNextServer) {
   cluster.Pass(10, [&] { EXPECT_OK(cluster.Log(rank, 1, 1)); });
   rank.server->run.reset();
   ASSERT_OK(cluster.store.Delete(RunPartition(cluster.run_id),
-                                 std::array{KeyRange::WithPrefix(PulsesPrefix())}));
+                                 std::array{KeyRange::WithPrefix(ProgressPrefix())}));
   rank = cluster.Connect(cluster.AddServer(), 0, rank.durable);
   cluster.Pass(2300, [&] { cluster.Beat(rank); });
   EXPECT_THAT(cluster.Alerts(), IsEmpty());

@@ -30,8 +30,7 @@ metrics::Counter AlertCounter(std::string_view rule) {
 
 // So that each begins at 0.
 [[maybe_unused]] const bool kCountersExist = [] {
-  for (size_t kind = 0; kind < kRuleKinds; ++kind)
-    AlertCounter(RuleName(static_cast<RuleKind>(kind)));
+  for (const RuleType* type : kRuleTypes) AlertCounter(type->name);
   return true;
 }();
 
@@ -44,9 +43,10 @@ absl::Status UnlessDamaged(absl::Status status) {
 
 absl::Duration VisitInterval(const Rules& rules, const RunView& run) {
   const uint32_t ranks = run.attempts.empty() ? 0 : run.attempts.back().world_size;
-  const double seconds =
-      std::min({ranks > 1 ? 5.0 : 15.0, rules[RuleKind::kSilentRank].settings.seconds() / 4,
-                rules[RuleKind::kStalledRun].settings.seconds() / 4});
+  double seconds = ranks > 1 ? 5 : 15;
+  for (const Rule& rule : rules.all()) {
+    if (rule.settings.has_seconds()) seconds = std::min(seconds, rule.settings.seconds() / 4);
+  }
   // A visit reads a record of each writer.
   return absl::Seconds(seconds) + absl::Seconds(run.writers.size() / 1000);
 }
@@ -72,17 +72,19 @@ std::vector<RunView> RunsToWatch(const Lineage& lineage, absl::Time now) {
 }
 
 // What an attempt's long pauses have taught must outlive the server that saw them.
-absl::Status SharePauses(Store& store, const Reporter& reporter, const storage::Ledger& ledger,
-                         std::vector<RankState>& ranks) {
+absl::Status SharePauses(Store& store, const Reporter& reporter,
+                         const storage::WatchdogRecord& record, std::vector<RankState>& ranks) {
   const int64_t known_us =
-      ledger.pause_attempt_id() == reporter.attempt_id ? ledger.longest_pause_us() : 0;
+      record.pause_attempt_id() == reporter.attempt_id ? record.longest_pause_us() : 0;
   const RankState* busiest = nullptr;
   for (RankState& rank : ranks) {
-    rank.pulse.set_longest_pause_us(std::max(rank.pulse.longest_pause_us(), known_us));
-    if (busiest == nullptr || rank.pulse.strides() > busiest->pulse.strides()) busiest = &rank;
+    rank.progress.set_longest_pause_us(std::max(rank.progress.longest_pause_us(), known_us));
+    if (busiest == nullptr || rank.progress.strides() > busiest->progress.strides())
+      busiest = &rank;
   }
-  if (busiest == nullptr || busiest->pulse.longest_pause_us() == known_us) return absl::OkStatus();
-  const absl::Duration pause = absl::Microseconds(busiest->pulse.longest_pause_us());
+  if (busiest == nullptr || busiest->progress.longest_pause_us() == known_us)
+    return absl::OkStatus();
+  const absl::Duration pause = absl::Microseconds(busiest->progress.longest_pause_us());
   return pause < kLongPause ? absl::OkStatus() : RecordLongestPause(store, reporter, pause);
 }
 
@@ -118,10 +120,10 @@ absl::StatusOr<std::shared_ptr<WatchedWriter>> WatchedRun::Connect(
       writers_.erase(known);
     }
   }
-  const absl::StatusOr<storage::Ledger> ledger = ReadLedger(store(), id_);
-  OUTFEED_RETURN_IF_ERROR(UnlessDamaged(ledger.status()));
+  const absl::StatusOr<storage::WatchdogRecord> record = ReadWatchdogRecord(store(), id_);
+  OUTFEED_RETURN_IF_ERROR(UnlessDamaged(record.status()));
   auto writer = std::make_shared<WatchedWriter>(
-      std::move(identity), ledger.ok() ? *ledger : storage::Ledger::default_instance(),
+      std::move(identity), record.ok() ? *record : storage::WatchdogRecord::default_instance(),
       parts_.remembered_tensors);
   absl::MutexLock lock(mutex_);
   return connect(writers_.try_emplace(writer->identity().slot, writer).first->second);
@@ -176,7 +178,7 @@ absl::Status WatchedRun::Record(const Reporter& reporter, std::span<const Findin
                                 Recorded& recorded) {
   ShardScheduler& notifying = parts_.notifier.scheduler();
   const bool announce = parts_.notifier.has_webhooks();
-  absl::MutexLock lock(ledger_mutex_);
+  absl::MutexLock lock(recording_mutex_);
   ShardScheduler::Lease lease;
   if (announce) {
     OUTFEED_ASSIGN_OR_RETURN(lease, notifying.Hold({id_, 0}));
@@ -229,12 +231,12 @@ absl::StatusOr<absl::Duration> WatchedRun::Visit() {
   };
   if (!ranks_wait && std::ranges::none_of(writers, is_recent) && !evaluations_wait) {
     if (attempts_have_ended_ && store().shared())
-      OUTFEED_RETURN_IF_ERROR(DeletePulses(store(), id_));
+      OUTFEED_RETURN_IF_ERROR(DeleteProgress(store(), id_));
     next_visit_ = absl::InfiniteFuture();
     return absl::InfiniteDuration();
   }
   if (evaluations_wait) interval = std::min(interval, kEvaluationInterval);
-  // All servers visit a run at the same moments, so that their pulses cover the same steps.
+  // All servers visit a run at the same moments, so that their accounts cover the same steps.
   const absl::Duration phase = absl::Microseconds(static_cast<uint32_t>(absl::ComputeCrc32c(id_)));
   const absl::Duration delay = interval - (now - absl::UnixEpoch() + phase) % interval;
   next_visit_ = now + delay;
@@ -308,36 +310,35 @@ absl::StatusOr<bool> WatchedRun::VisitRanks(const RunView& run, const Writers& w
                                             absl::Duration interval, Recorded& recorded) {
   if (run.attempts.empty()) return false;
   const Reporter reporter = {id_, run.attempts.back().id};
-  PulsesByRank own;
+  const std::shared_ptr<const Rules> rules = RulesOf(reporter.attempt_id);
+  ProgressByRank own;
   for (const auto& writer : writers) {
     if (writer->identity().reporter.attempt_id != reporter.attempt_id) continue;
-    MergePulse(writer->TakePulse(), own[writer->identity().rank]);
+    MergeProgress(writer->TakeProgress(*rules), own[writer->identity().rank]);
   }
   Ranks ranks = {
       .now = Now(),
-      .listening_since = std::max(listening_since_, absl::FromUnixMicros(parts_.outage_us))};
+      .listening_since = std::max(listening_since_, absl::FromUnixMicros(parts_.outage_us)),
+      .patience = absl::Seconds((*rules)[silent_rank::kRule].settings.seconds())};
   OUTFEED_ASSIGN_OR_RETURN(ranks.ranks, GatherRanks(store(), run, ranks.now, parts_.server,
                                                     std::move(own), 2 * interval));
-  OUTFEED_ASSIGN_OR_RETURN(const storage::Ledger ledger, ReadLedger(store(), id_));
-  for (const storage::Episode& episode : ledger.episodes()) {
+  OUTFEED_ASSIGN_OR_RETURN(const storage::WatchdogRecord record, ReadWatchdogRecord(store(), id_));
+  for (const storage::Episode& episode : record.episodes()) {
     if (episode.attempt_id() == reporter.attempt_id && episode.resolved_us() == 0) {
       ranks.open.push_back(&episode);
     }
   }
-  OUTFEED_RETURN_IF_ERROR(SharePauses(store(), reporter, ledger, ranks.ranks));
-  const std::shared_ptr<const Rules> current = RulesOf(reporter.attempt_id);
+  OUTFEED_RETURN_IF_ERROR(SharePauses(store(), reporter, record, ranks.ranks));
   std::vector<Finding> findings;
-  JudgeSilence(*current, ranks, findings);
-  JudgeOutliers(*current, ranks, findings);
+  for (const Rule* rule : rules->on_ranks) rule->type->on_ranks(*rule, ranks, findings);
   if (!findings.empty()) OUTFEED_RETURN_IF_ERROR(Record(reporter, findings, recorded));
 
   attempts_have_ended_ &= std::ranges::all_of(ranks.ranks, &RankState::has_ended);
   return std::ranges::any_of(ranks.ranks, [&](const RankState& rank) {
     // If it is heard from and yet not here, the server that has it is watching.
-    const bool is_elsewhere =
-        store().shared() && ranks.now - created_ > kRememberFor &&
-        ranks.now - absl::FromUnixMicros(rank.pulse.heard_us()) < kRememberFor / 2;
-    return !rank.has_ended() && !is_elsewhere && !IsGone(*current, ranks, rank);
+    const bool is_elsewhere = store().shared() && ranks.now - created_ > kRememberFor &&
+                              ranks.now - rank.heard() < kRememberFor / 2;
+    return !rank.has_ended() && !is_elsewhere && !ranks.IsGone(rank);
   });
 }
 

@@ -29,7 +29,7 @@ struct RunParts {
   size_t recent_tensor_bytes = 0;
   // Called when a visit has stopped a run.
   std::function<void(const std::string& run_id)> on_stop;
-  // Tells this server's pulses from others'.
+  // Tells this server's accounts of ranks from others'.
   uint64_t server = 0;
   // When the store last refused a writer.
   std::atomic<int64_t> outage_us = 0;
@@ -94,7 +94,7 @@ class WatchedRun {
 
   // The store's compare-and-set makes changes safe. This spares many ranks that fail together from
   // retrying against each other.
-  absl::Mutex ledger_mutex_;
+  absl::Mutex recording_mutex_;
   // Held across a refresh, so that older rules never follow newer ones.
   absl::Mutex refresh_mutex_;
   absl::Mutex mutex_ ABSL_ACQUIRED_AFTER(refresh_mutex_);

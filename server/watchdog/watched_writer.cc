@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/series/snapshot.h"
+#include "server/watchdog/rules/series_names.h"
 #include "status/macros.h"
 
 namespace outfeed::watchdog {
@@ -18,17 +19,17 @@ constexpr absl::Duration kEvaluationPause = absl::Seconds(60);
 
 }  // namespace
 
-WatchedWriter::WatchedWriter(Identity identity, const storage::Ledger& ledger,
+WatchedWriter::WatchedWriter(Identity identity, const storage::WatchdogRecord& record,
                              std::atomic<int64_t>& remembered)
     : identity_(std::move(identity)),
       judged_(identity_.durable),
       episodes_(identity_.rank),
-      scalars_(episodes_, {ledger.loss_starts().begin(), ledger.loss_starts().end()},
-               identity_.has_peers),
-      tensors_(episodes_, remembered, identity_.rank == 0) {
-  pulse_.set_rank(identity_.rank);
-  pulse_.set_has_logged(identity_.durable > 0);
-  for (const storage::Episode& episode : ledger.episodes()) {
+      history_(identity_.rank, identity_.has_peers,
+               {record.loss_starts().begin(), record.loss_starts().end()}, remembered),
+      checker_(history_, episodes_) {
+  published_.set_rank(identity_.rank);
+  published_.set_has_logged(identity_.durable > 0);
+  for (const storage::Episode& episode : record.episodes()) {
     if (episode.resolved_us() != 0 || episode.writer_id() != identity_.reporter.writer_id ||
         episode.attempt_id() != identity_.reporter.attempt_id) {
       continue;
@@ -47,15 +48,9 @@ absl::StatusOr<WatchedWriter::RawTensors> WatchedWriter::Judge(
   if (is_new) {
     judged_ = batch.number();
     if (std::exchange(rules_, rules) != rules) episodes_.ReportAgain();
-    episodes_.BeginBatch(batch.number());
-    scalars_.Judge(*rules, batch);
+    checker_.Check(*rules, batch);
     NoteProgress(batch, now);
     NoteEvaluations(*rules, batch, now);
-    if (!batch.tensors().empty()) {
-      tensors_.Judge(*rules, batch,
-                     {.is_learning = scalars_.LossHasFallenTo(0.9),
-                      .has_converged = scalars_.LossHasFallenTo(0.01)});
-    }
   }
   OUTFEED_RETURN_IF_ERROR(Flush(record));
   RawTensors raw = Sort(batch, std::move(elements), now);
@@ -92,18 +87,19 @@ void WatchedWriter::NoteProgress(const v1::Batch& batch, absl::Time now) {
   if (!logged) return;
 
   const int64_t now_us = absl::ToUnixMicros(now);
-  if (pulse_.logged_us() != 0) {
-    pulse_.set_longest_pause_us(std::max(pulse_.longest_pause_us(), now_us - pulse_.logged_us()));
+  if (published_.logged_us() != 0) {
+    published_.set_longest_pause_us(
+        std::max(published_.longest_pause_us(), now_us - published_.logged_us()));
   }
-  pulse_.set_has_logged(true);
-  pulse_.set_logged_us(now_us);
+  published_.set_has_logged(true);
+  published_.set_logged_us(now_us);
   // An evaluation may count its own steps, so training losses tell better how far the job is.
   const Progress& progress =
-      scalars_.progress().highest.has_value() ? scalars_.progress() : progress_;
-  if (progress.strides != pulse_.strides()) pulse_.set_moved_us(now_us);
-  pulse_.set_step(*progress.highest);
-  pulse_.set_strides(progress.strides);
-  pulse_.set_longest_stride(progress.longest_stride);
+      checker_.progress().highest.has_value() ? checker_.progress() : progress_;
+  if (progress.strides != published_.strides()) published_.set_moved_us(now_us);
+  published_.set_step(*progress.highest);
+  published_.set_strides(progress.strides);
+  published_.set_longest_stride(progress.longest_stride);
 }
 
 void WatchedWriter::NoteEvaluations(const Rules& rules, const v1::Batch& batch, absl::Time now) {
@@ -112,9 +108,11 @@ void WatchedWriter::NoteEvaluations(const Rules& rules, const v1::Batch& batch, 
     for (const std::string_view suffix : {"", "/cer", "/wer"}) {
       if (suffix.empty() == record.has_ctc()) continue;
       const std::string name = absl::StrCat(batch.names(record.name_index()), suffix);
-      const auto covers = [&](const Rule& rule) { return rule.Covers(name); };
+      const auto covers = [&](const Rule& rule) {
+        return rule.type->identity != nullptr && rule.Covers(name);
+      };
       const bool is_gradient_norm = record.has_norm() && LooksLikeGradientNorm(name);
-      if (!is_gradient_norm && std::ranges::none_of(rules.thresholds(), covers)) continue;
+      if (!is_gradient_norm && std::ranges::none_of(rules.all(), covers)) continue;
       if (evaluations_.size() == kMaxEvaluationSeries && !evaluations_.contains(name)) continue;
       Unjudged& steps =
           evaluations_.try_emplace(name, Unjudged{record.step(), record.step()}).first->second;
@@ -133,7 +131,7 @@ absl::StatusOr<bool> WatchedWriter::JudgeEvaluations(const Rules& rules, absl::T
     waiting = evaluations_;
     // By now the other ranks too have sent their parts of the steps that it had passed then.
     passed = step_at_last_look_;
-    if (pulse_.has_step()) step_at_last_look_ = pulse_.step();
+    if (published_.has_step()) step_at_last_look_ = published_.step();
   }
   for (const auto& [name, steps] : waiting) {
     int64_t last = steps.last_step;
@@ -145,8 +143,8 @@ absl::StatusOr<bool> WatchedWriter::JudgeEvaluations(const Rules& rules, absl::T
     if (!points.has_value()) continue;
     absl::MutexLock lock(mutex_);
     for (int i = 0; i < points->steps_size(); ++i) {
-      scalars_.JudgeDerived(rules, {name, points->steps(i), points->times_ms(i)},
-                            points->values(i));
+      checker_.CheckDerived(rules,
+                            {name, points->steps(i), points->times_ms(i), points->values(i)});
     }
     Unjudged& rest = evaluations_[name];
     if (rest.last_step > last) {
@@ -167,51 +165,50 @@ WatchedWriter::RawTensors WatchedWriter::Sort(const v1::Batch& batch,
   for (size_t i = 0; i < elements.size(); ++i) {
     if (elements[i].empty() || elements[i].size() > kMaxOffenderBytes) continue;
     const v1::TensorRecord& record = batch.tensors(i);
-    const TensorMeaning meaning = MeaningOfTensor(batch.names(record.name_index()), record.role());
-    if (meaning.probe) continue;
-    const Harm harm = HarmOf(meaning, record);
+    const TensorInfo info = InfoOf(batch.names(record.name_index()), record);
+    if (info.probe) continue;
     // What looks like a mask is kept too where something failed, as it may be the logarithm of
     // zero.
     const bool offends = std::ranges::any_of(failing_steps_, [&](int64_t step) {
-      return harm == Harm::kCertain ? record.step() <= step
-                                    : harm == Harm::kDoubtful && record.step() == step;
+      return info.harm == Harm::kCertain ? record.step() <= step
+                                         : info.harm == Harm::kDoubtful && record.step() == step;
     });
     if (!offends && i + kMaxRecentTensors < elements.size()) continue;
 
     Elements& kept = (offends ? raw.offenders : raw.recent).emplace_back();
-    kept.kept.set_phase(meaning.phase);
+    kept.kept.set_phase(info.phase);
     kept.kept.set_order(record.order());
     kept.kept.set_kept_us(absl::ToUnixMicros(now));
     v1::RawTensor& tensor = *kept.kept.mutable_tensor();
     tensor.set_id(offends ? OffenderId(identity_.slot, batch.number(), i)
                           : RecentId(absl::ToUnixMicros(now), identity_.slot, batch.number(), i));
-    tensor.set_name(meaning.name);
+    tensor.set_name(info.name);
     tensor.set_step(record.step());
     tensor.set_rank(identity_.rank);
     tensor.set_attempt_id(identity_.reporter.attempt_id);
     tensor.set_dtype(record.tensor().dtype());
     *tensor.mutable_shape() = record.tensor().shape();
     tensor.set_size_bytes(elements[i].size());
-    tensor.set_offending(offends && harm == Harm::kCertain);
+    tensor.set_offending(offends && info.harm == Harm::kCertain);
     kept.bytes = std::move(elements[i]);
   }
   return raw;
 }
 
-storage::Pulse WatchedWriter::TakePulse() {
+storage::RankProgress WatchedWriter::TakeProgress(const Rules& rules) {
   absl::MutexLock lock(mutex_);
-  storage::Pulse pulse = pulse_;
+  storage::RankProgress progress = published_;
   // A child that outlives its rank must not speak for it.
-  if (!identity_.is_rank) return pulse;
-  pulse.set_connected(connected());
-  pulse.set_heard_us(heard_us_);
-  scalars_.AddTracks(pulse);
-  return pulse;
+  if (!identity_.is_rank) return progress;
+  progress.set_connected(connected());
+  progress.set_heard_us(heard_us_);
+  checker_.Publish(rules, progress);
+  return progress;
 }
 
 std::vector<storage::LossStart> WatchedWriter::TakeStarts() {
   absl::MutexLock lock(mutex_);
-  return scalars_.TakeStarts();
+  return history_.TakeStarts();
 }
 
 }  // namespace outfeed::watchdog

@@ -18,7 +18,6 @@
 #include "outfeed/v1/query.pb.h"
 #include "server/watchdog/alerts/alert_store.h"
 #include "server/watchdog/rules/checker.h"
-#include "server/watchdog/rules/tensor_judge.h"
 #include "server/watchdog/why/raw_tensors.h"
 
 namespace outfeed::watchdog {
@@ -49,7 +48,8 @@ class WatchedWriter {
     std::vector<Elements> recent;
   };
 
-  WatchedWriter(Identity identity, const storage::Ledger& ledger, std::atomic<int64_t>& remembered);
+  WatchedWriter(Identity identity, const storage::WatchdogRecord& record,
+                std::atomic<int64_t>& remembered);
 
   const Identity& identity() const { return identity_; }
 
@@ -75,7 +75,7 @@ class WatchedWriter {
   absl::StatusOr<bool> JudgeEvaluations(const Rules& rules, absl::Time now, DerivedReader read,
                                         Recorder record);
 
-  storage::Pulse TakePulse();
+  storage::RankProgress TakeProgress(const Rules& rules);
   std::vector<storage::LossStart> TakeStarts();
 
  private:
@@ -101,10 +101,10 @@ class WatchedWriter {
   absl::Mutex mutex_;
   std::shared_ptr<const Rules> rules_ ABSL_GUARDED_BY(mutex_);
   Episodes episodes_ ABSL_GUARDED_BY(mutex_);
-  ScalarJudge scalars_ ABSL_GUARDED_BY(mutex_);
-  TensorJudge tensors_ ABSL_GUARDED_BY(mutex_);
+  History history_ ABSL_GUARDED_BY(mutex_);
+  Checker checker_ ABSL_GUARDED_BY(mutex_);
   Progress progress_ ABSL_GUARDED_BY(mutex_);
-  storage::Pulse pulse_ ABSL_GUARDED_BY(mutex_);
+  storage::RankProgress published_ ABSL_GUARDED_BY(mutex_);
   // The last few at which something turned non-finite.
   std::vector<int64_t> failing_steps_ ABSL_GUARDED_BY(mutex_);
   // By the name of the derived series.

@@ -1,7 +1,7 @@
 # Alerts, stops and rule settings, as the store holds them.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 
 package(default_visibility = layers_above())
 
@@ -13,5 +13,12 @@ cc_folder(
         "//server/watchdog/rules",
         "//server/watchdog/rules:records_proto",
         "@conda//:absl",
+    ],
+)
+
+cc_folder_test(
+    size = "small",
+    deps = [
+        "//server/watchdog/testing:stored_run",
     ],
 )

@@ -12,13 +12,13 @@
 #include "server/store/record.h"
 #include "server/watchdog/alerts/keys.h"
 #include "server/watchdog/rules/episodes.h"
-#include "server/watchdog/rules/series_names.h"
+#include "server/watchdog/rules/history.h"
 
 namespace outfeed::watchdog {
 namespace {
 
 using storage::Episode;
-using storage::Ledger;
+using storage::WatchdogRecord;
 
 // Another rank may see the same trouble a little sooner than the one that reported it.
 constexpr double kStepsOfSlack = 10;
@@ -28,15 +28,13 @@ constexpr absl::Duration kOldestNews = absl::Hours(24);
 
 std::string KeyOf(const Episode& episode) { return AlertKey(episode.number(), episode.nonce()); }
 
-bool IsNonFinite(std::string_view rule) {
-  return rule == RuleName(RuleKind::kNonFiniteLoss) || rule == RuleName(RuleKind::kNonFiniteTensor);
-}
+bool IsNonFinite(const Episode& episode) { return episode.phase() != v1::PHASE_UNSPECIFIED; }
 
-// One try at changing a ledger.
-class Posting {
+// One try at changing the record.
+class Update {
  public:
-  Posting(Catalog& catalog, const Reporter& reporter, Ledger& ledger, bool announce)
-      : catalog_(catalog), reporter_(reporter), ledger_(ledger), announce_(announce) {}
+  Update(Catalog& catalog, const Reporter& reporter, WatchdogRecord& record, bool announce)
+      : catalog_(catalog), reporter_(reporter), record_(record), announce_(announce) {}
 
   absl::Status Add(const Finding& finding) {
     Episode* episode = Find(finding);
@@ -62,7 +60,7 @@ class Posting {
   }
 
   Recorded recorded;
-  // Alerts to insert before the ledger is set, and the keys of those to delete after.
+  // Alerts to insert before the record is set, and the keys of those to delete after.
   std::vector<Store::Entry> added;
   std::vector<std::string> dropped;
 
@@ -72,7 +70,7 @@ class Posting {
   }
 
   Episode* Find(const Finding& finding) {
-    for (Episode& episode : *ledger_.mutable_episodes()) {
+    for (Episode& episode : *record_.mutable_episodes()) {
       if (!IsOfRule(finding, episode)) continue;
       if (finding.per_series && episode.name() != finding.alert.name()) continue;
       if (episode.resolved_us() == 0) return &episode;
@@ -91,7 +89,7 @@ class Posting {
   bool HasRoomFor(const Finding& finding) const {
     int all = 0;
     size_t open = 0;
-    for (const Episode& episode : ledger_.episodes()) {
+    for (const Episode& episode : record_.episodes()) {
       if (!IsOfRule(finding, episode)) continue;
       ++all;
       open += episode.resolved_us() == 0;
@@ -100,21 +98,21 @@ class Posting {
   }
 
   bool Precedes(const Finding& finding, const Episode& episode) const {
-    return IsNonFinite(episode.rule()) && episode.resolved_us() == 0 &&
+    return IsNonFinite(episode) && episode.resolved_us() == 0 &&
            episode.writer_id() != reporter_.writer_id &&
            std::pair(finding.position, finding.phase) <
                std::pair(episode.first_position(), episode.phase());
   }
 
   Episode& Begin(const Finding& finding) {
-    if (ledger_.episodes_size() >= kMaxAlerts) {
-      dropped.push_back(KeyOf(ledger_.episodes(0)));
-      ledger_.mutable_episodes()->DeleteSubrange(0, 1);
+    if (record_.episodes_size() >= kMaxAlerts) {
+      dropped.push_back(KeyOf(record_.episodes(0)));
+      record_.mutable_episodes()->DeleteSubrange(0, 1);
     }
     const absl::Time now = catalog_.Now();
-    ledger_.set_last_number(ledger_.last_number() + 1);
-    Episode& episode = *ledger_.add_episodes();
-    episode.set_number(ledger_.last_number());
+    record_.set_last_number(record_.last_number() + 1);
+    Episode& episode = *record_.add_episodes();
+    episode.set_number(record_.last_number());
     episode.set_attempt_id(reporter_.attempt_id);
     episode.set_rule(finding.alert.rule());
     episode.set_rule_key(finding.rule_key);
@@ -166,7 +164,7 @@ class Posting {
     v1::Stop stop;
     stop.set_reason(finding.alert.message());
     stop.set_rule(finding.alert.rule());
-    if (finding.kind != RuleKind::kStalledRun) stop.set_rank(finding.alert.rank());
+    if (finding.blames_rank) stop.set_rank(finding.alert.rank());
     OUTFEED_RETURN_IF_ERROR(
         UpdateRecord<storage::RunRecord>(catalog_.store(), RunPartition(reporter_.run_id),
                                          Key(kRunTag), [&](storage::RunRecord& record) {
@@ -181,7 +179,7 @@ class Posting {
 
   Catalog& catalog_;
   const Reporter& reporter_;
-  Ledger& ledger_;
+  WatchdogRecord& record_;
   const bool announce_;
 };
 
@@ -198,7 +196,7 @@ void Discard(Store& store, std::string_view partition, std::vector<std::string> 
 v1::Health HealthOf(const Episode& episode, bool stop_holds) {
   if (episode.stopped() && stop_holds) return v1::HEALTH_CRITICAL;
   if (episode.resolved_us() != 0) return v1::HEALTH_RECOVERED;
-  return IsNonFinite(episode.rule()) ? v1::HEALTH_CRITICAL : v1::HEALTH_WARNING;
+  return IsNonFinite(episode) ? v1::HEALTH_CRITICAL : v1::HEALTH_WARNING;
 }
 
 }  // namespace
@@ -209,33 +207,34 @@ absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& report
   const std::string partition = RunPartition(reporter.run_id);
   std::optional<v1::Stop> stop;
   while (true) {
-    OUTFEED_ASSIGN_OR_RETURN(auto stored, GetRecord<Ledger>(store, partition, LedgerKey()));
-    Posting posting(catalog, reporter, stored.record, announce);
-    posting.recorded.stop = stop;
-    for (const Finding& finding : findings) OUTFEED_RETURN_IF_ERROR(posting.Add(finding));
+    OUTFEED_ASSIGN_OR_RETURN(auto stored,
+                             GetRecord<WatchdogRecord>(store, partition, WatchdogRecordKey()));
+    Update update(catalog, reporter, stored.record, announce);
+    update.recorded.stop = stop;
+    for (const Finding& finding : findings) OUTFEED_RETURN_IF_ERROR(update.Add(finding));
     const std::string bytes = stored.record.SerializeAsString();
-    if (bytes == stored.bytes.value_or("")) return std::move(posting.recorded);
+    if (bytes == stored.bytes.value_or("")) return std::move(update.recorded);
 
-    if (!posting.added.empty()) OUTFEED_RETURN_IF_ERROR(store.Insert(posting.added));
-    OUTFEED_ASSIGN_OR_RETURN(const bool set,
-                             store.CompareAndSet(partition, LedgerKey(), stored.bytes, bytes));
+    if (!update.added.empty()) OUTFEED_RETURN_IF_ERROR(store.Insert(update.added));
+    OUTFEED_ASSIGN_OR_RETURN(
+        const bool set, store.CompareAndSet(partition, WatchdogRecordKey(), stored.bytes, bytes));
     if (set) {
-      Discard(store, partition, std::move(posting.dropped));
-      return std::move(posting.recorded);
+      Discard(store, partition, std::move(update.dropped));
+      return std::move(update.recorded);
     }
     std::vector<std::string> unlisted;
-    unlisted.reserve(posting.added.size());
-    for (const Store::Entry& entry : posting.added) unlisted.push_back(entry.key);
+    unlisted.reserve(update.added.size());
+    for (const Store::Entry& entry : update.added) unlisted.push_back(entry.key);
     Discard(store, partition, std::move(unlisted));
-    stop = posting.recorded.stop;
+    stop = update.recorded.stop;
   }
 }
 
 absl::Status RecordLossStarts(Store& store, const Reporter& reporter,
                               std::span<const storage::LossStart> starts) {
-  return UpdateRecord<Ledger>(
-      store, RunPartition(reporter.run_id), LedgerKey(), [&](Ledger& ledger) {
-        auto& known = *ledger.mutable_loss_starts();
+  return UpdateRecord<WatchdogRecord>(
+      store, RunPartition(reporter.run_id), WatchdogRecordKey(), [&](WatchdogRecord& record) {
+        auto& known = *record.mutable_loss_starts();
         for (storage::LossStart start : starts) {
           start.set_attempt_id(reporter.attempt_id);
           const auto same = std::find_if(known.begin(), known.end(), [&](const auto& old) {
@@ -253,17 +252,17 @@ absl::Status RecordLossStarts(Store& store, const Reporter& reporter,
 }
 
 absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Duration pause) {
-  return UpdateRecord<Ledger>(store, RunPartition(reporter.run_id), LedgerKey(),
-                              [&](Ledger& ledger) {
-                                ledger.set_pause_attempt_id(reporter.attempt_id);
-                                ledger.set_longest_pause_us(absl::ToInt64Microseconds(pause));
-                                return absl::OkStatus();
-                              });
+  return UpdateRecord<WatchdogRecord>(
+      store, RunPartition(reporter.run_id), WatchdogRecordKey(), [&](WatchdogRecord& record) {
+        record.set_pause_attempt_id(reporter.attempt_id);
+        record.set_longest_pause_us(absl::ToInt64Microseconds(pause));
+        return absl::OkStatus();
+      });
 }
 
-absl::StatusOr<Ledger> ReadLedger(Store& store, std::string_view run_id) {
-  OUTFEED_ASSIGN_OR_RETURN(auto stored,
-                           GetRecord<Ledger>(store, RunPartition(run_id), LedgerKey()));
+absl::StatusOr<WatchdogRecord> ReadWatchdogRecord(Store& store, std::string_view run_id) {
+  OUTFEED_ASSIGN_OR_RETURN(
+      auto stored, GetRecord<WatchdogRecord>(store, RunPartition(run_id), WatchdogRecordKey()));
   return std::move(stored.record);
 }
 
@@ -298,16 +297,16 @@ absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(Store& store, std::string_view
 
 absl::Status ReadHealth(Store& store, const RunView& run, v1::RunHealth& health) {
   health.set_health(v1::HEALTH_OK);
-  OUTFEED_ASSIGN_OR_RETURN(const Ledger ledger, ReadLedger(store, run.id));
-  if (ledger.episodes().empty()) return absl::OkStatus();
-  OUTFEED_ASSIGN_OR_RETURN(const auto record, ReadRunRecord(store, run.id));
+  OUTFEED_ASSIGN_OR_RETURN(const WatchdogRecord record, ReadWatchdogRecord(store, run.id));
+  if (record.episodes().empty()) return absl::OkStatus();
+  OUTFEED_ASSIGN_OR_RETURN(const auto run_record, ReadRunRecord(store, run.id));
   const AttemptInfo latest = run.attempts.empty() ? AttemptInfo() : run.attempts.back();
-  if (const auto stop = RuleStopOf(record, latest.id)) *health.mutable_stop() = *stop;
+  if (const auto stop = RuleStopOf(run_record, latest.id)) *health.mutable_stop() = *stop;
   const auto gravity = [&](const Episode& episode) {
     return std::tuple(HealthOf(episode, health.has_stop()), episode.stopped(), episode.number());
   };
   const Episode* gravest = nullptr;
-  for (const Episode& episode : ledger.episodes()) {
+  for (const Episode& episode : record.episodes()) {
     const bool current =
         std::ranges::count(run.attempts, episode.attempt_id(), &AttemptInfo::id) > 0
             ? episode.attempt_id() == latest.id

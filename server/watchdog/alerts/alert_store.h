@@ -46,12 +46,12 @@ absl::Status RecordLossStarts(Store& store, const Reporter& reporter,
 
 absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Duration pause);
 
-absl::StatusOr<storage::Ledger> ReadLedger(Store& store, std::string_view run_id);
+absl::StatusOr<storage::WatchdogRecord> ReadWatchdogRecord(Store& store, std::string_view run_id);
 
-// The runs of a name share a ledger.
+// The runs of a name share a record.
 bool IsOfRun(const storage::Episode& episode, const RunView& run);
 
-// Of these episodes, which are in order. ABORTED if one has moved since the ledger was read.
+// Of these episodes, which are in order. ABORTED if one has moved since the record was read.
 absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(
     Store& store, std::string_view run_id, std::span<const storage::Episode* const> episodes);
 

@@ -12,15 +12,15 @@
 
 namespace outfeed::watchdog {
 
-inline std::string LedgerKey() { return Key(kWatchdogTag, uint8_t{'l'}); }
+inline std::string WatchdogRecordKey() { return Key(kWatchdogTag, uint8_t{'l'}); }
 
 inline std::string AlertPrefix() { return Key(kWatchdogTag, uint8_t{'a'}); }
 inline std::string AlertKey(uint64_t number, uint64_t nonce) {
   return Key(kWatchdogTag, uint8_t{'a'}, number, nonce);
 }
 
-inline std::string PulsesPrefix() { return Key(kWatchdogTag, uint8_t{'p'}); }
-inline std::string PulsesKey(uint64_t server, uint32_t rank_group, std::string_view attempt_id) {
+inline std::string ProgressPrefix() { return Key(kWatchdogTag, uint8_t{'p'}); }
+inline std::string ProgressKey(uint64_t server, uint32_t rank_group, std::string_view attempt_id) {
   return Key(kWatchdogTag, uint8_t{'p'}, server, rank_group).append(attempt_id);
 }
 

@@ -22,18 +22,18 @@ std::string NameToFollow(std::string_view name) {
 
 }  // namespace
 
-Finding* Episodes::Fault(const Rule& rule, const Subject& subject) {
+Finding* Episodes::Fail(const Rule& rule, const Event& event, const Evidence& evidence) {
   std::vector<Open>& open = open_[rule.key];
   open_bits_ |= BitOf(rule.key);
-  const std::string name = subject.tensor ? NameToFollow(subject.name) : std::string(subject.name);
-  auto episode = rule.per_series ? std::ranges::find(open, name, &Open::name) : open.begin();
+  const std::string name = event.tensor ? NameToFollow(event.name) : std::string(event.name);
+  auto episode = rule.type->per_series ? std::ranges::find(open, name, &Open::name) : open.begin();
   if (episode == open.end()) {
     if (open.size() == kMaxOpenEpisodes) return nullptr;
     episode = open.emplace(open.end());
   }
   episode->name = name;
   episode->fine = 0;
-  if (std::exchange(episode->step, subject.step) != subject.step || !subject.tensor) {
+  if (std::exchange(episode->step, event.step) != event.step || !event.tensor) {
     ++episode->faults;
   }
   if (episode->faults < episode->next_report) return nullptr;
@@ -44,22 +44,23 @@ Finding* Episodes::Fault(const Rule& rule, const Subject& subject) {
   }
   episode->next_report =
       episode->faults +
-      std::max<uint64_t>(episode->faults / 2, subject.tensor ? kFineTensors : kFinePoints);
-  Finding& finding = Add(rule, subject);
+      std::max<uint64_t>(episode->faults / 2, event.tensor ? kFineTensors : kFinePoints);
+  Finding& finding = Add(rule, event);
   finding.reminder = reminder;
+  finding.Show(evidence);
   return &finding;
 }
 
-void Episodes::CountFine(const Rule& rule, const Subject& subject) {
+void Episodes::CountFine(const Rule& rule, const Event& event) {
   const auto of_rule = open_.find(rule.key);
   if (of_rule == open_.end()) return;
   std::vector<Open>& open = of_rule->second;
-  const auto episode = std::ranges::find(open, subject.name, &Open::name);
+  const auto episode = std::ranges::find(open, event.name, &Open::name);
   if (episode == open.end()) return;
-  if (std::exchange(episode->step, subject.step) == subject.step && subject.tensor) return;
-  if (++episode->fine < (subject.tensor ? kFineTensors : kFinePoints)) return;
+  if (std::exchange(episode->step, event.step) == event.step && event.tensor) return;
+  if (++episode->fine < (event.tensor ? kFineTensors : kFinePoints)) return;
   if (findings_.size() < 2 * kMaxFindings) {
-    Finding& finding = Add(rule, subject);
+    Finding& finding = Add(rule, event);
     finding.over = true;
     finding.stops = false;
   }
@@ -81,11 +82,11 @@ void Episodes::ReportAgain() {
   }
 }
 
-Finding& Episodes::Add(const Rule& rule, const Subject& subject) {
-  Finding& finding = findings_.emplace_back(rule, subject.name, subject.step, rank_);
+Finding& Episodes::Add(const Rule& rule, const Event& event) {
+  Finding& finding = findings_.emplace_back(rule, event.name, event.step, rank_);
   finding.batch = batch_;
-  finding.logged_ms = subject.time_ms;
-  finding.alert.set_tensor(subject.tensor);
+  finding.logged_ms = event.time_ms;
+  finding.alert.set_tensor(event.tensor);
   return finding;
 }
 

@@ -9,23 +9,24 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "server/watchdog/rules/finding.h"
-#include "server/watchdog/rules/rules.h"
 
 namespace outfeed::watchdog {
 
 // So many series can be in an episode of one rule at a time. Further ones raise no alert.
 inline constexpr size_t kMaxOpenEpisodes = 8;
 
-// The record that a rule is judging.
-struct Subject {
+// The point or tensor that a rule is shown.
+struct Event {
   std::string_view name;
   int64_t step = 0;
   int64_t time_ms = 0;
+  // Of a point.
+  double value = 0;
   bool tensor = false;
 };
 
-// One writer's episodes. It turns verdicts on records into a finding when an episode begins, and
-// another when the series last at fault has been fine for 10 points, or 3 steps of a tensor. A
+// One writer's episodes. It turns passed and failed events into a finding when an episode begins,
+// and another when the series last at fault has been fine for 10 points, or 3 steps of a tensor. A
 // lasting fault is found again now and then, since the rank whose episode it joined may recover.
 class Episodes {
  public:
@@ -33,11 +34,11 @@ class Episodes {
 
   void BeginBatch(uint64_t number) { batch_ = number; }
 
-  // If an episode begins, returns its finding for the caller to describe, before the next call.
-  Finding* Fault(const Rule& rule, const Subject& subject);
+  // If that is news, returns its finding for the caller to describe, before the next call.
+  [[gnu::cold]] Finding* Fail(const Rule& rule, const Event& event, const Evidence& evidence);
 
-  void Fine(const Rule& rule, const Subject& subject) {
-    if (MayBeOpen(rule)) CountFine(rule, subject);
+  void Pass(const Rule& rule, const Event& event) {
+    if (MayBeOpen(rule)) CountFine(rule, event);
   }
 
   // False only if the rule is in no episode. It is cheap enough for every point.
@@ -64,8 +65,8 @@ class Episodes {
   };
 
   static uint64_t BitOf(uint32_t rule_key) { return uint64_t{1} << (rule_key % 64); }
-  void CountFine(const Rule& rule, const Subject& subject);
-  Finding& Add(const Rule& rule, const Subject& subject);
+  [[gnu::cold]] void CountFine(const Rule& rule, const Event& event);
+  Finding& Add(const Rule& rule, const Event& event);
 
   const uint32_t rank_;
   uint64_t batch_ = 0;

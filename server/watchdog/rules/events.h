@@ -1,51 +1,150 @@
-// The small pieces of state and judgement that the rules on scalars and on tensors share.
+// What a rule is shown of one writer's batches, and the context in which it answers.
 
 #ifndef OUTFEED_SERVER_WATCHDOG_RULES_EVENTS_H_
 #define OUTFEED_SERVER_WATCHDOG_RULES_EVENTS_H_
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
+#include <any>
+#include <cmath>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "outfeed/v1/batch.pb.h"
 #include "server/watchdog/rules/episodes.h"
-#include "server/watchdog/rules/series_names.h"
-#include "server/watchdog/rules/verdict.h"
+#include "server/watchdog/rules/history.h"
+#include "server/watchdog/rules/rule.h"
+#include "server/watchdog/rules/tensor_info.h"
+#include "server/watchdog/rules/wording.h"
 
 namespace outfeed::watchdog {
 
-// The last few values of a series, as an alert's evidence.
-template <size_t kSize>
-class LeadUp {
- public:
-  void Add(int64_t step, double value) { samples_[count_++ % kSize] = {step, value}; }
+struct ScalarSeries {
+  std::string_view name;
+  // By its name or the settings. It is dear to find out, so it is a call.
+  absl::FunctionRef<bool()> is_loss;
+  // For on_loss: whether it is a training loss, and where its history is or would be.
+  bool should_fall = false;
+  size_t slot = 0;
+};
 
-  void CopyTo(v1::Evidence& evidence) const {
-    for (uint64_t i = count_ > kSize ? count_ - kSize : 0; i < count_; ++i) {
-      v1::Sample& sample = *evidence.add_lead_up();
-      sample.set_step(samples_[i % kSize].step);
-      sample.set_value(samples_[i % kSize].value);
-    }
+struct LossEvent : Event {
+  // It does not have this point yet.
+  ScalarHistory& history;
+  // Within what can be summed.
+  double clamped = 0;
+  // The writer logs a total as well. A part may rise while that falls, as one that is ramped up.
+  bool is_part = false;
+};
+
+// A norm, or a parameter's gradient. Its value is the norm or the root mean square, unscaled.
+struct GradientEvent : Event {
+  size_t slot = 0;
+  double largest = 0;
+  bool is_small = false;
+
+  std::string_view measure() const { return tensor ? "root mean square" : "norm"; }
+  // Above this it is exploding, whatever came before.
+  double huge() const { return tensor ? 1e6 : 1e7; }
+};
+
+struct TensorEvent : Event {
+  const v1::TensorRecord* record = nullptr;
+  TensorInfo info;
+  // It has statistics, and all its values are finite floats.
+  bool is_finite_float = false;
+
+  const v1::TensorSummary& summary() const { return record->summary(); }
+  DType dtype() const { return static_cast<DType>(record->tensor().dtype()); }
+  // Probes come only after a failure, and tell of steps long judged.
+  bool has_statistics() const { return !info.probe && summary().count() > 0; }
+  // In so few values, anything happens by chance.
+  bool is_small() const { return summary().count() < 16; }
+  uint64_t non_finite() const {
+    return summary().nan_count() + summary().pos_inf_count() + summary().neg_inf_count();
+  }
+  double magnitude() const {
+    return std::max(std::abs(summary().min()), std::abs(summary().max()));
+  }
+  double zero_fraction() const {
+    return static_cast<double>(summary().zero_count()) / summary().count();
+  }
+};
+
+// What a rule remembers of a writer. It lasts through changes of the settings.
+struct RuleState {
+  std::any of_writer;
+  std::any of_series;
+};
+
+// One rule's hold on one writer. An event that it neither passes nor fails is undecided: that
+// begins no episode, and does not help to end one.
+class Context {
+ public:
+  const Rule& rule;
+  History& history;
+  Episodes& episodes;
+  RuleState& state;
+  // Whether the rule judges the event's series. If not, passing and failing do nothing.
+  bool covered = false;
+
+  double limit() const { return rule.settings.limit(); }
+  uint32_t patience() const { return rule.settings.patience(); }
+  // For a rule that leaves some series alone unless its `names` ask for them.
+  bool Covers(bool usually) const { return covered && (usually || !rule.names.empty()); }
+
+  void Pass(const Event& event) const {
+    if (covered) episodes.Pass(rule, event);
+  }
+  // If that is news, returns the finding for the rule to describe at once.
+  Finding* Fail(const Event& event, const Evidence& evidence) const {
+    return covered ? episodes.Fail(rule, event, evidence) : nullptr;
+  }
+
+  // A rule has one type of each.
+  template <typename State>
+  State& WriterState() const {
+    return Get<State>(state.of_writer);
+  }
+  template <typename State>
+  State& SeriesState(size_t slot) const {
+    auto& all = Get<std::vector<State>>(state.of_series);
+    if (slot >= all.size()) all.resize(slot + 1);
+    return all[slot];
   }
 
  private:
-  struct Sample {
-    int64_t step = 0;
-    double value = 0;
-  };
-  std::array<Sample, kSize> samples_;
-  uint64_t count_ = 0;
+  template <typename State>
+  static State& Get(std::any& any) {
+    State* known = std::any_cast<State>(&any);
+    return known == nullptr ? any.emplace<State>() : *known;
+  }
 };
+
+inline std::string Place(const Finding& found) {
+  return Place(found.alert.step(), found.alert.rank());
+}
 
 // For how long something has held at every step seen.
 class Streak {
  public:
-  // A fault once it has held at `patience` steps that span at least 20. Freshly initialised layers
-  // do odd things for a step or two.
-  Verdict Add(int64_t step, bool holds, uint32_t patience);
+  // Returns the span of the steps, once there are `patience` of them and they span at least 20.
+  // Freshly initialised layers do odd things for a step or two.
+  std::optional<double> Extend(int64_t step, uint32_t patience) {
+    if (steps_ == 0 || step < last_step_) {
+      first_step_ = step;
+      steps_ = 1;
+    } else if (step != last_step_ && steps_ < patience) {
+      ++steps_;
+    }
+    last_step_ = step;
+    const double span = StepsBetween(first_step_, step);
+    if (steps_ < patience || (patience > 1 && span < 20)) return std::nullopt;
+    return span;
+  }
 
   int64_t first_step() const { return first_step_; }
 
@@ -53,60 +152,6 @@ class Streak {
   int64_t first_step_ = 0;
   int64_t last_step_ = 0;
   uint32_t steps_ = 0;
-};
-
-// How a writer's steps have moved on.
-struct Progress {
-  void Add(int64_t step) {
-    if (highest.has_value() && step <= *highest) return;
-    if (highest.has_value()) {
-      ++strides;
-      longest_stride = std::max(longest_stride, StepsBetween(*highest, step));
-    }
-    highest = step;
-  }
-
-  std::optional<int64_t> highest;
-  uint64_t strides = 0;
-  double longest_stride = 0;
-};
-
-// The usual size of one gradient.
-class GradientSize {
- public:
-  // A fault if `size` is above `least` and `limit` times both its first and its usual size, or if
-  // it is huge by any measure.
-  Verdict Explodes(double size, double least, double limit);
-
-  bool was_ever_nonzero() const { return samples_ > 0; }
-
- private:
-  double first_ = 0;
-  double mean_log_ = 0;
-  uint32_t samples_ = 0;
-};
-
-// Returns the finding, with the verdict as its evidence, if an episode begins.
-Finding* ReportFault(Episodes& episodes, const Rule& rule, const Subject& subject,
-                     const Verdict& verdict, std::string_view measure);
-
-// The same for a verdict of any kind.
-inline Finding* Report(Episodes& episodes, const Rule& rule, const Subject& subject,
-                       const Verdict& verdict, std::string_view measure) {
-  if (verdict.kind == Verdict::kFine) episodes.Fine(rule, subject);
-  if (verdict.kind != Verdict::kFault) return nullptr;
-  return ReportFault(episodes, rule, subject, verdict, measure);
-}
-
-// Applies users' thresholds.
-class Thresholds {
- public:
-  // Returns the finding, described, if an episode begins.
-  Finding* Judge(Episodes& episodes, const Rule& rule, const Subject& subject, double value);
-
- private:
-  // The points in a row that are past a threshold, by a hash of the rule and the series.
-  absl::flat_hash_map<uint64_t, uint32_t> streaks_;
 };
 
 }  // namespace outfeed::watchdog

@@ -4,30 +4,49 @@
 #include <cstdint>
 #include <string_view>
 
-#include "outfeed/v1/watchdog.pb.h"
-#include "server/watchdog/rules/rules.h"
+#include "absl/strings/str_cat.h"
+#include "server/watchdog/rules/rule.h"
 
 namespace outfeed::watchdog {
 
+// As v1::Evidence. A limit or baseline of 0 is left out.
+struct Evidence {
+  std::string_view measure;
+  double value = 0;
+  double limit = 0;
+  double baseline = 0;
+};
+
 // A rule's word that an episode has begun, or that it is over. Many ranks and servers may say the
-// same; the ledger makes one alert of it.
+// same; RecordFindings makes one alert of it.
 struct Finding {
   Finding(const Rule& rule, std::string_view name, int64_t step, uint32_t rank)
-      : kind(rule.kind),
-        rule_key(rule.key),
-        per_series(rule.per_series),
-        stops(rule.stops),
-        position(step) {
-    alert.set_rule(RuleName(rule.kind));
+      : rule_key(rule.key), per_series(rule.type->per_series), stops(rule.stops), position(step) {
+    alert.set_rule(rule.type->name);
     alert.set_name(name);
     alert.set_step(step);
     alert.set_rank(rank);
   }
 
-  RuleKind kind;
+  v1::Evidence& Show(const Evidence& evidence) {
+    v1::Evidence& shown = *alert.mutable_evidence();
+    shown.set_measure(evidence.measure);
+    shown.set_value(evidence.value);
+    if (evidence.limit != 0) shown.set_limit(evidence.limit);
+    if (evidence.baseline != 0) shown.set_baseline(evidence.baseline);
+    return shown;
+  }
+
+  template <typename... Parts>
+  void Say(const Parts&... parts) {
+    alert.set_message(absl::StrCat(parts...));
+  }
+
   uint32_t rule_key;
   bool per_series;
   bool stops;
+  // Or else its rank is merely where the trouble showed.
+  bool blames_rank = true;
   bool over = false;
   // Its writer has reported this episode before.
   bool reminder = false;

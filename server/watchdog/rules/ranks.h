@@ -1,28 +1,28 @@
-// The rules that span an attempt's ranks. They work on pulses, so it does not matter to which
-// servers the ranks are connected.
+// What a rule is shown of all the ranks of an attempt.
 
 #ifndef OUTFEED_SERVER_WATCHDOG_RULES_RANKS_H_
 #define OUTFEED_SERVER_WATCHDOG_RULES_RANKS_H_
 
-#include <span>
+#include <algorithm>
+#include <string>
 #include <vector>
 
 #include "absl/time/time.h"
 #include "outfeed/v1/run.pb.h"
 #include "server/watchdog/rules/finding.h"
-#include "server/watchdog/rules/records.pb.h"
-#include "server/watchdog/rules/rules.h"
 
 namespace outfeed::watchdog {
 
 struct RankState {
   v1::RunState state = v1::RUN_STATE_RUNNING;
-  storage::Pulse pulse;
-  // How out of date the pulse may be.
+  storage::RankProgress progress;
+  // How out of date that may be.
   absl::Duration age;
 
   // Whether it said so itself.
   bool has_ended() const { return state != v1::RUN_STATE_RUNNING && state != v1::RUN_STATE_LOST; }
+  absl::Time heard() const { return absl::FromUnixMicros(progress.heard_us()); }
+  absl::Time logged() const { return absl::FromUnixMicros(progress.logged_us()); }
 };
 
 struct Ranks {
@@ -31,19 +31,41 @@ struct Ranks {
   absl::Time now;
   // No silence counts from before this: the server was down, or could not store anything.
   absl::Time listening_since;
+  // The `seconds` of "silent_rank".
+  absl::Duration patience;
   // The attempt's episodes that are not over.
   std::vector<const storage::Episode*> open;
+
+  bool Any(v1::RunState state) const {
+    return std::ranges::count(ranks, state, &RankState::state) > 0;
+  }
+
+  absl::Duration Silence(const RankState& rank, absl::Time since) const {
+    return now - std::max(since + rank.age, listening_since);
+  }
+  // Idle clients send a heartbeat every 10 seconds, so a connected one may miss two.
+  absl::Duration HearingLimit(const RankState& rank) const {
+    return rank.progress.connected() ? std::max(patience, absl::Seconds(25)) : patience;
+  }
+  bool IsGone(const RankState& rank) const {
+    return Silence(rank, rank.heard()) > HearingLimit(rank);
+  }
 };
 
-// Whether so long has passed without a word from the rank that JudgeSilence has had its say.
-bool IsGone(const Rules& rules, const Ranks& ranks, const RankState& rank);
+// The rest is for the rules on silence.
 
-// Applies "silent_rank" and "stalled_run". A silent rank stalls the others, and then only it is
-// reported.
-void JudgeSilence(const Rules& rules, const Ranks& ranks, std::vector<Finding>& findings);
+// A job that has paused before, to evaluate or to save, may do so again.
+absl::Duration LoggingLimit(const Rule& rule, const RankState& rank);
 
-// Applies "rank_outlier".
-void JudgeOutliers(const Rules& rules, const Ranks& ranks, std::vector<Finding>& findings);
+// " after step 4,312", or nothing.
+std::string AfterStep(const RankState& rank);
+
+Finding SilenceOf(const Rule& rule, const Ranks& ranks, const RankState& rank, absl::Time since,
+                  absl::Duration limit);
+
+// Ends the rule's episodes if their rank, or with `any_rank` any, has been heard from.
+void EndSilences(const Rule& rule, const Ranks& ranks, bool any_rank,
+                 std::vector<Finding>& findings);
 
 }  // namespace outfeed::watchdog
 

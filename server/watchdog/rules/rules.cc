@@ -1,18 +1,17 @@
 #include "server/watchdog/rules/rules.h"
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "formats/text/pattern.h"
 #include "formats/text/quote.h"
 #include "google/protobuf/json/json.h"
 #include "server/watchdog/rules/series_names.h"
+#include "server/watchdog/rules/wording.h"
 #include "status/macros.h"
 
 namespace outfeed::watchdog {
@@ -23,53 +22,18 @@ constexpr size_t kMaxRulesBytes = 16 << 10;
 constexpr size_t kMaxPatternBytes = 1024;
 constexpr double kMaxSeconds = 30 * 24 * 3600;
 constexpr std::string_view kEveryRule = "*";
-constexpr std::string_view kStatistics[] = {"mean", "std",     "min",
-                                            "max",  "abs_max", "zero_fraction"};
 
-// A setting that is 0 here is one that the rule does not have.
-struct Defaults {
-  std::string_view name;
-  bool per_series = false;
-  double limit = 0;
-  // A limit lies above the first of these, and is at most the second.
-  double least_limit = 0;
-  double greatest_limit = 1e300;
-  uint32_t patience = 0;
-  double seconds = 0;
-};
-
-// In the order of RuleKind.
-constexpr Defaults kDefaults[kRuleKinds] = {
-    {.name = "non_finite_loss", .per_series = true},
-    {.name = "non_finite_tensor"},
-    {.name = "loss_spike", .per_series = true, .limit = 6},
-    {.name = "divergence", .per_series = true, .limit = 2, .least_limit = 1, .patience = 20},
-    {.name = "plateau", .per_series = true, .limit = 0.01, .greatest_limit = 1, .patience = 500},
-    {.name = "exploding_gradients", .limit = 100, .least_limit = 1},
-    {.name = "vanishing_gradients", .limit = 1e-7, .patience = 3},
-    {.name = "dead_activations", .limit = 0.995, .greatest_limit = 1, .patience = 3},
-    {.name = "unchanging_weights", .patience = 3},
-    {.name = "near_overflow", .limit = 0.5, .greatest_limit = 1},
-    {.name = "stalled_run", .seconds = 900},
-    {.name = "silent_rank", .seconds = 60},
-    {.name = "rank_outlier", .limit = 1.5, .least_limit = 1, .patience = 4},
-    {.name = "threshold", .per_series = true, .patience = 1},
-};
-
-const Defaults& DefaultsOf(RuleKind kind) { return kDefaults[static_cast<size_t>(kind)]; }
-
-bool IsThreshold(const v1::Rule& rule) { return rule.rule() == RuleName(RuleKind::kThreshold); }
+// Null if there is none.
+const RuleType* TypeOf(const v1::Rule& rule) {
+  const auto* found = std::ranges::find(kRuleTypes, rule.rule(), &RuleType::name);
+  return found == std::end(kRuleTypes) ? nullptr : *found;
+}
 
 // Two entries with the same identity speak of one rule.
 std::string IdentityOf(const v1::Rule& rule) {
-  if (!IsThreshold(rule)) return rule.rule();
-  return absl::StrCat(rule.rule(), rule.has_above() ? ">" : "", rule.has_below() ? "<" : "",
-                      rule.statistic(), "\n", absl::StrJoin(rule.names(), "\n"));
-}
-
-template <typename... Parts>
-absl::Status Wrong(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
+  const RuleType* type = TypeOf(rule);
+  return type == nullptr || type->identity == nullptr ? rule.rule()
+                                                      : rule.rule() + type->identity(rule);
 }
 
 absl::Status CheckPatterns(const google::protobuf::RepeatedPtrField<std::string>& patterns) {
@@ -82,49 +46,30 @@ absl::Status CheckPatterns(const google::protobuf::RepeatedPtrField<std::string>
   return absl::OkStatus();
 }
 
-absl::Status CheckThreshold(const v1::Rule& rule) {
-  if (rule.names().empty()) return Wrong("give `names`, the series that it judges");
-  if (!rule.has_above() && !rule.has_below()) return Wrong("give `above`, `below` or both");
-  if (!std::isfinite(rule.above()) || !std::isfinite(rule.below())) {
-    return Wrong("`above` and `below` must be finite");
-  }
-  if (rule.has_above() && rule.has_below() && rule.below() > rule.above()) {
-    return Wrong("every value is above ", rule.above(), " or below ", rule.below(), "; swap them");
-  }
-  if (!rule.statistic().empty() && std::ranges::count(kStatistics, rule.statistic()) == 0) {
-    return Wrong("there is no statistic ", Quoted(rule.statistic()), "; choose from ",
-                 absl::StrJoin(kStatistics, ", "));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CheckRule(const v1::Rule& rule) {
-  Defaults defaults;
-  if (rule.rule() != kEveryRule) {
-    OUTFEED_ASSIGN_OR_RETURN(const RuleKind kind, RuleKindOf(rule.rule()));
-    defaults = DefaultsOf(kind);
-  }
+  if (rule.rule() != kEveryRule) OUTFEED_RETURN_IF_ERROR(CheckRuleName(rule.rule()));
+  const RuleType type = rule.rule() == kEveryRule ? RuleType() : *TypeOf(rule);
   const std::string& action = rule.action();
   if (!action.empty() && action != "alert" && action != "stop" && action != "off") {
     return Wrong("there is no action ", Quoted(action), "; choose from alert, stop, off");
   }
-  const bool judges_series = !defaults.name.empty() && defaults.seconds == 0;
+  const bool judges_series = !type.name.empty() && type.seconds == 0;
   const std::pair<bool, std::string_view> needless[] = {
       {!rule.names().empty() && !judges_series, "names"},
       {!rule.exclude().empty() && !judges_series, "exclude"},
-      {rule.has_limit() && defaults.limit == 0, "limit"},
-      {rule.has_patience() && defaults.patience == 0, "patience"},
-      {rule.has_seconds() && defaults.seconds == 0, "seconds"},
-      {rule.has_above() && !IsThreshold(rule), "above"},
-      {rule.has_below() && !IsThreshold(rule), "below"},
-      {!rule.statistic().empty() && !IsThreshold(rule), "statistic"}};
+      {rule.has_limit() && type.limit == 0, "limit"},
+      {rule.has_patience() && type.patience == 0, "patience"},
+      {rule.has_seconds() && type.seconds == 0, "seconds"},
+      {rule.has_above() && type.identity == nullptr, "above"},
+      {rule.has_below() && type.identity == nullptr, "below"},
+      {!rule.statistic().empty() && type.identity == nullptr, "statistic"}};
   for (const auto& [given, setting] : needless) {
     if (given) return Wrong("it has no setting `", setting, "`; `outfeed rules` lists its own");
   }
   if (rule.has_limit() &&
-      !(rule.limit() > defaults.least_limit && rule.limit() <= defaults.greatest_limit)) {
-    return Wrong("`limit` is ", rule.limit(), ", and must be above ", defaults.least_limit,
-                 " and at most ", defaults.greatest_limit);
+      !(rule.limit() > type.least_limit && rule.limit() <= type.greatest_limit)) {
+    return Wrong("`limit` is ", rule.limit(), ", and must be above ", type.least_limit,
+                 " and at most ", type.greatest_limit);
   }
   if (rule.has_patience() && rule.patience() == 0) return Wrong("`patience` must be 1 or more");
   if (rule.has_seconds() && !(rule.seconds() >= 1 && rule.seconds() <= kMaxSeconds)) {
@@ -132,7 +77,7 @@ absl::Status CheckRule(const v1::Rule& rule) {
   }
   OUTFEED_RETURN_IF_ERROR(CheckPatterns(rule.names()));
   OUTFEED_RETURN_IF_ERROR(CheckPatterns(rule.exclude()));
-  return IsThreshold(rule) ? CheckThreshold(rule) : absl::OkStatus();
+  return type.check == nullptr ? absl::OkStatus() : type.check(rule);
 }
 
 void MergeRule(const v1::Rule& over, v1::RuleSet& under) {
@@ -147,54 +92,57 @@ void MergeRule(const v1::Rule& over, v1::RuleSet& under) {
   rule.MergeFrom(over);
 }
 
-v1::RuleSet DefaultRules() {
-  v1::RuleSet rules;
-  for (const Defaults& defaults : std::span(kDefaults).first(kRuleKinds - 1)) {
-    v1::Rule& rule = *rules.add_rules();
-    rule.set_rule(defaults.name);
-    rule.set_action(defaults.name == RuleName(RuleKind::kNonFiniteLoss) ? "stop" : "alert");
-    if (defaults.limit != 0) rule.set_limit(defaults.limit);
-    if (defaults.patience != 0) rule.set_patience(defaults.patience);
-    if (defaults.seconds != 0) rule.set_seconds(defaults.seconds);
-  }
-  return rules;
-}
-
 }  // namespace
 
-std::string_view RuleName(RuleKind kind) { return DefaultsOf(kind).name; }
-
-absl::StatusOr<RuleKind> RuleKindOf(std::string_view name) {
-  const auto* found = std::ranges::find(kDefaults, name, &Defaults::name);
-  if (found != std::end(kDefaults)) return static_cast<RuleKind>(found - kDefaults);
-  const auto its_name = [](std::string* out, const Defaults& rule) { out->append(rule.name); };
+absl::Status CheckRuleName(std::string_view name) {
+  if (std::ranges::count(kRuleTypes, name, &RuleType::name) > 0) return absl::OkStatus();
+  const auto its_name = [](std::string* out, const RuleType* type) { out->append(type->name); };
   return Wrong("there is no rule ", Quoted(name), "; choose from ",
-               absl::StrJoin(kDefaults, ", ", its_name));
-}
-
-bool Rule::Covers(std::string_view name, bool usually) const {
-  return on && (names.empty() ? usually : MatchesAny(names, name)) && !MatchesAny(excluded, name);
+               absl::StrJoin(kRuleTypes, ", ", its_name));
 }
 
 Rules::Rules(const v1::RuleSet& server, const v1::RuleSet& run) {
-  v1::RuleSet all = DefaultRules();
-  MergeRules(server, all);
-  MergeRules(run, all);
+  v1::RuleSet every;
+  every.add_rules()->set_rule(kEveryRule);
+  v1::RuleSet all;
+  for (const v1::RuleSet* layer : {&std::as_const(every), &server, &run}) MergeRules(*layer, all);
   loss_names_ = std::vector<Pattern>(all.loss_names().begin(), all.loss_names().end());
-  rules_.reserve(all.rules_size());
-  for (v1::Rule& settings : *all.mutable_rules()) {
-    const RuleKind kind = RuleKindOf(settings.rule()).value_or(RuleKind::kThreshold);
+  for (const v1::Rule& given : all.rules()) {
+    const RuleType* type = TypeOf(given);
     // A newer server on the same store may have accepted a rule that this one does not know.
-    if (settings.rule() != RuleName(kind)) continue;
-    if (settings.action().empty()) settings.set_action("alert");
-    if (IsThreshold(settings) && !settings.has_patience()) settings.set_patience(1);
-    rules_.push_back({.kind = kind,
-                      .settings = settings,
-                      .on = settings.action() != "off",
-                      .stops = settings.action() == "stop",
-                      .per_series = DefaultsOf(kind).per_series,
-                      .key = static_cast<uint32_t>(absl::ComputeCrc32c(IdentityOf(settings)))});
+    if (type == nullptr) continue;
+    v1::Rule settings;
+    settings.set_action(type->action);
+    if (type->limit != 0) settings.set_limit(type->limit);
+    if (type->patience != 0) settings.set_patience(type->patience);
+    if (type->seconds != 0) settings.set_seconds(type->seconds);
+    settings.MergeFrom(given);
+    rules_.push_back(
+        {.type = type,
+         .index = static_cast<size_t>(std::ranges::find(kRuleTypes, type) - kRuleTypes),
+         .settings = settings,
+         .on = settings.action() != "off",
+         .stops = settings.action() == "stop",
+         .key = static_cast<uint32_t>(absl::ComputeCrc32c(IdentityOf(settings)))});
   }
+  const auto with = [&](auto handler) {
+    std::vector<const Rule*> found;
+    for (const Rule& rule : rules_) {
+      if (rule.type->*handler != nullptr) found.push_back(&rule);
+    }
+    std::ranges::stable_sort(found, {}, [](const Rule* rule) { return -rule->type->priority; });
+    return found;
+  };
+  on_scalar = with(&RuleType::on_scalar);
+  on_tensor = with(&RuleType::on_tensor);
+  on_loss = with(&RuleType::on_loss);
+  on_gradient_norm = with(&RuleType::on_gradient_norm);
+  on_gradient = with(&RuleType::on_gradient);
+  on_ranks = with(&RuleType::on_ranks);
+}
+
+const Rule& Rules::operator[](const RuleType& type) const {
+  return *std::ranges::find(rules_, &type, &Rule::type);
 }
 
 bool Rules::IsLoss(std::string_view name) const {
@@ -243,9 +191,9 @@ void MergeRules(const v1::RuleSet& over, v1::RuleSet& under) {
       MergeRule(rule, under);
       continue;
     }
-    for (const Defaults& defaults : std::span(kDefaults).first(kRuleKinds - 1)) {
-      rule.set_rule(defaults.name);
-      MergeRule(rule, under);
+    for (const RuleType* type : kRuleTypes) {
+      rule.set_rule(type->name);
+      if (type->identity == nullptr) MergeRule(rule, under);
     }
   }
 }

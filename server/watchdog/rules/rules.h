@@ -1,79 +1,37 @@
-// The rules and their settings. watchdog.proto says how settings are written.
+// The rules' settings. watchdog.proto says how they are written.
 
 #ifndef OUTFEED_SERVER_WATCHDOG_RULES_RULES_H_
 #define OUTFEED_SERVER_WATCHDOG_RULES_RULES_H_
 
-#include <cstddef>
-#include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "formats/text/pattern.h"
-#include "outfeed/v1/watchdog.pb.h"
+#include "server/watchdog/rules/rule.h"
 
 namespace outfeed::watchdog {
 
-enum class RuleKind {
-  kNonFiniteLoss,
-  kNonFiniteTensor,
-  kLossSpike,
-  kDivergence,
-  kPlateau,
-  kExplodingGradients,
-  kVanishingGradients,
-  kDeadActivations,
-  kUnchangingWeights,
-  kNearOverflow,
-  kStalledRun,
-  kSilentRank,
-  kRankOutlier,
-  kThreshold,
-};
-inline constexpr size_t kRuleKinds = static_cast<size_t>(RuleKind::kThreshold) + 1;
-
-// "non_finite_loss".
-std::string_view RuleName(RuleKind kind);
-
 // Fails, listing the rules, unless there is one of this name.
-absl::StatusOr<RuleKind> RuleKindOf(std::string_view name);
+absl::Status CheckRuleName(std::string_view name);
 
-struct Rule {
-  RuleKind kind = RuleKind::kThreshold;
-  // With every setting that its kind has.
-  v1::Rule settings;
-  std::vector<Pattern> names{settings.names().begin(), settings.names().end()};
-  std::vector<Pattern> excluded{settings.exclude().begin(), settings.exclude().end()};
-  bool on = false;
-  bool stops = false;
-  // Whether each series has episodes of its own. If not, one episode covers all series, since a
-  // fault in one tensor soon shows in hundreds.
-  bool per_series = false;
-  // Tells it from the other rules, on every server.
-  uint32_t key = 0;
-
-  double limit() const { return settings.limit(); }
-  uint32_t patience() const { return settings.patience(); }
-
-  // Whether it judges this series. `usually` is the answer if its settings have no `names`.
-  bool Covers(std::string_view name, bool usually = true) const;
-};
-
-// The rules that apply to a run.
+// The rules that apply to a run. It never changes.
 class Rules {
  public:
   // Both have passed CheckRules.
   Rules(const v1::RuleSet& server, const v1::RuleSet& run);
+  Rules(const Rules&) = delete;
 
-  // Of a kind other than kThreshold.
-  const Rule& operator[](RuleKind kind) const { return rules_[static_cast<size_t>(kind)]; }
-  std::span<const Rule> thresholds() const { return std::span(rules_).subspan(kRuleKinds - 1); }
+  std::span<const Rule> all() const { return rules_; }
+  // Of a type that users do not add.
+  const Rule& operator[](const RuleType& type) const;
 
   bool IsLoss(std::string_view name) const;
 
   v1::RuleSet Describe() const;
+
+  // Those that have each handler, in order of priority.
+  std::vector<const Rule*> on_scalar, on_tensor, on_loss, on_gradient_norm, on_gradient, on_ranks;
 
  private:
   std::vector<Rule> rules_;

@@ -4,7 +4,6 @@
 #include <iterator>
 
 #include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "formats/text/words.h"
 
 namespace outfeed::watchdog {
@@ -26,42 +25,15 @@ constexpr std::string_view kFactors[] = {"scale", "scaler", "scaling",     "weig
 constexpr std::string_view kRecords[] = {"best", "lowest", "prev", "previous"};
 constexpr std::string_view kEvaluations[] = {"val",        "valid", "validation", "eval",
                                              "evaluation", "test",  "dev"};
-constexpr std::string_view kMayRise[] = {"kl",
-                                         "kld",
-                                         "aux",
-                                         "reg",
-                                         "z",
-                                         "commit",
-                                         "commitment",
-                                         "vq",
-                                         "balance",
-                                         "policy",
-                                         "actor",
-                                         "critic",
-                                         "value",
-                                         "q",
-                                         "qf",
-                                         "td",
-                                         "alpha",
-                                         "pg",
-                                         "vf",
-                                         "d",
-                                         "g",
-                                         "disc",
-                                         "discriminator",
-                                         "gen",
-                                         "generator",
-                                         "adv",
-                                         "gan",
-                                         "dloss",
-                                         "fm",
-                                         "penalty",
-                                         "adversarial",
-                                         "router",
-                                         "consistency",
-                                         "unsup",
-                                         "unsupervised",
-                                         "distill"};
+// The losses of these may rightly rise.
+constexpr std::string_view kRegularisers[] = {
+    "kl",      "kld",     "aux",    "reg",         "z",     "commit",       "commitment", "vq",
+    "balance", "penalty", "router", "consistency", "unsup", "unsupervised", "distill"};
+constexpr std::string_view kPolicies[] = {"policy", "actor", "critic", "value", "q",
+                                          "qf",     "td",    "alpha",  "pg",    "vf"};
+constexpr std::string_view kAdversaries[] = {"d",     "g",         "disc",       "discriminator",
+                                             "gen",   "generator", "adv",        "gan",
+                                             "dloss", "fm",        "adversarial"};
 
 bool IsLossWord(std::string_view word) {
   return absl::EndsWithIgnoreCase(word, "loss") ? !absl::EqualsIgnoreCase(word, "gloss")
@@ -105,7 +77,9 @@ bool ShouldFall(std::string_view name) {
   if (LooksLikeEvaluation(name)) return false;
   const Words words = WordsOf(name);
   if (IsAmong("entropy", words) && !IsAmong("cross", words)) return false;
-  return std::ranges::none_of(words, [](std::string_view word) { return IsAmong(word, kMayRise); });
+  return std::ranges::none_of(words, [](std::string_view word) {
+    return IsAmong(word, kRegularisers) || IsAmong(word, kPolicies) || IsAmong(word, kAdversaries);
+  });
 }
 
 bool LooksLikeGradientNorm(std::string_view name) {
@@ -116,50 +90,6 @@ bool LooksLikeGradientNorm(std::string_view name) {
   constexpr std::string_view kGradient[] = {"grad", "grads", "gradient", "gradients"};
   return words.size() >= 2 && absl::EqualsIgnoreCase(words.back(), "norm") &&
          IsAmong(words[words.size() - 2], kGradient);
-}
-
-TensorMeaning MeaningOfTensor(std::string_view name, int role) {
-  TensorMeaning meaning = {.name = name, .role = static_cast<v1::TensorRole>(role)};
-  meaning.probe = absl::ConsumeSuffix(&meaning.name, kProbeSuffix);
-  const bool named_gradient = meaning.name.ends_with("/grad");
-  if (role == v1::TENSOR_ROLE_OTHER) {
-    if (named_gradient) meaning.role = v1::TENSOR_ROLE_GRADIENT;
-    if (meaning.name.ends_with("/output")) meaning.role = v1::TENSOR_ROLE_ACTIVATION;
-  }
-  if (meaning.role == v1::TENSOR_ROLE_WEIGHT) meaning.phase = v1::PHASE_UPDATE;
-  if (meaning.role != v1::TENSOR_ROLE_GRADIENT) return meaning;
-
-  meaning.phase = v1::PHASE_BACKWARD;
-  if (!named_gradient) return meaning;
-  // "fc/output.0/grad" and "output/grad" are of outputs. "output.weight/grad" is a parameter's.
-  const std::string_view owner = absl::StripSuffix(meaning.name, "/grad");
-  meaning.of_output = absl::StrContains(owner, "/output") ||
-                      (owner.starts_with("output") && !absl::StrContains(owner, "weight") &&
-                       !absl::StrContains(owner, "bias"));
-  if (!meaning.of_output) meaning.phase = v1::PHASE_REDUCED;
-  return meaning;
-}
-
-Harm HarmOf(const TensorMeaning& meaning, uint64_t nan_count, uint64_t pos_inf_count,
-            uint64_t neg_inf_count, bool step_skipped) {
-  if (step_skipped && meaning.role == v1::TENSOR_ROLE_GRADIENT) return Harm::kNone;
-  if (nan_count > 0 || pos_inf_count > 0) return Harm::kCertain;
-  if (neg_inf_count == 0) return Harm::kNone;
-  return meaning.phase == v1::PHASE_FORWARD ? Harm::kDoubtful : Harm::kCertain;
-}
-
-std::string_view PhaseName(v1::Phase phase) {
-  switch (phase) {
-    case v1::PHASE_LOSS:
-      return "loss";
-    case v1::PHASE_BACKWARD:
-    case v1::PHASE_REDUCED:
-      return "backward pass";
-    case v1::PHASE_UPDATE:
-      return "weight update";
-    default:
-      return "forward pass";
-  }
 }
 
 }  // namespace outfeed::watchdog

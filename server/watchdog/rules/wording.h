@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "tensor/dtype.h"
 
@@ -32,6 +34,11 @@ std::string Shown(std::string_view name);
 
 // "at step 4,312 on rank 3".
 std::string Place(int64_t step, uint32_t rank);
+
+template <typename... Parts>
+absl::Status Wrong(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
 
 }  // namespace outfeed::watchdog
 

@@ -1,7 +1,7 @@
 # Tells other systems of alerts.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 load("//third_party:proto.bzl", "cc_proto")
 
 package(default_visibility = layers_above())
@@ -26,6 +26,17 @@ cc_folder(
         "//status:macros",
         "@conda//:absl",
         "@conda//:httplib",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_folder_test(
+    size = "small",
+    deps = [
+        "//server/watchdog/alerts",
+        "//server/watchdog/testing:http_receiver",
+        "//server/watchdog/testing:stored_run",
+        "@conda//:absl",
         "@conda//:protobuf",
     ],
 )

@@ -17,7 +17,7 @@ namespace {
 
 using storage::Delivery;
 using storage::Episode;
-using storage::Ledger;
+using storage::WatchdogRecord;
 
 constexpr int kThreads = 4;
 // Time for the other ranks to report, so that the notice can say where it began.
@@ -63,9 +63,9 @@ absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
   const RunView latest = lineage->Run(0);
   Store& store = catalog_.store();
   Claim claim;
-  OUTFEED_RETURN_IF_ERROR(
-      UpdateRecord<Ledger>(store, RunPartition(run_id), LedgerKey(), [&](Ledger& ledger) {
-        claim = ClaimNext(latest, ledger);
+  OUTFEED_RETURN_IF_ERROR(UpdateRecord<WatchdogRecord>(
+      store, RunPartition(run_id), WatchdogRecordKey(), [&](WatchdogRecord& record) {
+        claim = ClaimNext(latest, record);
         return absl::OkStatus();
       }));
   if (claim.webhook == nullptr) return claim.next_due - catalog_.Now();
@@ -74,9 +74,9 @@ absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
       Deliver(lineage->Showing(claim.episode.attempt_id()).value_or(latest), claim);
   if (absl::IsAborted(again.status())) again = catalog_.Now() + kFirstDelay;
   OUTFEED_RETURN_IF_ERROR(again.status());
-  OUTFEED_RETURN_IF_ERROR(
-      UpdateRecord<Ledger>(store, RunPartition(run_id), LedgerKey(), [&](Ledger& ledger) {
-        for (Episode& episode : *ledger.mutable_episodes()) {
+  OUTFEED_RETURN_IF_ERROR(UpdateRecord<WatchdogRecord>(
+      store, RunPartition(run_id), WatchdogRecordKey(), [&](WatchdogRecord& record) {
+        for (Episode& episode : *record.mutable_episodes()) {
           Delivery* delivery = FindDelivery(episode, claim.webhook->key());
           if (episode.number() != claim.episode.number() || delivery == nullptr) continue;
           delivery->set_done(*again == absl::InfiniteFuture());
@@ -87,11 +87,11 @@ absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
   return absl::ZeroDuration();
 }
 
-Notifier::Claim Notifier::ClaimNext(const RunView& run, Ledger& ledger) const {
+Notifier::Claim Notifier::ClaimNext(const RunView& run, WatchdogRecord& record) const {
   const absl::Time now = catalog_.Now();
   Claim claim;
   Episode* chosen = nullptr;
-  for (Episode& episode : *ledger.mutable_episodes()) {
+  for (Episode& episode : *record.mutable_episodes()) {
     if (!episode.unannounced()) continue;
     const absl::Time raised = absl::FromUnixMicros(episode.raised_us());
     bool waits = false;

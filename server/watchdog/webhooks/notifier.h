@@ -14,8 +14,8 @@
 
 namespace outfeed::watchdog {
 
-// Tells webhooks of the alerts that ledgers mark as unannounced, on threads of its own. Each is
-// told once, unless a server dies in mid-call. Any thread may call it.
+// Tells webhooks of the alerts that runs' records mark as unannounced, on threads of its own. Each
+// is told once, unless a server dies in mid-call. Any thread may call it.
 class Notifier {
  public:
   // The message of GetWhy, or an empty one.
@@ -27,12 +27,14 @@ class Notifier {
   // Hold a lease while marking an alert, and then wake it.
   ShardScheduler& scheduler() { return scheduler_; }
 
+  // The scheduler's work: makes one call if one is due, and returns how soon to come again.
+  absl::StatusOr<absl::Duration> Visit(const std::string& run_id);
+
  private:
   struct Claim;
 
-  absl::StatusOr<absl::Duration> Visit(const std::string& run_id);
   // Takes the first delivery that is due, if any, and settles the episodes that have none left.
-  Claim ClaimNext(const RunView& run, storage::Ledger& ledger) const;
+  Claim ClaimNext(const RunView& run, storage::WatchdogRecord& record) const;
   // Returns when to try again, or absl::InfiniteFuture() if that is all.
   absl::StatusOr<absl::Time> Deliver(const RunView& run, const Claim& claim);
 

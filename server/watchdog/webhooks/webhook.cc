@@ -64,13 +64,14 @@ absl::StatusOr<Webhook> Webhook::Create(const config::Webhook& config,
     return absl::InvalidArgumentError(
         absl::StrCat("there is no format ", Quoted(config.format()), "; choose json or slack"));
   }
-  for (const std::string& rule : config.rules()) OUTFEED_RETURN_IF_ERROR(RuleKindOf(rule).status());
+  for (const std::string& rule : config.rules()) OUTFEED_RETURN_IF_ERROR(CheckRuleName(rule));
 
   Webhook webhook;
   webhook.config_ = config;
   webhook.runs_ = std::vector<Pattern>(config.runs().begin(), config.runs().end());
   webhook.dashboard_url_ = absl::StripSuffix(dashboard_url, "/");
-  OUTFEED_ASSIGN_OR_RETURN(webhook.target_, HttpTarget::Parse(absl::StripAsciiWhitespace(url)));
+  OUTFEED_ASSIGN_OR_RETURN(webhook.target_,
+                           HttpTarget::Parse(std::string(absl::StripAsciiWhitespace(url))));
   webhook.key_ = static_cast<uint32_t>(absl::ComputeCrc32c(absl::StrCat(url, config.format())));
   for (const auto& [name, value] : config.headers()) {
     const auto fits_name = [](char c) { return absl::ascii_isgraph(c) && c != ':'; };

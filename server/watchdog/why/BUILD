@@ -1,7 +1,7 @@
 # Where a failure began, and the raw tensors that show it.
 
 load("//server:layers.bzl", "layers_above")
-load("//third_party:folder.bzl", "cc_folder")
+load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
 
 package(default_visibility = layers_above())
 
@@ -19,5 +19,13 @@ cc_folder(
         "//server/watchdog/rules:records_proto",
         "//tensor",
         "@conda//:absl",
+    ],
+)
+
+cc_folder_test(
+    size = "small",
+    deps = [
+        "//server/series",
+        "//server/watchdog/testing:stored_run",
     ],
 )

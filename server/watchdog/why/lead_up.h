@@ -10,7 +10,7 @@
 #include <map>
 
 #include "server/series/stream_reader.h"
-#include "server/watchdog/rules/series_names.h"
+#include "server/watchdog/rules/history.h"
 
 namespace outfeed::watchdog {
 

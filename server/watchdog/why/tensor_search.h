@@ -13,30 +13,29 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/series/kinds/tensor_kind.h"
-#include "server/watchdog/rules/series_names.h"
+#include "server/watchdog/rules/tensor_info.h"
 #include "server/watchdog/why/lead_up.h"
 
 namespace outfeed::watchdog {
 
 // One tensor at one moment of one writer's step.
-struct Sighting {
+struct Observation {
   const WriterInfo* writer = nullptr;
-  TensorMeaning meaning;
-  Harm harm = Harm::kNone;
+  TensorInfo info;
   TensorEntry entry;
   // A step may have several updates, as a GAN's has. This is set if one has already made a weight
-  // non-finite, and the sighting came after it.
+  // non-finite, and the observation came after it.
   bool after_bad_update = false;
   // This is set on one that came before, if the step's forward pass failed only after.
   bool in_earlier_round = false;
 
   auto place() const {
-    return std::tuple(entry.step, after_bad_update, meaning.phase, entry.order, meaning.probe);
+    return std::tuple(entry.step, after_bad_update, info.phase, entry.order, info.probe);
   }
 };
 
 // Looks through one attempt's stored tensors for non-finite values. It goes by the summaries of
-// chunks, and opens only those that hold some. Its arguments must outlive it and its sightings.
+// chunks, and opens only those that hold some. Its arguments must outlive it and its observations.
 class TensorSearch {
  public:
   TensorSearch(BlobCache& blobs, const Call& call, const RunView& run, size_t attempt,
@@ -45,25 +44,25 @@ class TensorSearch {
   bool empty() const { return streams_.empty(); }
 
   // Each writer's first harmful tensor in `steps`, of those that share the earliest step and phase.
-  absl::StatusOr<std::vector<Sighting>> FindFirsts(
-      Box steps, absl::FunctionRef<bool(const TensorMeaning&)> accept) const;
+  absl::StatusOr<std::vector<Observation>> FindFirsts(
+      Box steps, absl::FunctionRef<bool(const TensorInfo&)> accept) const;
 
   absl::StatusOr<std::set<std::string_view>> NamesHarmedIn(const Box& steps) const;
 
   // The one of `firsts` whose tensor comes first in the model.
-  absl::StatusOr<const WriterInfo*> ChooseWriter(std::span<const Sighting> firsts) const;
+  absl::StatusOr<const WriterInfo*> ChooseWriter(std::span<const Observation> firsts) const;
 
   // All that a writer showed of one step, in order, and each tensor once.
-  absl::StatusOr<std::vector<Sighting>> ReadStep(const WriterInfo* writer, int64_t step) const;
+  absl::StatusOr<std::vector<Observation>> ReadStep(const WriterInfo* writer, int64_t step) const;
 
-  // Of a doubtful sighting: whether its -Inf is that of a mask.
-  absl::StatusOr<bool> IsMask(const Sighting& sighting) const;
+  // Of a doubtful observation: whether its -Inf is that of a mask.
+  absl::StatusOr<bool> IsMask(const Observation& observation) const;
 
-  // The tensor's largest magnitudes before the sighting.
-  absl::StatusOr<ValuesByStep> LeadUpTo(const Sighting& sighting) const;
+  // The tensor's largest magnitudes before the observation.
+  absl::StatusOr<ValuesByStep> LeadUpTo(const Observation& observation) const;
 
   // The highest step at which its writer logged the tensor.
-  int64_t LastStepOf(const Sighting& sighting) const;
+  int64_t LastStepOf(const Observation& observation) const;
 
  private:
   using Stream = RecordStream<TensorKind>;
@@ -77,10 +76,10 @@ class TensorSearch {
   }
   // `steps` may shrink meanwhile.
   absl::Status VisitHarm(std::span<const NamedStream> streams, const Box& steps,
-                         absl::FunctionRef<bool(const TensorMeaning&)> accept,
-                         absl::FunctionRef<void(Sighting)> visit) const;
+                         absl::FunctionRef<bool(const TensorInfo&)> accept,
+                         absl::FunctionRef<void(Observation)> visit) const;
   // Those of the tensor's probes and of the tensor.
-  std::vector<const Stream*> StreamsOf(const Sighting& sighting) const;
+  std::vector<const Stream*> StreamsOf(const Observation& observation) const;
 
   BlobCache& blobs_;
   const Call& call_;

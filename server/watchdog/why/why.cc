@@ -22,20 +22,20 @@ constexpr int kMaxSpread = 100;
 constexpr int64_t kStepsOfInnocence = 100;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-v1::NonFiniteValue Describe(const Sighting& sighting) {
-  const TensorEntry& entry = sighting.entry;
+v1::NonFiniteValue Describe(const Observation& observation) {
+  const TensorEntry& entry = observation.entry;
   v1::NonFiniteValue value;
-  value.set_name(sighting.meaning.name);
+  value.set_name(observation.info.name);
   value.set_step(entry.step);
-  value.set_rank(sighting.writer->rank);
-  value.set_phase(sighting.meaning.phase);
+  value.set_rank(observation.writer->rank);
+  value.set_phase(observation.info.phase);
   value.set_value(entry.summary.nan_count > 0       ? std::numeric_limits<double>::quiet_NaN()
                   : entry.summary.pos_inf_count > 0 ? kInfinity
                                                     : -kInfinity);
-  value.set_role(sighting.meaning.role);
+  value.set_role(observation.info.role);
   value.set_dtype(static_cast<v1::DType>(entry.form.dtype));
   value.set_microbatch(entry.microbatch);
-  if (sighting.meaning.probe) return value;
+  if (observation.info.probe) return value;
   value.mutable_shape()->Add(entry.form.shape.begin(), entry.form.shape.end());
   ToProto(entry.summary, *value.mutable_summary());
   value.mutable_summary()->clear_histogram();
@@ -52,7 +52,7 @@ struct BadLosses {
 
 absl::StatusOr<BadLosses> FindBadLosses(BlobCache& blobs, const Call& call, const RunView& run,
                                         size_t attempt, const Rules& rules) {
-  const Rule& rule = rules[RuleKind::kNonFiniteLoss];
+  const Rule& rule = rules[non_finite_loss::kRule];
   const NameFilter filter = {[&](std::string_view name) {
     return rule.on ? rule.Covers(name, rules.IsLoss(name)) : rules.IsLoss(name);
   }};
@@ -94,9 +94,9 @@ absl::StatusOr<BadLosses> FindBadLosses(BlobCache& blobs, const Call& call, cons
 
 struct Suspects {
   // As TensorSearch::FindFirsts gives them.
-  std::vector<Sighting> firsts;
+  std::vector<Observation> firsts;
   // An earlier one that the run lived through, and the tensors that it has been living with.
-  std::optional<Sighting> survived;
+  std::optional<Observation> survived;
   std::set<std::string_view> chronic;
 };
 
@@ -104,29 +104,27 @@ absl::StatusOr<Suspects> FindSuspects(const TensorSearch& search, const BadLosse
   Suspects earliest;
   OUTFEED_ASSIGN_OR_RETURN(earliest.firsts,
                            search.FindFirsts(Steps(Interval::kMin, losses.step),
-                                             [](const TensorMeaning&) { return true; }));
+                                             [](const TensorInfo&) { return true; }));
   if (earliest.firsts.empty() || losses.of_writer.empty() ||
       StepsBetween(earliest.firsts[0].entry.step, losses.step) <= kStepsOfInnocence) {
     return earliest;
   }
   const int64_t recent = losses.step - kStepsOfInnocence;
-  const auto is_weight = [](const TensorMeaning& tensor) {
-    return tensor.phase == v1::PHASE_UPDATE;
-  };
+  const auto is_weight = [](const TensorInfo& tensor) { return tensor.phase == v1::PHASE_UPDATE; };
   OUTFEED_ASSIGN_OR_RETURN(const auto weights,
                            search.FindFirsts(Steps(Interval::kMin, recent - 1), is_weight));
   if (!weights.empty()) return earliest;
 
-  const Sighting& first = earliest.firsts[0];
+  const Observation& first = earliest.firsts[0];
   const int64_t before = std::max(recent, Interval::kMin + kStepsOfInnocence) - kStepsOfInnocence;
   Suspects later = {.survived = first};
   OUTFEED_ASSIGN_OR_RETURN(later.chronic, search.NamesHarmedIn(Steps(before, recent - 1)));
-  const auto is_new = [&](const TensorMeaning& tensor) {
+  const auto is_new = [&](const TensorInfo& tensor) {
     return !later.chronic.contains(tensor.name);
   };
   OUTFEED_ASSIGN_OR_RETURN(later.firsts, search.FindFirsts(Steps(recent, losses.step), is_new));
   const bool recovered =
-      !later.chronic.contains(first.meaning.name) && search.LastStepOf(first) >= before;
+      !later.chronic.contains(first.info.name) && search.LastStepOf(first) >= before;
   // With nothing else to blame, what never recovered may have reached the loss only now.
   if (!recovered && later.firsts.empty()) return earliest;
   return later;
@@ -137,15 +135,15 @@ absl::StatusOr<Suspects> FindSuspects(const TensorSearch& search, const BadLosse
 absl::StatusOr<ValuesByStep> Trace(const TensorSearch& search, const BadLosses& losses,
                                    const Suspects& suspects, v1::GetWhyResponse& why,
                                    uint32_t& microbatches) {
-  const std::vector<Sighting>& firsts = suspects.firsts;
+  const std::vector<Observation>& firsts = suspects.firsts;
   if (firsts.empty() && losses.of_writer.empty()) return ValuesByStep();
   const bool tensor_is_first =
       !firsts.empty() && (losses.of_writer.empty() || firsts[0].entry.step < losses.step ||
-                          firsts[0].meaning.phase < v1::PHASE_LOSS || firsts[0].in_earlier_round);
+                          firsts[0].info.phase < v1::PHASE_LOSS || firsts[0].in_earlier_round);
   // The loss that was logged may be the mean of all ranks'. A rank's own gradient tells whose it
   // is.
   const WriterInfo* writer = nullptr;
-  if (tensor_is_first || (!firsts.empty() && firsts[0].meaning.phase == v1::PHASE_BACKWARD)) {
+  if (tensor_is_first || (!firsts.empty() && firsts[0].info.phase == v1::PHASE_BACKWARD)) {
     OUTFEED_ASSIGN_OR_RETURN(writer, search.ChooseWriter(firsts));
   } else {
     writer = losses.of_writer.begin()->first;
@@ -156,22 +154,22 @@ absl::StatusOr<ValuesByStep> Trace(const TensorSearch& search, const BadLosses& 
   }
 
   OUTFEED_ASSIGN_OR_RETURN(
-      const std::vector<Sighting> step,
+      const std::vector<Observation> step,
       search.ReadStep(writer, tensor_is_first ? firsts[0].entry.step : losses.step));
-  const Sighting* origin = nullptr;
-  for (const Sighting& sighting : step) {
-    microbatches = std::max(microbatches, sighting.entry.microbatch + 1);
-    bool counts =
-        sighting.harm == Harm::kCertain && !suspects.chronic.contains(sighting.meaning.name);
-    if (sighting.harm == Harm::kDoubtful && origin == nullptr) {
-      OUTFEED_ASSIGN_OR_RETURN(const bool is_mask, search.IsMask(sighting));
+  const Observation* origin = nullptr;
+  for (const Observation& observation : step) {
+    microbatches = std::max(microbatches, observation.entry.microbatch + 1);
+    bool counts = observation.info.harm == Harm::kCertain &&
+                  !suspects.chronic.contains(observation.info.name);
+    if (observation.info.harm == Harm::kDoubtful && origin == nullptr) {
+      OUTFEED_ASSIGN_OR_RETURN(const bool is_mask, search.IsMask(observation));
       counts = !is_mask;
     }
     if (!counts) continue;
-    if (origin == nullptr && (tensor_is_first || sighting.meaning.phase < v1::PHASE_LOSS)) {
-      origin = &sighting;
+    if (origin == nullptr && (tensor_is_first || observation.info.phase < v1::PHASE_LOSS)) {
+      origin = &observation;
     }
-    if (why.spread_size() < kMaxSpread) *why.add_spread() = Describe(sighting);
+    if (why.spread_size() < kMaxSpread) *why.add_spread() = Describe(observation);
   }
   if (origin == nullptr) {
     *why.mutable_origin() = why.loss();
@@ -211,8 +209,8 @@ absl::Status FindWhy(BlobCache& blobs, const Call& call, const RunView& run,
     sample.set_value(value);
   }
   why.set_message(TellWhy(why, !search.empty(), microbatches));
-  if (const std::optional<Sighting>& earlier = suspects.survived; earlier.has_value()) {
-    absl::StrAppend(why.mutable_message(), "\nLong before, ", Shown(earlier->meaning.name),
+  if (const std::optional<Observation>& earlier = suspects.survived; earlier.has_value()) {
+    absl::StrAppend(why.mutable_message(), "\nLong before, ", Shown(earlier->info.name),
                     " was non-finite ", Place(earlier->entry.step, earlier->writer->rank),
                     ", and the run lived through it.");
   }

@@ -5,7 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "server/watchdog/rules/series_names.h"
+#include "server/watchdog/rules/history.h"
+#include "server/watchdog/rules/tensor_info.h"
 #include "server/watchdog/rules/wording.h"
 #include "server/watchdog/why/why.h"
 

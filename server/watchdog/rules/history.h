@@ -1,0 +1,122 @@
+// What all rules share of one writer's past. A series that is followed has a slot, a small number
+// under which each rule keeps state of its own.
+
+#ifndef OUTFEED_SERVER_WATCHDOG_RULES_HISTORY_H_
+#define OUTFEED_SERVER_WATCHDOG_RULES_HISTORY_H_
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "server/watchdog/rules/finding.h"
+#include "server/watchdog/rules/loss_trend.h"
+
+namespace outfeed::watchdog {
+
+// How far `to` lies after `from`. Steps span all of int64, so it may not fit one.
+inline double StepsBetween(int64_t from, int64_t to) {
+  return from <= to ? static_cast<double>(static_cast<uint64_t>(to) - from)
+                    : -static_cast<double>(static_cast<uint64_t>(from) - to);
+}
+
+// How a writer's steps have moved on.
+struct Progress {
+  void Add(int64_t step) {
+    if (highest.has_value() && step <= *highest) return;
+    if (highest.has_value()) {
+      ++strides;
+      longest_stride = std::max(longest_stride, StepsBetween(*highest, step));
+    }
+    highest = step;
+  }
+
+  std::optional<int64_t> highest;
+  uint64_t strides = 0;
+  double longest_stride = 0;
+};
+
+// The last few values of a series, as an alert's evidence.
+template <size_t kSize>
+class LeadUp {
+ public:
+  void Add(int64_t step, double value) { samples_[count_++ % kSize] = {step, value}; }
+
+  void CopyTo(Finding& finding) const {
+    for (uint64_t i = count_ > kSize ? count_ - kSize : 0; i < count_; ++i) {
+      v1::Sample& sample = *finding.alert.mutable_evidence()->add_lead_up();
+      sample.set_step(samples_[i % kSize].first);
+      sample.set_value(samples_[i % kSize].second);
+    }
+  }
+
+ private:
+  std::array<std::pair<int64_t, double>, kSize> samples_;
+  uint64_t count_ = 0;
+};
+
+struct ScalarHistory {
+  size_t slot = 0;
+  LeadUp<32> lead_up;
+  // The rest is for a loss.
+  int64_t first_step = 0;
+  int64_t last_step = 0;
+  LossTrend trend;
+  bool start_is_stored = false;
+};
+
+struct TensorHistory {
+  size_t slot = 0;
+  LeadUp<4> lead_up;
+};
+
+// One thread at a time may call it.
+class History {
+ public:
+  static constexpr size_t kMaxScalars = 32;
+
+  // `starts` are the run's. `all_tensors` counts those that the whole server follows. Rank 0 may
+  // take more of that room than other ranks, so that one large job leaves some for every run.
+  History(uint32_t rank, bool has_peers, std::vector<storage::LossStart> starts,
+          std::atomic<int64_t>& all_tensors);
+  ~History() { all_tensors_ -= tensors_.size(); }
+
+  // Whether the writer is one of several ranks.
+  bool has_peers() const { return has_peers_; }
+
+  // By slot.
+  const std::deque<ScalarHistory>& scalars() const { return scalars_; }
+  ScalarHistory* FindScalar(std::string_view name);
+  // There must be room. The result stays where it is.
+  ScalarHistory& FollowScalar(std::string_view name, int64_t step);
+  // Null if there is no room. The result is good until the next call.
+  TensorHistory* FollowTensor(std::string_view name);
+
+  // Whether some training loss has come down to this fraction of its start.
+  bool LossHasFallenTo(double fraction) const;
+
+  // Of the losses whose first points it has seen since the last call.
+  std::vector<storage::LossStart> TakeStarts();
+
+ private:
+  const bool has_peers_;
+  const std::vector<storage::LossStart> stored_starts_;
+  std::atomic<int64_t>& all_tensors_;
+  const int64_t most_tensors_;
+  std::deque<ScalarHistory> scalars_;
+  absl::flat_hash_map<std::string, ScalarHistory*> scalars_by_name_;
+  // By a hash of the name.
+  absl::flat_hash_map<uint64_t, TensorHistory> tensors_;
+};
+
+}  // namespace outfeed::watchdog
+
+#endif  // OUTFEED_SERVER_WATCHDOG_RULES_HISTORY_H_

@@ -1,0 +1,119 @@
+// What a rule is. To add one, write a file in a subfolder that defines `NAME::kRule`, with its
+// cases beside it, and add a line to OUTFEED_RULES. events.h has what its handlers work with.
+
+#ifndef OUTFEED_SERVER_WATCHDOG_RULES_RULE_H_
+#define OUTFEED_SERVER_WATCHDOG_RULES_RULE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "formats/text/pattern.h"
+#include "outfeed/v1/watchdog.pb.h"
+#include "server/watchdog/rules/records.pb.h"
+
+// In the order in which `outfeed rules` lists them.
+#define OUTFEED_RULES(RULE) \
+  RULE(non_finite_loss)     \
+  RULE(non_finite_tensor)   \
+  RULE(loss_spike)          \
+  RULE(divergence)          \
+  RULE(plateau)             \
+  RULE(exploding_gradients) \
+  RULE(vanishing_gradients) \
+  RULE(dead_activations)    \
+  RULE(unchanging_weights)  \
+  RULE(near_overflow)       \
+  RULE(stalled_run)         \
+  RULE(silent_rank)         \
+  RULE(rank_outlier)        \
+  RULE(threshold)
+
+namespace outfeed::watchdog {
+
+class Context;
+struct Event;
+struct Finding;
+struct GradientEvent;
+struct LossEvent;
+struct Ranks;
+struct Rule;
+struct ScalarSeries;
+struct TensorEvent;
+
+// A rule gives only the members that it needs.
+struct RuleType {
+  std::string_view name;
+  // Whether each series has episodes of its own. If not, one episode covers all series, since a
+  // fault in one tensor soon shows in hundreds.
+  bool per_series = false;
+  // Of the rules that fault one event, the highest reports first, and so gives a stop its reason.
+  int priority = 0;
+
+  // The defaults of its settings. It has none of those that are 0.
+  std::string_view action = "alert";
+  double limit = 0;
+  // A limit lies above the first of these, and is at most the second.
+  double least_limit = 0;
+  double greatest_limit = 1e300;
+  uint32_t patience = 0;
+  double seconds = 0;
+  // For a rule that users add, any number of times: what tells one from another, and its checks.
+  std::string (*identity)(const v1::Rule&) = nullptr;
+  absl::Status (*check)(const v1::Rule&) = nullptr;
+
+  // It passes every finite point and judges nothing derived, so most batches need not be shown it.
+  bool only_non_finite = false;
+  // Whether it covers a scalar, in place of the usual choice. It is asked once for each batch.
+  bool (*selects)(const Context&, const ScalarSeries&) = nullptr;
+  // Each point of the scalars that it covers, and each tensor while it is on.
+  void (*on_scalar)(const Context&, const Event&) = nullptr;
+  void (*on_tensor)(const Context&, const TensorEvent&) = nullptr;
+  // The finite values of the series whose trend is followed. A series that one rule follows is
+  // shown to all with the same handler, so that a rule has a history when it is turned on.
+  void (*on_loss)(const Context&, const LossEvent&) = nullptr;
+  void (*on_gradient_norm)(const Context&, const GradientEvent&) = nullptr;
+  void (*on_gradient)(const Context&, const GradientEvent&) = nullptr;
+
+  // Every few seconds, on or off: each writer adds to its rank's progress what the rule needs to
+  // know of it, and then the rule is shown all ranks, to whichever servers they are connected.
+  void (*publish)(const Context&, storage::RankProgress&) = nullptr;
+  void (*on_ranks)(const Rule&, const Ranks&, std::vector<Finding>&) = nullptr;
+};
+
+#define OUTFEED_DECLARE_RULE(name) \
+  namespace name {                 \
+  extern const RuleType kRule;     \
+  }
+OUTFEED_RULES(OUTFEED_DECLARE_RULE)
+
+#define OUTFEED_LIST_RULE(name) &name::kRule,
+inline constexpr const RuleType* kRuleTypes[] = {OUTFEED_RULES(OUTFEED_LIST_RULE)};
+
+// A rule as it is set for a run.
+struct Rule {
+  const RuleType* type = nullptr;
+  // Of that, in kRuleTypes.
+  size_t index = 0;
+  // With every setting that its type has.
+  v1::Rule settings;
+  bool on = false;
+  bool stops = false;
+  // Tells it from the other rules, on every server.
+  uint32_t key = 0;
+  std::vector<Pattern> names{settings.names().begin(), settings.names().end()};
+  std::vector<Pattern> excluded{settings.exclude().begin(), settings.exclude().end()};
+
+  // Whether it judges this series. `usually` is the answer if its settings have no `names`.
+  bool Covers(std::string_view name, bool usually = true) const {
+    return on && (names.empty() ? usually : MatchesAny(names, name)) &&
+           (excluded.empty() || !MatchesAny(excluded, name));
+  }
+};
+
+}  // namespace outfeed::watchdog
+
+#endif  // OUTFEED_SERVER_WATCHDOG_RULES_RULE_H_

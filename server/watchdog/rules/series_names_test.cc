@@ -1,0 +1,40 @@
+#include "server/watchdog/rules/series_names.h"
+
+#include "gtest/gtest.h"
+
+namespace outfeed::watchdog {
+namespace {
+
+TEST(SeriesNamesTest, LossIsToldFromNumbersAboutOne) {
+  for (const char* name : {"loss", "train/loss", "val_loss", "Loss/train", "MSELoss", "ctcLoss",
+                           "losses/policy", "loss3", "min_snr_loss", "loss/time_domain",
+                           "loss/count_head", "weighted_loss", "loss_epoch"}) {
+    EXPECT_TRUE(LooksLikeLoss(name)) << name;
+  }
+  for (const char* name :
+       {"loss_scale", "amp/loss_scale", "kl_loss_weight", "best_loss", "loss/std", "lossless",
+        "gloss", "auc", "losses/explained_variance", "loss/val_best", "val_loss_ema_best",
+        "loss/train_std", "min_val_loss", "loss/train/grad_norm", "loss/perplexity",
+        "loss_scale/train", "system/packet_loss"}) {
+    EXPECT_FALSE(LooksLikeLoss(name)) << name;
+  }
+}
+
+TEST(SeriesNamesTest, OnlyTrainingLossesShouldFall) {
+  for (const char* name : {"loss", "train/ctc_loss", "cross_entropy_loss"})
+    EXPECT_TRUE(ShouldFall(name)) << name;
+  for (const char* name : {"val/loss", "kl_loss", "d_loss", "policy_loss", "entropy_loss"})
+    EXPECT_FALSE(ShouldFall(name)) << name;
+  EXPECT_TRUE(IsTotalLoss("train/total_loss"));
+  EXPECT_FALSE(IsTotalLoss("train/ctc_loss"));
+}
+
+TEST(SeriesNamesTest, GradientNormEndsInThoseWords) {
+  for (const char* name : {"grad_norm", "train/GradientNorm", "gradnorm"})
+    EXPECT_TRUE(LooksLikeGradientNorm(name)) << name;
+  for (const char* name : {"grad_norm_clip", "weight_norm", "upgrade_norm"})
+    EXPECT_FALSE(LooksLikeGradientNorm(name)) << name;
+}
+
+}  // namespace
+}  // namespace outfeed::watchdog
