@@ -25,7 +25,7 @@ cc_folder(
         "//server/watchdog/rules:records_proto",
         "//status:macros",
         "@conda//:absl",
-        "@conda//:httplib",
+        "@conda//:curl",
         "@conda//:protobuf",
     ],
 )

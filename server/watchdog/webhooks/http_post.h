@@ -3,7 +3,6 @@
 
 #include <map>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -12,11 +11,13 @@ namespace outfeed::watchdog {
 
 struct HttpTarget {
   // Fails, without repeating the URL, unless it is http or https and well formed.
-  static absl::StatusOr<HttpTarget> Parse(std::string_view url);
+  static absl::StatusOr<HttpTarget> Parse(const std::string& url);
 
+  std::string url;
   // "https://host:443". It holds no secret, unlike the path.
   std::string origin;
-  std::string path;
+  // Such a host is reached without the environment's proxy, which would take it for its own.
+  bool is_loopback = false;
   std::map<std::string, std::string> headers;
   // The system's certificates if empty.
   std::string ca_file;
@@ -27,7 +28,7 @@ struct HttpAnswer {
   absl::Duration retry_after;
 };
 
-// Blocks for at most about 10 seconds. It follows no redirect, and reads no body.
+// Blocks for at most 10 seconds. It follows no redirect, and reads no body.
 absl::StatusOr<HttpAnswer> PostJson(const HttpTarget& target, const std::string& body);
 
 }  // namespace outfeed::watchdog
