@@ -1,4 +1,4 @@
-"""Each rule on data made for it, and on look-alikes that it must leave alone."""
+"""The rules in a running server. Each rule's own cases lie beside it, in server/watchdog/rules."""
 
 import json
 import math
@@ -10,7 +10,7 @@ import pytest
 import outfeed
 from tests.support.harness import BIN, cli, wait_until
 from tests.support.watchdog import alerts_of, configured_server, log_losses, open_run
-from tests.support.wire import Wire, rows
+from tests.support.wire import Wire
 
 
 @pytest.fixture
@@ -25,19 +25,6 @@ def falling(steps, seed=0):
 
 def noise(scale, seed=0):
     return (np.random.default_rng(seed).normal(size=(8, 8)) * scale).astype(np.float32)
-
-
-def test_the_names_that_count_as_a_loss(server):
-    losses = ["loss", "train/loss", "val_loss", "Loss/train", "MSELoss", "ctcLoss", "losses/policy", "loss3"]
-    others = ["loss_scale", "amp/loss_scale", "kl_loss_weight", "best_loss", "loss/std", "lossless", "gloss", "auc"]
-    losses += ["min_snr_loss", "loss/time_domain", "loss/count_head", "weighted_loss", "loss_epoch"]
-    others += ["losses/explained_variance", "loss/val_best", "val_loss_ema_best", "loss/train_std", "min_val_loss"]
-    others += ["loss/train/grad_norm", "loss/perplexity", "loss_scale/train"]
-    with Wire(server.address) as wire:
-        for number, name in enumerate(losses + others):
-            hello = {"writer": {"id": "writer", "run": f"tests/loss-name-{number}"}}
-            state = wire.call("Write", hello=hello, batches=[rows(1, (0, {name: math.nan}))]).state
-            assert state.HasField("stop") == (name in losses), name
 
 
 def test_a_nan_that_stands_for_no_samples_is_no_fault(run, client):
@@ -57,52 +44,6 @@ def test_each_spike_gets_one_alert_with_its_evidence(run, client):
     assert first.evidence.baseline < first.evidence.limit < first.evidence.value == 5
     assert first.resolved
     assert not run.should_stop
-
-
-@pytest.mark.parametrize(
-    ("losses", "rules"),
-    [
-        (np.r_[falling(300), 0.3 * 1.02 ** np.arange(200)], ["divergence"]),
-        ([2.3, 90, 800, 3000, 500, 40, 2.4], ["divergence"]),
-        (np.r_[falling(300), np.full(100, 2.3)], ["loss_spike", "divergence"]),
-        (np.random.default_rng(0).normal(2.3, 0.02, 3000), ["plateau"]),
-        (np.r_[falling(800), np.full(3000, 0.2)], ["plateau"]),
-    ],
-    ids=["slow rise", "blow-up at once", "collapse to chance", "never learns", "learns and then stands"],
-)
-def test_a_loss_that_goes_wrong(run, client, losses, rules):
-    log_losses(run, losses)
-    assert [alert.rule for alert in client.alerts(run)] == rules
-
-
-def healthy_curves():
-    chance, steps = np.random.default_rng(1), np.arange(1500)
-    decay = 2.3 * np.exp(-steps / 300)
-    yield "single samples", (0.2 + decay) * chance.exponential(size=1500)
-    yield "warm restarts", 0.01 + decay + 0.2 * np.exp(-(steps % 400) / 40)
-    yield "through zero", 3 - np.log1p(steps) + chance.normal(0, 0.2, 1500)
-    yield "down to zero", np.maximum(0, 1 - steps / 100)
-    yield "zero at first", np.r_[np.zeros(100), falling(1400)]
-    yield "a power law", 2 + 9 / (1 + np.arange(30_000)) ** 0.3 + chance.normal(0, 0.05, 30_000)
-
-
-@pytest.mark.parametrize("curve", dict(healthy_curves()))
-def test_a_healthy_loss(run, client, curve):
-    log_losses(run, dict(healthy_curves())[curve])
-    assert client.alerts(run) == []
-
-
-def test_losses_that_may_rightly_rise_are_left_alone(run, client):
-    for name in ("val/loss", "kl_loss", "d_loss", "policy_loss"):
-        log_losses(run, 0.1 * 1.05 ** np.arange(100), name)
-    assert client.alerts(run) == []
-
-
-def test_a_part_may_rise_while_the_total_falls(run, client):
-    for step, total in enumerate(falling(700)):
-        run.log({"sparsity_loss": 0.001 + step / 1e4, "loss": total}, step=step)
-    assert run.flush(60)
-    assert client.alerts(run) == []
 
 
 def test_a_rank_that_stays_at_fault_is_not_hidden_by_one_that_recovers(server, run_name):
@@ -140,21 +81,6 @@ def test_a_resumed_run_is_judged_by_where_the_loss_first_began(own_server, run_n
     assert "divergence" in [rule for rule, *_ in alerts_of(own_server, run)]
 
 
-def test_gradients_that_explode_make_one_alert_for_all_tensors(run, client):
-    for step in range(60):
-        for layer in range(20):
-            run.log_tensor(f"fc{layer}.weight/grad", noise(0.01 * 1.5 ** max(0, step - 30)), step, role="gradient")
-    assert run.flush(60)
-    [alert] = client.alerts(run)
-    assert (alert.rule, alert.name, alert.tensor) == ("exploding_gradients", "fc0.weight/grad", True)
-    assert 42 <= alert.step <= 44
-
-
-def test_a_gradient_norm_explodes_but_a_scaler_overflow_does_not(server, run):
-    log_losses(run, [1, 0.9, math.inf, 1.1, math.nan, 0.8, 900], "train/grad_norm")
-    assert alerts_of(server, run) == [("exploding_gradients", "train/grad_norm", 6, 0)]
-
-
 def test_a_gradient_norm_that_comes_in_shares_explodes_too(server, run_name):
     with Wire(server.address) as wire:
         for rank in (1, 0):
@@ -169,29 +95,6 @@ def test_a_gradient_norm_that_comes_in_shares_explodes_too(server, run_name):
     assert [alert[:3] for alert in alerts] == [("exploding_gradients", "watch/grad_norm", 4)]
 
 
-def test_a_growing_loss_scale_is_no_explosion(server, run):
-    for step in range(14):
-        scaled = (noise(1) * 2.0**step).astype(np.float16)
-        run.log_tensor("fc.weight/grad", scaled * np.float16(2), step, role="gradient", loss_scale=2.0**step)
-    assert run.flush(60)
-    assert alerts_of(server, run) == []
-
-
-def test_vanishing_gradients_and_dead_activations(server, run):
-    for step in range(0, 300, 50):
-        run.log_tensor("conv.bias/grad", noise(1e-10), step, role="gradient")
-        run.log_tensor("unused.weight/grad", noise(0), step, role="gradient")
-        run.log_tensor("fc1.weight/grad", noise(1e-10), step, role="gradient")
-        run.log_tensor("adapter/output", noise(step), step, role="activation")
-        run.log_tensor("sparse/output", np.maximum(noise(1) - 1.5, 0), step, role="activation")
-        run.log_tensor("relu/output", noise(step < 100), step, role="activation")
-    assert run.flush(60)
-    assert alerts_of(server, run) == [
-        ("vanishing_gradients", "fc1.weight/grad", 100, 0),
-        ("dead_activations", "relu/output", 200, 0),
-    ]
-
-
 def test_a_weight_that_ignores_its_gradient_but_not_a_frozen_one(server, run):
     for step in range(0, 300, 50):
         for name in ("stuck", "moving"):
@@ -200,23 +103,6 @@ def test_a_weight_that_ignores_its_gradient_but_not_a_frozen_one(server, run):
             run.log_tensor(name, noise(1, step if name == "moving" else 0), step, role="weight")
     assert run.flush(60)
     assert alerts_of(server, run) == [("unchanging_weights", "stuck", 100, 0)]
-
-
-def test_weights_that_all_stand_still(server, run):
-    for step in range(0, 300, 50):
-        run.log_tensor("fc.weight", noise(1), step, role="weight")
-    assert run.flush(60)
-    assert alerts_of(server, run) == [("unchanging_weights", "fc.weight", 100, 0)]
-
-
-def test_nearness_to_overflow_goes_by_the_dtype(run, client):
-    run.log_tensor("scores", np.float16([-65504, 3]), 0)
-    run.log_tensor("wide", np.float32([4e4]), 0)
-    run.log_tensor("counts", np.uint8([255]), 0)
-    run.log_tensor("narrow", np.float16([4e4]), 1)
-    assert run.flush(60)
-    [alert] = client.alerts(run)
-    assert alert.message == "narrow reached 4e4 at step 1 on rank 0, near overflow: float16 ends at 65,504."
 
 
 def test_a_rank_that_stands_apart(server, run_name):
@@ -266,17 +152,6 @@ def test_ten_thousand_bad_series_make_a_handful_of_alerts(run, client):
     assert len(client.alerts(run)) == 8
 
 
-def test_a_rule_that_has_used_up_its_alerts_can_still_stop(run, client):
-    threshold = {"rule": "threshold", "names": "x", "above": 1}
-    run.set_rules(threshold)
-    log_losses(run, ([2] + [0] * 15) * 70, "x")
-    assert len(client.alerts(run)) == 50
-    run.set_rules({**threshold, "action": "stop"})
-    log_losses(run, [3], "x", first_step=2000)
-    assert run.should_stop
-    assert [alert.step for alert in client.alerts(run) if alert.stopped] == [2000]
-
-
 def test_a_runs_rules_lie_over_the_servers(tmp_path, run_name):
     rules = [{"rule": "*", "action": "off"}, {"rule": "loss_spike", "action": "stop", "limit": 9}]
     with (
@@ -300,27 +175,15 @@ def test_a_runs_rules_lie_over_the_servers(tmp_path, run_name):
         assert cli(server, "rules", run_name, "--reset").stdout == cli(server, "rules").stdout
 
 
-@pytest.mark.parametrize(
-    ("rule", "complaint"),
-    [
-        ({"rule": "spike"}, "there is no rule .*choose from non_finite_loss"),
-        ({"rule": "plateau", "action": "kill"}, "choose from alert, stop, off"),
-        ({"rule": "plateau", "seconds": 5}, "no setting `seconds`"),
-        ({"rule": "divergence", "limit": 0.5}, "must be above 1"),
-        ({"rule": "threshold", "above": 1}, "give `names`"),
-        ({"rule": "threshold", "names": "x"}, "give `above`, `below` or both"),
-        ({"rule": "threshold", "names": "x", "above": 1, "statistic": "median"}, "choose from mean"),
-        ({"rule": "plateau", "patients": 5}, "patients"),
-    ],
-)
-def test_a_wrong_rule_is_refused_by_name(run, client, rule, complaint):
+def test_a_wrong_rule_is_refused_by_name(run, client):
+    rule = {"rule": "plateau", "seconds": 5}
     run.set_rules(rule)
     run.log({"loss": 1})
     assert not run.flush(60)
     assert client.history(run, "loss").values.tolist() == [1]
     [gap] = client.run(run).gaps
     assert "rule" in gap.reason
-    with pytest.raises(outfeed.InvalidArgumentError, match=complaint):
+    with pytest.raises(outfeed.InvalidArgumentError, match="no setting `seconds`"):
         client.set_rules(run, rule)
     assert client.rules(run) == client.rules()
 
@@ -330,7 +193,6 @@ def test_a_wrong_rule_is_refused_by_name(run, client, rule, complaint):
     [
         ({"rules": [{"rule": "plateau", "limit": 7}]}, "watchdog.rules[0]"),
         ({"webhooks": [{"url": "ftp://127.0.0.1/secret"}]}, "webhooks[0]: its URL must begin with http"),
-        ({"webhooks": [{"url": "http://127.0.0.1/secret", "format": "teams"}]}, "choose json or slack"),
         ({"webhooks": [{"url_env": "OUTFEED_NO_SUCH_VARIABLE"}]}, "is not set"),
     ],
 )

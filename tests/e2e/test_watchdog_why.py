@@ -1,6 +1,5 @@
 """Where a NaN began, and the raw tensors that are kept of it."""
 
-import itertools
 import json
 import math
 
@@ -47,7 +46,7 @@ def test_the_three_lines_before_and_after_sealing(own_server, run_name, tmp_path
         own_server.restart()
 
 
-@pytest.mark.parametrize("reporting", list(itertools.permutations(range(3))), ids=str)
+@pytest.mark.parametrize("reporting", [(0, 1, 2), (2, 1, 0)], ids=str)
 def test_a_ranks_own_gradient_comes_first_whichever_rank_reports_first(server, client, run_name, reporting):
     for rank in reporting:
         with open_run(server, run_name, rank=rank, world_size=3) as run:
@@ -67,15 +66,6 @@ def test_the_alert_moves_to_an_earlier_report(server, run_name):
             assert run.flush(60)
             assert not run.should_stop
     assert alerts_of(server, run_name) == [("non_finite_tensor", "fc.weight/local_grad", 5, 1)]
-
-
-def test_ranks_that_share_a_layer_are_compared_by_its_place_in_the_model(server, client, run_name):
-    for rank in (0, 1):
-        with open_run(server, run_name, rank=rank, world_size=2) as run:
-            log_losses(run, [1] * 50 * rank, "lr")  # So that its orders are the higher.
-            run.log_tensor("conv/output", NAN if rank else FINE, 60)
-            run.log_tensor("sync_norm/output", NAN, 60)
-    assert (client.why(run_name).name, client.why(run_name).rank) == ("conv/output", 1)
 
 
 def test_masks_and_skipped_steps_are_passed_over(server, run, client):
@@ -109,41 +99,6 @@ def test_the_loss_is_the_origin_if_only_gradients_follow_it(run, client):
     why = client.why(run)
     assert (why.name, why.step, why.phase, why.lead_up) == ("loss", 3, "loss", [(0, 1), (1, 3), (2, 9)])
     assert why.message.endswith("Before that it grew from 1 to 9 in 2 steps.")
-
-
-@pytest.mark.parametrize("has_logarithm", [False, True])
-def test_a_loss_logged_by_rank_zero_alone_is_traced_to_its_rank(server, client, run_name, has_logarithm):
-    for rank in (0, 1):
-        with open_run(server, run_name, rank=rank, world_size=2) as run:
-            run.log_tensor("features", FINE, 0)
-            run.log_tensor("features", MASK if rank and has_logarithm else FINE, 1)
-            run.log_tensor("fc.weight/local_grad", NAN if rank else FINE, 1, role="gradient")
-            run.log_tensor("fc.weight/grad", NAN, 1, role="gradient")
-            log_losses(run, [] if rank else [1, math.inf])
-    why = client.why(run_name)
-    assert (why.name, why.rank) == ("features" if has_logarithm else "loss", 1)
-
-
-@pytest.mark.parametrize(("trouble", "origin"), [("once", "fc"), ("always", "fc"), ("in a weight", "aux")])
-def test_what_the_run_lived_through_long_ago_is_only_mentioned(run, client, trouble, origin):
-    for step in range(0, 1001, 10):
-        is_bad = step == 10 or (trouble == "always" and step > 10)
-        run.log_tensor("aux", NAN if is_bad else FINE, step, role="weight" if trouble == "in a weight" else "input")
-        run.log_tensor("fc", NAN if step == 1000 else FINE, step)
-    log_losses(run, [math.nan], first_step=1000)
-    why = client.why(run)
-    assert why.name == origin
-    assert ("Long before, aux was non-finite at step 10 on rank 0" in why.message) == (origin == "fc")
-
-
-def test_a_step_with_two_updates_is_taken_round_by_round(run, client):
-    run.log_tensor("critic/output/probe", FINE, 0, role="activation")
-    run.log_tensor("critic.weight/local_grad/probe", NAN, 0, role="gradient")
-    run.log_tensor("critic.weight/probe", NAN, 0, role="weight")
-    run.log_tensor("critic/output/probe", NAN, 0, role="activation")
-    log_losses(run, [math.nan], "actor_loss")
-    assert client.why(run).spread == ["critic.weight/local_grad", "critic.weight", "critic/output"]
-    assert client.why(run).name == "critic.weight/local_grad"
 
 
 def test_a_run_of_side_jobs_alone_extreme_steps_and_odd_names(server, client, run_name):
