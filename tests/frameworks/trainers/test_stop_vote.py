@@ -35,9 +35,9 @@ with outfeed.Run(f"{NAME}{rank}") as run, Reads():
         run.log({"loss": 1}, step)
         if (step, rank) == (3, 1):
             ask_to_stop(run)
-        if reason := vote.reason(run):
+        if request := vote.stop(run):
             break
-print(step, reason, reads)
+print(step, request.reason, reads)
 distributed.destroy_process_group()
 """
 

@@ -18,7 +18,7 @@ from outfeed._base.text import valid_text
 from outfeed._base.warner import Tally
 from outfeed._decoding.requests import Settings as DecodeSettings
 from outfeed._decoding.requests import settings_fields
-from outfeed._logging import launch, stops
+from outfeed._logging import launch
 from outfeed._logging.description import Description, config_values
 from outfeed._logging.entries import DeviceRow, Padding, TensorEntry
 from outfeed._logging.evaluations import CtcEntry, PredictionsEntry, take_references
@@ -121,9 +121,7 @@ class Run(OpenRun):
     @property
     def stop_reason(self) -> str | None:
         """Why, or None if the job is not asked to stop."""
-        if (reason := self._stop_request()) is not None:
-            self._accept_stop(reason, stops.speaks_for_all(self.rank, reason))
-        return reason
+        return None if (stop := self._stop_alone()) is None else stop.reason
 
     def log(self, values: Mapping[str, Any], step: Any = None, epoch: Any = None, count: Any = 1) -> None:
         """Logs numbers, each a mean over `count` samples. Without `step`, it is one past this process's last.

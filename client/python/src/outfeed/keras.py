@@ -20,6 +20,7 @@ from outfeed._adapters.checkpoints import CheckpointGuard
 from outfeed._adapters.patches import Patches, caller
 from outfeed._base.arrays import to_array
 from outfeed._logging import process_group
+from outfeed._logging.stops import Stop
 from outfeed._logging.values import may_be_loss
 from outfeed._outfeed import Queue
 
@@ -58,7 +59,7 @@ class RunCallback(keras.callbacks.Callback):
         self._patches = Patches()
         self._guard = CheckpointGuard()
         self._means = keras_means.BatchMeans()
-        self._vote: Callable[[outfeed.Run], str | None] = _vote_alone
+        self._vote: Callable[[outfeed.Run], Stop | None] = outfeed.Run._stop_alone
         self._fit: Any = None  # Its list of callbacks.
         self._progress = _Progress()
         self._epoch_start = self._epoch_offset = self._samples = 0
@@ -83,8 +84,8 @@ class RunCallback(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Mapping[str, Any] | None = None) -> None:
         with harmless(run := self._run.ensure(), "a batch"):
             self._log_batch(run, batch, logs)
-        if (reason := self._vote(run)) is not None:
-            self._guard.stop_reason, self.model.stop_training = reason, True
+        if (stop := self._vote(run)) is not None:
+            self._guard.stop, self.model.stop_training = stop, True
 
     def on_epoch_end(self, epoch: int, logs: Mapping[str, Any] | None = None) -> None:
         with harmless(run := self._run.ensure(), "an epoch"):
@@ -169,7 +170,7 @@ class RunCallback(keras.callbacks.Callback):
             save(*arguments, **keywords)
 
     def _delete_backup(self, delete: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
-        if not self._is_my_fit() or self._guard.stop_reason is None:
+        if not self._is_my_fit() or self._guard.stop is None:
             delete(*arguments, **keywords)
 
     def _end_fit(self, tell_callbacks: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
@@ -228,22 +229,18 @@ def _place() -> tuple[int, int]:
     return (process_group.place(inherited=True) if backend == "torch" else None) or (0, 1)
 
 
-def _new_vote() -> Callable[[outfeed.Run], str | None]:
-    """What gives the reason to stop, at the same step on all ranks."""
+def _new_vote() -> Callable[[outfeed.Run], Stop | None]:
+    """What gives the request to stop, at the same step on all ranks."""
     if _place()[1] == 1:
-        return _vote_alone
+        return outfeed.Run._stop_alone
     if keras.backend.backend() == "jax":
         return _vote_on_jax
     from outfeed.torch._stop import StopVote
 
-    return StopVote().reason
+    return StopVote().stop
 
 
-def _vote_alone(run: outfeed.Run) -> str | None:
-    return run.stop_reason
-
-
-def _vote_on_jax(run: outfeed.Run) -> str | None:
+def _vote_on_jax(run: outfeed.Run) -> Stop | None:
     """Keras has just read the step's logs, so the devices have no work that this could wait for."""
     from jax.experimental import multihost_utils
 
@@ -251,9 +248,9 @@ def _vote_on_jax(run: outfeed.Run) -> str | None:
         rows = multihost_utils.process_allgather(np.frombuffer(text.ljust(size, b"\0")[:size], np.uint8))
         return [row.tobytes().rstrip(b"\0") for row in rows]
 
-    own = (run._stop_request() or "").encode()
+    own = b"" if (stop := run._stop_request()) is None else f"{stop.rule} {stop.reason}".encode()
     if not any(gather(own, 1)):
         return None
-    reason = next(filter(None, gather(own, _MAX_REASON_BYTES))).decode(errors="replace")
-    run._accept_stop(reason, announce=_place()[0] == 0)
-    return reason
+    rule, _, reason = next(filter(None, gather(own, _MAX_REASON_BYTES))).decode(errors="replace").partition(" ")
+    run._accept_stop(stop := Stop(reason, rule), announce=_place()[0] == 0)
+    return stop

@@ -175,7 +175,7 @@ class _Progress(pl.Callback):
                 scale = trainer.accumulate_grad_batches if pl_module.automatic_optimization else 1
                 run.log({"batch/loss": loss * scale}, _step_of(trainer), epoch=self.epoch, count=self.count)
                 self._guard.note(loss)
-        self._guard.stop_reason = self._guard.stop_reason or self._vote.reason(run)
+        self._guard.stop = self._guard.stop or self._vote.stop(run)
         self._stop_if_asked(trainer)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
@@ -211,6 +211,6 @@ class _Progress(pl.Callback):
         self._stop_if_asked(trainer)
 
     def _stop_if_asked(self, trainer: Any) -> None:
-        if self._guard.stop_reason is not None:
+        if self._guard.stop is not None:
             trainer.should_stop = True
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0  # They would overrule it.

@@ -16,6 +16,7 @@ from outfeed._adapters.checkpoints import CheckpointGuard
 from outfeed._adapters.patches import Patches
 from outfeed._base.arguments import check_count, listed
 from outfeed._base.nested import leaves, map_leaves, row_count
+from outfeed._logging.stops import Stop
 
 __all__ = ["EvalCallback", "LossCallback", "RunCallback"]
 
@@ -51,10 +52,10 @@ class _Stopping(mindspore.train.Callback):
     def _should_save(self, is_due: Callable[..., bool], *arguments: Any, **keywords: Any) -> bool:
         return is_due(*arguments, **keywords) and self._guard.allows_saving()
 
-    def _stop_if_asked(self, run_context: Any, losses: Sequence[Any], reason: str | None) -> None:
+    def _stop_if_asked(self, run_context: Any, losses: Sequence[Any], stop: Stop | None) -> None:
         self._guard.note(float(sum(losses)))
-        if _on_any_rank(reason is not None):
-            self._guard.stop_reason = reason or "another rank was asked to stop"
+        if _on_any_rank(stop is not None):
+            self._guard.stop = stop or Stop("another rank was asked to stop")
             run_context.request_stop()
 
 
@@ -98,7 +99,7 @@ class RunCallback(_Stopping):
         self._step = _global_step(state)
         values = {f"train/{name}": loss for name, loss in zip(self._names, _losses(state), strict=False)}
         run.log(values, self._step, epoch=self._epoch, count=row_count(state.train_dataset_element) or 1)
-        self._stop_if_asked(run_context, list(values.values()), run.stop_reason)
+        self._stop_if_asked(run_context, list(values.values()), run._stop_alone())
 
     def on_train_end(self, run_context: Any) -> None:
         super().on_train_end(run_context)
@@ -158,14 +159,14 @@ class LossCallback(_Stopping):
             options: dict[str, Any] = {"loss_file": file, "verbose": self._verbose, "run": self._run}
             self._report = state.batch_num, outfeed.LossCallback(state.batch_num, self._per_print_times, **options)
         losses = dict(zip(self._names, _losses(state), strict=False))
-        reason = None if self._run is None else self._run.stop_reason
+        stop = None if self._run is None else self._run._stop_alone()
         try:
             count = row_count(state.get("train_dataset_element")) or 1
             self._report[1].on_step_end(_global_step(state), losses, count=count)
         except outfeed.NonFiniteLossError as error:
             print(error, flush=True)
-            reason = reason or str(error)
-        self._stop_if_asked(run_context, list(losses.values()), reason)
+            stop = stop or Stop(str(error))
+        self._stop_if_asked(run_context, list(losses.values()), stop)
 
 
 class EvalCallback(mindspore.train.Callback):

@@ -88,8 +88,8 @@ class RunCallback(transformers.TrainerCallback):
         self._step = state.global_step + 1
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if (reason := self._vote.reason(self._run.current)) is not None:
-            self._guard.stop_reason = reason
+        if (stop := self._vote.stop(self._run.current)) is not None:
+            self._guard.stop = stop
             control.should_training_stop = True
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **others: Any) -> None:
@@ -159,7 +159,7 @@ class RunCallback(transformers.TrainerCallback):
         may_save = control.should_save or (control.should_evaluate and args.save_strategy == "best")
         if may_save and not self._guard.allows_saving():
             control.should_save = control.should_evaluate = False  # Or these weights could be taken for the best.
-        if self._guard.stop_reason is None:
+        if self._guard.stop is None:
             return method(*arguments, **keywords)
         control.should_training_stop = True
         limit, args.save_total_limit = args.save_total_limit, None

@@ -8,15 +8,16 @@ from typing import Any
 
 from outfeed._adapters.adapter_run import harmless
 from outfeed._logging import stops
+from outfeed._logging.stops import Stop
 from outfeed._run import Run
 
 _VERDICT_SECONDS = 10.0
 
-# From this rank's run and whether its weights are spoilt, to any rank's reason to stop and whether any's are.
-Agreement = Callable[[Run | None, bool], tuple[str | None, bool]]
+# From this rank's run and whether its weights are spoilt, to any rank's request to stop and whether any's are.
+Agreement = Callable[[Run | None, bool], tuple[Stop | None, bool]]
 
 
-def _alone(run: Run | None, spoilt: bool) -> tuple[str | None, bool]:
+def _alone(run: Run | None, spoilt: bool) -> tuple[Stop | None, bool]:
     return None if run is None else run._stop_request(), spoilt
 
 
@@ -30,13 +31,13 @@ class CheckpointGuard:
         agree: for a trainer whose ranks all save together.
 
     Attributes:
-        stop_reason: set once the training is to stop. From then on no older checkpoint may be deleted.
+        stop: set once the training is to stop. From then on no older checkpoint may be deleted.
     """
 
     def __init__(
         self, run: Run | None = None, non_finite: Callable[[], set[Any]] = set, agree: Agreement = _alone
     ) -> None:
-        self.stop_reason: str | None = None
+        self.stop: Stop | None = None
         self._run = run
         self._find_non_finite = non_finite
         self._agree = agree
@@ -57,14 +58,14 @@ class CheckpointGuard:
         with harmless(self._run, "the look at the losses before a checkpoint"):
             if losses is not None and not math.isfinite(losses):
                 self._harmless_after = {name: n for name, n in self._harmless_after.items() if n <= self._looked_after}
-                if self._run is not None and self.stop_reason is None:
+                if self._run is not None and self.stop is None:
                     self._run.flush(_VERDICT_SECONDS)  # The answer has the stop, if the rules make one of it.
         self._looked_after = self._batches
         # The next loss to be noted may be from before the update that these weights come from.
         waits = [self._harmless_after.setdefault(name, self._batches + 2) for name in self._non_finite()]
-        reason, spoilt = self._agree(self._run, max(waits, default=0) > self._batches)
-        self.stop_reason = self.stop_reason or reason
-        if stops.fault_of(self.stop_reason):
+        stop, spoilt = self._agree(self._run, max(waits, default=0) > self._batches)
+        self.stop = self.stop or stop
+        if self.stop is not None and self.stop.is_for_a_fault:
             return False
         if spoilt and not self._told and self._run is not None and self._run.rank == 0:
             stops.say(f"Outfeed skips checkpoints of {self._run.name} while its weights are not finite.")
@@ -73,7 +74,7 @@ class CheckpointGuard:
 
     def unless_stopping(self, delete: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
         """A wrapper, for `Patches`, of a method that deletes checkpoints."""
-        if self.stop_reason is None:
+        if self.stop is None:
             delete(*arguments, **keywords)
 
     def _non_finite(self) -> set[Any]:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable
+from typing import Any
 
+from outfeed._base.api import optional
 from outfeed._base.threads import Threads
 from outfeed._base.waiting import Deadline
 from outfeed._base.warner import Warner
 from outfeed._logging.identity import WriterSettings
+from outfeed._logging.stops import Stop
 from outfeed._spool.folder import SpoolFolder, SpoolHeader
 from outfeed._spool.outbox import Outbox
 from outfeed._transport import grpc_core
@@ -41,7 +44,7 @@ class Delivery:
         self._warner = warner
         self._threads = Threads(warner)
         self._next_poll = 0.0
-        self._rank_stop: str | None = None
+        self._rank_stop: Any = None
         self._sender = None if self.hands_over else (Sender if sending else UploadProcess)(self.outbox, token, warner)
         self._uploader = SpoolUploader(folder.path, header, token, warner) if sending else None
 
@@ -58,13 +61,14 @@ class Delivery:
     def connected(self) -> bool:
         return self._sender is None or self._sender.connected
 
-    def stop_reason(self) -> str | None:
+    def stop_request(self) -> Stop | None:
         if self.hands_over:
             self._poll(at_most_every=0.1)
-        return self._rank_stop if self.outbox.stop_reason is None else self.outbox.stop_reason
+        stop = self.outbox.stop or self._rank_stop
+        return None if stop is None else Stop(stop.reason, stop.rule, optional(stop, "rank"))
 
     def inherit_stop(self, parent: Delivery) -> None:
-        self._rank_stop = parent._rank_stop if parent.outbox.stop_reason is None else parent.outbox.stop_reason
+        self._rank_stop = parent.outbox.stop or parent._rank_stop
 
     def hand_over(self) -> None:
         if self.hands_over and self.outbox.last_number:  # Most forked processes never log, and leave no trace.
@@ -133,7 +137,7 @@ class Delivery:
                 # The rank hears of a stop even if this child has never logged.
                 rank = SpoolFolder(self.outbox.folder.path.with_name(self.settings.identity.parent_id)).read_progress()
                 if rank.run_id:
-                    self._rank_stop = rank.stop.reason if rank.HasField("stop") else None
+                    self._rank_stop = optional(rank, "stop")
 
     def _spool_continually(self) -> None:
         outbox, stopping = self.outbox, self._threads.stopping

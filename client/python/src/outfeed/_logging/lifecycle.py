@@ -18,6 +18,7 @@ from outfeed._logging.endings.signals import Signals
 from outfeed._logging.endings.termination import CLOSING_SECONDS
 from outfeed._logging.endings.tracker import EndingTracker
 from outfeed._logging.identity import WriterSettings
+from outfeed._logging.stops import Stop
 from outfeed._logging.writer import Writer
 
 DEFAULT_TIMEOUT = 10.0
@@ -41,14 +42,20 @@ class OpenRun:
         self._writer.start()
         self._register()
 
-    def _stop_request(self) -> str | None:
+    def _stop_request(self) -> Stop | None:
         """For a caller that may not act on it: it is neither announced nor makes the run end as stopped."""
-        return self._writer.delivery.stop_reason()
+        return self._writer.delivery.stop_request()
 
-    def _accept_stop(self, reason: str, announce: bool) -> None:
-        seen, self._ending_tracker.stop_reason = self._ending_tracker.stop_reason, reason
-        if announce and reason != seen:
-            stops.announce(self._writer.identity.run, reason)
+    def _stop_alone(self) -> Stop | None:
+        """For ranks that do not confer. The one at fault announces it too, since it may be the only one that logs."""
+        if (stop := self._stop_request()) is not None:
+            self._accept_stop(stop, announce=self._writer.identity.rank in (0, stop.rank))
+        return stop
+
+    def _accept_stop(self, stop: Stop, announce: bool) -> None:
+        seen, self._ending_tracker.stop_reason = self._ending_tracker.stop_reason, stop.reason
+        if announce and stop.reason != seen:
+            stops.announce(self._writer.identity.run, stop)
 
     def _close(self, ending: Ending, timeout: float | None) -> bool:
         with _signals.termination.closing():

@@ -1,48 +1,42 @@
-"""What a job's user is told of a request to stop."""
+"""A request to stop, and what a job's user is told of it."""
 
 from __future__ import annotations
 
 import contextlib
-import re
 import shlex
 import sys
+from typing import NamedTuple
 
 from outfeed._base.text import printable
 
-# A request carries only its reason. These are the words of the rules that find a training broken.
-_FAULTS = {
-    "non_finite_loss": r" became \S+ at step ",
-    "non_finite_tensor": r"\) holds .* at step ",
-    "loss_spike": r" jumped to \S+ at step ",
-    "divergence": r" is diverging: ",
-    "exploding_gradients": r"^Gradients are exploding: ",
-    "near_overflow": r", near overflow: ",
-}
+# The rules that find a training broken, and not just unpromising.
+_FAULTS = ("non_finite_loss", "non_finite_tensor", "loss_spike", "divergence", "exploding_gradients", "near_overflow")
 
 
-def fault_of(reason: str | None) -> str | None:
-    """The rule, if this is the reason of one that finds the training broken."""
-    return next((rule for rule, words in _FAULTS.items() if re.search(words, reason or "")), None)
+class Stop(NamedTuple):
+    """`rule` is empty for a stop by hand, and `rank` is the one that the rule found at fault, if any."""
+
+    reason: str
+    rule: str = ""
+    rank: int | None = None
+
+    @property
+    def is_for_a_fault(self) -> bool:
+        return self.rule in _FAULTS
 
 
-def speaks_for_all(rank: int, reason: str) -> bool:
-    """For ranks that do not confer. The one at fault speaks too, since it may be the only one that logs."""
-    return rank == 0 or re.search(rf" on rank {rank}\b", reason) is not None
-
-
-def announce(run: str, reason: str) -> None:
+def announce(run: str, stop: Stop) -> None:
     name = shlex.quote(run)
-    if rule := fault_of(reason):
-        way_out = (
-            f'To turn the rule off, give the run rules=[{{"rule": "{rule}", "action": "off"}}], '
-            f"or use `outfeed rules {name} {rule} --action off`."
-        )
+    if not stop.rule:
+        way_out = f"`outfeed stop {name} --clear` withdraws the request."
+    elif stop.rule == "threshold":  # A run may have several, so the name alone turns none off.
+        way_out = f"`outfeed rules {name}` lists the thresholds that are set for it."
     else:
         way_out = (
-            f"`outfeed stop {name} --clear` withdraws the request. If a rule made it, `outfeed alerts {name}` says "
-            f"which, and `outfeed rules {name} RULE --action off` turns it off."
+            f'To turn the rule off, give the run rules=[{{"rule": "{stop.rule}", "action": "off"}}], '
+            f"or use `outfeed rules {name} {stop.rule} --action off`."
         )
-    say(f"Outfeed asks {run} to stop: {reason.rstrip('. ')}. {way_out}")
+    say(f"Outfeed asks {run} to stop: {stop.reason.rstrip('. ')}. {way_out}")
 
 
 def say(text: str) -> None:

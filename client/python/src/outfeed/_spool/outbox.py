@@ -8,7 +8,7 @@ from array import array
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from outfeed._base.api import messages
+from outfeed._base.api import messages, optional
 from outfeed._base.waiting import Condition
 from outfeed._base.warner import Tally, Warner
 from outfeed._spool.folder import SpoolFolder, SpoolHeader
@@ -45,7 +45,7 @@ class Outbox:
         self.last_number = 0
         self.durable_number = 0
         self.run_id = ""
-        self.stop_reason: str | None = None
+        self.stop: Any = None  # The server's Stop message, while it asks for one.
         self.ended = False
         self.refused = False  # Nothing more will be delivered.
         self.deleted = False  # Nor is anything worth keeping.
@@ -69,7 +69,7 @@ class Outbox:
         self._segments = SegmentWriter(folder.path, min(_SEGMENT_BYTES, limits.spool_bytes // 8))
         self._created = False
         self._end_spooled = False
-        self._saved_news: tuple[str, str | None] = ("", None)
+        self._saved_news: tuple[str, Any] = ("", None)
         self._saved_number = 0
         self._released_number = 0
 
@@ -139,7 +139,7 @@ class Outbox:
         with self._lock:
             self.losses += len(response.rejections)
             self.run_id = response.run_id or self.run_id
-            self.stop_reason = response.stop.reason if response.HasField("stop") else None
+            self.stop = optional(response, "stop")
             self.durable_number = max(self.durable_number, response.durable_number)
             del self._tallies[: -3 * (max(0, self.last_number - self.durable_number) + 1)]
             self.ended |= response.ended
@@ -163,7 +163,7 @@ class Outbox:
             not self._created
             or bool(self._memory)
             or (self._end is not None and not self._end_spooled)
-            or (self._sending and (self.run_id, self.stop_reason) != self._saved_news)
+            or (self._sending and (self.run_id, self.stop) != self._saved_news)
             or (self._segments.size > 0 and self.durable_number > self._released_number)
         )
 
@@ -238,9 +238,8 @@ class Outbox:
         self._segments.release(self._released_number)
         # Whoever delivers the segments must be able to tell batches that were acknowledged from those that are lost.
         behind = (self._memory or self._end) and self._saved_number != self._released_number
-        if self._sending and ((news := (self.run_id, self.stop_reason)) != self._saved_news or behind):
-            stop = None if news[1] is None else {"reason": news[1]}
-            progress = messages.IngestResponse(run_id=news[0], durable_number=self._released_number, stop=stop)
+        if self._sending and ((news := (self.run_id, self.stop)) != self._saved_news or behind):
+            progress = messages.IngestResponse(run_id=news[0], durable_number=self._released_number, stop=news[1])
             self.folder.write_progress(progress)
             self._saved_news, self._saved_number = news, self._released_number
 

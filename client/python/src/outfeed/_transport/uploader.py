@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from outfeed._base import errors
-from outfeed._base.api import OUTCOME, WRITER_KIND, messages
+from outfeed._base.api import OUTCOME, WRITER_KIND, messages, optional
 from outfeed._base.waiting import Condition, Deadline, Event
 from outfeed._base.warner import Warner
 from outfeed._spool.folder import SpoolFolder, SpoolHeader, UnreadableSpoolError, subfolders
@@ -103,7 +103,7 @@ class SpoolDelivery:
             run_id=response.run_id or self._progress.run_id,
             durable_number=max(response.durable_number, self._progress.durable_number),
             ended=response.ended,
-            stop=response.stop if response.HasField("stop") else None,
+            stop=optional(response, "stop"),
         )
 
     def note_forgotten(self) -> None:

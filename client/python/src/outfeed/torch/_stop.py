@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import distributed
 
+from outfeed._logging.stops import Stop
 from outfeed._run import Run
 from outfeed.torch._model.layouts import is_distributed
 
@@ -27,14 +28,14 @@ def should_stop(run: Run | None, group: distributed.ProcessGroup | None = None) 
     return agree(run, False, group)[0] is not None
 
 
-def agree(run: Run | None, flag: bool, group: _Group = None) -> tuple[str | None, bool]:
-    """The reason that any rank has been given to stop, and whether any raises the flag."""
+def agree(run: Run | None, flag: bool, group: _Group = None) -> tuple[Stop | None, bool]:
+    """The request to stop that any rank has been given, and whether any raises the flag."""
     if not is_distributed():
-        return None if run is None else run.stop_reason, flag
-    votes = torch.tensor([_reason(run) is not None, flag], dtype=torch.int32, device=_device(group))
+        return None if run is None else run._stop_alone(), flag
+    votes = torch.tensor([_request(run) is not None, flag], dtype=torch.int32, device=_device(group))
     distributed.all_reduce(votes, group=group)
     asked, flagged = votes.tolist()
-    return _share_reason(run, group) if asked else None, bool(flagged)
+    return _share_request(run, group) if asked else None, bool(flagged)
 
 
 class StopVote:
@@ -48,21 +49,21 @@ class StopVote:
         self._sent: tuple[Any, torch.Tensor] | None = None
         self._read: Callable[[], bool] = bool
 
-    def reason(self, run: Run | None) -> str | None:
-        """Why to stop, at the same call on all ranks."""
+    def stop(self, run: Run | None) -> Stop | None:
+        """The request to stop, at the same call on all ranks."""
         if not is_distributed() or (device := _device(None)) == "cpu":
             return agree(run, False)[0]
-        if self._read() and (reason := _share_reason(run, None)) is not None:  # It may have been withdrawn since.
-            return reason
+        if self._read() and (stop := _share_request(run, None)) is not None:  # It may have been withdrawn since.
+            return stop
         if self._sent is not None:
             self._sent[0].wait()  # It is the device's stream that waits, for what is a step old.
             self._read = _copy_to_host(self._sent[1])
-        votes = torch.full([1], int(_reason(run) is not None), dtype=torch.int32, device=device)
+        votes = torch.full([1], int(_request(run) is not None), dtype=torch.int32, device=device)
         self._sent = distributed.all_reduce(votes, async_op=True), votes
         return None
 
 
-def _reason(run: Run | None) -> str | None:
+def _request(run: Run | None) -> Stop | None:
     return None if run is None else run._stop_request()
 
 
@@ -84,11 +85,11 @@ def _copy_to_host(votes: torch.Tensor) -> Callable[[], bool]:
     return read
 
 
-def _share_reason(run: Run | None, group: _Group) -> str | None:
+def _share_request(run: Run | None, group: _Group) -> Stop | None:
     """Every rank's run will end as stopped, and the first of them says why."""
     heard: list[Any] = [None] * distributed.get_world_size(group)
-    distributed.all_gather_object(heard, (run is not None, _reason(run)), group=group)
-    reason: str | None = next((reason for _, reason in heard if reason is not None), None)
-    if run is not None and reason is not None:
-        run._accept_stop(reason, announce=not any(has_run for has_run, _ in heard[: distributed.get_rank(group)]))
-    return reason
+    distributed.all_gather_object(heard, (run is not None, _request(run)), group=group)
+    stop: Stop | None = next((stop for _, stop in heard if stop is not None), None)
+    if run is not None and stop is not None:
+        run._accept_stop(stop, announce=not any(has_run for has_run, _ in heard[: distributed.get_rank(group)]))
+    return stop
