@@ -76,33 +76,21 @@ double Fitness(std::string_view line, char separator) {
 
 }  // namespace
 
-CsvReader::CsvReader(InputFile file, std::optional<char> separator)
-    : CsvReader(LineReader(std::move(file)), separator) {}
-
-CsvReader::CsvReader(LineReader lines, std::optional<char> separator)
-    : lines_(std::move(lines)), separator_(separator) {
+CsvReader::CsvReader(InputFile file, TextOptions options)
+    : lines_(std::move(file), options), options_(options) {
   ChooseSeparator();
-}
-
-CsvReader CsvReader::ForLog(InputFile file, bool growing) {
-  CsvReader reader(LineReader(std::move(file), TextOptions::ForLog(growing)), std::nullopt);
-  reader.is_log_ = true;
-  reader.growing_ = growing;
-  return reader;
 }
 
 void CsvReader::ChooseSeparator() {
   if (!ReadAhead()) return;
   if (const std::string& first = ahead_.front().text;
       first.size() == 5 && first.starts_with("sep=")) {
-    separator_ = separator_.value_or(first.back());
-    ahead_.pop_front();
+    separator_ = first.back();
+    return ahead_.pop_front();
   }
-  if (separator_) return;
   for (size_t bytes = 0; ahead_.size() < kSampleLines && bytes < kSampleBytes && ReadAhead();) {
     bytes += ahead_.back().text.size();
   }
-  separator_ = ',';
   double best = 0;
   for (const char candidate : kSeparators) {
     double fitness = 0;
@@ -138,8 +126,8 @@ absl::StatusOr<bool> CsvReader::ReadRecord() {
     const bool in_quotes = quoted_bytes_ > 0;
     if (ahead_.empty() && !ReadAhead()) {
       OUTFEED_RETURN_IF_ERROR(lines_.status());
-      if (!in_quotes || growing_) return false;
-      if (is_log_ && record_.line_number == lines_.line_number() && !record_.complete) {
+      if (!in_quotes || options_.growing) return false;
+      if (options_.is_log && record_.line_number == lines_.line_number() && !record_.complete) {
         quoted_bytes_ = 0;
         return true;
       }

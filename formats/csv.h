@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,12 +33,11 @@ struct CsvRecord {
 class CsvReader {
  public:
   // The separator is a comma, a semicolon, a tab, a bar, or ' ' for any run of spaces and tabs. If
-  // neither the caller nor a first line "sep=;" gives it, it is the one that best splits the first
-  // lines into numbers.
-  explicit CsvReader(InputFile file, std::optional<char> separator = std::nullopt);
-  // For a log. A last line that is cut off within quotes is given as it stands, with a line feed
-  // ending its last field. With `growing` (see TextOptions), a record waits until it is whole.
-  static CsvReader ForLog(InputFile file, bool growing);
+  // no first line "sep=;" gives it, it is the one that best splits the first lines into numbers.
+  //
+  // In a log, a last line that is cut off within quotes is given as it stands, with a line feed
+  // ending its last field. In a growing one, a record waits until it is whole.
+  explicit CsvReader(InputFile file, TextOptions options = {});
 
   // Moves to the next record. False at the end of the file or after an error: see status().
   bool Next();
@@ -47,7 +45,7 @@ class CsvReader {
   const CsvRecord& record() const { return record_; }
   const std::string& name() const { return lines_.name(); }
   int64_t stored_bytes_read() const { return lines_.stored_bytes_read(); }
-  char separator() const { return separator_.value_or(','); }
+  char separator() const { return separator_; }
 
   // A field of the current record as a number with the file's one DecimalMark.
   absl::StatusOr<double> Number(size_t column);
@@ -65,21 +63,18 @@ class CsvReader {
     bool complete = true;
   };
 
-  CsvReader(LineReader lines, std::optional<char> separator);
-
   void ChooseSeparator();
   bool ReadAhead();
   absl::StatusOr<bool> ReadRecord();
 
   LineReader lines_;
-  std::optional<char> separator_;
+  const TextOptions options_;
+  char separator_ = ',';
   std::deque<Line> ahead_;
   absl::Status status_;
   CsvRecord record_;
   // The bytes of `record_` so far, while it goes on within quotes.
   size_t quoted_bytes_ = 0;
-  bool is_log_ = false;
-  bool growing_ = false;
   DecimalMark decimal_mark_;
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,8 +11,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "formats/line_reader.h"
 #include "formats/text/quote.h"
+#include "re2/re2.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -62,15 +61,6 @@ absl::StatusOr<std::string> ReadHeaderText(InputFile& file) {
   return text;
 }
 
-std::optional<std::string_view> Between(std::string_view text, std::string_view before,
-                                        char after) {
-  const size_t start = text.find(before);
-  if (start == std::string_view::npos) return std::nullopt;
-  text.remove_prefix(start + before.size());
-  const size_t end = text.find(after);
-  return end == std::string_view::npos ? std::nullopt : std::optional(text.substr(0, end));
-}
-
 bool ParseDescription(std::string_view description, Header& header) {
   // ml_dtypes has no codes of its own: its bfloat16 is saved as V2, and its float8_e5m2 as f1.
   constexpr std::pair<std::string_view, DType> kCodes[] = {
@@ -98,20 +88,25 @@ absl::StatusOr<Header> ReadHeader(InputFile& file) {
     return file.Error("it holds records with named fields; save one plain array of floats");
   }
   Header header;
-  header.fortran_order = text.find("'fortran_order':True") != std::string::npos;
-  const bool c_order = text.find("'fortran_order':False") != std::string::npos;
-  const auto description = Between(text, "'descr':'", '\'');
-  const auto shape = Between(text, "'shape':(", ')');
-  if (!description || !shape || header.fortran_order == c_order) return damaged();
-  if (*description == "|O") {
+  std::string description, order, shape;
+  // It may hold any bytes.
+  const auto find = [&](const char* pattern, std::string& value) {
+    return RE2::PartialMatch(text, RE2(pattern, RE2::Latin1), &value);
+  };
+  if (!find("'descr':'([^']*)'", description) || !find("'fortran_order':(True|False)", order) ||
+      !find(R"('shape':\(([^)]*)\))", shape)) {
+    return damaged();
+  }
+  header.fortran_order = order == "True";
+  if (description == "|O") {
     return file.Error("it holds pickled Python objects; save one rectangular array of floats");
   }
-  if (!ParseDescription(*description, header)) {
+  if (!ParseDescription(description, header)) {
     return file.Error(absl::StrFormat(
         "its dtype %s is not a known type of real number; save array.astype(\"float32\")",
-        Quoted(*description)));
+        Quoted(description)));
   }
-  for (const std::string_view size : absl::StrSplit(*shape, ',', absl::SkipEmpty())) {
+  for (const std::string_view size : absl::StrSplit(shape, ',', absl::SkipEmpty())) {
     // Python 2 wrote 3L.
     if (!absl::SimpleAtoi(absl::StripSuffix(size, "L"), &header.shape.emplace_back())) {
       return damaged();

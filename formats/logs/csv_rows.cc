@@ -65,7 +65,7 @@ std::string NameInFileName(const std::string& file_name) {
 class CsvRows : public RowSource {
  public:
   CsvRows(InputFile file, LogOptions options)
-      : csv_(CsvReader::ForLog(std::move(file), options.growing)), options_(std::move(options)) {}
+      : csv_(std::move(file), TextOptions::ForLog(options.growing)), options_(std::move(options)) {}
 
   absl::Status FindHeader() {
     for (size_t fields = 0;

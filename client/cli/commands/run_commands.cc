@@ -10,7 +10,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/run_parameters.h"
 #include "client/cli/output/flat_config.h"
@@ -24,7 +23,7 @@ namespace outfeed::cli {
 namespace {
 
 std::string StateName(v1::RunState state) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::RunState_Name(state), "RUN_STATE_"));
+  return WordFor(v1::RunState_Name(state), "RUN_STATE_");
 }
 
 Cell TagsOf(const v1::Run& run) {
@@ -128,7 +127,7 @@ class ShowCommand : public Command {
         {{"id", "Id"}, run.id()},
         {{"state", "State"}, StateName(run.state())},
         {{"failed_rank", "First to fail"}, FailedRankOf(latest)},
-        {{"failure", "Cause"}, FailureOf(latest)},
+        {{"failure", "Cause"}, UnlessEmpty(latest.failure())},
         {{"stop_reason", "Asked to stop"}, StopReasonOf(run)},
         {{"created_time_ms", "Created (UTC)"}, Cell::Time(run.created_time_ms())},
         {{"updated_time_ms", "Updated (UTC)"}, Cell::Time(run.updated_time_ms())},
@@ -179,10 +178,6 @@ class ShowCommand : public Command {
     return Cell::Of(absl::StrCat("rank ", attempt.failed_rank()), attempt.failed_rank());
   }
 
-  static Cell FailureOf(const v1::Attempt& attempt) {
-    return attempt.failure().empty() ? Cell() : attempt.failure();
-  }
-
   static Table Attempts(const v1::GetRunResponse& details, bool json) {
     // People get these columns only where they say something.
     bool has_others = false, has_failure = false;
@@ -208,7 +203,7 @@ class ShowCommand : public Command {
                  StateName(attempt.state()), Cell::Time(attempt.start_time_ms()),
                  attempt.world_size(), attempt.restart_count(),
                  attempt.has_resume_step() ? attempt.resume_step() : Cell(), FailedRankOf(attempt),
-                 FailureOf(attempt), Cell::Of("", config)});
+                 UnlessEmpty(attempt.failure()), Cell::Of("", config)});
     }
     return table;
   }
@@ -257,9 +252,8 @@ class ShowCommand : public Command {
                  {"reason", "Reason"}},
                 /*json=*/false);
     for (const v1::Gap& gap : details.gaps()) {
-      table.Add({gap.attempt_id().empty() ? Cell() : gap.attempt_id(), gap.rank(), gap.writer_id(),
-                 gap.first_number(), gap.last_number(), gap.points(), gap.tensors(),
-                 gap.evaluations(), gap.reason()});
+      table.Add({UnlessEmpty(gap.attempt_id()), gap.rank(), gap.writer_id(), gap.first_number(),
+                 gap.last_number(), gap.points(), gap.tensors(), gap.evaluations(), gap.reason()});
     }
     return table;
   }

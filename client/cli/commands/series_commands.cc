@@ -8,10 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/run_parameters.h"
@@ -23,11 +21,6 @@
 namespace outfeed::cli {
 namespace {
 
-// "bfloat16" for D_TYPE_BFLOAT16.
-std::string WordFor(std::string_view enum_name, std::string_view prefix) {
-  return absl::AsciiStrToLower(absl::StripPrefix(enum_name, prefix));
-}
-
 std::vector<Column> PointColumns() {
   return {{"step", "Step"}, {"value", "Value"},        {"count", "Count"}, {"epoch", "Epoch"},
           {"rank", "Rank"}, {"time_ms", "Time (UTC)"}, {"attempt_id", ""}};
@@ -35,13 +28,10 @@ std::vector<Column> PointColumns() {
 
 std::vector<Cell> PointRow(const v1::Points& points, int i) {
   const std::string& attempt = points.attempt_ids(static_cast<int>(points.attempt_indexes(i)));
-  return {points.steps(i),
-          Cell::Exact(points.values(i)),
-          points.counts(i),
-          points.epochs(i) < 0 ? Cell() : points.epochs(i),
-          points.ranks(i),
-          Cell::Time(points.times_ms(i), /*show_milliseconds=*/true),
-          attempt.empty() ? Cell() : attempt};
+  return {points.steps(i),     Cell::Exact(points.values(i)),
+          points.counts(i),    points.epochs(i) < 0 ? Cell() : points.epochs(i),
+          points.ranks(i),     Cell::Time(points.times_ms(i), /*show_milliseconds=*/true),
+          UnlessEmpty(attempt)};
 }
 
 class SeriesCommand : public Command {

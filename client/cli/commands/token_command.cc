@@ -127,8 +127,8 @@ class TokenCommand : public Command {
                 context.json);
     for (const v1::AccessToken& token : response.tokens()) {
       table.Add({token.name(), RoleOf(token), ProjectsOf(token),
-                 Cell::Time(token.created_time_ms()),
-                 token.creator().empty() ? Cell() : token.creator(), ExpiryOf(token)});
+                 Cell::Time(token.created_time_ms()), UnlessEmpty(token.creator()),
+                 ExpiryOf(token)});
     }
     table.Finish();
     return absl::OkStatus();

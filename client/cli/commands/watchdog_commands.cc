@@ -8,11 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/run_parameters.h"
 #include "client/cli/output/table.h"
@@ -27,7 +25,6 @@ namespace {
 
 using Texts = google::protobuf::RepeatedPtrField<std::string>;
 
-Cell UnlessEmpty(const std::string& text) { return text.empty() ? Cell() : text; }
 Cell YesOrNo(bool yes) { return Cell::Of(yes ? "yes" : "no", yes); }
 Json JsonOf(const Texts& texts) { return Json::Array({texts.begin(), texts.end()}); }
 
@@ -131,8 +128,7 @@ class WhyCommand : public Command {
                          {"step", Cell(origin.step()).ToJson()},
                          {"rank", origin.rank()},
                          {"message", why.message()},
-                         {"phase", absl::AsciiStrToLower(absl::StripPrefix(
-                                       v1::Phase_Name(origin.phase()), "PHASE_"))},
+                         {"phase", WordFor(v1::Phase_Name(origin.phase()), "PHASE_")},
                          {"value", origin.value()},
                          {"attempt_id", UnlessEmpty(why.attempt_id()).ToJson()},
                          {"lead_up", JsonOf(why.lead_up())},

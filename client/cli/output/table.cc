@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "client/cli/output/terminal.h"
 #include "formats/text/quote.h"
@@ -67,6 +68,10 @@ Json Cell::ToJson() const {
   if (const auto* text = std::get_if<std::string>(&value_)) return *text;
   if (const auto* both = std::get_if<Both>(&value_)) return both->json;
   return {};
+}
+
+std::string WordFor(std::string_view enum_name, std::string_view prefix) {
+  return absl::AsciiStrToLower(absl::StripPrefix(enum_name, prefix));
 }
 
 void Table::Flush() {

@@ -71,6 +71,11 @@ class Cell {
   std::variant<std::monostate, Whole, Real, Instant, std::string, Both> value_;
 };
 
+inline Cell UnlessEmpty(const std::string& text) { return text.empty() ? Cell() : text; }
+
+// "bfloat16" for D_TYPE_BFLOAT16, whose prefix is "D_TYPE_".
+std::string WordFor(std::string_view enum_name, std::string_view prefix);
+
 struct Column {
   // In JSON. If empty, the column is only for people.
   std::string key;
