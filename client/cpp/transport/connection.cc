@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
@@ -126,6 +127,11 @@ class GrpcStream final : public MessageStream,
 
   void OnDone(const grpc::Status& status) override {
     status_ = FromGrpc(status, {link_.address, dialer_->endpoint().token});
+    const auto& trailers = context_.GetServerTrailingMetadata();
+    if (const auto error = trailers.find(kErrorTrailer); error != trailers.end()) {
+      status_.SetPayload(kErrorTrailer,
+                         absl::Cord(std::string_view(error->second.data(), error->second.size())));
+    }
     done_.Notify();
   }
 

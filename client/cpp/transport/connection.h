@@ -23,6 +23,9 @@ namespace outfeed {
 
 class Dialer;
 
+// The trailer in which a server names the error that ended a stream.
+inline constexpr char kErrorTrailer[] = "outfeed-error";
+
 // A bidirectional call. Any thread may cancel it; the other methods belong to one thread.
 // Destroying it cancels it, and waits until its listener is no longer called.
 class MessageStream {
@@ -43,7 +46,7 @@ class MessageStream {
 
   virtual void Cancel() = 0;
 
-  // Closes this side, and waits for the server's status.
+  // Closes this side, and waits for the server's status. Its payload has any kErrorTrailer.
   virtual absl::Status Finish() = 0;
 };
 

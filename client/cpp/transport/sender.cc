@@ -209,7 +209,7 @@ bool IsRefusal(const absl::Status& status) {
 }
 
 bool MeansRunDeleted(const absl::Status& status) {
-  return absl::IsFailedPrecondition(status) && status.message().starts_with("run deleted:");
+  return absl::IsFailedPrecondition(status) && status.GetPayload(kErrorTrailer) == "run-deleted";
 }
 
 }  // namespace outfeed
