@@ -12,13 +12,11 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "client/cpp/logging/endings/exits.h"
 #include "client/cpp/logging/forked_writer.h"
+#include "client/cpp/logging/stop_notice.h"
 #include "client/cpp/logging/streaming_writer.h"
 #include "client/cpp/transport/connection.h"
 #include "formats/text/utf8.h"
@@ -104,35 +102,6 @@ void CloseIfReleased(OpenRun& run) {
   run.Close(std::nullopt, absl::Now() + run.ImplicitCloseTimeout()).IgnoreError();
 }
 
-// Rank 0 speaks for all. So does the one at fault, since it may be the only one that logs.
-bool Announces(uint32_t rank, std::string_view reason) {
-  constexpr std::string_view kOnRank = " on rank ";
-  const size_t at = reason.find(kOnRank);
-  uint32_t named = 0;
-  if (at != std::string_view::npos) {
-    reason.remove_prefix(at + kOnRank.size());
-    if (!absl::SimpleAtoi(reason.substr(0, reason.find_first_not_of("0123456789")), &named))
-      named = 0;
-  }
-  return rank == 0 || rank == named;
-}
-
-std::string StopNotice(std::string_view run, std::string_view reason) {
-  // A request carries only its reason. These are the words of the one rule that stops by default.
-  const bool is_non_finite =
-      absl::StrContains(reason, " became ") && absl::StrContains(reason, " at step ");
-  const std::string way_out =
-      is_non_finite
-          ? absl::StrCat("To turn the rule off, use `outfeed rules ", run,
-                         " non_finite_loss --action off`.")
-          : absl::StrCat("`outfeed stop ", run,
-                         " --clear` withdraws the request. If a rule made it, `outfeed alerts ",
-                         run, "` says which, and `outfeed rules ", run,
-                         " RULE --action off` turns it off.");
-  return absl::StrCat(run, " is asked to stop", reason.empty() ? "" : ": ",
-                      absl::StripSuffix(reason, "."), ". ", way_out);
-}
-
 void Register(const std::shared_ptr<OpenRun>& run) {
   [[maybe_unused]] static const bool hooked = [] {
     const auto unlock = [] { TheRegistry().mutex.unlock(); };
@@ -187,10 +156,8 @@ bool OpenRun::ShouldStop() {
   RunWriter& current = writer();
   if (!current.StopRequested()) return false;
   if (!told_to_stop_.exchange(true)) {
-    const v1::Writer& self = current.settings().writer;
-    const std::string reason = current.StopReason();
-    if (Announces(self.rank(), reason))
-      current.warner().Once("stop", StopNotice(self.run(), reason));
+    const auto notice = StopNotice(current.settings().writer, current.stop());
+    if (notice) current.warner().Once("stop", *notice);
   }
   return true;
 }
@@ -211,7 +178,7 @@ absl::Status OpenRun::Close(const std::optional<std::string>& failure, absl::Tim
   if (failure) {
     end.set_message(ToUtf8(*failure, kMaxMessageBytes));
   } else if (told_to_stop_) {
-    end.set_message(ToUtf8(writer().StopReason(), kMaxMessageBytes));
+    end.set_message(ToUtf8(writer().stop().reason(), kMaxMessageBytes));
   } else if (was_signalled()) {
     end.set_message(absl::StrCat("the process received ", LastSignalName()));
   }

@@ -250,7 +250,7 @@ void Run::SetRules(const std::vector<Json>& rules, const std::vector<std::string
 
 bool Run::should_stop() const { return open_->ShouldStop(); }
 
-std::string Run::stop_reason() const { return open_->writer().StopReason(); }
+std::string Run::stop_reason() const { return open_->writer().stop().reason(); }
 
 uint32_t Run::rank() const { return open_->writer().settings().writer.rank(); }
 

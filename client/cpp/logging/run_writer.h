@@ -62,7 +62,7 @@ class RunWriter {
   // Follows each addition to the queue.
   virtual void OnLogged() {}
   virtual bool StopRequested() { return outbox_.stop_requested(); }
-  std::string StopReason() const { return outbox_.state().progress.saved().stop().reason(); }
+  v1::Stop stop() const { return outbox_.state().progress.saved().stop(); }
 
   // Waits until what was logged would survive the death of the process.
   virtual void Persist(absl::Time /*deadline*/) {}
