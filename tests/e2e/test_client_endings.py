@@ -9,7 +9,7 @@ import time
 import pytest
 
 import outfeed
-from tests.support.harness import cli, wait_until
+from tests.support.harness import wait_until
 from tests.support.jobs import Job, run_job, spool_folders
 
 TERM = -signal.SIGTERM
@@ -93,7 +93,6 @@ ENDINGS = {
         "stopped",
         "SIGTERM",
     ),
-    "exit 0": (f"{OPEN}; sys.exit(0)", "finished", ""),
     "exit with text": (f"{OPEN}; sys.exit('no data')", "failed", "SystemExit: no data"),
     "exit with main's status": (f"def main():\n    {OPEN}; return 2\nsys.exit(main())", "failed", "SystemExit: 2"),
     "raise SystemExit": (f"{OPEN}; raise SystemExit(1)", "failed", "SystemExit: 1"),
@@ -115,16 +114,10 @@ ENDINGS = {
         "stopped",
         "SIGTERM",
     ),
-    "SIGTERM, ignored": (f"signal.signal(15, signal.SIG_IGN); {OPEN}; {KILL}", "finished", ""),
     "an earlier handler exits": (f"{handler('sys.exit(0)')}\n{OPEN}; {KILL}", "stopped", "SIGTERM"),
     "a later handler exits": (f"{OPEN}\n{handler('sys.exit(143)')}\nwith run: {KILL}", "stopped", "SIGTERM"),
     "a handler exits, opened on a thread": (
         f"{handler('sys.exit(0)')}\n{in_thread(OPEN)}\n{KILL}; time.sleep(600)",
-        "stopped",
-        "SIGTERM",
-    ),
-    "a handler dies of the signal": (
-        f"{handler(f'signal.signal(15, signal.SIG_DFL); {KILL}; print(1)')}\n{OPEN}; {KILL}",
         "stopped",
         "SIGTERM",
     ),
@@ -298,15 +291,6 @@ def test_a_job_that_is_stuck_in_native_code_dies_of_sigterm_sent_twice(server, c
         job.wait(TERM)
     if library == "CDLL":
         assert (client.history(run_name, "x").values.tolist(), client.run(run_name).state) == ([0, 1], "stopped")
-
-
-def test_sigterm_without_a_server_leaves_everything_in_the_spool(own_server, run_name):
-    own_server.stop()
-    run_job(f"{OPEN}; {KILL}; time.sleep(600)", own_server.address, run_name, TERM)
-    own_server.start()
-    cli(None, "sync")
-    client = outfeed.Client(own_server.address)
-    assert (client.average(run_name), client.run(run_name).state) == ({"x": 1}, "stopped")
 
 
 def test_children_die_of_sigterm_at_any_moment_and_their_parent_goes_on(server, client, run_name):

@@ -1,14 +1,12 @@
-"""Python jobs that fork, spawn, fail and are killed."""
+"""Python jobs that fork, spawn and fail."""
 
 import signal
 import sys
-import time
 
 import pytest
 
-import outfeed
-from tests.support.harness import cli, wait_until
-from tests.support.jobs import Job, no_server, points_of, run_job, spool_folders, spooled_batches
+from tests.support.harness import wait_until
+from tests.support.jobs import Job, run_job, spool_folders
 
 
 @pytest.mark.parametrize(
@@ -286,64 +284,6 @@ def test_ctrl_c_in_a_burst_of_rows_loses_and_doubles_none(server, client, run_na
     assert closed == "True"
     assert len(steps) == len(set(steps))
     assert set(steps) | interrupted == set(range(1, max(interrupted) + 1)) | interrupted
-
-
-LOGS_100_STEPS = """
-    run = outfeed.Run(NAME)
-    for step in range(100):
-        run.log({"x": step})
-        time.sleep(0.001)
-    print("logged")
-    time.sleep(600)
-"""
-
-
-def test_sync_delivers_what_a_killed_job_left_and_leaves_a_living_one_alone(own_server, run_name):
-    own_server.stop()
-    with Job(LOGS_100_STEPS, own_server.address, run_name) as job:
-        job.line()
-        time.sleep(1)
-        job.process.send_signal(signal.SIGSTOP)
-        own_server.start()
-        client = outfeed.Client(own_server.address)
-        cli(None, "sync")
-        assert client.runs() == []
-        job.kill()
-    cli(None, "sync")
-    assert client.history(run_name, "x").values.tolist() == list(range(100))
-    assert client.run(run_name).state == "lost"
-    assert spool_folders() == []
-
-
-def test_the_next_start_delivers_what_a_killed_job_and_its_child_left(own_server, run_name):
-    source = """
-        run = outfeed.Run(NAME)
-        run.log({"x": 1}, 0)
-        while not list(__import__("pathlib").Path(os.environ["OUTFEED_SPOOL_DIR"]).glob("*/*/*.seg")):
-            time.sleep(0.01)
-        if not os.fork():
-            run.log({"child": 2}, 0)
-            os._exit(0)
-        os.wait()
-        if not os.fork():
-            print("an orphan lives on, and must not keep its parent's locks")
-        time.sleep(600)
-    """
-    own_server.stop()
-    with Job(source, own_server.address, run_name) as job, no_server() as elsewhere:
-        job.line()
-        job.kill()
-        for name, address in ((f"{run_name}-other", own_server.address), (run_name, elsewhere)):
-            other = outfeed.Run(name, address)
-            other.log({"other": 1})
-            other.close(0)
-        own_server.start()
-        with outfeed.Run(run_name, own_server.address) as run:
-            run.log({"x": 3}, 1)
-    client = outfeed.Client(own_server.address)
-    assert client.average(run_name) == {"x": 2, "child": 2}
-    assert [attempt.state for attempt in client.attempts(run_name)] == ["lost", "finished"]
-    assert [points_of(spooled_batches(folder)) for folder in spool_folders()] == [[("other", 0, 1)]] * 2
 
 
 def test_importing_the_client_imports_no_framework():

@@ -151,18 +151,18 @@ def test_a_name_with_two_addresses_leads_to_the_ready_server(tmp_path, run_name)
         assert "GetHistory" not in calls
 
 
-@pytest.mark.parametrize("courier", ["python", "cpp", "sync"])
-def test_a_spool_belongs_to_any_list_that_shares_an_address_with_its_own(server, dead, run_name, courier):
+@pytest.mark.parametrize("uploader", ["python", "cpp", "sync"])
+def test_a_spool_belongs_to_any_list_that_shares_an_address_with_its_own(server, dead, run_name, uploader):
     for value, servers in enumerate([",".join(dead), dead[1]]):
         run = outfeed.Run(run_name, server=servers, side_job=True)
         run.log({"x": value})
         assert not run.close(timeout=0.2)
     assert len(spool_folders()) == 2
     changed = f"{server.address},{dead[0]}"
-    if courier == "python":
+    if uploader == "python":
         with outfeed.Run(run_name, server=changed) as run:
             assert run.flush(timeout=60)
-    elif courier == "cpp":
+    elif uploader == "cpp":
         with CppJob(changed, run_name, preexec_fn=None) as job:
             assert job.close(ms=60_000) == "OK"
     else:

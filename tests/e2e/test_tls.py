@@ -68,6 +68,11 @@ def test_a_token_is_all_that_a_client_needs(secured):
     log_from_both_clients(secured, secured.token("write", "tls"))
 
 
+def test_a_wrong_token_is_a_permission_error(secured):
+    with pytest.raises(outfeed.PermissionDeniedError, match="token"):
+        outfeed.Client(secured.address, token=secured.admin.replace("_", "_0", 1)).runs()
+
+
 def test_the_servers_own_certificate_has_its_names(secured):
     for address in (secured.address, secured.http):
         for name, verdict in (("runs.example", 0), ("localhost", 0), ("other.example", 1)):

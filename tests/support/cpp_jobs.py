@@ -42,11 +42,13 @@ class CppJob:
         assert job.close() == "OK"
     """
 
+    program = (JOB,)
+
     def __init__(self, address, name, variables=None, preexec_fn=_interruptible, **options):
-        assert JOB.exists(), "build it with `./run bazel build //tests/e2e/programs/...`"
+        assert self.program[-1].exists(), "build it with `./run bazel build //tests/e2e/programs/...`"
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  # Closed in __exit__.
         self.process = subprocess.Popen(
-            [JOB, name, *_words({"server": address, **options})],
+            [*self.program, name, *_words({"server": address, **options})],
             env={**os.environ, **{key: str(value) for key, value in (variables or {}).items()}},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

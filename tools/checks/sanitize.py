@@ -14,9 +14,10 @@ BY_NAME = {sanitizer.name: sanitizer for sanitizer in (ADDRESS, THREAD)}
 
 # The files of tests/e2e that work the programs hardest, and need no other program built.
 _CONCURRENT = (
-    "access backup client_evaluation client_queries cpp_delivery decode limits metrics overviews retention "
+    "access backup client_evaluation client_queries decode limits metrics overviews retention "
     "server_ingest server_process tls watchdog_rules watchdog_stops watchdog_webhooks"
 )
+_WRITE_PATH = [f"tests/conformance/test_{name}.py" for name in ("answers", "delivery", "losses")]
 _PARSING = "cli damage decode_cli decode_refusals export file_variants import_again import_events import_formats"
 _END_TO_END = {ADDRESS.name: f"{_CONCURRENT} {_PARSING}", THREAD.name: _CONCURRENT}
 # Of gRPC's own work, TSan would see the calls of memcpy and free, but not the atomics that order them.
@@ -32,7 +33,7 @@ def _unit_tests_pass(sanitizer: Sanitizer) -> bool:
 def _end_to_end_tests_pass(sanitizer: Sanitizer) -> bool:
     """Reports go to files, since many tests kill their processes or expect them to fail."""
     programs = build.build_programs([*build.PROGRAMS, "//tests/e2e/programs:cpp_job"], sanitizer)
-    files = [f"tests/e2e/test_{name}.py" for name in _END_TO_END[sanitizer.name].split()]
+    files = _WRITE_PATH + [f"tests/e2e/test_{name}.py" for name in _END_TO_END[sanitizer.name].split()]
     with tempfile.TemporaryDirectory(prefix="outfeed-sanitizer-") as folder:
         options = f"log_path='{folder}/report':{_END_TO_END_OPTIONS[sanitizer.name]}"
         variables = {"OUTFEED_TEST_BIN": str(programs), **sanitizer.variables(options)}
