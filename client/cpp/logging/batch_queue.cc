@@ -21,6 +21,8 @@ constexpr absl::Duration kBatchInterval = absl::Milliseconds(50);
 // How long the first value after a quiet spell waits for the rest of its step.
 constexpr absl::Duration kLinger = absl::Milliseconds(2);
 constexpr absl::Duration kLongestDropNoticeInterval = absl::Minutes(10);
+// Each report makes a gap, and a value may be refused at every step.
+constexpr absl::Duration kRefusalReportInterval = absl::Minutes(1);
 // What a server or a disk that hangs can cost a job.
 constexpr absl::Duration kLongestWaitForRoom = absl::Seconds(5);
 constexpr size_t kMaxReasonBytes = 2048;
@@ -190,6 +192,7 @@ void BatchQueue::Add(size_t bytes, Tally records, absl::FunctionRef<void(bool fi
       "the client's ", fits_memory ? "spool" : "memory", " limit of ",
       fits_memory ? budget_.max_spool_bytes : budget_.max_memory_bytes, " bytes was reached");
   CountDropped(records, reason);
+  ReportDropsWithNextBatch();
   lock.Release();
   warner_.Once("dropped",
                absl::StrCat(reason, ", so new data is dropped until the server catches up; raise ",
@@ -230,6 +233,11 @@ void BatchQueue::CountDropped(Tally records, std::string_view reason) {
   }
 }
 
+void BatchQueue::ReportDropsWithNextBatch() {
+  if (std::exchange(next_drop_report_, absl::InfinitePast()) != absl::InfinitePast())
+    changed_.Signal();
+}
+
 int64_t BatchQueue::TakeStep(std::optional<int64_t> step) {
   if (!step) {
     step = step_.load(std::memory_order_relaxed);
@@ -246,6 +254,7 @@ std::optional<int64_t> BatchQueue::last_step() const {
 
 uint64_t BatchQueue::Cut() {
   const absl::MutexLock lock(mutex_);
+  ReportDropsWithNextBatch();
   CutLocked();
   return last_number_;
 }
@@ -253,6 +262,7 @@ uint64_t BatchQueue::Cut() {
 std::optional<uint64_t> BatchQueue::Close() {
   closed_ = true;
   if (!TryLockForASecond(mutex_)) return std::nullopt;
+  ReportDropsWithNextBatch();
   CutLocked();
   drained_ = true;
   changed_.Signal();
@@ -262,17 +272,25 @@ std::optional<uint64_t> BatchQueue::Close() {
 }
 
 void BatchQueue::CutLocked() {
-  if (builder_.empty() && !dropped_) return;
+  const absl::Time now = absl::Now();
+  const bool reports_drops = dropped_ && now >= next_drop_report_;
+  if (builder_.empty() && !reports_drops) return;
   Item item = {.bytes = builder_.bytes(), .logged = logged()};
   if (spare_columns_.empty()) spare_columns_.emplace_back();
   item.batch = builder_.Finish(std::move(spare_columns_.back()));
   spare_columns_.pop_back();
   item.batch->set_number(++last_number_);
-  if (dropped_) *item.batch->mutable_dropped() = *std::exchange(dropped_, std::nullopt);
+  if (reports_drops) {
+    *item.batch->mutable_dropped() = *std::exchange(dropped_, std::nullopt);
+    next_drop_report_ = now + kRefusalReportInterval;
+  } else if (dropped_) {
+    item.logged =
+        item.logged - Tally{dropped_->points(), dropped_->tensors(), dropped_->evaluations()};
+  }
   budget_.queued_bytes += item.bytes;
   budget_.open_bytes = 0;
   items_.push_back(std::move(item));
-  last_cut_ = absl::Now();
+  last_cut_ = now;
   changed_.Signal();
 }
 
@@ -290,8 +308,10 @@ std::optional<BatchQueue::Item> BatchQueue::Take() {
     first_seen = std::min(first_seen.value_or(now), now);
     // A batch that only tells of drops goes past the limits, so those come ever more rarely.
     const bool only_drops = builder_.empty();
-    const absl::Time due = std::max(
-        *first_seen + kLinger, last_cut_ + (only_drops ? drop_notice_interval_ : kBatchInterval));
+    const absl::Time due =
+        std::max(*first_seen + kLinger,
+                 only_drops ? std::max(last_cut_ + drop_notice_interval_, next_drop_report_)
+                            : last_cut_ + kBatchInterval);
     if (now < due) {
       changed_.WaitWithTimeout(&mutex_, due - now);
       continue;
@@ -306,6 +326,7 @@ std::optional<BatchQueue::Item> BatchQueue::Take() {
 
 std::optional<BatchQueue::Item> BatchQueue::TryTake() {
   const absl::MutexLock lock(mutex_);
+  ReportDropsWithNextBatch();
   const bool notice_is_due = dropped_ && absl::Now() - last_cut_ >= drop_notice_interval_;
   if (notice_is_due) {
     drop_notice_interval_ = std::min(2 * drop_notice_interval_, kLongestDropNoticeInterval);

@@ -34,7 +34,7 @@ class BatchQueue {
   struct Item {
     std::unique_ptr<v1::Batch> batch;
     size_t bytes = 0;
-    // All that was logged up to the end of this batch.
+    // All that this batch and the earlier ones hold, or report as dropped.
     Tally logged;
   };
 
@@ -88,6 +88,8 @@ class BatchQueue {
   bool AwaitRoom(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountLogged(Tally records) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountDropped(Tally records, std::string_view reason) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Otherwise what is refused may be held back, to share a gap with more.
+  void ReportDropsWithNextBatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddValues(std::span<const Scalar> values, BatchBuilder::Row row,
                  absl::FunctionRef<int64_t()> take_step);
   int64_t TakeStep(std::optional<int64_t> step);
@@ -117,6 +119,7 @@ class BatchQueue {
   uint64_t next_order_ ABSL_GUARDED_BY(mutex_) = 1;
   uint64_t last_number_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Time last_cut_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  absl::Time next_drop_report_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   absl::Duration drop_notice_interval_ ABSL_GUARDED_BY(mutex_) = absl::Milliseconds(100);
   // A wait for room was in vain, so there is none until the backlog has halved.
   bool stalled_ ABSL_GUARDED_BY(mutex_) = false;

@@ -164,6 +164,20 @@ TEST(BatchQueueTest, WhatIsRefusedIsDroppedWithItsCausesAndTallied) {
   EXPECT_TRUE(item->logged == (Tally{.points = 6, .tensors = 1}));
 }
 
+TEST(BatchQueueTest, RepeatedRefusalsWaitForAFlushAndAreTalliedOnlyThen) {
+  Bench bench;
+  std::vector<uint64_t> dropped, logged;
+  for (int i = 0; i < 4; ++i) {
+    bench.Log({{"", 1}, {"good", 2}});
+    if (i == 3) bench.queue.Cut();
+    const BatchQueue::Item item = bench.queue.Take().value();
+    dropped.push_back(item.batch->dropped().points());
+    logged.push_back(item.logged.points);
+  }
+  EXPECT_THAT(dropped, ElementsAre(1, 0, 0, 3));
+  EXPECT_THAT(logged, ElementsAre(2, 3, 4, 8));
+}
+
 TEST(BatchQueueTest, LatestConfigTagsAndRulesAreSentAgainEvenAfterClosing) {
   Bench bench;
   bench.queue.AddConfig({{"lr", 1}, {"depth", 2}}, {"big"});
