@@ -75,7 +75,7 @@ def test_numbers_of_every_kind_are_kept_as_they_were_when_logged():
 @pytest.mark.parametrize("second", [{"b": 4.0, "a": 3.0}, {"a": 3.0, "c": 4.0}, {"a": 3.0}])
 def test_rows_keep_their_own_names_however_alike_they_are(second):
     batch = BatchBuilder(Warner("tests/rows"))
-    batch.add_rows([({"a": 1.0, "b": 2.0}, 0, None, 1, 0), (second, 1, None, 1, 0)], 0)
+    batch.add_rows([{"a": 1.0, "b": 2.0}, 0, None, 1, 0, second, 1, None, 1, 0], 0)
     points = points_of([messages.Batch.FromString(batch.serialize(1))])
     assert sorted(points) == sorted([("a", 0, 1), ("b", 0, 2), *((name, 1, value) for name, value in second.items())])
 

@@ -12,7 +12,7 @@ def row(step, width=1):
 
 
 def steps_of(packed):
-    return [step for rows in packed for _, step, *_ in rows.rows]
+    return [step for rows in packed for step in rows.fields[1::5]]
 
 
 def test_a_job_that_outruns_the_packer_waits_for_it_and_loses_nothing(monkeypatch):
@@ -29,7 +29,8 @@ def test_a_job_that_outruns_the_packer_waits_for_it_and_loses_nothing(monkeypatc
     queue.stop()
     packer.join()
     assert steps_of(packed) == list(range(200))
-    assert max(len(rows.rows) for rows in packed) <= 2 * 11  # What fits, and one more; twice if put during a take.
+    # What fits and one more; and as many again may be put while the packer is taking those.
+    assert max(len(steps_of([rows])) for rows in packed) <= 2 * 11
 
 
 def test_what_a_signal_handler_logs_while_a_child_is_packing_follows_in_order():

@@ -149,8 +149,9 @@ class Run(OpenRun):
         step = writer.step = writer.step + 1 if step is None else step
         if writer.observers:
             writer.tell_observers(row, step, epoch)
-        queue.room -= len(row) + ROW_OVERHEAD
-        queue.items.put((row, step, epoch, count, time_ns()))
+        queue.items.extend((row, step, epoch, count, time_ns()))
+        needed = len(row) + ROW_OVERHEAD
+        queue.room -= needed  # With no call in it, no other thread comes between the read and the write.
         if queue.room < 0:
             queue.make_room()
 

@@ -16,6 +16,8 @@ from outfeed._base.warner import Tally, Warner
 
 # One log call: its values by name, step, epoch, count, and nanoseconds since 1970.
 Row = tuple[dict[Any, Any], Any, Any, Any, int]
+# Many rows are kept as one flat list of their fields. A tuple for each would bring on full garbage collections.
+ROW_FIELDS = 5
 
 _ROW_BYTES = 24
 _VALUE_BYTES = 10
@@ -71,13 +73,14 @@ class BatchBuilder:
     def tally(self) -> Tally:
         return Tally(self.points, self.tensors, self.evaluations)
 
-    def add_rows(self, rows: Sequence[Row], first_order: int) -> None:
+    def add_rows(self, fields: Sequence[Any], first_order: int) -> None:
         """Leaves out, with a warning, whatever cannot be stored."""
         try:
-            self._add_sound_rows(rows, range(first_order, first_order + len(rows)))
+            self._add_sound_rows(fields, range(first_order, first_order + len(fields) // ROW_FIELDS))
         except (TypeError, ValueError, OverflowError, struct.error):
+            rows = (fields[start : start + ROW_FIELDS] for start in range(0, len(fields), ROW_FIELDS))
             if kept := {order: sound for order, row in enumerate(rows, first_order) if (sound := self._repair(row))}:
-                self._add_sound_rows(list(kept.values()), list(kept))
+                self._add_sound_rows(list(chain.from_iterable(kept.values())), list(kept))
 
     def add_tensor(self, name: str, record: Any, elements: Array | None = None) -> None:
         """Takes a TensorRecord. The `elements` are written where it ends up, which saves a copy."""
@@ -126,9 +129,9 @@ class BatchBuilder:
     def _encode_names(self, names: tuple[Any, ...]) -> bytes:
         return b"".join(_varint(self._name_index(name)) for name in names)
 
-    def _add_sound_rows(self, rows: Sequence[Row], orders: Sequence[int]) -> None:
+    def _add_sound_rows(self, fields: Sequence[Any], orders: Sequence[int]) -> None:
         """It works a column at a time, with no Python loop over the values. If it raises, no row was added."""
-        dicts, steps, epochs, counts, times = (list(map(itemgetter(field), rows)) for field in range(5))
+        dicts, steps, epochs, counts, times = (fields[field::ROW_FIELDS] for field in range(ROW_FIELDS))
         sizes = list(map(len, dicts))
         points = sum(sizes)
         if 0 in sizes or not all(_is_natural(number) for number in {*epochs, *counts} - {None}):
@@ -138,7 +141,7 @@ class BatchBuilder:
         times_ms = [time // 1_000_000 for time in times]
         columns = messages.ScalarRows(steps=steps, times_ms=times_ms, sizes=sizes, orders=orders)
         if alike:
-            indexes = self._encode_names(tuple(dicts[0])) * len(rows)
+            indexes = self._encode_names(tuple(dicts[0])) * len(dicts)
         else:  # A job logs the same few sets of names again and again.
             indexes = b"".join(map(functools.cache(self._encode_names), map(tuple, dicts)))
         self._encoded_rows += [columns.SerializeToString(), _prefix(columns, "values", len(values)), values]
@@ -146,9 +149,9 @@ class BatchBuilder:
         self._epochs += epochs
         self._counts += counts
         self.points += points
-        self.size += _ROW_BYTES * len(rows) + _VALUE_BYTES * points
+        self.size += _ROW_BYTES * len(dicts) + _VALUE_BYTES * points
 
-    def _repair(self, row: Row) -> Row | None:
+    def _repair(self, row: Sequence[Any]) -> Row | None:
         values, step, epoch, count, time = row
         sound = {}
         for name, value in values.items():

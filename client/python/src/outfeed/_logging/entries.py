@@ -75,7 +75,7 @@ class DeviceRow(Entry):
                 read[name] = read_number(value)
             except Exception as error:
                 self._warner.skipped(name, error)
-        batch.add_rows([(read, *place, time)], self.order)
+        batch.add_rows((read, *place, time), self.order)
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from outfeed._base.api import messages
 from outfeed._base.text import valid_text
 from outfeed._base.warner import Tally, Warner
-from outfeed._logging.batch import BatchBuilder, Row
+from outfeed._logging.batch import ROW_FIELDS, BatchBuilder
 from outfeed._logging.entries import ConfigEntry, Entry, TensorEntry
 from outfeed._spool.outbox import Outbox
 
 _BATCH_BYTES = 2 << 20
-_ROWS_AT_ONCE = 1024
+_FIELDS_AT_ONCE = 1024 * ROW_FIELDS
 _MAX_RAW_TENSOR_BYTES = 128 << 20
 _MAX_BATCH_BYTES = 255 << 20
 # Configs and counts of dropped data may exceed the limits by this much.
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     """Rows that follow each other in the writer's order."""
 
     first_order: int
-    rows: Sequence[Row]
+    fields: Sequence[Any]
 
 
 class Packer:
@@ -59,8 +59,8 @@ class Packer:
             if isinstance(item, Entry):
                 batch = self._add_entry(batch, item)
                 continue
-            for start in range(0, len(item.rows), _ROWS_AT_ONCE):
-                batch.add_rows(item.rows[start : start + _ROWS_AT_ONCE], item.first_order + start)
+            for start in range(0, len(item.fields), _FIELDS_AT_ONCE):
+                batch.add_rows(item.fields[start : start + _FIELDS_AT_ONCE], item.first_order + start // ROW_FIELDS)
                 batch = self._emit(batch) if batch.size >= _BATCH_BYTES else batch
         self._emit(batch)
         if time.monotonic() >= self._next_drop_report:

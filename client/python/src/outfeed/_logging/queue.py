@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import queue
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from itertools import groupby
 from typing import Any
 
 from outfeed._base.waiting import Condition, Deadline, Event
-from outfeed._logging.batch import Row
+from outfeed._logging.batch import ROW_FIELDS, Row
 from outfeed._logging.entries import ConfigEntry, Entry
 from outfeed._logging.lane import Lane, Queued, StartThread
 from outfeed._logging.packer import Packer, Rows
@@ -24,6 +23,7 @@ _VALUE_BYTES = 100  # At most about this much memory hangs on each.
 _LARGE_BYTES = 1 << 18
 _PAUSE_SECONDS = 0.1
 _PACKING_SECONDS = 5
+_PADDING = (None,) * (ROW_FIELDS - 1)  # Makes an entry or a mark as long as a row.
 
 
 class LogQueue:
@@ -40,7 +40,7 @@ class LogQueue:
         self, packer: Packer, max_bytes: int, start_thread: StartThread, hand_over: Callable[[], None] | None
     ) -> None:
         # These two are public so that `Run.log` can do what `put_row` does without a call.
-        self.items: queue.SimpleQueue[Row | Queued | Event] = queue.SimpleQueue()
+        self.items: list[Any] = []  # The fields of rows, one after another, and padded entries and marks.
         self.room = 0
         self.closed = False
         self._packer = packer
@@ -50,6 +50,7 @@ class LogQueue:
         self._large = Lane("packer of large values", max_bytes * 3 // 4, self._pack_patiently, start_thread)
         self._order = 0
         self._changes = Condition()
+        self._idle = True  # An idle queue has no room, so that the next call wakes `run`.
         self._hurried = False
         self._stopping = False
         self._packing_here = threading.RLock()
@@ -72,16 +73,23 @@ class LogQueue:
             return
         lane.bytes += size
         # Half a lane takes all the room, so that a burst of entries yields to the packer before it meets a limit.
-        self._put(Queued(entry, size, lane), ROW_OVERHEAD + 2 * self._full_room * size // max(1, lane.max_bytes))
+        room = ROW_OVERHEAD + 2 * self._full_room * size // max(1, lane.max_bytes)
+        self._put((Queued(entry, size, lane), *_PADDING), room)
 
     def make_room(self) -> None:
-        if not self._pack_here():
+        if self._pack_here():
+            return
+        if self._idle:
+            self._idle, self.room = False, self._full_room
+            self._hurry()
+        else:
             self._hurry()
             self._changes.wait_for(lambda: self.room >= 0, _PAUSE_SECONDS)
 
     def mark(self) -> Event:
         """An event that is set once all that is now queued has been packed."""
-        self.items.put(packed := Event())
+        packed = Event()
+        self.items.extend((packed, *_PADDING))
         if not self._pack_here():
             self._hurry()
         return packed
@@ -89,12 +97,11 @@ class LogQueue:
     def stop_handing_over(self) -> None:
         """From now on there is a `run`."""
         with self._packing_here:
-            self._hand_over, self.room = None, self._full_room
+            self._hand_over = None
 
     def stop(self) -> None:
         """Ends the threads. Entries that are still waiting count as dropped."""
         self._stopping = True
-        self.items.put(Event())  # Wakes `run`.
         self._hurry()
         for entry in (*self._small.stop(), *self._large.stop()):
             self._packer.drop(entry, "the run was closed before a device or the CPU had finished with it")
@@ -102,31 +109,32 @@ class LogQueue:
     def run(self, before_packing: Callable[[], float]) -> None:
         """`before_packing` is called at least once a second, and says how long to gather rows afterwards."""
         while not self._stopping:
-            try:
-                items = [self.items.get(timeout=1)]
-            except queue.Empty:
-                before_packing()
-                continue
             linger_seconds, self._hurried = before_packing(), False
-            items += self._take_all()
-            self.room = self._full_room
-            self._changes.notify()
-            self._pack(items)
-            del items  # They may hold tensors.
-            self._changes.wait_for(lambda: self._hurried or self._stopping, linger_seconds)
+            if self.items:
+                self._idle = False
+                self._pack(self._take_all())
+                self._changes.wait_for(lambda: self._hurried or self._stopping, linger_seconds)
+            else:
+                self._idle, self.room = True, 0
+                self._changes.notify()
+                self._changes.wait_for(lambda: self._hurried or self._stopping or bool(self.items), 1)
 
     def _lane(self, size: int) -> Lane:
         return self._large if size > min(_LARGE_BYTES, self._small.max_bytes // 16) else self._small
 
-    def _put(self, item: Row | Queued, room: int) -> None:
-        self.room -= room  # First, so that whoever runs out has an item there to wake `run`.
-        self.items.put(item)
+    def _put(self, fields: tuple[Any, ...], room: int) -> None:
+        self.items.extend(fields)
+        self.room -= room
         if self.room < 0:
             self.make_room()
 
     def _take_all(self) -> list[Any]:
-        take = self.items.get_nowait
-        return [take() for _ in range(self.items.qsize())]
+        fields = self.items.copy()
+        del self.items[: len(fields)]
+        if self._hand_over is None:
+            self.room = self._full_room
+            self._changes.notify()
+        return fields
 
     def _hurry(self) -> None:
         self._hurried = True
@@ -151,26 +159,29 @@ class LogQueue:
                 return True  # A signal handler has interrupted the loop below, which will see its item.
             try:
                 self._is_packing_here = True
-                while (hand_over := self._hand_over) is not None and not self.items.empty():
+                while (hand_over := self._hand_over) is not None and self.items:
                     self._pack(self._take_all())
                     hand_over()
             finally:
                 self._is_packing_here = False
             return hand_over is not None
 
-    def _pack(self, items: list[Any]) -> None:
+    def _pack(self, fields: list[Any]) -> None:
         """Gives each row and entry its place in the writer's order, and packs it or leaves it to its lane."""
         quick: list[Rows | Entry] = []
         packed: list[Queued] = []
         marks: list[Event] = []
-        for kind, group in groupby(items, type):
-            if kind is tuple:
-                quick.append(Rows(self._order, rows := list(group)))
-                self._order += len(rows)
+        end = 0
+        for kind, group in groupby(fields[::ROW_FIELDS], type):
+            items = list(group)
+            start, end = end, end + len(items) * ROW_FIELDS
+            if kind is dict:
+                quick.append(Rows(self._order, fields[start:end]))
+                self._order += len(items)
             elif kind is Event:
-                marks += group
+                marks += items
             else:
-                for item in group:
+                for item in items:
                     item.entry.order = self._order
                     self._order += item.entry.span
                     if self._is_quick(item):

@@ -133,7 +133,7 @@ class _NormsEntry(Entry):
             share = messages.NormShare(share=point.share, share_count=point.share_count, round=point.round, **squares)
             shares.append((check_name(point.name), share))
         if row:
-            batch.add_rows([(row, place.number, place.epoch, 1, time_ns)], self.order)
+            batch.add_rows((row, place.number, place.epoch, 1, time_ns), self.order)
         for name, share in shares:
             batch.add_evaluation(name, step=place.number, epoch=place.epoch, time_ms=time_ns // 1_000_000, norm=share)
 
