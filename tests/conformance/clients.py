@@ -19,6 +19,14 @@ class ScriptedJob(CppJob):
     _ABOUT_ABSENCE = ()
     _stderr_start = 0
 
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, preexec_fn=None, **options)  # With one, this process's gRPC would see the fork.
+        resource.prlimit(self.process.pid, resource.RLIMIT_CORE, (0, 0))
+
+    def limit_files(self, size):
+        """Stands in for a full disk."""
+        resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, (size, size))
+
     def open(self, address, name, variables=None, **options):
         """Closes its run and opens another, with these variables in place of those of the last call."""
         assert self.close(ms=0)
@@ -75,11 +83,6 @@ class Python(ScriptedJob):
 
 
 CLIENTS = {client.language: client for client in (Cpp, Python)}
-
-
-def files_of_at_most(size):
-    """A `preexec_fn` that stands in for a full disk."""
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def sync(*arguments, status=0):

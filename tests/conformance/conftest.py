@@ -1,6 +1,7 @@
 """A test that takes `start`, `open_job` or `job` runs once for each client."""
 
 import contextlib
+import signal
 
 import pytest
 
@@ -13,6 +14,9 @@ from tests.support.jobs import no_server
 def _plain_environment(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would take signals that are the job's.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # If it were ignored, jobs would inherit that.
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(params=CLIENTS)

@@ -10,7 +10,7 @@ import time
 import pytest
 
 import outfeed
-from tests.conformance.clients import CLIENTS, files_of_at_most, sync
+from tests.conformance.clients import CLIENTS, sync
 from tests.conformance.evidence import records, segments, spooled_batches, spooled_values, values
 from tests.support.harness import cli, wait_until
 from tests.support.jobs import SOAK, no_server, spool_folders
@@ -203,7 +203,8 @@ def test_without_a_usable_spool_data_waits_in_memory(start, own_server, own_clie
     if fault == "no folder":
         (tmp_path / "spool").touch()
     own_server.stop()
-    job = start(own_server.address, run_name, preexec_fn=files_of_at_most(2000))
+    job = start(own_server.address, run_name)
+    job.limit_files(2000)
     job.rows(name="x", rows=1000)
     wait_until(lambda: job.warnings, "the warning")
     own_server.start()

@@ -7,7 +7,6 @@ import pytest
 
 from tests.conformance.clients import sync
 from tests.conformance.evidence import values
-from tests.support.cpp_jobs import no_core_dump
 from tests.support.harness import cli, wait_until
 from tests.support.jobs import spool_folders
 
@@ -32,7 +31,7 @@ def ending(client, run):
 def test_a_jobs_points_arrive_and_its_run_says_how_it_ended(
     start, server, client, run_name, command, arguments, state, cpp, python
 ):
-    job = start(server.address, run_name, preexec_fn=no_core_dump)
+    job = start(server.address, run_name)
     status, message = job.expects(cpp=cpp, python=python)
     job.rows(name="x", rows=50)
     job.send(command, **arguments)

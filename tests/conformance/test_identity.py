@@ -21,13 +21,6 @@ def points(client, run, name="x"):
     return list(zip(history.steps.tolist(), history.ranks.tolist(), history.values.tolist(), strict=True))
 
 
-def finish_all(jobs):
-    for job in jobs:
-        job.process.stdin.close()
-    for job in jobs:
-        job.finish()
-
-
 @pytest.mark.parametrize(
     ("variables", "options", "rank", "size", "launch", "restarts"),
     [
@@ -104,23 +97,22 @@ def test_a_restart_hides_stale_steps_whatever_its_clock(start, open_job, server,
     assert values(client, run_name, attempt=earlier) == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(("before", "after"), [(4, 2), (2, 4)])
-@pytest.mark.parametrize("launch", ["none", "j"])
-def test_a_restart_with_another_world_size_supersedes_every_rank(
-    start, server, client, run_name, before, after, launch
-):
-    for restart, (size, first, rows) in enumerate([(before, 0, 4), (after, 2, 1)]):
-        torchrun = {"WORLD_SIZE": size, "TORCHELASTIC_RUN_ID": launch, "TORCHELASTIC_RESTART_COUNT": restart}
-        ranks = [start(server.address, run_name, {"RANK": rank, **torchrun}) for rank in range(size)]
-        for job in ranks:
-            for step in range(first, first + rows):
-                job.log({"loss": restart}, step=step)
-        finish_all(ranks)
-    attempts = client.attempts(run_name)
-    assert [attempt.world_size for attempt in attempts] == [before, after]
-    assert ([attempt.id for attempt in attempts] == ["j", "j.1"]) == (launch == "j")
-    kept = [(step, rank, 0) for step in (0, 1) for rank in range(before)]
-    assert points(client, run_name, "loss") == kept + [(2, rank, 1) for rank in range(after)]
+def test_a_restart_with_another_world_size_supersedes_every_rank(start, server, client, run_name):
+    processes = [start(server.address, f"{run_name}-idle", side_job=True) for _ in range(6)]
+    for launch, before, after in [("none", 4, 2), ("none", 2, 4), ("j", 4, 2), ("j", 2, 4)]:
+        name = f"{run_name}-{launch}-{before}"
+        for restart, (ranks, steps) in enumerate([(processes[:before], range(4)), (processes[before:], [2])]):
+            torchrun = {"WORLD_SIZE": len(ranks), "TORCHELASTIC_RUN_ID": launch, "TORCHELASTIC_RESTART_COUNT": restart}
+            for rank, job in enumerate(ranks):
+                assert job.close() == job.open(server.address, name, {"RANK": rank, **torchrun}) == "OK"
+                for step in steps:
+                    job.log({"loss": restart}, step=step)
+            assert {job.close() for job in ranks} == {"OK"}
+        attempts = client.attempts(name)
+        assert [attempt.world_size for attempt in attempts] == [before, after], name
+        assert ([attempt.id for attempt in attempts] == ["j", "j.1"]) == (launch == "j"), name
+        kept = [(step, rank, 0) for step in (0, 1) for rank in range(before)]
+        assert points(client, name, "loss") == kept + [(2, rank, 1) for rank in range(after)], name
 
 
 def test_a_job_launched_again_under_the_same_torchrun_id_is_a_new_attempt_and_is_not_stopped(
@@ -134,7 +126,8 @@ def test_a_job_launched_again_under_the_same_torchrun_id_is_a_new_attempt_and_is
             job.scope(run=run_name, server=server.address)  # A second writer in one process is no restart.
             assert job.flush() == "OK"
             assert wait_until(job.stop_reason, "the stop") if math.isnan(loss) else not job.stop_reason()
-        finish_all(ranks)
+        for job in ranks:
+            job.finish()
     assert [attempt.id for attempt in client.attempts(run_name)] == ["fixed", "fixed~2"]
     history = client.history(run_name, "loss")
     assert (history.ranks.tolist(), history.values.tolist(), client.why(run_name)) == ([0, 1], [2, 2], None)

@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 
-from tests.conformance.clients import CLIENTS, FLOAT32, files_of_at_most
+from tests.conformance.clients import CLIENTS, FLOAT32
 from tests.conformance.evidence import has_ended, lost, segments, spooled_batches, spooled_values, values
 from tests.support.harness import cli, wait_until
 from tests.support.jobs import no_server, spool_folders, tensors_of
@@ -159,7 +159,8 @@ def test_what_neither_the_spool_nor_the_server_took_is_a_gap(own_server, own_cli
     runs = [f"{run_name}-{language}" for language in CLIENTS]
     own_server.stop()
     for index, (client, run) in enumerate(zip(CLIENTS.values(), runs, strict=True), 1):
-        with client(own_server.address, run, preexec_fn=files_of_at_most(8192), max_memory_bytes=1 << 20) as job:
+        with client(own_server.address, run, max_memory_bytes=1 << 20) as job:
+            job.limit_files(8192)
             job.rows(name="x", rows=5)
             wait_until(lambda: len(spooled_values()) >= 5 * index, "the spool")  # noqa: B023
             job.rows(name="x", first=5, rows=1, elements=2000)

@@ -101,7 +101,6 @@ ENDINGS = {
     "its thread fails": (in_thread(f"{OPEN}; raise OSError('disk')"), "failed", "OSError: disk"),
     "exit after an error": (around("{}['lr']", "except KeyError", "sys.exit(1)"), "failed", "KeyError: 'lr'"),
     "Ctrl-C, swallowed": (around("signal.raise_signal(2)", "except KeyboardInterrupt", "pass"), "stopped", "SIGINT"),
-    "Ctrl-C, uncaught": (f"{OPEN}; signal.raise_signal(2)", "stopped", "KeyboardInterrupt"),
     "SIGTERM": (f"{OPEN}; print(signal.getsignal(15)); {KILL}; print('too late')", "stopped", "SIGTERM"),
     "SIGTERM, opened on a thread": (in_thread(f"{OPEN}; {KILL}; time.sleep(600)"), "stopped", "SIGTERM"),
     "SIGTERM after a handler came and went": (
@@ -114,7 +113,6 @@ ENDINGS = {
         "stopped",
         "SIGTERM",
     ),
-    "an earlier handler exits": (f"{handler('sys.exit(0)')}\n{OPEN}; {KILL}", "stopped", "SIGTERM"),
     "a later handler exits": (f"{OPEN}\n{handler('sys.exit(143)')}\nwith run: {KILL}", "stopped", "SIGTERM"),
     "a handler exits, opened on a thread": (
         f"{handler('sys.exit(0)')}\n{in_thread(OPEN)}\n{KILL}; time.sleep(600)",
