@@ -27,14 +27,6 @@ struct WebAsset {
 
 std::span<const WebAsset> WebAssets();
 
-// Null if there is none.
-inline const WebAsset* FindWebAsset(std::string_view path) {
-  for (const WebAsset& asset : WebAssets()) {
-    if (asset.path == path) return &asset;
-  }
-  return nullptr;
-}
-
 }  // namespace outfeed
 
 #endif  // OUTFEED_SERVER_WEB_ASSETS_H_
