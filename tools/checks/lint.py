@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,11 +18,18 @@ from tools.shell import CACHE, call, say, source_files
 # Bazel 7 has these rules built in, and the repository that buildifier would load them from is a download.
 _BUILT_IN = ("binary", "info", "library", "test", "toolchain", "toolchain-suite")
 _NATIVE_RULES = ",".join(f"-native-cc-{rule}" for rule in _BUILT_IN)
+_MOST_SOURCES = 20
+_UNIT_TEST = re.compile(r"test_.*\.py|.*_test\.cc|.*\.test\.ts")
 
 
 def _is_test(name: str) -> bool:
     path = Path(name)
     return "tests" in path.parts or path.name == "conftest.py"
+
+
+def crowded_folders(sources: Sequence[str]) -> list[str]:
+    counts = Counter(path.parent for path in map(Path, sources) if not _UNIT_TEST.fullmatch(path.name))
+    return [f"{folder} has {count}" for folder, count in counts.items() if count > _MOST_SOURCES]
 
 
 def _checks(paths: Sequence[str], fix: bool, tidy: bool) -> Iterator[tuple[str, bool]]:
@@ -32,6 +41,9 @@ def _checks(paths: Sequence[str], fix: bool, tidy: bool) -> Iterator[tuple[str, 
 
     def passes(command: Sequence[str | Path], names: Sequence[str]) -> bool:
         return not names or call([*command, *names]) == 0
+
+    crowded = crowded_folders(files("*.cc", "*.py", "*.ts", "*.tsx", "*.css", "*.proto", "*.bzl", "*.sh"))
+    yield f"at most {_MOST_SOURCES} source files in a folder ({', '.join(crowded)})", not crowded
 
     mode = ["-i"] if fix else ["--dry-run", "--Werror"]
     yield "clang-format", passes([linters.program("clang-format"), *mode], files("*.cc", "*.h"))
