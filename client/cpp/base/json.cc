@@ -6,6 +6,7 @@
 #include <iterator>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "formats/text/quote.h"
 #include "formats/text/utf8.h"
 #include "rapidjson/document.h"
@@ -53,19 +54,15 @@ Json Json::FromText(std::string text) {
 }
 
 Json Json::Array(const std::vector<Json>& elements) {
-  std::string text = "[";
-  for (const Json& element : elements) {
-    absl::StrAppend(&text, text.size() > 1 ? ", " : "", element.text_);
-  }
-  return FromText(std::move(text) + "]");
+  const auto append = [](std::string* text, const Json& element) { *text += element.text_; };
+  return FromText(absl::StrCat("[", absl::StrJoin(elements, ", ", append), "]"));
 }
 
 Json Json::Object(const Members& members) {
-  std::string text = "{";
-  for (const auto& [key, value] : members) {
-    absl::StrAppend(&text, text.size() > 1 ? ", " : "", Json(key).text_, ": ", value.text_);
-  }
-  return FromText(std::move(text) + "}");
+  const auto append = [](std::string* text, const Members::value_type& member) {
+    absl::StrAppend(text, Json(member.first).text_, ": ", member.second.text_);
+  };
+  return FromText(absl::StrCat("{", absl::StrJoin(members, ", ", append), "}"));
 }
 
 // Copies parsed values, and leaves out what lies too deep to recurse into.

@@ -109,10 +109,6 @@ void Outbox::WaitUntilDurable(uint64_t number, absl::Time deadline) const {
   mutex_.AwaitWithDeadline(absl::Condition(&done), deadline);
 }
 
-void Outbox::WaitUntilSettled(absl::Time deadline) const {
-  WaitUntilDurable(std::numeric_limits<uint64_t>::max(), deadline);
-}
-
 void Outbox::WaitUntilSafe(uint64_t number, absl::Time deadline) const {
   const auto done = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     return state_.progress.durable_number() >= number || MeansRunDeleted(state_.failure) ||

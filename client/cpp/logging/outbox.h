@@ -64,9 +64,8 @@ class Outbox final : public BatchSource {
   State state() const;
   bool stop_requested() const { return stop_requested_; }
 
-  // These give up at the deadline, and when nothing more will be sent.
+  // Gives up at the deadline, and when nothing more will be sent.
   void WaitUntilDurable(uint64_t number, absl::Time deadline) const;
-  void WaitUntilSettled(absl::Time deadline) const;
   // While the server is away, the spool is good enough for this one.
   void WaitUntilSafe(uint64_t number, absl::Time deadline) const;
   // Waits until anything has happened since the call that gave `version`, and gives the next.

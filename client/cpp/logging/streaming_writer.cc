@@ -1,6 +1,7 @@
 #include "client/cpp/logging/streaming_writer.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -192,7 +193,7 @@ absl::Status StreamingWriter::Finish(const v1::End& end, absl::Time deadline) {
   outbox().End(end);
   sender_.Wake();
   sender_.Hurry();
-  outbox().WaitUntilSettled(deadline);
+  outbox().WaitUntilDurable(UINT64_MAX, deadline);  // Until the end is acknowledged.
   absl::Status status = AwaitChildren(outbox().state().last_number, round, deadline);
   uploader_.WaitForLeftovers(deadline);
 

@@ -198,6 +198,4 @@ absl::StatusOr<std::unique_ptr<MessageStream>> Connection::Open(
   return std::make_unique<GrpcStream>(dialer_, std::move(link), method, std::move(listener));
 }
 
-bool Connection::IsPossible() { return Dialer::IsPossible(); }
-
 }  // namespace outfeed

@@ -16,7 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
-#include "client/cpp/transport/address_list.h"
+#include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/tls.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/generic/generic_stub_callback.h"
@@ -139,16 +139,16 @@ Dialer::Dialer(Endpoint endpoint, absl::Duration connect_timeout)
 
 Dialer::~Dialer() {
   // Even destroying a channel would wait for threads that a forked process does not have.
-  if (!IsPossible()) absl::NoDestructor<Link> kept(std::move(link_));
+  if (!Connection::IsPossible()) absl::NoDestructor<Link> kept(std::move(link_));
 }
 
-bool Dialer::IsPossible() {
+bool Connection::IsPossible() {
   const pid_t process = grpc_process;
   return process == 0 || process == getpid();
 }
 
 absl::StatusOr<Dialer::Link> Dialer::Current() {
-  if (!IsPossible()) {
+  if (!Connection::IsPossible()) {
     return absl::FailedPreconditionError(
         "this process was forked from one that had used gRPC, so it cannot reach the server; "
         "call from the parent, or from a process started with exec");

@@ -35,9 +35,6 @@ class Dialer {
   Dialer(Endpoint endpoint, absl::Duration connect_timeout);
   ~Dialer();
 
-  // False in a process forked from one that had used gRPC, where gRPC would hang.
-  static bool IsPossible();
-
   const Endpoint& endpoint() const { return endpoint_; }
   // Whether there may be more than one server.
   bool has_choice() const { return has_choice_; }

@@ -8,8 +8,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "client/cpp/base/environment.h"
-#include "client/cpp/transport/address_list.h"
 #include "formats/text/quote.h"
 
 namespace outfeed {
@@ -33,6 +33,17 @@ bool IsHostAndPort(std::string_view server) {
 }
 
 }  // namespace
+
+std::vector<std::string> SplitAddresses(std::string_view server) {
+  std::vector<std::string> addresses = absl::StrSplit(server, ',');
+  for (std::string& address : addresses) absl::StripAsciiWhitespace(&address);
+  return addresses;
+}
+
+bool LeadToOneStore(std::string_view server, std::string_view other) {
+  const std::vector<std::string> addresses = SplitAddresses(server);
+  return std::ranges::find_first_of(addresses, SplitAddresses(other)) != addresses.end();
+}
 
 absl::StatusOr<Endpoint> Endpoint::Resolve(std::string_view server, std::string_view token) {
   const std::string_view origin = server.empty() ? "OUTFEED_SERVER" : "the server's address";

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -16,9 +17,16 @@ struct Endpoint {
 
   bool IsLoopback() const;
 
-  std::string server;  // HOST:PORT
+  // HOST:PORT, or several with commas between them, all of servers that share one store.
+  std::string server;
   std::string token;
 };
+
+std::vector<std::string> SplitAddresses(std::string_view server);
+
+// Whether the lists have an address in common. So a spool is still known as a cluster's own after
+// servers were added or removed.
+bool LeadToOneStore(std::string_view server, std::string_view other);
 
 }  // namespace outfeed
 

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/transport/address_list.h"
 
 namespace outfeed {
 namespace {

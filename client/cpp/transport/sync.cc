@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/cpp/transport/address_list.h"
 #include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/sender.h"
 #include "client/cpp/transport/spool_delivery.h"
