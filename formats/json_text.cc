@@ -38,6 +38,8 @@ struct DepthLimited : Handler {
   int depth = -1;
 };
 
+// RapidJSON calls a handler by its own type, so hiding a method is the way to override it.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
 struct TreeBuilder : DepthLimited<rapidjson::Document> {
   bool RawNumber(const char* text, SizeType size, bool /*copy*/) {
     const double number = ParseNumber({text, size}).value_or(INFINITY);
@@ -65,6 +67,7 @@ struct TextBuilder : DepthLimited<rapidjson::Writer<LineKeeper>> {
     return RawValue(text, size, rapidjson::kNumberType);
   }
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 absl::Status SyntaxError(const JsonStream& stream) {
   if (stream.Peek() == 0)

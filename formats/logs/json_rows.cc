@@ -21,6 +21,8 @@ constexpr size_t kMaxRowBytes = 64 << 20;
 
 // Flattens RapidJSON's events into the cells of one object at a time. It answers false, with a
 // fault() or without, for what cannot be part of a log.
+// RapidJSON calls a handler by its own type, so hiding a method is the way to override it.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
 class CellCollector : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, CellCollector> {
  public:
   enum class Place { kTop, kArray, kHistory, kAfterHistory };
@@ -155,6 +157,7 @@ class CellCollector : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Cel
   std::vector<CellStart> starts_;
   std::string fault_;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 std::string_view Expected(rapidjson::ParseErrorCode code) {
   switch (code) {
