@@ -27,10 +27,13 @@ inline std::string ShellWord(const std::string& text) {
 inline std::optional<std::string> StopNotice(const v1::Writer& writer, const v1::Stop& stop) {
   if (writer.rank() != 0 && writer.rank() != stop.rank()) return std::nullopt;
   const std::string run = ShellWord(writer.run());
-  const std::string way_out =
-      stop.rule().empty() ? absl::StrCat("`outfeed stop ", run, " --clear` withdraws the request.")
-                          : absl::StrCat("To turn the rule off, use `outfeed rules ", run, " ",
-                                         stop.rule(), " --action off`.");
+  std::string way_out = absl::StrCat("`outfeed stop ", run, " --clear` withdraws the request.");
+  if (stop.rule() == "threshold") {  // A run may have several, so the name alone turns none off.
+    way_out = absl::StrCat("`outfeed rules ", run, "` lists the thresholds that are set for it.");
+  } else if (!stop.rule().empty()) {
+    way_out = absl::StrCat("To turn the rule off, use `outfeed rules ", run, " ", stop.rule(),
+                           " --action off`.");
+  }
   return absl::StrCat(writer.run(), " is asked to stop", stop.reason().empty() ? "" : ": ",
                       absl::StripSuffix(stop.reason(), "."), ". ", way_out);
 }
