@@ -48,12 +48,15 @@ def test_a_rules_stop_is_announced_once_with_a_command_that_turns_it_off(open_jo
     assert (job.flush(), job.stop_reason()) == ("OK", "")
 
 
-@pytest.mark.parametrize(("rank", "speaks"), [(0, True), (1, False), (2, True)])
-def test_a_stops_fields_say_who_announces_it_and_which_rule_to_turn_off(open_job, rank, speaks):
+@pytest.mark.parametrize(
+    ("rank", "speaks", "rule"),
+    [(0, True, "divergence"), (1, False, "divergence"), (2, True, "divergence"), (0, True, "threshold")],
+)
+def test_a_stops_fields_say_who_announces_it_and_which_rule_to_turn_off(open_job, rank, speaks, rule):
     def answer(stream):
         for response in stream.accept():
             response.stop.reason = "x became NaN at step 1 on rank 1"
-            response.stop.rule, response.stop.rank = "divergence", 2
+            response.stop.rule, response.stop.rank = rule, 2
             yield response
 
     with FakeServer(answer) as fake:
@@ -61,7 +64,8 @@ def test_a_stops_fields_say_who_announces_it_and_which_rule_to_turn_off(open_job
         wait_until(job.stop_reason, "the stop")
         assert job.close() == "OK"
     suggested = [command_in(warning, "rules") for warning in job.warnings]
-    assert suggested == [["rules", "a/b", "divergence", "--action", "off"]] * speaks
+    # The name alone turns no threshold off, so there the command lists them.
+    assert suggested == [["rules", "a/b", *([] if rule == "threshold" else [rule, "--action", "off"])]] * speaks
 
 
 def test_a_job_whose_run_is_deleted_is_told_once_and_goes_on(job, client, run_name):
