@@ -10,7 +10,8 @@ namespace outfeed {
 namespace {
 
 TEST(BucketsTest, CoverTheStepsInOrderWithEqualWidthsAndUseMostOfWhatIsAllowed) {
-  std::mt19937 random(1);
+  std::seed_seq seed = {1};
+  std::mt19937 random(seed);
   for (int round = 0; round < 300; ++round) {
     const int64_t low = static_cast<int64_t>(random() % 4000) - 2000;
     const auto steps = static_cast<int64_t>(1 + random() % 3000);
