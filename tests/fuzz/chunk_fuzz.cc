@@ -4,11 +4,11 @@
 #include <array>
 
 #include "server/series/grid.h"
+#include "server/series/kinds/scalar_kind.h"
+#include "server/series/kinds/tensor_kind.h"
 #include "server/series/manifest.h"
 #include "server/series/piece.h"
-#include "server/series/kinds/scalar_kind.h"
 #include "server/series/segment.h"
-#include "server/series/kinds/tensor_kind.h"
 #include "server/testing/memory_store.h"
 #include "tests/fuzz/target.h"
 
