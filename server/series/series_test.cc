@@ -1,5 +1,5 @@
 // The encodings, and the shape that sealing gives the data. What queries answer is checked in
-// //server/query/model:model_test.
+// //server/query/model:test.
 
 #include <bit>
 #include <random>
