@@ -4,6 +4,8 @@
 #define OUTFEED_SERVER_SERVICES_SERVICES_H_
 
 #include <atomic>
+#include <functional>
+#include <string>
 
 #include "decoder/service/decode_service.h"
 #include "server/admin/backup_source.h"
@@ -36,6 +38,14 @@ void AddQueryMethods(const ServiceParts& parts, MethodTable& table);
 void AddWatchdogMethods(const ServiceParts& parts, MethodTable& table);
 void AddStorageMethods(const ServiceParts& parts, MethodTable& table);
 void AddTransferMethods(const ServiceParts& parts, MethodTable& table);
+
+// New tokens carry `authority_der`, which may be empty. `reload` has this server take up a change.
+struct TokenParts {
+  Store& store;
+  std::function<absl::Status()> reload;
+  std::string authority_der;
+};
+void AddTokenMethods(const TokenParts& parts, WorkPool& pool, MethodTable& table);
 
 // These need no store.
 void AddDecodeMethods(const ctc::DecodeService& service, WorkPool& pool, MethodTable& table);

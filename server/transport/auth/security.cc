@@ -11,7 +11,7 @@
 #include "server/admin/tokens/token_store.h"
 #include "server/base/log.h"
 #include "server/base/periodic_task.h"
-#include "server/services/access_service.h"
+#include "server/services/services.h"
 #include "server/store/data_folder.h"
 #include "server/transport/auth/staged_file.h"
 #include "status/macros.h"
@@ -115,8 +115,9 @@ class RunningSecurity : public Security {
 
   void AddMethods(MethodTable& table) override {
     if (site_.store == nullptr) return;
-    AddTokenMethods(
-        *site_.store, [this] { return authenticator_.Reload(); }, authority_der_, pool_, table);
+    token_parts_.emplace(
+        TokenParts{*site_.store, [this] { return authenticator_.Reload(); }, authority_der_});
+    AddTokenMethods(*token_parts_, pool_, table);
   }
 
  private:
@@ -164,6 +165,7 @@ class RunningSecurity : public Security {
   std::unique_ptr<ServerTls> tls_;
   // What tokens carry. Empty unless the server makes its own certificates.
   std::string authority_der_;
+  std::optional<TokenParts> token_parts_;
   WorkPool pool_;
   PeriodicTask reloading_;
 };
