@@ -1,4 +1,4 @@
-# Looks after the store: backups, copies and import claims.
+# Looks after the store: backups and copies, and the record of an import's claim.
 
 load("//server:layers.bzl", "layers_above")
 load("//third_party:folder.bzl", "cc_folder", "cc_folder_test")
@@ -13,11 +13,9 @@ cc_proto(
 
 cc_folder(
     deps = [
-        ":records_proto",
         "//formats/backup",
         "//formats/text",
         "//proto:storage_proto",
-        "//proto:transfer_proto",
         "//server/base",
         "//server/runs",
         "//server/runs:records_proto",
