@@ -16,13 +16,14 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
+#include "google/protobuf/message_lite.h"
 #include "server/base/call.h"
 #include "server/base/grant.h"
 #include "server/base/stream.h"
 #include "server/base/work_pool.h"
-#include "server/services/retry.h"
 
 namespace outfeed {
 
@@ -64,6 +65,20 @@ struct Method {
   // A bidirectional streaming method has this instead.
   std::function<std::shared_ptr<StreamHandler>(std::shared_ptr<Stream>)> open_stream;
 };
+
+// Runs `query`, an absl::Status(), again if sealing took something away from under it.
+template <typename Query>
+absl::Status RetryIfAborted(google::protobuf::MessageLite& response, Query query) {
+  absl::Status status;
+  for (int tries = 0; tries < 3; ++tries) {
+    response.Clear();
+    status = query();
+    if (!absl::IsAborted(status)) return status;
+  }
+  return absl::DataLossError(
+      absl::StrCat("the store is damaged, or the query is too slow to keep up with sealing: ",
+                   status.message()));
+}
 
 // Filled before the server starts, and read-only after that.
 class MethodTable {

@@ -3,7 +3,7 @@
 
 #include "absl/time/clock.h"
 #include "server/query/queries.h"
-#include "server/services/retry.h"
+#include "server/services/method_table.h"
 #include "server/services/services.h"
 
 namespace outfeed {
