@@ -2,10 +2,12 @@
 #define OUTFEED_SERVER_ADMIN_STORE_COPY_H_
 
 #include <cstdint>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "server/store/embedded_store.h"
 #include "server/store/store.h"
+#include "server/store/store_uri.h"
 
 namespace outfeed {
 
@@ -22,6 +24,10 @@ struct CopyReport {
 // the two disagree about a name or a run, and runs appear only once their data has been verified.
 // After an interruption, calling it again finishes the job.
 absl::StatusOr<CopyReport> CopyStore(EmbeddedStore::Snapshot& source, Store& target);
+
+// `outfeed-server copy-store`. Returns a report for the user.
+absl::StatusOr<std::string> CopyEmbeddedStore(const std::string& data_folder,
+                                              const StoreUriOptions& target);
 
 }  // namespace outfeed
 

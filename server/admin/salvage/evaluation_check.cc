@@ -1,10 +1,9 @@
-#include "server/admin/salvage/evaluation_check.h"
-
 #include <array>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "formats/text/quote.h"
+#include "server/admin/salvage/shard_check.h"
 #include "server/series/evaluation/parts.pb.h"
 #include "server/store/large_value.h"
 #include "server/store/record.h"

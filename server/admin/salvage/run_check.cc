@@ -12,7 +12,6 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "formats/text/quote.h"
-#include "server/admin/salvage/evaluation_check.h"
 #include "server/admin/salvage/shard_check.h"
 #include "server/runs/catalog.h"
 #include "server/runs/roster.h"

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "outfeed/v1/writer.pb.h"
 #include "server/store/layout.h"
@@ -37,6 +38,11 @@ struct ShardFindings {
 // Reads every sealed record. With `repair`, it also rewrites the shard without what is gone, and
 // closes the holes of its journal; nothing else may be using the store.
 absl::StatusOr<ShardFindings> CheckShard(Store& store, const ShardId& shard, bool repair);
+
+// Finds a shard's evaluation records that lack their scores, emissions or examples. With `repair`
+// it removes them, since they would fail or stall every query of their name.
+absl::Status CheckEvaluations(Store& store, const ShardId& shard, bool repair,
+                              std::vector<Loss>& losses);
 
 }  // namespace outfeed
 
