@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "server/store/store_uri.h"
 #include "server/transport/address.h"
-#include "server/transport/auth/security_options.h"
+#include "server/transport/auth/security.h"
 
 namespace outfeed {
 

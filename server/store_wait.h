@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "server/store/store.h"
 #include "server/transport/address.h"
-#include "server/transport/auth/security_options.h"
+#include "server/transport/auth/security.h"
 
 namespace outfeed {
 

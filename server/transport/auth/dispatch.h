@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,8 +13,19 @@
 #include "absl/status/status.h"
 #include "server/services/method_table.h"
 #include "server/transport/auth/authenticator.h"
+#include "server/transport/auth/server_tls.h"
 
 namespace outfeed {
+
+// What the gRPC and HTTP servers both serve with. All that it refers to must outlive them.
+struct TransportParts {
+  const MethodTable& methods;
+  Authenticator& authenticator;
+  // Null for no TLS.
+  const ServerTls* tls = nullptr;
+  // Why the server should be sent no calls just now. Any thread may call it.
+  std::function<absl::Status()> readiness;
+};
 
 // Fails if a method's access names a field that its request lacks.
 absl::Status CheckDeclarations(const MethodTable& table);

@@ -9,10 +9,21 @@
 #include "server/services/method_table.h"
 #include "server/transport/address.h"
 #include "server/transport/auth/authenticator.h"
-#include "server/transport/auth/security_options.h"
 #include "server/transport/auth/server_tls.h"
 
 namespace outfeed {
+
+// The server's flags of the same names. docs/security.md describes them.
+struct SecurityOptions {
+  bool secure = false;
+  bool insecure = false;
+  bool reset_admin_token = false;
+  bool no_tls = false;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string tls_client_ca;
+  std::vector<std::string> tls_names;
+};
 
 // A server's tokens and TLS: what its flags and its store make of them, and the thread that keeps
 // them up to date.

@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "server/base/exposition.h"
 #include "server/transport/address.h"
-#include "server/transport/auth/transport_parts.h"
+#include "server/transport/auth/dispatch.h"
 
 namespace outfeed {
 

@@ -1,5 +1,3 @@
-#include "server/transport/http/json_api.h"
-
 #include <memory>
 #include <string>
 #include <utility>
@@ -7,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "server/transport/auth/dispatch.h"
+#include "server/transport/http/router.h"
 #include "status/macros.h"
 
 namespace outfeed {

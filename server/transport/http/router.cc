@@ -13,8 +13,6 @@
 #include "server/transport/address.h"
 #include "server/transport/auth/dispatch.h"
 #include "server/transport/http/bodies.pb.h"
-#include "server/transport/http/json_api.h"
-#include "server/transport/http/session.h"
 #include "server/web/assets.h"
 
 namespace outfeed {

@@ -1,15 +1,37 @@
 #ifndef OUTFEED_SERVER_TRANSPORT_HTTP_ROUTER_H_
 #define OUTFEED_SERVER_TRANSPORT_HTTP_ROUTER_H_
 
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "server/base/exposition.h"
-#include "server/transport/auth/transport_parts.h"
+#include "server/services/method_table.h"
+#include "server/transport/auth/authenticator.h"
+#include "server/transport/auth/dispatch.h"
 #include "server/transport/http/route.h"
 
 namespace outfeed {
+
+inline constexpr std::string_view kMethodPathPrefix = "/api/v1/";
+
+// Adds POST /api/v1/METHOD for each unary method. The first two arguments must outlive the routes.
+void AddMethodRoutes(const MethodTable& methods, const Authenticator& authenticator,
+                     std::vector<Route>& routes);
+
+// From the Authorization header, or else from the cookie. Empty if there is none.
+std::string TokenOf(const HttpRequest& request);
+
+struct SessionParts {
+  // It must outlive the routes.
+  const Authenticator& authenticator;
+  bool tls = false;
+  int grpc_port = 0;
+};
+
+// Adds GET, POST and DELETE /api/session.
+void AddSessionRoutes(const SessionParts& parts, std::vector<Route>& routes);
 
 // Every route of the server, and the only way to any of them. Any thread may call it.
 class Router {

@@ -6,7 +6,6 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "outfeed/v1/run.pb.h"
-#include "server/transport/http/json_api.h"
 #include "status/test_macros.h"
 
 namespace outfeed {

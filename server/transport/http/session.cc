@@ -1,4 +1,5 @@
-#include "server/transport/http/session.h"
+// Signing in from a browser. The session is the token itself, in a cookie that scripts cannot read.
+// So every server of the store honours it, and revoking the token ends it.
 
 #include <string_view>
 
@@ -10,6 +11,7 @@
 #include "server/transport/address.h"
 #include "server/transport/auth/dispatch.h"
 #include "server/transport/http/bodies.pb.h"
+#include "server/transport/http/router.h"
 #include "status/macros.h"
 
 namespace outfeed {
