@@ -15,7 +15,7 @@
 #include "client/transfer/scratch_file.h"
 #include "formats/input_file.h"
 #include "formats/logs/file_fingerprints.h"
-#include "formats/logs/open_log.h"
+#include "formats/logs/log_reader.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -1,5 +1,3 @@
-#include "formats/logs/callback_rows.h"
-
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -11,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "formats/line_reader.h"
+#include "formats/logs/row_source.h"
 #include "formats/number.h"
 #include "formats/text/quote.h"
 #include "status/macros.h"

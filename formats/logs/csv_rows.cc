@@ -1,5 +1,3 @@
-#include "formats/logs/csv_rows.h"
-
 #include <algorithm>
 #include <deque>
 #include <filesystem>
@@ -16,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "formats/csv.h"
 #include "formats/logs/cell_values.h"
+#include "formats/logs/row_source.h"
 #include "formats/logs/spreadsheet_text.h"
 #include "formats/text/quote.h"
 #include "status/macros.h"

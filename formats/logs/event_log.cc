@@ -1,5 +1,3 @@
-#include "formats/logs/event_log.h"
-
 #include <algorithm>
 #include <array>
 #include <map>
@@ -15,7 +13,8 @@
 #include "formats/logs/event.pb.h"
 #include "formats/logs/event_records.h"
 #include "formats/logs/event_values.h"
-#include "formats/logs/series_name.h"
+#include "formats/logs/log_reader.h"
+#include "formats/logs/log_sink.h"
 #include "formats/text/quote.h"
 #include "google/protobuf/arena.h"
 #include "status/macros.h"

@@ -1,5 +1,3 @@
-#include "formats/logs/json_rows.h"
-
 #include <algorithm>
 #include <optional>
 #include <string>
@@ -8,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "formats/json_stream.h"
+#include "formats/logs/row_source.h"
 #include "formats/text/quote.h"
 #include "rapidjson/reader.h"
 #include "status/macros.h"

@@ -4,12 +4,15 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "formats/encoding.h"
 #include "formats/logs/import_report.h"
 #include "formats/logs/log_sink.h"
@@ -75,6 +78,21 @@ class LogReader {
   // come out otherwise in another import.
   virtual std::optional<int64_t> last_epoch_of_fixed_steps() const { return std::nullopt; }
 };
+
+// Reads the scalars and histograms of TensorBoard's event files, given in order of name.
+//
+// As in TensorBoard, a later file of a subfolder supersedes the earlier ones in each series from
+// its own lowest step there, and the start of a session supersedes all series from its step.
+std::unique_ptr<LogReader> MakeEventLog(std::span<const LogFile> files, const LogOptions& options);
+
+// The file at `path`, which messages call `name`; or the event files in and below that folder, in
+// order of name. A file must be one that can be read twice. NOT_FOUND if there is none.
+absl::StatusOr<std::vector<LogFile>> FindLogFiles(const std::filesystem::path& path,
+                                                  const std::string& name);
+
+// Tells the format of what FindLogFiles found by its content. docs/import-export.md has the rules.
+absl::StatusOr<std::unique_ptr<LogReader>> OpenLog(std::span<const LogFile> files,
+                                                   const LogOptions& options);
 
 }  // namespace outfeed::logs
 

@@ -6,10 +6,14 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "formats/text/quote.h"
+#include "formats/text/utf8.h"
 #include "tensor/dtype.h"
 #include "tensor/summary.h"
 
@@ -58,6 +62,17 @@ class LogSink {
   virtual absl::Status Tensor(const Stamp& stamp, std::string_view name,
                               const LoggedTensor& tensor) = 0;
 };
+
+// Why no series can have this name, if so.
+inline std::optional<std::string> FaultOfName(std::string_view name) {
+  if (name.empty()) return "a value has no name";
+  if (name.size() > kMaxNameBytes) {
+    return absl::StrCat("the name ", Quoted(name), " has ", name.size(),
+                        " bytes, past the limit of ", kMaxNameBytes);
+  }
+  if (IsUtf8(name)) return std::nullopt;
+  return absl::StrCat("the name ", Quoted(name), " is not UTF-8 text");
+}
 
 }  // namespace outfeed::logs
 

@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "formats/logs/event_writer.h"
-#include "formats/logs/open_log.h"
-#include "formats/logs/series_name.h"
+#include "formats/logs/log_reader.h"
+#include "formats/logs/log_sink.h"
 #include "formats/logs/spreadsheet_text.h"
 #include "formats/logs/tensor_cells.h"
 #include "status/test_macros.h"

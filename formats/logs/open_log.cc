@@ -1,4 +1,3 @@
-#include "formats/logs/open_log.h"
 
 #include <algorithm>
 #include <optional>
@@ -13,13 +12,10 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "formats/line_reader.h"
-#include "formats/logs/callback_rows.h"
 #include "formats/logs/cell_values.h"
-#include "formats/logs/csv_rows.h"
-#include "formats/logs/event_log.h"
 #include "formats/logs/event_records.h"
-#include "formats/logs/json_rows.h"
-#include "formats/logs/row_log.h"
+#include "formats/logs/log_reader.h"
+#include "formats/logs/row_source.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {

@@ -1,5 +1,3 @@
-#include "formats/logs/row_log.h"
-
 #include <optional>
 #include <utility>
 
@@ -7,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "formats/logs/epoch_steps.h"
 #include "formats/logs/row_parser.h"
+#include "formats/logs/row_source.h"
 #include "formats/text/quote.h"
 #include "status/macros.h"
 

@@ -9,7 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "formats/logs/series_name.h"
+#include "formats/logs/log_sink.h"
 #include "formats/logs/tensor_cells.h"
 #include "formats/text/quote.h"
 #include "status/macros.h"

@@ -4,11 +4,15 @@
 #define OUTFEED_FORMATS_LOGS_ROW_SOURCE_H_
 
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "formats/input_file.h"
+#include "formats/logs/log_reader.h"
 
 namespace outfeed::logs {
 
@@ -68,6 +72,36 @@ class RowSource {
   virtual int64_t stored_bytes_read() const = 0;
   virtual std::string_view format_name() const = 0;
 };
+
+// The rows below the header of a CSV file, which is found among titles and comments.
+absl::StatusOr<std::unique_ptr<RowSource>> OpenCsvRows(InputFile file, const LogOptions& options);
+
+enum class JsonLayout {
+  // An object on each line. A damaged line spoils no other.
+  kLines,
+  // Objects that span lines, or an array of objects.
+  kDocument,
+};
+
+// A row for each object, with the keys of nested objects joined by slashes. An array is one cell,
+// of the form "[1,2,3]". An object with a "log_history", which Hugging Face's trainer_state.json
+// is, stands for the objects in that.
+std::unique_ptr<RowSource> OpenJsonRows(InputFile file, JsonLayout layout, bool growing);
+
+// Of the files of LossCallback and EvalCallback, and of their originals in MindSpore:
+//
+//   epoch: 1, step: 7, wide_loss: 0.51, deep_loss: 0.49
+//   2026-01-31 14:05:09==== EvalCallBack model.eval(): dict_values([0.8012]); eval_time: 12s
+bool IsCallbackLine(std::string_view line);
+
+// Evaluations are numbered from 1. Other lines, as in a job's captured output, are skipped.
+std::unique_ptr<RowSource> OpenCallbackRows(InputFile file, const LogOptions& options);
+
+// Reads a log of rows, given two sources at its start. A row's step is its "step" if the log has
+// any, else its "epoch" if the log has any, else its number from 1.
+std::unique_ptr<LogReader> MakeRowLog(std::unique_ptr<RowSource> to_check,
+                                      std::unique_ptr<RowSource> to_take,
+                                      const std::string& file_name, const LogOptions& options);
 
 }  // namespace outfeed::logs
 

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "formats/emissions.h"
-#include "formats/logs/open_log.h"
-#include "formats/logs/series_name.h"
+#include "formats/logs/log_reader.h"
+#include "formats/logs/log_sink.h"
 #include "formats/text/utf8.h"
 #include "status/macros.h"
 #include "tensor/summarize.h"
