@@ -11,8 +11,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "client/transfer/existing_points.h"
+#include "client/transfer/import.h"
 #include "client/transfer/import_claim.h"
-#include "client/transfer/import_options.h"
 #include "client/transfer/import_writers.h"
 #include "client/transfer/server_calls.h"
 #include "formats/logs/log_sink.h"

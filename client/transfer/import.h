@@ -1,11 +1,64 @@
 #ifndef OUTFEED_CLIENT_TRANSFER_IMPORT_H_
 #define OUTFEED_CLIENT_TRANSFER_IMPORT_H_
 
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "client/cpp/reading/client.h"
-#include "client/transfer/import_options.h"
+#include "formats/logs/import_report.h"
+#include "formats/logs/log_reader.h"
 
 namespace outfeed {
+
+struct ImportOptions {
+  std::string run;
+  // A file, a pipe, a folder of event files, or "-" for standard input.
+  std::string path;
+  // With `growing`, the import follows the log until it is interrupted.
+  logs::LogOptions log;
+  // How long to retry a server that goes away. An import that follows never gives up.
+  absl::Duration patience = absl::Seconds(30);
+};
+
+struct ImportResult {
+  struct Counts {
+    uint64_t points = 0;
+    uint64_t tensors = 0;
+
+    uint64_t total() const { return points + tensors; }
+  };
+
+  // Empty until the first point. The import keeps to this run, and so never brings a deleted one
+  // back.
+  std::string run_id;
+  std::string format;
+  uint64_t series = 0;
+  // What the server has acknowledged.
+  Counts added;
+  // What the log has and the run had already.
+  Counts held;
+  logs::ImportReport report;
+  // Something has been sent, whether or not it arrived.
+  bool began = false;
+};
+
+// Whoever runs an import. `interrupted` may be called from any thread, and the others are called
+// from the import's own.
+class ImportListener {
+ public:
+  enum class Stage { kChecking, kComparing, kImporting, kFollowing };
+
+  virtual ~ImportListener() = default;
+
+  // `share` is the part of the log that the pass has read.
+  virtual void OnProgress(Stage stage, double share, const ImportResult& so_far) = 0;
+  virtual void OnNotice(std::string_view message) = 0;
+  virtual bool interrupted() const = 0;
+};
 
 // Adds to a run, as a side job, what a log has and the run lacks. All of the log is checked before
 // any of it is sent. It is safe to repeat, also after a failure, when `result` says how far it got.

@@ -12,7 +12,7 @@
 
 #include "absl/status/status.h"
 #include "client/cpp/logging/batch_builder.h"
-#include "client/transfer/import_options.h"
+#include "client/transfer/import.h"
 #include "client/transfer/server_calls.h"
 #include "formats/logs/log_sink.h"
 #include "outfeed/v1/ingest.pb.h"

@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/time/clock.h"
 #include "client/cpp/reading/client.h"
-#include "client/transfer/import_options.h"
+#include "client/transfer/import.h"
 
 namespace outfeed {
 

@@ -1,5 +1,3 @@
-#include "decoder/validate/loss.h"
-
 #include <cmath>
 #include <cstdint>
 
@@ -7,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "decoder/alignment.h"
 #include "decoder/log_add.h"
+#include "decoder/validate/problem.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {

@@ -14,7 +14,6 @@
 #include "decoder/frame.h"
 #include "decoder/search.h"
 #include "decoder/validate/flags.h"
-#include "decoder/validate/loss.h"
 #include "decoder/validate/problem.h"
 #include "status/macros.h"
 
