@@ -50,7 +50,7 @@ class TranscriptCommand : public Command {
     // What a model gives for one input is often still a batch.
     if (tensor.shape.size() == 3 && tensor.shape[0] == 1) tensor.shape.erase(tensor.shape.begin());
     OUTFEED_ASSIGN_OR_RETURN(const TensorView emissions, tensor.View());
-    return Report(*engine, emissions, transcript, context.json);
+    return Report(engine, emissions, transcript, context.json);
   }
 
   absl::StatusOr<Transcript> ReadTranscript() const {

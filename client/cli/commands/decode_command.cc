@@ -115,13 +115,13 @@ class DecodeCommand : public Command {
     OUTFEED_ASSIGN_OR_RETURN(const auto engine, input_.MakeEngine(context));
     OUTFEED_ASSIGN_OR_RETURN(const Tensor tensor, input_.ReadFile());
     OUTFEED_ASSIGN_OR_RETURN(const TensorView emissions, tensor.View());
-    if (frames_per_piece_) return Stream(*engine, emissions, context.json);
+    if (frames_per_piece_) return Stream(engine, emissions, context.json);
     if (tensor.shape.size() == 3 || !layout_.lengths.empty() || !layout_.mask.keeps_all() ||
         layout_.time_major) {
-      OUTFEED_ASSIGN_OR_RETURN(const auto rows, engine->DecodeBatch(emissions, layout_, options_));
+      OUTFEED_ASSIGN_OR_RETURN(const auto rows, engine.DecodeBatch(emissions, layout_, options_));
       return PrintRows(rows, context.json);
     }
-    OUTFEED_ASSIGN_OR_RETURN(const Hypotheses hypotheses, engine->Decode(emissions, options_));
+    OUTFEED_ASSIGN_OR_RETURN(const Hypotheses hypotheses, engine.Decode(emissions, options_));
     if (context.json) {
       PrintLine(printer_.ToJson(hypotheses).text());
     } else {

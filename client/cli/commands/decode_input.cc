@@ -90,15 +90,14 @@ absl::Status DecodeInput::CheckUsage() const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<DecodeEngine>> DecodeInput::MakeEngine(
-    const Context& context) const {
+absl::StatusOr<DecodeEngine> DecodeInput::MakeEngine(const Context& context) const {
   OUTFEED_RETURN_IF_ERROR(CheckUsage());
   EmissionFormat format = format_;
   if (vocabulary_file_) {
     OUTFEED_ASSIGN_OR_RETURN(format.vocabulary,
                              ctc::ReadVocabularyFile(*vocabulary_file_, encoding_));
   }
-  if (!local_) return DecodeEngine::Remote(context.client, std::move(format));
+  if (!local_) return DecodeEngine(context.client, std::move(format));
   v1::ModelConfig language;
   language.set_language_model_file(language_model_file_);
   language.set_lexicon_file(lexicon_file_);

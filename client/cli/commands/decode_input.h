@@ -5,7 +5,6 @@
 #define OUTFEED_CLIENT_CLI_COMMANDS_DECODE_INPUT_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -34,7 +33,7 @@ class DecodeInput {
   std::vector<Parameter> LanguageParameters();
 
   // Checks the parameters, and reads every file that they name but the emissions.
-  absl::StatusOr<std::unique_ptr<DecodeEngine>> MakeEngine(const Context& context) const;
+  absl::StatusOr<DecodeEngine> MakeEngine(const Context& context) const;
   absl::StatusOr<Tensor> ReadFile() const;
   const TextEncoding& encoding() const { return encoding_; }
 
