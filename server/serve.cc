@@ -20,7 +20,6 @@
 #include "server/config.pb.h"
 #include "server/services/core.h"
 #include "server/store/engines.h"
-#include "server/store_wait.h"
 #include "server/transport/auth/dispatch.h"
 #include "server/transport/auth/security.h"
 #include "server/transport/grpc/grpc_server.h"

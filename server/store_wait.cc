@@ -1,5 +1,3 @@
-#include "server/store_wait.h"
-
 #include <ctime>
 #include <utility>
 
@@ -7,6 +5,7 @@
 #include "absl/time/clock.h"
 #include "server/admin/tokens/certificates.h"
 #include "server/base/log.h"
+#include "server/serve.h"
 #include "server/store/engines.h"
 #include "server/transport/http/http_server.h"
 #include "status/macros.h"

@@ -5,15 +5,18 @@
 #define OUTFEED_CLIENT_CLI_COMMAND_H_
 
 #include <concepts>
+#include <cstddef>
 #include <functional>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
@@ -128,6 +131,14 @@ class Command {
 
 absl::Status UsageError(std::string_view message);
 bool IsUsageError(const absl::Status& status);
+
+// Calls the setters of `program`, whose parameters may come before or after the command, and of the
+// command that `arguments` name, and returns that command's index. Returns nothing after printing
+// the help or the version. Every failure is a UsageError.
+absl::StatusOr<std::optional<size_t>> ParseCommandLine(const Usage& program,
+                                                       std::string_view version,
+                                                       std::span<const Usage> commands,
+                                                       std::span<const char* const> arguments);
 
 }  // namespace cli
 }  // namespace outfeed

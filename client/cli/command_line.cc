@@ -1,5 +1,3 @@
-#include "client/cli/command_line.h"
-
 #include <memory>
 #include <string>
 #include <vector>
@@ -7,6 +5,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/command.h"
 #include "formats/text/quote.h"
 
 namespace outfeed::cli {

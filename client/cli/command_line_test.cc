@@ -1,11 +1,10 @@
-#include "client/cli/command_line.h"
-
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "client/cli/command.h"
 #include "status/test_macros.h"
 
 namespace outfeed::cli {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/command_line.h"
+#include "client/cli/command.h"
 #include "client/cli/completion.h"
 #include "client/cli/output/terminal.h"
 #include "client/cpp/reading/client.h"
