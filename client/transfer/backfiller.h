@@ -2,7 +2,6 @@
 #define OUTFEED_CLIENT_TRANSFER_BACKFILLER_H_
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>

@@ -2,7 +2,6 @@
 #define OUTFEED_CLIENT_TRANSFER_IMPORT_H_
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <string_view>
 

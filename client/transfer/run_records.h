@@ -3,7 +3,6 @@
 #ifndef OUTFEED_CLIENT_TRANSFER_RUN_RECORDS_H_
 #define OUTFEED_CLIENT_TRANSFER_RUN_RECORDS_H_
 
-#include <string>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"

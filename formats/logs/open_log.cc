@@ -1,6 +1,5 @@
 
 #include <algorithm>
-#include <optional>
 #include <set>
 #include <system_error>
 #include <tuple>

@@ -1,6 +1,5 @@
 #include "server/admin/restore.h"
 
-#include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"

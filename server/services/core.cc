@@ -8,7 +8,6 @@
 
 #include "server/admin/retention/retention.h"
 #include "server/ingest/ingest_session.h"
-#include "server/query/scope.h"
 #include "server/services/services.h"
 
 namespace outfeed {

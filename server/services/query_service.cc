@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <string_view>
 
 #include "absl/time/clock.h"
 #include "server/query/queries.h"

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <functional>
-#include <vector>
 
 #include "outfeed/v1/storage.pb.h"
 #include "server/admin/backup_source.h"

@@ -1,6 +1,5 @@
 // The commands that show what the watchdog found, and set its rules.
 
-#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <memory>

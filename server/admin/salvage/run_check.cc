@@ -4,7 +4,6 @@
 #include <array>
 #include <map>
 #include <set>
-#include <utility>
 
 #include "absl/random/random.h"
 #include "absl/strings/numbers.h"

@@ -1,7 +1,6 @@
 #ifndef OUTFEED_SERVER_TRANSPORT_AUTH_SERVER_TLS_H_
 #define OUTFEED_SERVER_TRANSPORT_AUTH_SERVER_TLS_H_
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>

@@ -3,7 +3,6 @@
 #include <deque>
 #include <map>
 #include <string>
-#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
