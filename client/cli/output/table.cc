@@ -15,32 +15,24 @@
 
 namespace outfeed::cli {
 
-Cell Cell::Exact(double value) {
-  Cell cell;
-  cell.value_ = Real{value, true};
-  return cell;
-}
+Cell Cell::Exact(double value) { return {std::in_place, Real{value, true}}; }
 
 Cell Cell::Time(int64_t unix_ms, bool show_milliseconds) {
-  Cell cell;
-  cell.value_ = Instant{unix_ms, show_milliseconds};
-  return cell;
+  return {std::in_place, Instant{unix_ms, show_milliseconds}};
 }
 
 Cell Cell::Of(std::string text, Json json) {
-  Cell cell;
-  cell.value_ = Both{std::move(text), std::move(json)};
-  return cell;
+  return {std::in_place, Both{std::move(text), std::move(json)}};
 }
 
 bool Cell::is_number() const {
-  return std::holds_alternative<Whole>(value_) || std::holds_alternative<Real>(value_);
+  return std::holds_alternative<int64_t>(value_) || std::holds_alternative<uint64_t>(value_) ||
+         std::holds_alternative<Real>(value_);
 }
 
 std::string Cell::ToText() const {
-  if (const auto* whole = std::get_if<Whole>(&value_)) {
-    return absl::StrCat(whole->negative ? "-" : "", whole->magnitude);
-  }
+  if (const auto* whole = std::get_if<int64_t>(&value_)) return absl::StrCat(*whole);
+  if (const auto* whole = std::get_if<uint64_t>(&value_)) return absl::StrCat(*whole);
   if (const auto* real = std::get_if<Real>(&value_)) {
     if (std::isnan(real->value)) return "nan";
     if (!real->exact) return absl::StrCat(real->value);
@@ -58,11 +50,11 @@ std::string Cell::ToText() const {
 }
 
 Json Cell::ToJson() const {
-  if (const auto* whole = std::get_if<Whole>(&value_)) {
-    if (whole->magnitude >= uint64_t{1} << 53) return ToText();
-    const auto magnitude = static_cast<int64_t>(whole->magnitude);
-    return whole->negative ? -magnitude : magnitude;
-  }
+  const auto exact = [this](auto whole) {
+    return std::abs(static_cast<double>(whole)) < 0x1p53 ? Json(whole) : Json(ToText());
+  };
+  if (const auto* whole = std::get_if<int64_t>(&value_)) return exact(*whole);
+  if (const auto* whole = std::get_if<uint64_t>(&value_)) return exact(*whole);
   if (const auto* real = std::get_if<Real>(&value_)) return real->value;
   if (const auto* instant = std::get_if<Instant>(&value_)) return Cell(instant->unix_ms).ToJson();
   if (const auto* text = std::get_if<std::string>(&value_)) return *text;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -25,7 +26,8 @@ class Cell {
   // Beyond 2^53, where many readers of JSON would round it, it is a string there.
   template <std::integral Integer>
     requires(!std::same_as<Integer, bool>)
-  Cell(Integer value) : value_(Whole{value < Integer{}, Magnitude(value)}) {}
+  Cell(Integer value)
+      : value_(std::conditional_t<std::is_signed_v<Integer>, int64_t, uint64_t>{value}) {}
   // Six digits for people, and all of them in JSON.
   Cell(double value) : value_(Real{value, false}) {}
   Cell(std::string_view text) : value_(std::string(text)) {}
@@ -46,10 +48,6 @@ class Cell {
   Json ToJson() const;
 
  private:
-  struct Whole {
-    bool negative;
-    uint64_t magnitude;
-  };
   struct Real {
     double value;
     bool exact;
@@ -63,12 +61,11 @@ class Cell {
     Json json;
   };
 
-  template <typename Integer>
-  static uint64_t Magnitude(Integer value) {
-    return value < Integer{} ? -static_cast<uint64_t>(value) : static_cast<uint64_t>(value);
-  }
+  using Value = std::variant<std::monostate, int64_t, uint64_t, Real, Instant, std::string, Both>;
 
-  std::variant<std::monostate, Whole, Real, Instant, std::string, Both> value_;
+  Cell(std::in_place_t, Value value) : value_(std::move(value)) {}
+
+  Value value_;
 };
 
 inline Cell UnlessEmpty(const std::string& text) { return text.empty() ? Cell() : text; }
