@@ -11,7 +11,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "formats/json_text.h"
-#include "formats/line_reader.h"
 #include "formats/text/quote.h"
 #include "rapidjson/document.h"
 #include "status/macros.h"

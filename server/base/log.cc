@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <memory>
-#include <string>
 
 #include "absl/base/no_destructor.h"
 #include "absl/log/globals.h"

@@ -2,7 +2,6 @@
 #define OUTFEED_SERVER_INGEST_BATCH_CHECK_H_
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -2,7 +2,6 @@
 #define OUTFEED_SERVER_INGEST_SERIES_LIMIT_H_
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>

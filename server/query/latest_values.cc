@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <utility>
 
 #include "formats/text/pattern.h"
 #include "server/query/latest_points.h"

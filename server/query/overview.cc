@@ -1,7 +1,6 @@
 // How runs stand, for the list of them.
 
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>

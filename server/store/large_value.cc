@@ -1,7 +1,6 @@
 #include "server/store/large_value.h"
 
 #include <cstdint>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "server/store/bytes.h"

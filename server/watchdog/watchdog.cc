@@ -1,6 +1,5 @@
 #include "server/watchdog/watchdog.h"
 
-#include <atomic>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"

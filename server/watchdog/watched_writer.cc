@@ -1,7 +1,6 @@
 #include "server/watchdog/watched_writer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_cat.h"

@@ -1,7 +1,6 @@
 #ifndef OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_STORE_H_
 #define OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_STORE_H_
 
-#include <string>
 #include <string_view>
 #include <utility>
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <iterator>
 #include <string_view>
-#include <vector>
 
 #include "outfeed/v1/batch.pb.h"
 #include "server/watchdog/rules/events.h"
