@@ -1,5 +1,3 @@
-#include "formats/csv_matrix.h"
-
 #include <algorithm>
 #include <cmath>
 #include <span>
@@ -10,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "formats/csv.h"
+#include "formats/emissions.h"
 #include "formats/number.h"
 #include "formats/text/quote.h"
 #include "status/macros.h"

@@ -5,10 +5,7 @@
 #include <utility>
 
 #include "absl/strings/strip.h"
-#include "formats/csv_matrix.h"
 #include "formats/input_file.h"
-#include "formats/json_array.h"
-#include "formats/npy.h"
 #include "status/macros.h"
 
 namespace outfeed {

@@ -2,6 +2,7 @@
 #define OUTFEED_FORMATS_EMISSIONS_H_
 
 #include <cstddef>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "formats/input_file.h"
@@ -16,6 +17,22 @@ inline constexpr size_t kMaxEmissionsBytes = size_t{2000} << 20;
 // content. Any of them may be gzipped, or a pipe. Shape and values are the decoder's to check.
 // Every error begins with the file's name. docs/emission-files.md has the rules.
 absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes = kMaxEmissionsBytes);
+
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+// Reads what numpy.save wrote: format versions 1 to 3, either byte order, C or Fortran order.
+// Long doubles become float64. Fails if the elements take more than `max_bytes`.
+absl::StatusOr<Tensor> ReadNpy(InputFile& file, size_t max_bytes);
+
+// Reads a table of numbers as float64 [rows, columns], without its titles, header, comments and
+// column of row numbers. Where a row or column might be either data or labels, it fails and says
+// so. It also fails if the elements take more than `max_bytes`.
+absl::StatusOr<Tensor> ReadCsvMatrix(InputFile file, size_t max_bytes);
+
+// Reads nested lists of numbers as float64. They may be the whole document, one list a line (JSON
+// Lines), or the only list of lists in an object. NaN and the infinities may be strings, or bare as
+// Python writes them. Fails if the text or the elements take more than `max_bytes`.
+absl::StatusOr<Tensor> ReadJsonArray(InputFile file, size_t max_bytes);
 
 }  // namespace outfeed
 

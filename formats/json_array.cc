@@ -1,5 +1,3 @@
-#include "formats/json_array.h"
-
 #include <algorithm>
 #include <optional>
 #include <span>
@@ -10,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "formats/emissions.h"
 #include "formats/json_text.h"
 #include "formats/text/quote.h"
 #include "rapidjson/document.h"

@@ -1,5 +1,3 @@
-#include "formats/npy.h"
-
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
@@ -11,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "formats/emissions.h"
 #include "formats/text/quote.h"
 #include "re2/re2.h"
 #include "status/macros.h"
