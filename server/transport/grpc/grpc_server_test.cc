@@ -35,7 +35,9 @@ class Refuser : public StreamHandler {
 
 TEST(GrpcServerTest, StreamsStatusArrivesWithItsTrailerHoweverLongItsMessage) {
   MethodTable table;
-  table.AddStream<v1::IngestRequest>([](auto stream) { return std::make_shared<Refuser>(stream); })
+  table
+      .AddStream<v1::IngestRequest>(
+          [](const auto& stream) { return std::make_shared<Refuser>(stream); })
       .OnOwnProjects(Role::kWrite);
   Authenticator authenticator(nullptr, {}, Clock());
   ASSERT_OK(authenticator.Reload());
