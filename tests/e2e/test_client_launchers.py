@@ -52,6 +52,7 @@ SPAWN = """
         opened = handed or globals().get("run") or open_run()
         opened.log({"before": rank}, 0)
         torch.distributed.init_process_group("gloo", "file://" + os.environ["MEETING"], rank=rank, world_size=2)
+        torch.distributed.barrier()  # Or one rank could leave while the other still connects.
         torch.distributed.destroy_process_group()
         assert (opened.rank, opened.world_size) == (rank, 2)
         train(opened, rank, 2)

@@ -249,6 +249,7 @@ def test_ranks_that_torch_spawned_without_variables_share_an_attempt(server, cli
         def train(rank):
             torch.distributed.init_process_group("gloo", "file://{tmp_path}/meeting", rank=rank, world_size=2)
             outfeed.Run(NAME).log({{"x": 2 + 2 * rank}}, count=1 + 2 * rank)
+            torch.distributed.barrier()  # Or one rank could leave while the other still connects.
             torch.distributed.destroy_process_group()
 
         if __name__ == "__main__":
