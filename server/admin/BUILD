@@ -17,7 +17,6 @@ cc_folder(
         "//formats/text",
         "//proto:storage_proto",
         "//server/base",
-        "//server/runs",
         "//server/runs:records_proto",
         "//server/store",
         "//server/store:engines",

@@ -44,6 +44,8 @@ cc_folder_test(
         "//proto:ingest_proto",
         "//proto:query_proto",
         "//proto:run_proto",
+        "//server/runs",
+        "//server/store",
         "//server/testing",
         "@conda//:absl",
         "@conda//:protobuf",

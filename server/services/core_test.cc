@@ -4,6 +4,7 @@
 #include <atomic>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "absl/synchronization/notification.h"
 #include "gmock/gmock.h"
@@ -12,6 +13,8 @@
 #include "outfeed/v1/ingest.pb.h"
 #include "outfeed/v1/query.pb.h"
 #include "outfeed/v1/run.pb.h"
+#include "server/runs/catalog.h"
+#include "server/store/bytes.h"
 #include "server/testing/memory_store.h"
 #include "status/test_macros.h"
 
@@ -97,6 +100,15 @@ TEST_F(CoreTest, BatchThatFollowsTheDeletionOfItsRunIsNotAcknowledged) {
   core_ = nullptr;
   EXPECT_TRUE(stream->deleted);
   EXPECT_EQ(stream->durable, 0);
+}
+
+TEST_F(CoreTest, StopThatWouldReachNoJobIsRefused) {
+  ASSERT_OK(Ask("Log", R"(run: "p/a" values { key: "loss" value: 0.5 })"));
+  EXPECT_OK(Ask("StopRun", R"(run: "p/a")"));
+  ASSERT_OK_AND_ASSIGN(const std::string id, Catalog(store_, Clock()).IdOf("p/a"));
+  ASSERT_OK(store_.Delete(RunPartition(id), std::vector{KeyRange::WithPrefix(Key(kRosterTag))}));
+  EXPECT_THAT(Ask("StopRun", R"(run: "p/a")"),
+              FailsWith(absl::StatusCode::kFailedPrecondition, "no job has joined"));
 }
 
 TEST_F(CoreTest, RunIsLoggedToListedByKindRenamedAndDeleted) {

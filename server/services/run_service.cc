@@ -212,6 +212,11 @@ absl::Status StopRun(const ServiceParts& parts, const Call&, const v1::StopRunRe
                                                    " bytes, past the limit of ", kMaxMessageBytes));
   }
   OUTFEED_ASSIGN_OR_RETURN(const RunView run, catalog.View(request.run()));
+  // A run is listed a moment before its first writer is, and a stop holds only for known writers.
+  if (run.writers.empty() && !request.clear()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "no job has joined the run ", Quoted(run.name), " yet, so none was stopped; try again"));
+  }
   std::optional<std::string> reason;
   if (!request.clear()) reason = request.reason().empty() ? "stopped by hand" : request.reason();
   OUTFEED_RETURN_IF_ERROR(catalog.SetStop(run, reason));

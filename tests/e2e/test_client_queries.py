@@ -177,7 +177,7 @@ def test_tail_follows_a_run_to_its_end(client, run):
 
 def test_a_stop_reaches_an_idle_job_and_can_be_withdrawn(client, run):
     assert run.flush()
-    wait_until(lambda: client.runs(pattern=run.name), "the run to exist")
+    wait_until(lambda: client.runs(pattern=run.name) and client.attempts(run), "the job to join its run")
     assert not run.should_stop
     client.stop(run)
     wait_until(lambda: run.should_stop, "the stop")
