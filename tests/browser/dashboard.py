@@ -112,7 +112,8 @@ class Dashboard:
             self.problems.append(f"fetched {request.url}")
 
     def excuse(self, pattern):
-        """The browser itself reports each failed request in the console."""
+        """The browser itself reports each failed request in the console, in its own time, so this ends the page."""
+        self.page.close()
         self.problems[:] = [problem for problem in self.problems if not re.search(pattern, problem)]
 
     def open(self, server, view="runs", **parameters):

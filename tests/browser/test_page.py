@@ -168,5 +168,4 @@ def test_other_sites_cannot_write_frame_or_borrow_a_name(dashboard, server, run_
     with page.expect_console_message(lambda message: "frame-ancestors" in message.text):
         page.set_content(f"<iframe src='http://{server.http}/'></iframe>")
     assert page.goto(f"http://{server.http.replace('127.0.0.1', FOREIGN_HOST)}/").status == 403
-    page.close()  # Its console may still have more to say.
     dashboard.excuse("status of 403|frame-ancestors")

@@ -91,5 +91,4 @@ def test_a_link_to_a_run_waits_for_it_and_notices_its_deletion(dashboard, server
         with outfeed.Client(server.address) as client:
             client.delete(run_name)
         expect(page.get_by_text("There is no such run")).to_be_visible()
-    page.close()  # It would go on asking for the run.
     dashboard.excuse("status of 404")
