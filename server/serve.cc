@@ -74,7 +74,7 @@ void PrepareProcess() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  // Buffers caller between many threads. With an arena each, every one would keep its own peak.
+  // Buffers pass between many threads. With an arena each, every one would keep its own peak.
   mallopt(M_ARENA_MAX, 2);
   // Every batch and query frees megabytes that the next one needs, and faulting them in again is
   // dear.
