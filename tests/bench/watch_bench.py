@@ -8,7 +8,8 @@ The variants take turns step by step, in shuffled order, so that drift touches a
 last step, so that what a variant's threads and server then do competes with its own training, as in a real job. The
 overhead compares each turn with the unwatched one of the same round. It is the mean of the middle half of those ratios,
 taken apart for the steps with summaries and the others, so that a hiccup of the machine is left out and a summary is
-not. The plain mean of all the time spent is printed beside it.
+not. That also leaves out the watcher's few extra summaries, at the start and on suspicion. The plain mean of all the
+time spent, which has them, is printed beside it.
 """
 
 import argparse

@@ -12,7 +12,7 @@ def test_the_pytorch_example_learns_and_is_watched(server, tmp_path):
     run_example(server, "frameworks.with_torch", tmp_path)
     with outfeed.Client(server.address) as client:
         assert client.average("examples/torch", last=10)["loss"] < 0.2
-        assert client.history("examples/torch", "watch/grad_norm").steps.tolist() == [0, 50, 100, 150]
+        assert client.history("examples/torch", "watch/grad_norm").steps.tolist() == [0, 4, 14, 24, 50, 100, 150]
 
 
 def test_wide_and_deep_keeps_the_padding_out_of_everything(server, tmp_path):

@@ -106,7 +106,8 @@ def test_a_tensor_that_changes_its_kind_between_steps_is_still_probed_rightly(ch
             return self.rest(self.poison(x))
 
     batches = torch.randn(6, 8, 4)
-    probes = {r.step: values_of(r).tolist() for name, r in records(Model(), batches) if name == "aside/output/probe"}
+    found = records(Model(), batches, {"every": 50})
+    probes = {r.step: values_of(r).tolist() for name, r in found if name == "aside/output/probe"}
     shown = {step: (change(x) if step == 3 else x).to_dense() for step, x in enumerate(batches)}
     assert probes == {step: [x.min().item(), x.max().item()] for step, x in shown.items() if x.numel()}
     assert warnings_of(caplog) == []
@@ -202,7 +203,8 @@ def test_an_attention_mask_sends_no_probes():
             return x.masked_fill(torch.eye(8, 4, dtype=torch.bool), -math.inf)
 
     found = records(nn.Sequential(nn.Linear(4, 4), Mask(), nn.Softmax(-1), mlp()), torch.randn(9, 8, 4))
-    assert {record.step for _, record in found} == {0}
+    assert {record.step for _, record in found} == {0, 4}
+    assert not any(record.probe for _, record in found)
 
 
 @pytest.mark.parametrize("setup", ["given", "not given", "fused"])
@@ -308,7 +310,7 @@ def test_a_busy_device_delays_the_records_but_not_the_job(monkeypatch):
         return DeviceArray(array.shape, array.nbytes, finished.is_set, lambda: finished.wait(60) and array)
 
     monkeypatch.setattr("outfeed.torch._recording.probes.snapshot", late_snapshot)
-    with offline_run() as run, outfeed.torch.watch(model, run):
+    with offline_run() as run, outfeed.torch.watch(model, run, every=50):
         train(model, batches, run)
         finished.set()
     found = sorted(tensors_of(spooled_batches()), key=lambda item: item[1].order)

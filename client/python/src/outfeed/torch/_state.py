@@ -15,7 +15,7 @@ from outfeed.torch._recording.norms import Norms
 
 @dataclass(frozen=True)
 class Options:
-    every: int
+    every: int | None
     activations: bool
     gradients: bool
     output_gradients: bool
@@ -34,6 +34,7 @@ class Step:
     sampled: bool
     scaler_rounds: list[Any]
     epoch: int | None
+    samples_alone: bool = False  # The other ranks do not, so its outputs are only a part of the batch.
     number: int | None = None
     named_in_pass: int = 0
     microbatches: list[int] = field(default_factory=lambda: [0])  # For each forward pass.

@@ -15,16 +15,18 @@ from outfeed._base.arrays import DeviceArray
 from outfeed._logging.values import Number, may_be_loss, take_number
 from outfeed._run import Run
 from outfeed.torch._blind_spots import blind_spots
-from outfeed.torch._model.layouts import PARTIAL, ranks_in
+from outfeed.torch._model.layouts import PARTIAL, ranks_in, world_size
 from outfeed.torch._model.modules import Modules
 from outfeed.torch._model.parameters import Held, Parameters
 from outfeed.torch._model.weights import Leaf
 from outfeed.torch._recording.norms import Norms
+from outfeed.torch._recording.novelty import Novelty
 from outfeed.torch._recording.numbering import Numbering, Place
 from outfeed.torch._recording.peers import Peers
 from outfeed.torch._recording.recorder import Recorder
 from outfeed.torch._recording.unnumbered import Unnumbered
 from outfeed.torch._scalers import Scalers
+from outfeed.torch._schedule import Schedule
 from outfeed.torch._state import Options, Step
 from outfeed.torch._updates import Updates
 
@@ -50,7 +52,10 @@ class StepTracker:
         self._guesses: collections.deque[tuple[int, Callable[[], Place | None]]] = collections.deque(
             maxlen=_GUESSES_TOLD
         )
-        self.recorder = Recorder(run, options.history, options.capture, self._peers, self._unnumbered)
+        self._schedule = Schedule(options.every)
+        self._novelty = Novelty() if self._schedule.adapts else None
+        self.recorder = Recorder(run, options.history, options.capture, self._peers, self._unnumbered, self._novelty)
+        self._run = run
         self._options = options
         self._modules = modules
         self._parameters = parameters
@@ -122,7 +127,8 @@ class StepTracker:
             self._say(
                 "partial output", f"watch has no summary of {name!r} and its like: each rank has only a term of it"
             )
-        self.recorder.sample(name, kind, tensor, step.last_pass, scale, None if copies == PARTIAL else ranks_in(copies))
+        replicas = None if copies == PARTIAL or step.samples_alone else ranks_in(copies)
+        self.recorder.sample(name, kind, tensor, step.last_pass, scale, replicas)
 
     def on_local_gradient(self, leaf: Leaf, gradient: torch.Tensor, compiled: bool) -> None:
         """This rank's own gradient, before any reduction, unscaling or clipping."""
@@ -220,8 +226,9 @@ class StepTracker:
             self._step, self.in_forward, self.ran = None, False, None
 
     def _begin_step(self) -> Step:
-        index, options = self._steps_begun, self._options
-        self._step = step = Step(index, index % options.every == 0, self._scalers.rounds(), self.epoch)
+        index, options, schedule = self._steps_begun, self._options, self._schedule
+        is_suspicious = self._novelty is not None and self._novelty.take() and self._may_sample_alone()
+        self._step = step = Step(index, schedule.begin_step(index, is_suspicious), self._scalers.rounds(), self.epoch)
         self._steps_begun += 1
         is_waiting = index and self._unnumbered.is_waiting
         if is_waiting and (self._has_leader(fresh=step.sampled) or self._unnumbered.gives_up(index)):
@@ -230,13 +237,22 @@ class StepTracker:
         if step.sampled:
             self.ran = step.ran
             self._peers.join()
-            if index == options.every:
+            step.samples_alone = self._peers.are_there and not schedule.is_fixed(index)
+            if 0 < index <= schedule.every:
                 self._peers.look_again()
         if step.sampled or self._parameters.have_changed():
             self.survey()
         if options.step is not None:
             step.number = check_integer(take_number(options.step()), "step")
         return step
+
+    def _may_sample_alone(self) -> bool:
+        """Ranks cannot agree on a step without waiting for each other. So only one that speaks for all of them may."""
+        ranks = max(world_size(), self._run.world_size or 1)
+        if ranks > 1 and not self._knows_numbers():  # Another rank may tell only the numbers of steps that it sampled.
+            return False
+        layouts = {self._parameters.layout, *(weight.layout for weight in self._parameters.weights)}
+        return all(len(each.replicas) == ranks and not self._peers.leaves_to_another(each.replicas) for each in layouts)
 
     def _is_over(self, step: Step) -> bool:
         """Also when no optimizer ran: a scaler skipped it, or the job dropped the gradients or applied them itself."""

@@ -46,7 +46,7 @@ os.register_at_fork(after_in_child=_silence_all)
 def watch(
     model: nn.Module,
     run: Run | str,
-    every: int = 50,
+    every: int | None = None,
     *,
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] = (),
@@ -63,13 +63,15 @@ def watch(
 
         outfeed.torch.watch(model, run)
 
-    The first step, and one in `every` from then on, logs full summaries, the gradient norms and the update-to-weight
-    ratios. Every step takes each tensor's minimum and maximum without waiting for the device. Those of the last
-    `history` steps are sent when a tensor or a loss turns non-finite. Watching a model again replaces its watcher.
+    A sampled step logs full summaries, the gradient norms and the update-to-weight ratios. Every step takes each
+    tensor's minimum and maximum without waiting for the device. Those of the last `history` steps are sent when a
+    tensor or a loss turns non-finite. Watching a model again replaces its watcher.
 
     Args:
         model: may be wrapped, sharded or compiled, before or after this call. If it is sharded, call this on all ranks.
         run: or the name of a run to open.
+        every: samples the first step, one in so many from then on, and no other. By default it is one in 50, with a
+            few more at the start and when a tensor or a loss is unlike before.
         include, exclude: patterns such as "encoder.layers.*.attn". One that matches a module matches all inside it.
         activations, gradients, weights: False leaves that kind out.
         output_gradients: also watches the gradient of each module's output, and not only those of its parameters.
@@ -84,7 +86,8 @@ def watch(
         raise TypeError(f'run is a {type(run).__name__}; give an outfeed.Run, or a name such as "speech/baseline"')
     if step is not None and not callable(step):
         raise TypeError(f"step is {step!r}; give a function that returns the current step")
-    every, history = check_count(every, "every", 1), check_count(history, "history", 1)
+    every = None if every is None else check_count(every, "every", 1)
+    history = check_count(history, "history", 1)
     selection, names = Selection(include, exclude), [name for name, _ in named_modules(model)]
     if not any(map(selection.includes, names)):
         raise ValueError(f"include is {include!r}, which matches no module; their names are like {names[1:6]}")

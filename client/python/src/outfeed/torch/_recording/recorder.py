@@ -17,6 +17,7 @@ from outfeed._logging.entries import Entry
 from outfeed._logging.values import Number
 from outfeed._run import Run
 from outfeed.torch._model.layouts import Ranks
+from outfeed.torch._recording.novelty import Novelty
 from outfeed.torch._recording.numbering import Place
 from outfeed.torch._recording.peers import Peers
 from outfeed.torch._recording.probes import ProbeTable
@@ -77,7 +78,10 @@ class Recorder:
     microsecond. So it first tries whether a tensor is what it was last time.
     """
 
-    def __init__(self, run: Run, ring_steps: int, capture: bool, peers: Peers, unnumbered: Unnumbered) -> None:
+    def __init__(
+        self, run: Run, ring_steps: int, capture: bool, peers: Peers, unnumbered: Unnumbered, novelty: Novelty | None
+    ) -> None:
+        self._novelty = novelty
         self._unnumbered = unnumbered
         self.is_full = False
         self._run = run
@@ -247,7 +251,9 @@ class Recorder:
         details, span = self._details, self._position + 1
         self._details, self._position, self._held_bytes, self._last, self.is_full = [], 0, 0, None, False
         probes = [table.drain() for table in self._tables.values() if table.observations]
-        entry = StepEntry(self._ring, place, microbatches, time.time_ns(), skipped, probes, losses, span, follow)
+        entry = StepEntry(
+            self._ring, self._novelty, place, microbatches, time.time_ns(), skipped, probes, losses, span, follow
+        )
         if probes or details or losses:
             self.queue(entry, urgent=True)
         if ours := [detail for detail, replicas in details if self._peers.speaks_for(replicas)]:

@@ -6,7 +6,7 @@ import copy
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from outfeed._logging.batch import BatchBuilder
 from outfeed._logging.entries import Entry
 from outfeed._logging.summary import summarize
 from outfeed._logging.values import Number, read_number
+from outfeed.torch._recording.novelty import Novelty, Reading
 from outfeed.torch._recording.numbering import Place
 from outfeed.torch._recording.summaries import Summary
 
@@ -37,6 +38,9 @@ _KINDS = {
     "weight": _fields("weight", "update"),
 }
 GRADIENTS = frozenset({"output gradient", "local gradient", "reduced gradient"})
+# Half of the largest value, from where the server's `near_overflow` alerts.
+_NEAR_FLOAT16_END = float(np.finfo(np.float16).max) / 2
+_NEAR_FLOAT32_END = float(np.finfo(np.float32).max) / 2
 
 
 class Observation(NamedTuple):
@@ -82,6 +86,7 @@ class StepEntry(Entry):
     """A step's probes and losses. It adds nothing to a batch unless something has turned non-finite."""
 
     ring: ProbeRing
+    novelty: Novelty | None
     place: Place
     microbatches: Sequence[int]  # For each forward pass.
     time_ns: int
@@ -101,6 +106,8 @@ class StepEntry(Entry):
         self.skipped = bool(read_number(self.skipped))
         self.probes = [Probes(observations, rows, extremes.fetch()) for observations, rows, extremes in self.probes]
         self.losses = {name: read_number(loss) for name, loss in self.losses.items()}
+        if self.novelty is not None and not self.skipped:
+            self.novelty.add_step(self._readings())
         self.locate(fresh=False)
         for step in reversed(admitted := self.ring.admit(self)):
             step.locate(fresh=step is self)
@@ -146,6 +153,21 @@ class StepEntry(Entry):
                 if not skipped and is_harmful(pairs[row, 0], pairs[row, 1], kind):
                     names.add(name)
         return names
+
+    def _readings(self) -> Iterator[Reading]:
+        for observations, rows, extremes in self.probes:
+            array = extremes.fetch()
+            pairs = (array.to_float64() if array.dtype == "bfloat16" else array.data).tolist()
+            end = _NEAR_FLOAT16_END if array.dtype == "float16" else _NEAR_FLOAT32_END
+            for (name, _, _, _, loss_scale), row in zip(observations, rows, strict=True):
+                low, high = pair = pairs[row]
+                if (size := high if high > -low else -low) < end:
+                    yield name, pair, size if loss_scale is None else size / (self._read(loss_scale) or 1)
+                elif loss_scale is None:  # A scaler fills the range on purpose.
+                    yield name, pair, math.inf
+        for name, loss in self.losses.items():
+            size = abs(read_number(loss))
+            yield name, size, size if size < _NEAR_FLOAT32_END else math.inf
 
     def _read(self, number: Number) -> float:
         """From its device only once."""
