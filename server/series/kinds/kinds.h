@@ -47,12 +47,12 @@ absl::Status ForEachKind(Visit visit) {
 // Calls `visit` for the kind that is stored under `tag`.
 template <typename Visit>
 absl::Status WithKind(char tag, Visit visit) {
-  absl::Status status = Damaged("the kind of a series");
-  ForEachKind([&]<typename Kind>(Kind kind) {
-    if (Kind::kTag == tag) status = visit(kind);
-    return absl::OkStatus();
-  }).IgnoreError();
-  return status;
+  bool is_known = false;
+  const absl::Status status = ForEachKind([&]<typename Kind>(Kind kind) {
+    is_known |= Kind::kTag == tag;
+    return Kind::kTag == tag ? visit(kind) : absl::OkStatus();
+  });
+  return is_known ? status : Damaged("the kind of a series");
 }
 
 }  // namespace outfeed
