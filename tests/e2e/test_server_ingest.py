@@ -213,7 +213,8 @@ def test_after_sigkill_every_acknowledged_point_is_there_once(own_server, run_na
     acknowledged = [0, 0, 0]
 
     def write(wire, rank, enough):
-        stream = wire.ingest(run_name, id=f"w{rank}", rank=rank)
+        # Without a launch id, a rank that enrols at the same moment as another may be told to connect again.
+        stream = wire.ingest(run_name, id=f"w{rank}", rank=rank, world_size=3, launch_id="one")
         sent = stream.greeting.durable_number
         assert sent >= acknowledged[rank]
         goal = sent + chance.randint(20, 200)
@@ -227,6 +228,7 @@ def test_after_sigkill_every_acknowledged_point_is_there_once(own_server, run_na
                 acknowledged[rank] = next(stream.responses).durable_number
                 if acknowledged[rank] >= goal:
                     enough.set()
+        assert enough.is_set(), stream.responses.details()
 
     for _ in range(6):
         enough = [threading.Event() for _ in acknowledged]
