@@ -173,14 +173,15 @@ class World {
     ASSERT_EQ(Read(kName).Text(), Shown(runs_.back()).Text());
   }
 
-  // A NaN on any rank of a living job stops all its ranks, and no other job.
+  // A lasting NaN on any rank of a living job stops all its ranks, and no other job.
   void CheckGuards() {
     std::set<const Run*> sick;
     for (Run& run : runs_) {
       if (run.ranks.empty()) continue;
       Writer& rank = *run.ranks[Draw(run.ranks.size())];
       rank.Connect();
-      rank.Log("loss", run.next_step, std::numeric_limits<double>::quiet_NaN());
+      for (int i = 0; i < 20; ++i)
+        rank.Log("loss", run.next_step, std::numeric_limits<double>::quiet_NaN());
       sick.insert(&run);
       for (const Run& other : runs_) {
         for (Writer* writer : other.ranks) {

@@ -71,10 +71,11 @@ absl::StatusOr<SeriesLimit::Excess> SeriesLimit::Enforce(const std::string& run_
   OUTFEED_ASSIGN_OR_RETURN(const std::vector<bool> refused, Admit(run_id, batch));
   if (refused.empty()) return Excess();
   const std::string& first = batch.names(std::ranges::find(refused, true) - refused.begin());
-  Excess excess = {.reason =
-                       absl::StrCat("the run has its limit of ", max_names_,
-                                    " series (max_series_per_run), so new ones such as ",
-                                    Quoted(first), " are refused; does a name hold the step?")};
+  Excess excess = {
+      .reason = absl::StrCat("the run has its limit of ", max_names_,
+                             " series (max_series_per_run), so new ones such as ", Quoted(first),
+                             " are refused; does a name hold the step?"),
+      .whole = batch};
   RemoveScalars(
       *batch.mutable_scalars(), [&](uint32_t name, int64_t) { return refused[name]; },
       excess.removed);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ class SeriesLimit {
     v1::Tally removed;
     // Empty if nothing was.
     std::string reason;
+    // If something was: the batch as it came.
+    std::optional<v1::Batch> whole;
   };
 
   SeriesLimit(Store& store, size_t max_names) : store_(store), max_names_(max_names) {}

@@ -146,7 +146,7 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
       CleanBatch(batch, [&](const auto& record) { return parts_.evaluator.Check(record); });
 
   // All this is durable before the batch is, and harmless if it is done again.
-  OUTFEED_ASSIGN_OR_RETURN(const SeriesLimit::Excess excess,
+  OUTFEED_ASSIGN_OR_RETURN(SeriesLimit::Excess excess,
                            parts_.series_limit.Enforce(enrolment_.run_id, batch));
   if (!excess.reason.empty()) {
     faults.AddReason(excess.reason);
@@ -174,7 +174,11 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   if (!faults.reasons.empty() || batch.dropped().ByteSizeLong() > 0) {
     OUTFEED_RETURN_IF_ERROR(RecordGap(store(), enrolment_, GapOf(batch, faults)));
   }
-  OUTFEED_ASSIGN_OR_RETURN(auto stop, watch_->Judge(batch, TakeElements(batch)));
+  // A series that there is no room to store is guarded all the same.
+  std::vector<std::string> elements = TakeElements(batch);
+  if (excess.whole.has_value()) elements = TakeElements(*excess.whole);
+  OUTFEED_ASSIGN_OR_RETURN(
+      auto stop, watch_->Judge(excess.whole ? *excess.whole : batch, std::move(elements)));
 
   CountRecords(batch, prepared_);
   std::string cleaned;

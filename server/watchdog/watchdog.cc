@@ -116,7 +116,7 @@ class RunningWatchdog : public Watchdog {
                                            .slot = enrolment.slot,
                                            .rank = writer.rank(),
                                            .is_rank = is_rank,
-                                           .has_peers = is_rank && writer.world_size() != 1,
+                                           .world_size = is_rank ? writer.world_size() : 1,
                                            .durable = durable}));
     return std::make_unique<ConnectionWatch>(*scheduler_, std::move(lease), std::move(run),
                                              std::move(watched));
@@ -144,7 +144,16 @@ class RunningWatchdog : public Watchdog {
     if (attempt_id.empty()) attempt_id = latest;
     OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet own,
                              ReadOwnRules(parts_.query.catalog.store(), run.id, attempt_id));
-    return FindWhy(parts_.query.blobs, call, run, attempt_id, Rules(parts_.rules, own), why);
+    OUTFEED_ASSIGN_OR_RETURN(const storage::WatchdogRecord record,
+                             ReadWatchdogRecord(parts_.query.catalog.store(), run.id));
+    SeriesNames others;
+    for (const storage::Episode& episode : record.episodes()) {
+      if (episode.rule() == non_finite_series::kRule.name && episode.attempt_id() == attempt_id) {
+        others.insert(episode.name());
+      }
+    }
+    return FindWhy(parts_.query.blobs, call, run, attempt_id, Rules(parts_.rules, own), others,
+                   why);
   }
 
  private:

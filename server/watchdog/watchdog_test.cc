@@ -34,7 +34,8 @@ class Cluster {
         : notifier(cluster.catalog, {}, nullptr),
           parts{{cluster.catalog, cluster.blobs, cluster.areas},
                 notifier,
-                {},
+                // One bad point is enough to show how a stop is stored and shared.
+                ParseRules(R"({"rules": [{"rule": "non_finite_loss", "patience": 1}]})").value(),
                 0,
                 [](const std::string&) {},
                 number} {}
@@ -70,7 +71,7 @@ class Cluster {
                                         enrolment.slot,
                                         rank,
                                         /*is_rank=*/true,
-                                        /*has_peers=*/true,
+                                        writer.world_size(),
                                         durable});
     return {&server, enrolment, watched.value(), durable};
   }

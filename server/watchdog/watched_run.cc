@@ -16,7 +16,7 @@
 namespace outfeed::watchdog {
 namespace {
 
-// A writer that comes back within this finds its trends as it left them.
+// A writer that comes back within this needs no reading of its past.
 constexpr absl::Duration kRememberFor = absl::Seconds(60);
 constexpr absl::Duration kWatchEarlierRunsFor = absl::Minutes(10);
 constexpr absl::Duration kLongPause = absl::Minutes(1);
@@ -160,18 +160,47 @@ absl::StatusOr<Recorded> WatchedRun::Judge(WatchedWriter& writer, const v1::Batc
   const auto record = [&](const Reporter& reporter, std::span<const Finding> findings) {
     return Record(reporter, findings, recorded);
   };
-  OUTFEED_ASSIGN_OR_RETURN(WatchedWriter::RawTensors raw,
-                           writer.Judge(RulesOf(writer.identity().reporter.attempt_id), batch,
-                                        std::move(elements), Now(), record));
+  const std::shared_ptr<const Rules> rules = RulesOf(writer.identity().reporter.attempt_id);
+  const auto read_past = [&](int64_t first_step) {
+    absl::StatusOr<Past> past = PastOfWriter(writer.identity(), first_step, *rules);
+    // The rules can do without it, and the job's data must not wait.
+    if (!past.ok())
+      LogWarning(absl::StrCat("a run's trends begin anew: ", past.status().message()));
+    return std::move(past).value_or(Past());
+  };
+  OUTFEED_ASSIGN_OR_RETURN(
+      WatchedWriter::RawTensors raw,
+      writer.Judge(rules, batch, std::move(elements), Now(), read_past, record));
   if (!raw.recent.empty()) recent_.Add(std::move(raw.recent));
   if (!raw.offenders.empty()) {
     OUTFEED_RETURN_IF_ERROR(UnlessDamaged(KeepOffenders(store(), id_, raw.offenders)));
   }
-  const Reporter& reporter = writer.identity().reporter;
-  if (const auto starts = writer.TakeStarts(); !starts.empty() && !reporter.attempt_id.empty()) {
-    RecordLossStarts(store(), reporter, starts).IgnoreError();  // They only refine the rules.
-  }
   return recorded;
+}
+
+absl::StatusOr<Past> WatchedRun::PastOfWriter(const WatchedWriter::Identity& writer,
+                                              int64_t first_step, const Rules& rules) {
+  const std::string& attempt_id = writer.reporter.attempt_id;
+  const bool has_stored = writer.durable > 0;
+  if (!has_stored && (!writer.is_rank || writer.slot == Slot())) return Past();
+  std::shared_ptr<const RunView> run;
+  {
+    // The ranks of a large job come together, and one reading of all their records serves them.
+    absl::MutexLock lock(view_mutex_);
+    run = view_;
+    if (run == nullptr || run->LatestAttemptId() != attempt_id ||
+        (has_stored && run->WriterAt(writer.slot) == nullptr)) {
+      OUTFEED_ASSIGN_OR_RETURN(const Lineage lineage, parts_.query.catalog.ReadLineage(id_));
+      std::optional<RunView> showing = lineage.Showing(attempt_id);
+      run = std::make_shared<const RunView>(showing ? *std::move(showing) : lineage.Run(0));
+      view_ = run;
+    }
+  }
+  if (!has_stored && run->attempts.size() < 2) return Past();
+  return ReadPast(parts_.query.blobs, *run,
+                  {has_stored ? std::optional(writer.slot) : std::nullopt, writer.rank,
+                   writer.is_rank ? std::string_view(attempt_id) : "", first_step},
+                  rules);
 }
 
 absl::Status WatchedRun::Record(const Reporter& reporter, std::span<const Finding> findings,
@@ -206,6 +235,10 @@ absl::StatusOr<absl::Duration> WatchedRun::Visit() {
   if (absl::IsNotFound(lineage.status())) return absl::InfiniteDuration();
   OUTFEED_RETURN_IF_ERROR(lineage.status());
   OUTFEED_RETURN_IF_ERROR(RefreshRules());
+  {
+    absl::MutexLock lock(view_mutex_);
+    view_ = nullptr;
+  }
   FlushRecentTensors().IgnoreError();  // Newer ones will come, and the rules matter more.
 
   const std::vector<RunView> runs = RunsToWatch(*lineage, Now());

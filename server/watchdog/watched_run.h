@@ -69,6 +69,8 @@ class WatchedRun {
   Store& store() const { return parts_.query.catalog.store(); }
   absl::Time Now() const { return parts_.query.catalog.Now(); }
   std::shared_ptr<const Rules> RulesOf(const std::string& attempt_id);
+  absl::StatusOr<Past> PastOfWriter(const WatchedWriter::Identity& writer, int64_t first_step,
+                                    const Rules& rules);
   absl::Status Record(const Reporter& reporter, std::span<const Finding> findings,
                       Recorded& recorded);
 
@@ -94,6 +96,9 @@ class WatchedRun {
   // The store's compare-and-set makes changes safe. This spares many ranks that fail together from
   // retrying against each other.
   absl::Mutex recording_mutex_;
+  absl::Mutex view_mutex_;
+  // For PastOfWriter, until the next visit.
+  std::shared_ptr<const RunView> view_ ABSL_GUARDED_BY(view_mutex_);
   // Held across a refresh, so that older rules never follow newer ones.
   absl::Mutex refresh_mutex_;
   absl::Mutex mutex_ ABSL_ACQUIRED_AFTER(refresh_mutex_);

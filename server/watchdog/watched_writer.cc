@@ -23,8 +23,7 @@ WatchedWriter::WatchedWriter(Identity identity, const storage::WatchdogRecord& r
     : identity_(std::move(identity)),
       judged_(identity_.durable),
       episodes_(identity_.rank),
-      history_(identity_.rank, identity_.has_peers,
-               {record.loss_starts().begin(), record.loss_starts().end()}, remembered),
+      history_(identity_.rank, identity_.world_size, remembered),
       checker_(history_, episodes_) {
   published_.set_rank(identity_.rank);
   published_.set_has_logged(identity_.durable > 0);
@@ -33,7 +32,7 @@ WatchedWriter::WatchedWriter(Identity identity, const storage::WatchdogRecord& r
         episode.attempt_id() != identity_.reporter.attempt_id) {
       continue;
     }
-    episodes_.Adopt(episode.rule_key(), episode.name(), episode.first_position());
+    inherited_.push_back(episode);
     if (episode.phase() != v1::PHASE_UNSPECIFIED)
       failing_steps_.push_back(episode.first_position());
   }
@@ -41,12 +40,13 @@ WatchedWriter::WatchedWriter(Identity identity, const storage::WatchdogRecord& r
 
 absl::StatusOr<WatchedWriter::RawTensors> WatchedWriter::Judge(
     const std::shared_ptr<const Rules>& rules, const v1::Batch& batch,
-    std::vector<std::string> elements, absl::Time now, Recorder record) {
+    std::vector<std::string> elements, absl::Time now, PastReader read_past, Recorder record) {
   absl::MutexLock lock(mutex_);
   const bool is_new = batch.number() > judged_;
   if (is_new) {
     judged_ = batch.number();
     if (std::exchange(rules_, rules) != rules) episodes_.ReportAgain();
+    if (!has_recalled_) Recall(*rules, batch, read_past);
     checker_.Check(*rules, batch);
     NoteProgress(batch, now);
     NoteEvaluations(*rules, batch, now);
@@ -55,6 +55,26 @@ absl::StatusOr<WatchedWriter::RawTensors> WatchedWriter::Judge(
   RawTensors raw = Sort(batch, std::move(elements), now);
   if (!is_new) raw.recent.clear();
   return raw;
+}
+
+void WatchedWriter::Recall(const Rules& rules, const v1::Batch& batch, PastReader read_past) {
+  // A resume may evaluate once at step 0 before it goes on.
+  std::optional<int64_t> first_step;
+  const v1::ScalarRows& rows = batch.scalars();
+  for (int row = 0, first = 0; row < rows.steps_size() && !first_step; first += rows.sizes(row++)) {
+    if (rows.sizes(row) == 0 || IsSystemName(batch.names(rows.name_indexes(first)))) continue;
+    if (rows.steps(row) > 0) first_step = rows.steps(row);
+  }
+  if (identity_.durable > 0) first_step = Interval::kMax;
+  if (first_step.has_value()) {
+    has_recalled_ = true;
+    const Past past = read_past(*first_step);
+    if (!past.own.names().empty()) checker_.Recall(rules, past.resumed, past.own);
+  }
+  for (const storage::Episode& episode : std::exchange(inherited_, {})) {
+    const auto rule = std::ranges::find(rules.all(), episode.rule_key(), &Rule::key);
+    if (rule != rules.all().end()) episodes_.Adopt(*rule, episode.name(), episode.first_position());
+  }
 }
 
 absl::Status WatchedWriter::Flush(Recorder record) {
@@ -124,10 +144,12 @@ void WatchedWriter::NoteEvaluations(const Rules& rules, const v1::Batch& batch, 
 absl::StatusOr<bool> WatchedWriter::JudgeEvaluations(const Rules& rules, absl::Time now,
                                                      DerivedReader read, Recorder record) {
   std::map<std::string, Unjudged> waiting;
+  std::set<std::string> recalled;
   std::optional<int64_t> passed;
   {
     absl::MutexLock lock(mutex_);
     waiting = evaluations_;
+    recalled = recalled_norms_;
     // By now the other ranks too have sent their parts of the steps that it had passed then.
     passed = step_at_last_look_;
     if (published_.has_step()) step_at_last_look_ = published_.step();
@@ -138,12 +160,15 @@ absl::StatusOr<bool> WatchedWriter::JudgeEvaluations(const Rules& rules, absl::T
       if (!passed.has_value() || *passed <= steps.first_step) continue;
       last = std::min(last, *passed - 1);
     }
-    OUTFEED_ASSIGN_OR_RETURN(const auto points, read(name, steps.first_step, last));
+    const bool recalls = LooksLikeGradientNorm(name) && !recalled.contains(name);
+    OUTFEED_ASSIGN_OR_RETURN(const auto points,
+                             read(name, recalls ? Interval::kMin : steps.first_step, last));
     if (!points.has_value()) continue;
     absl::MutexLock lock(mutex_);
+    if (recalls) recalled_norms_.insert(name);
     for (int i = 0; i < points->steps_size(); ++i) {
-      checker_.CheckDerived(rules,
-                            {name, points->steps(i), points->times_ms(i), points->values(i)});
+      checker_.CheckDerived(rules, {name, points->steps(i), points->times_ms(i), points->values(i)},
+                            /*is_news=*/points->steps(i) >= steps.first_step);
     }
     Unjudged& rest = evaluations_[name];
     if (rest.last_step > last) {
@@ -203,11 +228,6 @@ storage::RankProgress WatchedWriter::TakeProgress(const Rules& rules) {
   progress.set_heard_us(heard_us_);
   checker_.Publish(rules, progress);
   return progress;
-}
-
-std::vector<storage::LossStart> WatchedWriter::TakeStarts() {
-  absl::MutexLock lock(mutex_);
-  return history_.TakeStarts();
 }
 
 }  // namespace outfeed::watchdog

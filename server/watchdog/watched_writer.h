@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,13 +18,14 @@
 #include "outfeed/v1/batch.pb.h"
 #include "outfeed/v1/query.pb.h"
 #include "server/watchdog/alerts/alert_store.h"
+#include "server/watchdog/past.h"
 #include "server/watchdog/rules/checker.h"
 #include "server/watchdog/why/raw_tensors.h"
 
 namespace outfeed::watchdog {
 
 // What one server remembers of one writer, across its connections. None of it is needed for an
-// alert to be made once; losing it only makes the rules that follow a trend begin again. Any thread
+// alert to be made once, and what the rules know is made again from the stored series. Any thread
 // may call it.
 class WatchedWriter {
  public:
@@ -32,7 +34,8 @@ class WatchedWriter {
     Slot slot;
     uint32_t rank = 0;
     bool is_rank = false;
-    bool has_peers = false;
+    // As History::world_size.
+    uint32_t world_size = 1;
     // Its last durable batch when it connected.
     uint64_t durable = 0;
   };
@@ -42,6 +45,9 @@ class WatchedWriter {
   // The points of a derived series in a range of steps, or nullopt while some are being worked out.
   using DerivedReader = absl::FunctionRef<absl::StatusOr<std::optional<v1::Points>>(
       const std::string& name, int64_t first_step, int64_t last_step)>;
+
+  // As ReadPast. `first_step` is that of its first batch, or the highest if that is stored.
+  using PastReader = absl::FunctionRef<Past(int64_t first_step)>;
 
   struct RawTensors {
     std::vector<Elements> offenders;
@@ -68,7 +74,7 @@ class WatchedWriter {
   // Findings that `record` fails to store are offered again at the next call.
   absl::StatusOr<RawTensors> Judge(const std::shared_ptr<const Rules>& rules,
                                    const v1::Batch& batch, std::vector<std::string> elements,
-                                   absl::Time now, Recorder record);
+                                   absl::Time now, PastReader read_past, Recorder record);
 
   // Applies the rules to the derived series whose steps seem complete. Returns whether some
   // still wait.
@@ -76,7 +82,6 @@ class WatchedWriter {
                                         Recorder record);
 
   storage::RankProgress TakeProgress(const Rules& rules);
-  std::vector<storage::LossStart> TakeStarts();
 
  private:
   struct Unjudged {
@@ -85,6 +90,8 @@ class WatchedWriter {
     absl::Time arrived;
   };
 
+  void Recall(const Rules& rules, const v1::Batch& batch, PastReader read_past)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteProgress(const v1::Batch& batch, absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteEvaluations(const Rules& rules, const v1::Batch& batch, absl::Time now)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -100,6 +107,9 @@ class WatchedWriter {
 
   absl::Mutex mutex_;
   std::shared_ptr<const Rules> rules_ ABSL_GUARDED_BY(mutex_);
+  bool has_recalled_ ABSL_GUARDED_BY(mutex_) = false;
+  // Its open episodes in the store, until its first batch.
+  std::vector<storage::Episode> inherited_ ABSL_GUARDED_BY(mutex_);
   Episodes episodes_ ABSL_GUARDED_BY(mutex_);
   History history_ ABSL_GUARDED_BY(mutex_);
   Checker checker_ ABSL_GUARDED_BY(mutex_);
@@ -109,6 +119,8 @@ class WatchedWriter {
   std::vector<int64_t> failing_steps_ ABSL_GUARDED_BY(mutex_);
   // By the name of the derived series.
   std::map<std::string, Unjudged> evaluations_ ABSL_GUARDED_BY(mutex_);
+  // The gradient norms among them whose earlier steps the rules have been shown.
+  std::set<std::string> recalled_norms_ ABSL_GUARDED_BY(mutex_);
   std::optional<int64_t> step_at_last_look_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -11,7 +11,9 @@ class WatchedWriterTest : public ::testing::Test {
   WatchedWriter::RawTensors Judge(v1::Batch batch) {
     batch.set_number(writer_.judged() + 1);
     const std::vector<std::string> elements(batch.tensors_size(), "data");
-    return writer_.Judge(rules_, batch, elements, kNow, Accept).value();
+    return writer_.Judge(
+                      rules_, batch, elements, kNow, [](int64_t) { return Past(); }, Accept)
+        .value();
   }
 
   static absl::Status Accept(const Reporter&, std::span<const Finding>) { return absl::OkStatus(); }

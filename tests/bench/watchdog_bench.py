@@ -1,4 +1,4 @@
-"""The time from logging a NaN loss to `should_stop`, and ingest with the default rules beside ingest with none."""
+"""How soon a stop reaches `should_stop`, and ingest with the default rules beside ingest with none."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ import numpy as np
 import outfeed
 from tests.bench.measuring import load, peak_mib
 from tests.support.harness import ROOT, Server
-from tests.support.watchdog import configured_server, open_run
+from tests.support.watchdog import AT_ONCE, configured_server, open_run
 
 TARGETS = ["//tests/bench:load", "//client/cpp:run_benchmark"]
 
@@ -26,7 +26,7 @@ NO_WATCHDOG = {"rules": [{"rule": "*", "action": "off"}], "recent_tensor_bytes":
 def milliseconds_to_stop(server, name, chance):
     """For the rank that logs the NaN, and for another."""
     with (
-        open_run(server, name, rank=0, world_size=2) as sick,
+        open_run(server, name, rank=0, world_size=2, rules=AT_ONCE) as sick,
         open_run(server, name, rank=1, world_size=2) as other,
     ):
         assert sick.flush(60)

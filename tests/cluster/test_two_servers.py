@@ -12,6 +12,8 @@ import pytest
 import outfeed
 from tests.e2e.test_watchdog_webhooks import receiver
 from tests.support.harness import Server, wait_until
+from tests.support.watchdog import DEAD, log_losses
+from tests.support.wire import Wire, rows
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -68,7 +70,7 @@ def test_a_nan_on_one_servers_rank_stops_the_rank_on_the_other(ranks, clients, r
     for run in ranks:
         log(run, {"loss": 1}, 0)
     assert not ranks[1].should_stop
-    log(ranks[0], {"loss": math.nan}, 1)
+    log_losses(ranks[0], DEAD, first_step=1)
     wait_until(lambda: ranks[1].should_stop, "the stop")
     log(ranks[1], {"loss": math.nan}, 2)
     for client in clients:
@@ -80,12 +82,26 @@ def test_a_nan_on_one_servers_rank_stops_the_rank_on_the_other(ranks, clients, r
 def test_a_nan_on_both_servers_at_once_is_one_alert(ranks, clients, run_name):
     for run in ranks:
         log(run, {"loss": 1}, 0)
-    for run in ranks:
-        run.log({"loss": math.nan}, step=1)
+    for step, run in itertools.product(range(1, 21), ranks):
+        run.log({"loss": math.nan}, step=step)
     for run in ranks:
         assert run.flush(timeout=120)
         wait_until(lambda run=run: run.should_stop, "the stop")
     assert [len(client.alerts(run_name)) for client in clients] == [1, 1]
+
+
+def test_a_rank_that_moves_to_and_fro_is_judged_as_one_that_stays(pair, clients, run_name):
+    losses = [*(0.2 + 2 * np.exp(-np.arange(200) / 40)), *[2.2] * 30, *DEAD]
+    for name, servers in ((f"{run_name}-stays", pair[:1]), (run_name, pair)):
+        for number, first in enumerate(range(0, len(losses), 10), 1):
+            batch = rows(number, *((step, {"loss": losses[step]}) for step in range(first, first + 10)))
+            with Wire(servers[number % len(servers)].address) as wire:
+                wire.call("Write", hello={"writer": {"id": "w", "run": name}}, batches=[batch])
+        assert [(alert.rule, alert.step, alert.stopped) for alert in clients[0].alerts(name)] == [
+            ("loss_spike", 200, False),
+            ("divergence", 219, False),
+            ("non_finite_loss", 230, True),
+        ], name
 
 
 def test_a_rank_that_falls_silent_is_one_alert_and_one_notice(mongodb, tmp_path, run_name, empty_database):

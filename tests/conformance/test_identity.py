@@ -122,7 +122,8 @@ def test_a_job_launched_again_under_the_same_torchrun_id_is_a_new_attempt_and_is
         torchrun = {"WORLD_SIZE": 2, "TORCHELASTIC_RUN_ID": "fixed"}
         ranks = [start(server.address, run_name, {"RANK": rank, **torchrun}) for rank in range(2)]
         for job in ranks:
-            job.log({"loss": loss}, step=0)
+            for step in range(20 if math.isnan(loss) else 1):
+                job.log({"loss": loss}, step=step)
             job.scope(run=run_name, server=server.address)  # A second writer in one process is no restart.
             assert job.flush() == "OK"
             assert wait_until(job.stop_reason, "the stop") if math.isnan(loss) else not job.stop_reason()
@@ -175,7 +176,8 @@ def test_the_nodes_of_one_launch_are_one_attempt_and_each_is_guarded(start, serv
         job.log({"loss": rank})
         assert job.flush() == "OK"
     assert values(client, run_name, "loss") == [0, 1, 2]
-    jobs[2].log({"loss": math.nan})
+    for _ in range(20):
+        jobs[2].log({"loss": math.nan})
     for job in jobs:
         assert "on rank 2" in wait_until(job.stop_reason, "the stop")
     assert [len(job.warnings) for job in jobs] == [1, 0, 1]

@@ -56,14 +56,15 @@ def test_the_released_client_logs_to_this_server_and_reads_from_it(server, clien
             run.log_tensor("t", np.arange(3.0), 3)
             run.log_predictions("auc", [0.1, 0.9], [0, 1])
         with outfeed.Run(NAME, resume_step=2) as run:
-            run.log({"loss": float("nan")})
+            for _ in range(20):
+                run.log({"loss": float("nan")})
             assert run.flush(60)
             while not run.should_stop:
                 time.sleep(0.01)
         details = client.run(NAME)
         assert (details.config, details.tags, details.gaps) == ({"lr": 0.1}, ["old"], [])
         assert [attempt.state for attempt in details.attempts] == ["finished", "stopped"]
-        assert client.history(NAME, "loss").steps.tolist() == [0, 1, 2]
+        assert client.history(NAME, "loss").steps.tolist() == list(range(22))
         assert client.history(NAME, "auc", attempt=details.attempts[0]).values.tolist() == [1]
         assert client.tensor_stats(NAME, attempt=details.attempts[0])["t"].mean == 1
         assert client.why(NAME).step == 2

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from tests.support.harness import cli, wait_until
-from tests.support.watchdog import log_losses, open_run
+from tests.support.watchdog import DEAD, log_losses, open_run
 
 FALLING = 0.2 + 2 * np.exp(-np.arange(300) / 100)
 FAULTS = {
-    "non_finite_loss": lambda run: log_losses(run, [1, -math.inf]),
+    "non_finite_loss": lambda run: log_losses(run, [1, *DEAD]),
     "non_finite_tensor": lambda run: run.log_tensor("fc/output", np.float32([1, math.nan]), 0),
     "loss_spike": lambda run: log_losses(run, [*FALLING, 9]),
     "divergence": lambda run: log_losses(run, [2.3, 90, 800, 3000, 500]),
@@ -37,7 +37,9 @@ def test_a_rules_stop_is_announced_once_with_its_reason_and_name(server, client,
         assert capsys.readouterr().err == ""  # A job that never looks does not stop.
         assert run.should_stop and run.should_stop
     [line], [alert] = capsys.readouterr().err.splitlines(), [a for a in client.alerts(run_name) if a.rule == rule]
-    assert line.startswith(f"Outfeed asks {run_name} to stop: {alert.message} ") and f'"rule": "{rule}"' in line
+    assert (
+        line.startswith(f"Outfeed asks {run_name} to stop: {alert.message.rstrip('.')}") and f'"rule": "{rule}"' in line
+    )
 
 
 def test_both_ways_that_it_gives_turn_the_rule_off(server, run_name, capsys):
@@ -65,7 +67,7 @@ def test_of_many_ranks_only_the_first_and_the_one_at_fault_speak(server, run_nam
     runs = [open_run(server, run_name, rank=rank, world_size=4, attempt_id="one") for rank in range(4)]
     for run in runs:
         log_losses(run, [1])
-    log_losses(runs[2], [math.nan], first_step=1)
+    log_losses(runs[2], DEAD, first_step=1)
     said = []
     for run in runs:
         wait_until(lambda run=run: run.should_stop, "the stop")

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import outfeed
-from tests.support.harness import BIN, cli, wait_until
-from tests.support.watchdog import alerts_of, configured_server, log_losses, open_run
+from tests.support.harness import BIN, Server, cli, wait_until
+from tests.support.watchdog import DEAD, alerts_of, configured_server, log_losses, open_run
 from tests.support.wire import Wire
 
 
@@ -66,19 +66,20 @@ def test_a_jobs_rules_end_with_its_attempt_and_lie_under_those_set_by_hand(serve
     with open_run(server, run_name) as run:
         log_losses(run, [1], "lr")
         run.set_rules({"rule": "*", "action": "stop"})
-        log_losses(run, [math.nan])
+        log_losses(run, DEAD)
         assert not run.should_stop
 
 
-def test_a_resumed_run_is_judged_by_where_the_loss_first_began(own_server, run_name):
-    with open_run(own_server, run_name) as run:
-        log_losses(run, falling(100))
-    own_server.restart()
-    with open_run(own_server, run_name, resume_step=5000) as run:
-        log_losses(run, np.r_[np.full(50, 0.01), np.full(50, 0.1)], first_step=5000)  # A warm restart.
-        assert alerts_of(own_server, run) == []
-        log_losses(run, np.full(50, 2.3), first_step=5100)
-    assert "divergence" in [rule for rule, *_ in alerts_of(own_server, run)]
+def test_a_series_that_there_is_no_room_to_store_is_still_guarded(tmp_path, run_name):
+    (tmp_path / "config.json").write_text('{"limits": {"max_series_per_run": 1}}')
+    with Server(tmp_path, "--config", tmp_path / "config.json") as server, open_run(server, run_name) as run:
+        log_losses(run, [1], "lr")
+        for step in range(20):
+            run.log({"loss": math.nan}, step=step)
+        assert not run.flush(60)
+        assert wait_until(lambda: run.stop_reason, "the stop").startswith("loss became NaN at step 0")
+        with outfeed.Client(server.address) as client:
+            assert [series.name for series in client.series(run)] == ["lr"]
 
 
 def test_a_gradient_norm_that_comes_in_shares_explodes_too(server, run_name):
@@ -145,7 +146,7 @@ def test_a_threshold_on_a_derived_metric_waits_for_the_whole_step(server, run):
 
 
 def test_ten_thousand_bad_series_make_a_handful_of_alerts(run, client):
-    for step in range(3):
+    for step in range(20):
         run.log({f"task{number}/loss": math.nan for number in range(10_000)}, step=step)
     assert run.flush(60)
     assert run.should_stop
@@ -161,11 +162,11 @@ def test_a_runs_rules_lie_over_the_servers(tmp_path, run_name):
         log_losses(run, [math.nan], "objective")
         assert alerts_of(server, run) == []
 
-        cli(server, "rules", run_name, "non_finite_loss", "--action", "stop")
+        cli(server, "rules", run_name, "non_finite_loss", "--action", "stop", "--patience", "1")
         listed = json.loads(cli(server, "--json", "rules", run_name, "loss_spike", "--action", "alert").stdout)
         assert listed["loss_names"] == ["objective"]
         assert [rule for rule in listed["rules"] if rule["action"] != "off"] == [
-            {"rule": "non_finite_loss", "action": "stop"},
+            {"rule": "non_finite_loss", "action": "stop", "patience": 1},
             {"rule": "loss_spike", "action": "alert", "limit": 9},
         ]
         run.log({"loss": math.nan, "objective": math.inf}, step=1)

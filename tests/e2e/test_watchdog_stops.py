@@ -8,10 +8,10 @@ import outfeed
 from tests.support.cpp_jobs import CppJob
 from tests.support.harness import cli, wait_until
 from tests.support.jobs import Job
-from tests.support.watchdog import alerts_of, log_losses, open_run
+from tests.support.watchdog import DEAD, alerts_of, log_losses, open_run
 from tests.support.wire import Wire, rows
 
-REASON = "loss became NaN at step 4,312 on rank 1."
+REASON = "loss became NaN at step 4,312 on rank 1, and has stayed so for 20 points."
 
 
 def health_of(server, run):
@@ -37,7 +37,11 @@ def test_a_nan_stops_all_ranks_of_its_attempt_and_no_other(server, run_name):
         assert (client.run(run_name).state, client.run(run_name).stop_reason) == ("stopped", REASON)
         assert health_of(server, run_name) == ("HEALTH_CRITICAL", 1)
         [alert] = json.loads(cli(server, "--json", "alerts", run_name).stdout)
-        assert (alert["message"], alert["stopped"], alert["evidence"]["value"]) == (REASON, True, "NaN")
+        assert (alert["message"], alert["stopped"], alert["evidence"]["value"]) == (
+            "loss became NaN at step 4,312 on rank 1.",
+            True,
+            "NaN",
+        )
 
         with open_run(server, run_name, rank=0, world_size=2, resume_step=4000) as restarted:
             log_losses(restarted, [1], first_step=4000)
@@ -45,31 +49,38 @@ def test_a_nan_stops_all_ranks_of_its_attempt_and_no_other(server, run_name):
             assert client.why(run_name) is None
             assert client.why(run_name, attempt=client.attempts(run_name)[0]).step == 4312
             assert health_of(server, run_name) == ("HEALTH_OK", 0)
-            log_losses(restarted, [math.inf], first_step=4001)
-            assert restarted.stop_reason == "loss became Inf at step 4,001 on rank 0."
+            log_losses(restarted, [math.inf] * 20, first_step=4001)
+            assert restarted.stop_reason.startswith("loss became Inf at step 4,001 on rank 0,")
         assert len(client.alerts(run_name)) == 2
+
+
+def test_a_job_that_never_looks_was_only_asked_to_stop(server, client, run_name):
+    with open_run(server, run_name, rules={"rule": "divergence", "action": "stop"}) as run:
+        log_losses(run, [2.3, 90, 800, 3000, 500])
+    assert client.run(run_name).state == "finished"
+    assert "Asked to stop by divergence: " in cli(server, "why", run_name).stdout
 
 
 def test_a_side_job_alerts_but_stops_nothing(server, client, run_name):
     with open_run(server, run_name) as run, open_run(server, run_name, side_job=True) as side:
         log_losses(run, [1])
-        log_losses(side, [math.nan], "eval/loss")
+        log_losses(side, DEAD, "probe/loss")
         log_losses(run, [1], first_step=1)
         assert not (run.should_stop or side.should_stop)
-    assert [(alert.name, alert.stopped) for alert in client.alerts(run_name)] == [("eval/loss", False)]
+    assert [(alert.name, alert.stopped) for alert in client.alerts(run_name)] == [("probe/loss", False)]
     assert client.why(run_name) is None
 
 
 def test_a_stop_that_is_cleared_returns_only_with_a_new_episode(server, run_name):
     with open_run(server, run_name) as run:
-        log_losses(run, [math.nan])
+        log_losses(run, DEAD)
         assert run.should_stop
         cli(server, "stop", run_name, "--clear")
         wait_until(lambda: not run.should_stop, "the stop to be withdrawn")
-        log_losses(run, [math.nan, 1, math.nan] + [1] * 10, first_step=1)
+        log_losses(run, [*DEAD, 1, *DEAD] + [1] * 10, first_step=20)
         assert not run.should_stop
         assert health_of(server, run_name) == ("HEALTH_RECOVERED", 1)
-        log_losses(run, [math.nan], first_step=2)  # Steps may begin again with each epoch.
+        log_losses(run, DEAD, first_step=2)  # Steps may begin again with each epoch.
         assert run.should_stop
     assert [step for _, _, step, _ in alerts_of(server, run_name)] == [0, 2]
 
@@ -77,7 +88,7 @@ def test_a_stop_that_is_cleared_returns_only_with_a_new_episode(server, run_name
 def test_an_acknowledged_nan_has_its_alert_and_stop_after_a_kill(own_server, run_name):
     with Wire(own_server.address) as wire:
         stream = wire.ingest(run_name)
-        stream.send(batch=rows(1, (5, {"loss": math.nan})))
+        stream.send(batch=rows(1, *((step, {"loss": math.nan}) for step in range(5, 25))))
         stream.wait_for(1)
         own_server.kill()
     own_server.start()
@@ -85,9 +96,10 @@ def test_an_acknowledged_nan_has_its_alert_and_stop_after_a_kill(own_server, run
         stream = wire.ingest(run_name)
         [health] = wire.call("GetRunHealth", runs=[run_name]).runs
         for stop in (stream.greeting.stop, health.stop, wire.call("GetRun", run=run_name).run.stop):
-            assert (stop.reason, stop.rule) == ("loss became NaN at step 5 on rank 0.", "non_finite_loss")
+            assert stop.reason == "loss became NaN at step 5 on rank 0, and has stayed so for 20 points."
+            assert stop.rule == "non_finite_loss"
             assert (stop.HasField("rank"), stop.rank) == (True, 0)
-        stream.send(batch=rows(2, (6, {"loss": math.nan})))
+        stream.send(batch=rows(2, (25, {"loss": math.nan})))
         stream.wait_for(2)
     assert alerts_of(own_server, run_name) == [("non_finite_loss", "loss", 5, 0)]
 

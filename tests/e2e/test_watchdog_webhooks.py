@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 import numpy as np
 
 from tests.support.harness import wait_until
-from tests.support.watchdog import configured_server, log_losses, open_run
+from tests.support.watchdog import AT_ONCE, configured_server, log_losses, open_run
 from tests.support.wire import Wire, rows
 
 
@@ -75,7 +75,7 @@ def test_json_and_slack_over_https_with_filters(tmp_path, monkeypatch):
                     hello={"writer": {"id": "w", "run": "tests/old"}},
                     batches=[rows(1, (0, {"loss": math.nan}))],
                 )
-            with open_run(server, name) as run:
+            with open_run(server, name, rules=AT_ONCE) as run:
                 run.log_tensor("fc/output", np.float32([1, math.nan]), 3)
                 log_losses(run, [math.nan] * 20, first_step=3)
             path, headers, notice, _ = posts.get(timeout=60)
@@ -94,8 +94,26 @@ def test_json_and_slack_over_https_with_filters(tmp_path, monkeypatch):
         True,
     )
     assert "First non-finite tensor: fc/output" in notice["why"]
-    assert slack["text"] == f"tests/&lt;!channel&gt; &amp; co was stopped by non_finite_loss\n{notice['why']}\n{link}"
+    assert (
+        slack["text"]
+        == f"tests/&lt;!channel&gt; &amp; co was asked to stop by non_finite_loss\n{notice['why']}\n{link}"
+    )
     assert "secret" not in server.log.read_text()
+
+
+def test_a_stop_that_follows_its_alert_is_a_notice_of_its_own(tmp_path, run_name):
+    with (
+        receiver() as (url, posts),
+        configured_server(tmp_path, webhooks=[{"url": url}]) as server,
+        open_run(server, run_name) as run,
+    ):
+        log_losses(run, [math.nan])
+        first = posts.get(timeout=60)[2]
+        log_losses(run, [math.nan] * 19, first_step=1)
+        second = posts.get(timeout=60)[2]
+    assert [notice["alert"].get("stopped", False) for notice in (first, second)] == [False, True]
+    assert first["alert"]["number"] == second["alert"]["number"] and first["id"] != second["id"]
+    assert posts.empty()
 
 
 def test_a_hung_receiver_holds_up_no_ingest_and_is_retried_after_a_restart(tmp_path, run_name):

@@ -10,7 +10,7 @@ import pytest
 import outfeed
 from tests.support.harness import cli, wait_until
 from tests.support.jobs import Job
-from tests.support.watchdog import log_losses, open_run
+from tests.support.watchdog import DEAD, log_losses, open_run
 from tests.support.wire import Wire, rows
 
 
@@ -192,7 +192,7 @@ def test_a_reopening_changes_neither_state_nor_curves_nor_guard(server, client, 
         assert sum(series.count for series in client.series(run_name)) == 12 + sum(len(each) for each, _ in logged)
         assert told(caplog) == []
         if state == "running":
-            log_losses(job, [math.nan], first_step=4)
+            log_losses(job, DEAD, first_step=4)
             assert job.should_stop
 
 
@@ -215,13 +215,13 @@ def test_two_live_jobs_under_one_name_are_both_whole_and_both_guarded(server, cl
 
             log_losses(a, [6], first_step=400)
             assert not a.should_stop
-            log_losses(a, [math.nan], first_step=401)
+            log_losses(a, DEAD, first_step=401)
             log_losses(b, [2], first_step=60)
             assert (a.should_stop, b.should_stop) == (True, False)
             assert (client.why(earlier).step, client.why(run_name)) == (401, None)
             log_losses(b, [6], first_step=61)
             assert "threshold" in b.stop_reason and "NaN" in client.run(earlier).stop_reason
-    assert len(curve(client, earlier)) == 402
+    assert len(curve(client, earlier)) == 401 + len(DEAD)
     assert "non_finite_loss" in [alert.rule for alert in client.alerts(earlier)]
 
 
@@ -268,7 +268,7 @@ def test_a_rank_that_opens_first_does_not_join_a_launch_that_died_without_it(own
             log_losses(late, [2, 2], first_step=1)
             wait_until(lambda: [len(each.ranks) for each in client.attempts(run_name)] == [1, 2], "the ranks' places")
             assert curve(client, run_name) == [(0, 1), (1, 2), (1, 2), (2, 2), (2, 2)]
-            log_losses(early, [math.nan], first_step=3)
+            log_losses(early, DEAD, first_step=3)
             wait_until(lambda: early.should_stop and late.should_stop, "the stop")
 
 
@@ -284,7 +284,7 @@ def test_a_writer_that_turns_out_to_be_of_another_attempt_is_guarded_there(serve
         wait_until(lambda: early.send(heartbeat={}) or early.responses.done(), "the server to ask for a new stream")
         assert early.responses.code().name == "ABORTED"
         early = wire.ingest(run_name, id="early", rank=1, process_nonce=2, **launch)
-        early.send(batch=rows(1, (0, {"loss": math.nan})))
+        early.send(batch=rows(1, *((step, {"loss": math.nan}) for step in range(20))))
         assert next(response for response in late.responses if response.HasField("stop"))
 
 

@@ -17,6 +17,8 @@ class NonFinite:
     name: str
     step: int | None
     rank: int = 0
+    # Whether the weights stay finite, so that the run lives through it.
+    passes: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,10 @@ NON_FINITE = {
         None,
     ),
     "a NaN input while the scaler is still skipping": NonFinite(
-        replace(MLP, precision=torch.float16, scaler={"init_scale": 2.0**30}, plant=at(6, nan_row)), "input", 6
+        replace(MLP, precision=torch.float16, scaler={"init_scale": 2.0**30}, plant=at(6, nan_row)),
+        "input",
+        6,
+        passes=True,
     ),
     "a sequence that is all padding": NonFinite(
         replace(TRANSFORMER, model=lambda: Transformer(depth=2), plant=at(27, lambda m: m.inputs[2].fill_(PADDING))),
@@ -141,7 +146,7 @@ NON_FINITE = {
         replace(MLP, model=magnitudes, epoch_steps=20, plant=at(7, blank_row)), "fc.weight/local_grad", 0
     ),
     "a batch with no label": NonFinite(
-        replace(TRANSFORMER, plant=at(18, lambda m: m.labels.fill_(IGNORED))), "loss", 18
+        replace(TRANSFORMER, plant=at(18, lambda m: m.labels.fill_(IGNORED))), "loss", 18, passes=True
     ),
 }
 
@@ -163,7 +168,7 @@ FINITE = {
         range(170, 210),
     ),
     "twelve sigmoid layers": Finite(
-        replace(MLP, model=deep_sigmoids, steps=110, optimizer=sgd(0.1)), "vanishing_gradients", "*/grad", range(110)
+        replace(MLP, model=deep_sigmoids, steps=110, optimizer=sgd(0.1)), "vanishing_gradients", "*/grad", range(25)
     ),
     "biases that switch off a ReLU": Finite(
         replace(CNN, plant=at(20, lambda m: m.model.conv2.bias.data.fill_(-30))),
@@ -172,13 +177,13 @@ FINITE = {
         range(20, 160),
     ),
     "a layer that the optimizer lacks": Finite(
-        replace(MLP, optimizer=without_fc2), "unchanging_weights", "fc2.*", range(160)
+        replace(MLP, optimizer=without_fc2), "unchanging_weights", "fc2.*", range(25)
     ),
     "a learning rate stuck at zero": Finite(
         replace(MLP, optimizer=sgd(0.1), plant=at(30, setting(lr=0))), "unchanging_weights", "*", range(30, 160)
     ),
     "values at the edge of float16": Finite(
-        replace(MLP, model=loud_float16, steps=110), "near_overflow", "gain/output", range(110)
+        replace(MLP, model=loud_float16, steps=110), "near_overflow", "gain/output", range(25)
     ),
 }
 

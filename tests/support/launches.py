@@ -7,7 +7,7 @@ import sys
 
 from tests.support.jobs import Job
 
-# Every rank logs two steps, the last rank then a NaN, and each waits to be stopped.
+# Every rank logs two steps, the last rank then 20 NaNs, and each waits to be stopped.
 TRAIN = """
 def meet(what, rank, world_size):
     marks = [os.path.join(os.path.dirname(os.environ["OUTFEED_SPOOL_DIR"]), f"{what}-{r}") for r in range(world_size)]
@@ -21,7 +21,8 @@ def train(run, rank, world_size, first_step=0):
     assert run.flush(60)
     meet("trained", rank, world_size)
     if rank == world_size - 1:
-        run.log({"loss": float("nan")}, first_step + 2)
+        for step in range(first_step + 2, first_step + 22):
+            run.log({"loss": float("nan")}, step)
     deadline = time.monotonic() + 60
     while not run.should_stop:
         assert time.monotonic() < deadline, f"rank {rank} was not stopped"
@@ -52,8 +53,9 @@ def assert_trained_as_one(client, name, world_size, first_step=0, attempts=1):
     assert [(rank.rank, rank.state) for rank in attempt.ranks] == [(rank, "stopped") for rank in range(world_size)]
     assert len({rank.pid for rank in attempt.ranks} - {os.getpid()}) == attempt.world_size == world_size
     history = client.history(name, "loss", first_step=first_step)
-    *points, last = zip(history.steps.tolist(), history.ranks.tolist(), history.values.tolist(), strict=True)
+    points = list(zip(history.steps.tolist(), history.ranks.tolist(), history.values.tolist(), strict=True))
     steps = (first_step, first_step + 1)
-    assert sorted(points) == [(step, rank, 10 * rank + step) for step in steps for rank in range(world_size)]
-    assert (last[1], math.isnan(last[2]), set(history.attempts)) == (world_size - 1, True, {attempt.id})
+    assert sorted(points[:-20]) == [(step, rank, 10 * rank + step) for step in steps for rank in range(world_size)]
+    assert {(rank, math.isnan(value)) for _, rank, value in points[-20:]} == {(world_size - 1, True)}
+    assert set(history.attempts) == {attempt.id}
     return attempt

@@ -233,6 +233,6 @@ class Training:
                         wrapped.eval()
                         run.log({"eval/loss": loss_of(*self.data(128, random))}, step, count=128)
                         wrapped.train()
-                if outfeed.torch.should_stop(run):
+                if losses and outfeed.torch.should_stop(run):
                     break
         return torch.stack(losses).cpu()

@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 import outfeed
-from tests.support.harness import wait_until
 
 
 def assert_origin(client, name, fault, step):
@@ -40,15 +39,20 @@ def _with_witness(fault):
 
 
 def assert_found_and_stopped(client, address, name, fault, seed=0, device="cpu"):
-    """Trains until the watchdog stops it."""
+    """Trains until the watchdog stops it, or to its end if it lives through the fault."""
     captures = device == "cpu" or fault.training.watch.get("capture")
     training, seen = _with_witness(fault) if captures else (fault.training, None)
     with outfeed.Run(name, address) as run:
         bad_steps = training.train(run, seed, device).isfinite().logical_not().nonzero().flatten().tolist()
-        assert "loss" in wait_until(lambda: run.stop_reason, "the stop")
-    assert_origin(client, name, fault, bad_steps[0] if fault.step is None else fault.step)
-    assert [alert.step for alert in client.alerts(name) if alert.stopped] == bad_steps[:1]
-    assert client.run(name).state == "stopped"
+        assert run.flush(60)
+        assert run.should_stop != fault.passes
+    step = bad_steps[0] if fault.step is None else fault.step
+    assert_origin(client, name, fault, step)
+    stops = [alert.step for alert in client.alerts(name) if alert.stopped]
+    assert len(stops) == (0 if fault.passes else 1)
+    # The weights may fail a step before the loss does. Before the job's first log, the watcher counts for itself.
+    assert set(stops) <= ({step, step + 1} if step else set(range(training.epoch_steps)))
+    assert client.run(name).state == ("finished" if fault.passes else "stopped")
     if captures and (fault.name == "input" or fault.name.endswith("/output")):
         np.testing.assert_array_equal(client.raw_tensor(name, fault.name), seen[0], strict=True)
 

@@ -1,9 +1,14 @@
 """What the watchdog's tests share."""
 
 import json
+import math
 
 import outfeed
 from tests.support.harness import Server
+
+# The fewest losses that the default rules stop a run for, and the rules that stop it for one.
+DEAD = [math.nan] * 20
+AT_ONCE = [{"rule": "non_finite_loss", "patience": 1}]
 
 
 def open_run(server, name, **options):

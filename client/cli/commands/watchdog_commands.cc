@@ -112,7 +112,7 @@ class WhyCommand : public Command {
     if (why.has_origin()) return absl::OkStatus();
     OUTFEED_ASSIGN_OR_RETURN(const auto alerts, context.client.Alerts(run_, why.attempt_id()));
     for (const v1::Alert& alert : alerts) {
-      PrintLine(Printable(absl::StrCat(alert.stopped() ? "Stopped by " : "Alert from ",
+      PrintLine(Printable(absl::StrCat(alert.stopped() ? "Asked to stop by " : "Alert from ",
                                        alert.rule(), ": ", alert.message())));
     }
     return absl::OkStatus();

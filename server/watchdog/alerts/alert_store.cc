@@ -22,7 +22,6 @@ using storage::WatchdogRecord;
 
 // Another rank may see the same trouble a little sooner than the one that reported it.
 constexpr double kStepsOfSlack = 10;
-constexpr int kMaxLossStarts = 64;
 // Nobody needs waking for what an import or an old spool shows.
 constexpr absl::Duration kOldestNews = absl::Hours(24);
 
@@ -55,7 +54,14 @@ class Update {
       dropped.push_back(KeyOf(*episode));
       Describe(finding, *episode);
     }
-    if (stops) episode->set_stopped(true);
+    if (!stops) return absl::OkStatus();
+    episode->set_stopped(true);
+    // Whoever has been told of the alert must be told of the stop.
+    if (!episode->unannounced() || !episode->deliveries().empty()) {
+      episode->set_stopped_us(absl::ToUnixMicros(catalog_.Now()));
+      episode->set_unannounced(IsNews(finding));
+      episode->clear_deliveries();
+    }
     return absl::OkStatus();
   }
 
@@ -104,6 +110,11 @@ class Update {
                std::pair(episode.first_position(), episode.phase());
   }
 
+  bool IsNews(const Finding& finding) const {
+    const absl::Duration age = catalog_.Now() - absl::FromUnixMillis(finding.logged_ms);
+    return announce_ && (finding.logged_ms == 0 || age < kOldestNews);
+  }
+
   Episode& Begin(const Finding& finding) {
     if (record_.episodes_size() >= kMaxAlerts) {
       dropped.push_back(KeyOf(record_.episodes(0)));
@@ -118,9 +129,7 @@ class Update {
     episode.set_rule_key(finding.rule_key);
     episode.set_raised_us(absl::ToUnixMicros(now));
     episode.set_unheard(finding.unheard);
-    episode.set_unannounced(
-        announce_ &&
-        (finding.logged_ms == 0 || now - absl::FromUnixMillis(finding.logged_ms) < kOldestNews));
+    episode.set_unannounced(IsNews(finding));
     Describe(finding, episode);
     recorded.raised.push_back(finding.alert);
     return episode;
@@ -228,27 +237,6 @@ absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& report
     Discard(store, partition, std::move(unlisted));
     stop = update.recorded.stop;
   }
-}
-
-absl::Status RecordLossStarts(Store& store, const Reporter& reporter,
-                              std::span<const storage::LossStart> starts) {
-  return UpdateRecord<WatchdogRecord>(
-      store, RunPartition(reporter.run_id), WatchdogRecordKey(), [&](WatchdogRecord& record) {
-        auto& known = *record.mutable_loss_starts();
-        for (storage::LossStart start : starts) {
-          start.set_attempt_id(reporter.attempt_id);
-          const auto same = std::find_if(known.begin(), known.end(), [&](const auto& old) {
-            return old.name() == start.name();
-          });
-          if (same == known.end()) {
-            if (known.size() < kMaxLossStarts) *known.Add() = start;
-          } else if (start.step() <= same->step() && start.attempt_id() != same->attempt_id()) {
-            // The training has begun again from the start.
-            *same = start;
-          }
-        }
-        return absl::OkStatus();
-      });
 }
 
 absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Duration pause) {

@@ -41,9 +41,6 @@ struct Recorded {
 absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& reporter,
                                         std::span<const Finding> findings, bool announce);
 
-absl::Status RecordLossStarts(Store& store, const Reporter& reporter,
-                              std::span<const storage::LossStart> starts);
-
 absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Duration pause);
 
 absl::StatusOr<storage::WatchdogRecord> ReadWatchdogRecord(Store& store, std::string_view run_id);

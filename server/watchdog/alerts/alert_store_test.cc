@@ -121,20 +121,5 @@ TEST_F(AlertStoreTest, HealthIsThatOfTheGravestAlert) {
   EXPECT_EQ(Health().alert_count(), 3);
 }
 
-TEST_F(AlertStoreTest, StartOfALossChangesOnlyWhenAnotherAttemptBeginsAgain) {
-  const auto start_after = [&](const char* attempt_id, int64_t step, double value) {
-    storage::LossStart start;
-    start.set_name("loss");
-    start.set_step(step);
-    start.set_value(value);
-    EXPECT_OK(RecordLossStarts(store_, {run_id_, attempt_id}, std::span(&start, 1)));
-    return ReadWatchdogRecord(store_, run_id_)->loss_starts(0).value();
-  };
-  EXPECT_EQ(start_after("first", 0, 9), 9);
-  EXPECT_EQ(start_after("first", 0, 8), 9);
-  EXPECT_EQ(start_after("resumed", 500, 2), 9);
-  EXPECT_EQ(start_after("rerun", 0, 7), 7);
-}
-
 }  // namespace
 }  // namespace outfeed::watchdog

@@ -5,9 +5,9 @@
 #include <span>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "server/watchdog/rules/series_names.h"
 
 namespace outfeed::watchdog {
 namespace {
@@ -16,42 +16,91 @@ bool IsAnyOn(std::span<const Rule* const> rules) { return std::ranges::any_of(ru
 
 }  // namespace
 
-// Who is shown the points of one name. Names are looked at here, once a batch, and nowhere else.
+// Who is shown the points of one name. That is settled once a batch.
 struct Checker::Plan {
+  std::string_view name;
+  ScalarSeries* series = nullptr;
+  ScalarHistory* history = nullptr;
   // Where its contexts begin for on_scalar, on_loss and on_gradient_norm, and where they end.
   size_t scalar = 0;
   size_t loss = 0;
   size_t norm = 0;
   size_t end = 0;
-  ScalarHistory* history = nullptr;
-  bool is_total = false;
+  // The values that on_loss need not be shown.
+  double unseen_above = 0;
+  double unseen_up_to = 0;
 };
 
 struct Checker::Plans {
-  bool follows_trends = false;
   absl::InlinedVector<const Rule*, 8> on_scalar;
-  absl::InlinedVector<Context, 16> contexts;
+  std::vector<Context> contexts;
 };
+
+[[gnu::always_inline]] inline void Checker::CheckPoint(const Plans& plans, Plan& plan, int64_t step,
+                                                       int64_t time_ms, double value) {
+  history_.census.Add(*plan.series, step, value);
+  const bool is_finite_loss = plan.norm > plan.loss && std::isfinite(value);
+  if (plan.history != nullptr) plan.history->lead_up.Add(step, value);
+  if (plan.norm > plan.loss) progress_.Add(step);
+  if (!is_finite_loss) {
+    ShowPoint(plans, plan, {plan.name, step, time_ms, value}, /*as_loss=*/false);
+    return;
+  }
+  LossTrend& trend = plan.history->trend;
+  const bool has_moved_on = trend.MoveTo(step);
+  const bool as_loss = has_moved_on || value <= plan.unseen_above || value > plan.unseen_up_to;
+  const bool is_shown = as_loss || plan.loss > plan.scalar || plan.end > plan.norm;
+  const bool is_spike =
+      is_shown && ShowPoint(plans, plan, {plan.name, step, time_ms, value}, as_loss);
+  trend.Add(LossTrend::Clamped(value), is_spike);
+}
 
 void Checker::Check(const Rules& rules, const v1::Batch& batch) {
   episodes_.BeginBatch(batch.number());
-  if (!batch.scalars().values().empty()) CheckScalars(rules, batch);
+  const bool judges_scalars =
+      IsAnyOn(rules.on_scalar) || IsAnyOn(rules.on_loss) || IsAnyOn(rules.on_gradient_norm);
+  if (judges_scalars && !batch.scalars().values().empty()) CheckScalars(rules, batch);
   if (!batch.tensors().empty()) CheckTensors(rules, batch);
 }
 
+void Checker::Recall(const Rules& rules, const v1::Batch& resumed, const v1::Batch& own) {
+  const Progress progress = progress_;
+  // What went on in an earlier attempt is no episode of this one, nor to be compared between ranks.
+  const Episodes episodes = episodes_;
+  Check(rules, resumed);
+  episodes_ = episodes;
+  for (const Rule& rule : rules.all()) {
+    if (rule.type->publish != nullptr) states_[rule.index] = {};
+  }
+  Check(rules, own);
+  episodes_.findings() = episodes.findings();
+  episodes_.ReportAgain();
+  progress_ = progress;
+}
+
 void Checker::CheckScalars(const Rules& rules, const v1::Batch& batch) {
-  constexpr int kUnplanned = -1;
-  constexpr int kIgnored = -2;
+  constexpr int kUnseen = -1;
+  constexpr int kUnplanned = -2;
+  constexpr int kIgnored = -3;
   const v1::ScalarRows& rows = batch.scalars();
   const bool all_finite =
       std::ranges::all_of(rows.values(), [](double value) { return std::isfinite(value); });
   Plans plans;
-  plans.follows_trends = IsAnyOn(rules.on_loss) || IsAnyOn(rules.on_gradient_norm);
   for (const Rule* rule : rules.on_scalar) {
     const bool is_idle = rule->type->only_non_finite && all_finite && !episodes_.MayBeOpen(*rule);
     if (rule->on && !is_idle) plans.on_scalar.push_back(rule);
   }
-  absl::InlinedVector<int, 32> plan_of_name(batch.names_size(), kUnplanned);
+  // All names are counted first, since how a loss is judged depends on what is beside it.
+  ScalarCensus& census = history_.census;
+  census.BeginBatch();
+  absl::InlinedVector<uint32_t, 32> ids(batch.names_size());
+  absl::InlinedVector<int, 32> plan_of_name(batch.names_size(), kUnseen);
+  for (const uint32_t index : rows.name_indexes()) {
+    if (plan_of_name[index] != kUnseen) continue;
+    plan_of_name[index] = kUnplanned;
+    ids[index] = census.IdOf(rules, batch.names(index));
+  }
+
   absl::InlinedVector<Plan, 8> needed;
   const uint32_t* name_indexes = rows.name_indexes().data();
   int next = 0;
@@ -60,106 +109,100 @@ void Checker::CheckScalars(const Rules& rules, const v1::Batch& batch) {
     // The mean of no samples is often NaN, and carries no weight.
     if (!rows.counts().empty() && rows.counts(row) == 0) next = end;
     for (; next < end; ++next) {
-      int& place = plan_of_name[name_indexes[next]];
+      const uint32_t index = name_indexes[next];
+      int& place = plan_of_name[index];
       if (place == kIgnored) continue;
-      const std::string& name = batch.names(name_indexes[next]);
       if (place == kUnplanned) {
-        const Plan plan = PlanFor(rules, name, rows.steps(row), plans);
-        const bool ignored = plan.scalar == plan.end && plan.history == nullptr;
-        place = ignored ? kIgnored : static_cast<int>(needed.size());
-        if (ignored) continue;
+        ScalarSeries& series = census[ids[index]];
+        const Plan plan = PlanFor(rules, batch.names(index), series, plans);
+        const bool tells_of_the_loss =
+            series.role == ScalarRole::kEvaluationLoss || series.role == ScalarRole::kLearningRate;
+        if (all_finite && plan.scalar == plan.end && !tells_of_the_loss) {
+          census.Add(series, rows.steps(row), rows.values(next));
+          place = kIgnored;
+          continue;
+        }
+        place = static_cast<int>(needed.size());
         needed.push_back(plan);
       }
-      CheckPoint(plans, needed[place], name, rows.steps(row), rows.times_ms(row),
-                 rows.values(next));
+      CheckPoint(plans, needed[place], rows.steps(row), rows.times_ms(row), rows.values(next));
     }
   }
 }
 
-void Checker::CheckDerived(const Rules& rules, const Event& event) {
-  Plans plans = {LooksLikeGradientNorm(event.name)};
-  for (const Rule* rule : rules.on_scalar) {
-    if (!rule->type->only_non_finite) plans.on_scalar.push_back(rule);
+void Checker::CheckDerived(const Rules& rules, const Event& event, bool is_news) {
+  Plans plans;
+  Plan plan = {.name = event.name};
+  ScalarCensus& census = history_.census;
+  ScalarSeries rate;
+  if (LooksLikeGradientNorm(event.name)) {
+    plans.on_scalar.assign(rules.on_scalar.begin(), rules.on_scalar.end());
+    plan = PlanFor(rules, event.name, census[census.IdOf(rules, event.name)], plans);
+  } else {
+    // A rate is no loss, whatever its name, and is NaN when there was nothing to score.
+    for (const Rule* rule : rules.on_scalar) {
+      if (rule->type->only_non_finite || !rule->type->selects(*rule, event.name, rate.role))
+        continue;
+      plans.contexts.push_back(ContextOf(*rule, true));
+    }
+    plan.series = &rate;
+    plan.loss = plan.norm = plan.end = plans.contexts.size();
   }
-  const Plan plan = PlanFor(rules, event.name, event.step, plans);
-  CheckPoint(plans, plan, event.name, event.step, event.time_ms, event.value);
+  for (Context& context : plans.contexts) context.covered &= is_news;
+  CheckPoint(plans, plan, event.step, event.time_ms, event.value);
 }
 
-Checker::Plan Checker::PlanFor(const Rules& rules, std::string_view name, int64_t step,
+Checker::Plan Checker::PlanFor(const Rules& rules, std::string_view name, ScalarSeries& series,
                                Plans& plans) {
-  auto& contexts = plans.contexts;
-  const auto is_loss = [&] { return rules.IsLoss(name); };
-  ScalarSeries series = {name, is_loss};
-  const auto covers = [&](const Rule& rule, bool usually) {
-    const auto selects = rule.type->selects;
-    return selects == nullptr ? rule.Covers(name, usually) : selects(ContextOf(rule, true), series);
-  };
-  // If one of these rules covers the series, all are shown it.
-  const auto add_all = [&](std::span<const Rule* const> group, bool usually) {
-    const auto is_covered = [&](const Rule* rule) { return rule->Covers(name, usually); };
-    if (std::ranges::none_of(group, is_covered)) return;
-    for (const Rule* rule : group) contexts.push_back(ContextOf(*rule, covers(*rule, usually)));
-  };
-
-  Plan plan = {.scalar = contexts.size()};
+  std::vector<Context>& contexts = plans.contexts;
+  Plan plan = {.name = name, .series = &series, .scalar = contexts.size()};
   for (const Rule* rule : plans.on_scalar) {
-    if (covers(*rule, true)) contexts.push_back(ContextOf(*rule, true));
+    if (rule->type->selects(*rule, name, series.role)) contexts.push_back(ContextOf(*rule, true));
   }
-  plan.loss = plan.norm = plan.end = contexts.size();
-  if (!plans.follows_trends) return plan;
-  plan.history = history_.FindScalar(name);
-  series.slot = plan.history == nullptr ? history_.scalars().size() : plan.history->slot;
-  if (series.slot == History::kMaxScalars) return plan;
-
-  series.should_fall = is_loss() && ShouldFall(name);
-  plan.is_total = series.should_fall && IsTotalLoss(name);
-  has_total_loss_ |= plan.is_total;
-  add_all(rules.on_loss, series.should_fall);
+  // If the series is followed for these rules, all are shown it.
+  const auto add_all = [&](std::span<const Rule* const> group, bool followed, bool usually) {
+    const bool is_named = Rules::Names(group, name);
+    if (!is_named && !followed) return;
+    plan.history = history_.FollowScalar(series, is_named);
+    if (plan.history == nullptr) return;
+    for (const Rule* rule : group)
+      contexts.push_back(ContextOf(*rule, rule->Covers(name, usually)));
+  };
+  const ScalarCensus& census = history_.census;
+  plan.loss = contexts.size();
+  add_all(rules.on_loss, census.IsObjective(series.role), census.ShouldFall(series.role));
   plan.norm = contexts.size();
-  if (LooksLikeGradientNorm(name)) add_all(rules.on_gradient_norm, true);
+  if (series.role == ScalarRole::kGradientNorm) add_all(rules.on_gradient_norm, true, true);
   plan.end = contexts.size();
-  if (plan.history == nullptr && plan.end > plan.loss) {
-    plan.history = &history_.FollowScalar(name, step);
-  }
   return plan;
 }
 
-// The event is made anew for each handler, since copying one costs more than a rule does.
-void Checker::CheckPoint(const Plans& plans, const Plan& plan, std::string_view name, int64_t step,
-                         int64_t time_ms, double value) {
+bool Checker::ShowPoint(const Plans& plans, Plan& plan, const Event& point, bool as_loss) {
   const auto show = [&](size_t begin, size_t end, auto handler, const auto& shown) {
     for (const Context& context : std::span(plans.contexts).subspan(begin, end - begin)) {
       (context.rule.type->*handler)(context, shown);
     }
   };
   const size_t findings_before = episodes_.findings().size();
-  if (plan.loss > plan.scalar)
-    show(plan.scalar, plan.loss, &RuleType::on_scalar, Event{name, step, time_ms, value});
-  if (plan.history == nullptr) return;
+  show(plan.scalar, plan.loss, &RuleType::on_scalar, ScalarEvent{point, *plan.series});
+  if (plan.history == nullptr) return false;
 
-  ScalarHistory& history = *plan.history;
-  history.lead_up.Add(step, value);
-  if (plan.norm > plan.loss) progress_.Add(step);
-  if (plan.norm > plan.loss && std::isfinite(value)) {
-    // The job has gone back to a checkpoint, or counts its steps anew in each epoch.
-    if (step < std::exchange(history.last_step, step)) {
-      history.trend = {history.trend.start, history.trend.restarts + 1};
-    }
-    // Sums of larger values would overflow, and they are far past any bound all the same.
-    const LossEvent loss = {{name, step, time_ms, value},
-                            history,
-                            std::clamp(value, -1e290, 1e290),
-                            has_total_loss_ && !plan.is_total};
+  const ScalarHistory& history = *plan.history;
+  LossEvent loss = {point, history.slot, history.role, history.trend};
+  if (as_loss) {
+    loss.value = LossTrend::Clamped(point.value);
     show(plan.loss, plan.norm, &RuleType::on_loss, loss);
-    history.trend.Add(loss.clamped);
+    plan.unseen_above = history.trend.level() - std::abs(history.trend.level()) / 8;
+    plan.unseen_up_to = loss.unseen_up_to;
   }
-  if (plan.end > plan.norm && std::isfinite(value)) {
+  if (std::isfinite(point.value)) {
     show(plan.norm, plan.end, &RuleType::on_gradient_norm,
-         GradientEvent{{name, step, time_ms, value}, history.slot, value});
+         GradientEvent{point, history.slot, point.value});
   }
   for (Finding& found : std::span(episodes_.findings()).subspan(findings_before)) {
     history.lead_up.CopyTo(found);
   }
+  return loss.is_spike;
 }
 
 void Checker::CheckTensors(const Rules& rules, const v1::Batch& batch) {

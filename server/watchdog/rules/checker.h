@@ -20,8 +20,13 @@ class Checker {
   // The batch has been cleaned.
   void Check(const Rules& rules, const v1::Batch& batch);
 
-  // For a point of an error rate, an AUC, or a norm that came in shares.
-  void CheckDerived(const Rules& rules, const Event& event);
+  // For a point of an error rate, an AUC, or a norm that came in shares. One that is no news only
+  // adds to what the rules know.
+  void CheckDerived(const Rules& rules, const Event& event, bool is_news = true);
+
+  // Shows the rules what has been judged before, so that they go on from there: first the curves
+  // that the writer's attempt resumes, and then its own. It adds no finding.
+  void Recall(const Rules& rules, const v1::Batch& resumed, const v1::Batch& own);
 
   void Publish(const Rules& rules, storage::RankProgress& progress);
 
@@ -36,9 +41,10 @@ class Checker {
     return {rule, history_, episodes_, states_[rule.index], covered};
   }
   void CheckScalars(const Rules& rules, const v1::Batch& batch);
-  Plan PlanFor(const Rules& rules, std::string_view name, int64_t step, Plans& plans);
-  void CheckPoint(const Plans& plans, const Plan& plan, std::string_view name, int64_t step,
-                  int64_t time_ms, double value);
+  Plan PlanFor(const Rules& rules, std::string_view name, ScalarSeries& series, Plans& plans);
+  void CheckPoint(const Plans& plans, Plan& plan, int64_t step, int64_t time_ms, double value);
+  // Returns whether it is a spike.
+  bool ShowPoint(const Plans& plans, Plan& plan, const Event& point, bool as_loss);
   void CheckTensors(const Rules& rules, const v1::Batch& batch);
   void CheckGradient(const Rules& rules, const TensorEvent& tensor);
 
@@ -46,7 +52,6 @@ class Checker {
   Episodes& episodes_;
   std::array<RuleState, std::size(kRuleTypes)> states_;
   Progress progress_;
-  bool has_total_loss_ = false;
 };
 
 }  // namespace outfeed::watchdog

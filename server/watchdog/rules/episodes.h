@@ -15,6 +15,9 @@ namespace outfeed::watchdog {
 // So many series can be in an episode of one rule at a time. Further ones raise no alert.
 inline constexpr size_t kMaxOpenEpisodes = 8;
 
+// So many fine points in a row end an episode.
+inline constexpr uint32_t kFinePoints = 10;
+
 // The point or tensor that a rule is shown.
 struct Event {
   std::string_view name;
@@ -35,23 +38,27 @@ class Episodes {
   void BeginBatch(uint64_t number) { batch_ = number; }
 
   // If that is news, returns its finding for the caller to describe, before the next call.
-  [[gnu::cold]] Finding* Fail(const Rule& rule, const Event& event, const Evidence& evidence);
+  // The first fault of an episode that `stops` is always news.
+  [[gnu::cold]] Finding* Fail(const Rule& rule, const Event& event, const Evidence& evidence,
+                              bool stops);
 
-  void Pass(const Rule& rule, const Event& event) {
-    if (MayBeOpen(rule)) CountFine(rule, event);
+  // Returns whether an episode of the event's series goes on.
+  bool Pass(const Rule& rule, const Event& event) {
+    return MayBeOpen(rule) && CountFine(rule, event);
   }
 
   // False only if the rule is in no episode. It is cheap enough for every point.
   bool MayBeOpen(const Rule& rule) const { return (open_bits_ & BitOf(rule.key)) != 0; }
 
-  // Takes on an episode that this writer began on an earlier connection.
-  void Adopt(uint32_t rule_key, std::string_view name, int64_t step);
+  // Takes on an episode that this writer began on an earlier connection, unless it has it.
+  void Adopt(const Rule& rule, std::string_view name, int64_t step);
 
   // Has each episode found again at its next fault, since the rules' actions may have changed.
   void ReportAgain();
 
   // In order. The caller clears them once they are stored.
   std::vector<Finding>& findings() { return findings_; }
+  const std::vector<Finding>& findings() const { return findings_; }
 
  private:
   struct Open {
@@ -62,13 +69,16 @@ class Episodes {
     // Points, or steps of a tensor, at fault; and at how many it reports next.
     uint64_t faults = 0;
     uint64_t next_report = 0;
+    bool has_stopped = false;
   };
 
   static uint64_t BitOf(uint32_t rule_key) { return uint64_t{1} << (rule_key % 64); }
-  [[gnu::cold]] void CountFine(const Rule& rule, const Event& event);
+  // Begins it if need be. Null if there is no room.
+  Open* Find(const Rule& rule, const std::string& name);
+  [[gnu::cold]] bool CountFine(const Rule& rule, const Event& event);
   Finding& Add(const Rule& rule, const Event& event);
 
-  const uint32_t rank_;
+  uint32_t rank_;
   uint64_t batch_ = 0;
   // By the rule's key.
   absl::flat_hash_map<uint32_t, std::vector<Open>> open_;

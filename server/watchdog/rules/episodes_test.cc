@@ -8,7 +8,7 @@ TEST(EpisodesTest, LastingFaultIsReportedAgainEverLessOften) {
   Episodes episodes(0);
   std::vector<int> reported;
   for (int count = 1; count <= 100; ++count) {
-    const Finding* found = episodes.Fail((*rules)[divergence::kRule], {"loss", count}, {});
+    const Finding* found = episodes.Fail((*rules)[divergence::kRule], {"loss", count}, {}, false);
     if (found == nullptr) continue;
     reported.push_back(count);
     EXPECT_EQ(found->reminder, count > 1);
@@ -24,7 +24,7 @@ TEST(EpisodesTest, EightSeriesOfOneRuleCanBeAtFaultAtATime) {
 
 TEST(EpisodesTest, EpisodeOfAnEarlierConnectionCanEnd) {
   RuleTester tester("non_finite_loss");
-  tester.episodes.Adopt((*tester.rules)[non_finite_loss::kRule].key, "loss", 0);
+  tester.episodes.Adopt((*tester.rules)[non_finite_loss::kRule], "loss", 0);
   EXPECT_THAT(tester.Log("loss", Flat(10, 1), 1).Reports(), ElementsAre("loss@10 over"));
 }
 

@@ -5,14 +5,15 @@
 
 #include <algorithm>
 #include <any>
+#include <array>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "outfeed/v1/batch.pb.h"
 #include "server/watchdog/rules/episodes.h"
 #include "server/watchdog/rules/history.h"
@@ -22,22 +23,25 @@
 
 namespace outfeed::watchdog {
 
-struct ScalarSeries {
-  std::string_view name;
-  // By its name or the settings. It is dear to find out, so it is a call.
-  absl::FunctionRef<bool()> is_loss;
-  // For on_loss: whether it is a training loss, and where its history is or would be.
-  bool should_fall = false;
-  size_t slot = 0;
+struct ScalarEvent : Event {
+  // It has this point already.
+  const ScalarSeries& series;
 };
 
+// Its value is within what can be summed.
 struct LossEvent : Event {
-  // It does not have this point yet.
-  ScalarHistory& history;
-  // Within what can be summed.
-  double clamped = 0;
-  // The writer logs a total as well. A part may rise while that falls, as one that is ramped up.
-  bool is_part = false;
+  size_t slot = 0;
+  ScalarRole role = ScalarRole::kOther;
+  // It has moved to this point's step, and does not have its value yet.
+  const LossTrend& trend;
+  // A rule sets this to keep the point out of the trend.
+  mutable bool is_spike = false;
+
+  // Most points are near the level, and tell a rule nothing. So from here to the next window's end,
+  // the rules are shown only one that is an eighth of the level away, or that one of them asks for.
+  void ShowNextAbove(double bar) const { unseen_up_to = std::min(unseen_up_to, bar); }
+  void ShowNext() const { unseen_up_to = -std::numeric_limits<double>::infinity(); }
+  mutable double unseen_up_to = trend.level() + std::abs(trend.level()) / 8;
 };
 
 // A norm, or a parameter's gradient. Its value is the norm or the root mean square, unscaled.
@@ -47,8 +51,6 @@ struct GradientEvent : Event {
   bool is_small = false;
 
   std::string_view measure() const { return tensor ? "root mean square" : "norm"; }
-  // Above this it is exploding, whatever came before.
-  double huge() const { return tensor ? 1e6 : 1e7; }
 };
 
 struct TensorEvent : Event {
@@ -77,7 +79,8 @@ struct TensorEvent : Event {
 // What a rule remembers of a writer. It lasts through changes of the settings.
 struct RuleState {
   std::any of_writer;
-  std::any of_series;
+  // Of scalars, and of tensors.
+  std::array<std::any, 2> of_series;
 };
 
 // One rule's hold on one writer. An event that it neither passes nor fails is undecided: that
@@ -93,15 +96,20 @@ class Context {
 
   double limit() const { return rule.settings.limit(); }
   uint32_t patience() const { return rule.settings.patience(); }
-  // For a rule that leaves some series alone unless its `names` ask for them.
-  bool Covers(bool usually) const { return covered && (usually || !rule.names.empty()); }
+  // Whether the user has chosen its series, so that none is left alone for its own reasons.
+  bool is_named() const { return !rule.names.empty(); }
+  bool Covers(bool usually) const { return covered && (usually || is_named()); }
 
   void Pass(const Event& event) const {
     if (covered) episodes.Pass(rule, event);
   }
-  // If that is news, returns the finding for the rule to describe at once.
-  Finding* Fail(const Event& event, const Evidence& evidence) const {
-    return covered ? episodes.Fail(rule, event, evidence) : nullptr;
+  void Pass(const LossEvent& loss) const {
+    if (covered && episodes.Pass(rule, loss)) loss.ShowNext();
+  }
+  // If that is news, returns the finding for the rule to describe at once. Without `may_stop` it
+  // only alerts, whatever the rule's action.
+  Finding* Fail(const Event& event, const Evidence& evidence, bool may_stop = true) const {
+    return covered ? episodes.Fail(rule, event, evidence, may_stop && rule.stops) : nullptr;
   }
 
   // A rule has one type of each.
@@ -110,8 +118,8 @@ class Context {
     return Get<State>(state.of_writer);
   }
   template <typename State>
-  State& SeriesState(size_t slot) const {
-    auto& all = Get<std::vector<State>>(state.of_series);
+  State& SeriesState(const Event& event, size_t slot) const {
+    auto& all = Get<std::vector<State>>(state.of_series[event.tensor]);
     if (slot >= all.size()) all.resize(slot + 1);
     return all[slot];
   }

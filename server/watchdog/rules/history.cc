@@ -11,27 +11,22 @@ constexpr size_t kMaxTensorsOfOneWriter = 16'384;
 
 }  // namespace
 
-History::History(uint32_t rank, bool has_peers, std::vector<storage::LossStart> starts,
-                 std::atomic<int64_t>& all_tensors)
-    : has_peers_(has_peers),
-      stored_starts_(std::move(starts)),
+History::History(uint32_t rank, uint32_t world_size, std::atomic<int64_t>& all_tensors)
+    : world_size_(world_size),
       all_tensors_(all_tensors),
       most_tensors_(kMaxTensorsInAll / (rank == 0 ? 1 : 2)) {}
 
-ScalarHistory* History::FindScalar(std::string_view name) {
-  const auto known = scalars_by_name_.find(name);
-  return known == scalars_by_name_.end() ? nullptr : known->second;
-}
-
-ScalarHistory& History::FollowScalar(std::string_view name, int64_t step) {
-  scalars_.push_back({.slot = scalars_.size(), .first_step = step, .last_step = step});
-  ScalarHistory& scalar = *(scalars_by_name_[name] = &scalars_.back());
-  for (const storage::LossStart& start : stored_starts_) {
-    if (start.name() != name || start.step() >= step) continue;
-    scalar.trend.start = start.value();
-    scalar.start_is_stored = true;
+ScalarHistory* History::FollowScalar(ScalarSeries& series, bool is_named) {
+  if (series.slot == ScalarSeries::kNoSlot) {
+    const bool has_room = followed_[series.role] < kMaxScalarsOfOneKind;
+    size_t& followed = followed_[has_room || !is_named ? series.role : ScalarRole::kOther];
+    if (followed == kMaxScalarsOfOneKind) return nullptr;
+    ++followed;
+    series.slot = scalars_.size();
+    scalars_.push_back({.slot = series.slot});
   }
-  return scalar;
+  scalars_[series.slot].role = series.role;
+  return &scalars_[series.slot];
 }
 
 TensorHistory* History::FollowTensor(std::string_view name) {
@@ -39,26 +34,19 @@ TensorHistory* History::FollowTensor(std::string_view name) {
   if (const auto known = tensors_.find(key); known != tensors_.end()) return &known->second;
   if (tensors_.size() == kMaxTensorsOfOneWriter || all_tensors_ >= most_tensors_) return nullptr;
   ++all_tensors_;
-  return &tensors_.emplace(key, TensorHistory{kMaxScalars + tensors_.size()}).first->second;
+  return &tensors_.emplace(key, TensorHistory{tensors_.size()}).first->second;
 }
 
 bool History::LossHasFallenTo(double fraction) const {
-  return std::ranges::any_of(scalars_, [&](const ScalarHistory& scalar) {
+  bool all_have = false;
+  for (const ScalarHistory& scalar : scalars_) {
     const LossTrend& trend = scalar.trend;
-    return trend.points > 0 && trend.start > 0 && trend.level < fraction * *trend.start;
-  });
-}
-
-std::vector<storage::LossStart> History::TakeStarts() {
-  std::vector<storage::LossStart> starts;
-  for (const auto& [name, scalar] : scalars_by_name_) {
-    if (!scalar->trend.start.has_value() || std::exchange(scalar->start_is_stored, true)) continue;
-    storage::LossStart& start = starts.emplace_back();
-    start.set_name(name);
-    start.set_step(scalar->first_step);
-    start.set_value(*scalar->trend.start);
+    if (!census.IsObjective(scalar.role) || trend.points() == 0) continue;
+    all_have = trend.start() > 0 && trend.level() < fraction * trend.start();
+    // Several totals are one loss, averaged in several ways.
+    if (all_have == (scalar.role == ScalarRole::kTotalLoss)) break;
   }
-  return starts;
+  return all_have;
 }
 
 }  // namespace outfeed::watchdog

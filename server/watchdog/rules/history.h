@@ -11,22 +11,15 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "server/watchdog/rules/finding.h"
 #include "server/watchdog/rules/loss_trend.h"
+#include "server/watchdog/rules/scalar_census.h"
 
 namespace outfeed::watchdog {
-
-// How far `to` lies after `from`. Steps span all of int64, so it may not fit one.
-inline double StepsBetween(int64_t from, int64_t to) {
-  return from <= to ? static_cast<double>(static_cast<uint64_t>(to) - from)
-                    : -static_cast<double>(static_cast<uint64_t>(from) - to);
-}
 
 // How a writer's steps have moved on.
 struct Progress {
@@ -65,12 +58,10 @@ class LeadUp {
 
 struct ScalarHistory {
   size_t slot = 0;
-  LeadUp<32> lead_up;
-  // The rest is for a loss.
-  int64_t first_step = 0;
-  int64_t last_step = 0;
+  ScalarRole role = ScalarRole::kOther;
+  // For a loss.
   LossTrend trend;
-  bool start_is_stored = false;
+  LeadUp<32> lead_up;
 };
 
 struct TensorHistory {
@@ -81,38 +72,37 @@ struct TensorHistory {
 // One thread at a time may call it.
 class History {
  public:
-  static constexpr size_t kMaxScalars = 32;
+  // Totals, other losses, gradient norms and the series that rules name each have room for so
+  // many, so that none crowds out another.
+  static constexpr size_t kMaxScalarsOfOneKind = 128;
 
-  // `starts` are the run's. `all_tensors` counts those that the whole server follows. Rank 0 may
-  // take more of that room than other ranks, so that one large job leaves some for every run.
-  History(uint32_t rank, bool has_peers, std::vector<storage::LossStart> starts,
-          std::atomic<int64_t>& all_tensors);
+  // `all_tensors` counts those that the whole server follows. Rank 0 may take more of that room
+  // than other ranks, so that one large job leaves some for every run.
+  History(uint32_t rank, uint32_t world_size, std::atomic<int64_t>& all_tensors);
   ~History() { all_tensors_ -= tensors_.size(); }
 
-  // Whether the writer is one of several ranks.
-  bool has_peers() const { return has_peers_; }
+  // Of the job that the writer is a rank of. 0 if it did not say, and 1 if it is no rank.
+  uint32_t world_size() const { return world_size_; }
 
   // By slot.
   const std::deque<ScalarHistory>& scalars() const { return scalars_; }
-  ScalarHistory* FindScalar(std::string_view name);
-  // There must be room. The result stays where it is.
-  ScalarHistory& FollowScalar(std::string_view name, int64_t step);
+  // Null if there is no room. The result stays where it is.
+  ScalarHistory* FollowScalar(ScalarSeries& series, bool is_named);
   // Null if there is no room. The result is good until the next call.
   TensorHistory* FollowTensor(std::string_view name);
 
-  // Whether some training loss has come down to this fraction of its start.
+  // Whether the total loss, or without one each training loss, is down to this much of its start.
   bool LossHasFallenTo(double fraction) const;
 
-  // Of the losses whose first points it has seen since the last call.
-  std::vector<storage::LossStart> TakeStarts();
+  ScalarCensus census;
 
  private:
-  const bool has_peers_;
-  const std::vector<storage::LossStart> stored_starts_;
+  const uint32_t world_size_;
   std::atomic<int64_t>& all_tensors_;
   const int64_t most_tensors_;
   std::deque<ScalarHistory> scalars_;
-  absl::flat_hash_map<std::string, ScalarHistory*> scalars_by_name_;
+  // Those that rules name count as kOther.
+  PerRole<size_t> followed_;
   // By a hash of the name.
   absl::flat_hash_map<uint64_t, TensorHistory> tensors_;
 };

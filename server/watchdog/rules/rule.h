@@ -14,6 +14,7 @@
 #include "formats/text/pattern.h"
 #include "outfeed/v1/watchdog.pb.h"
 #include "server/watchdog/rules/records.pb.h"
+#include "server/watchdog/rules/series_names.h"
 
 // In the order in which `outfeed rules` lists them.
 #define OUTFEED_RULES(RULE) \
@@ -30,18 +31,19 @@
   RULE(stalled_run)         \
   RULE(silent_rank)         \
   RULE(rank_outlier)        \
+  RULE(non_finite_series)   \
+  RULE(zero_loss)           \
   RULE(threshold)
 
 namespace outfeed::watchdog {
 
 class Context;
-struct Event;
 struct Finding;
 struct GradientEvent;
 struct LossEvent;
 struct Ranks;
 struct Rule;
-struct ScalarSeries;
+struct ScalarEvent;
 struct TensorEvent;
 
 // A rule gives only the members that it needs.
@@ -65,15 +67,16 @@ struct RuleType {
   std::string (*identity)(const v1::Rule&) = nullptr;
   absl::Status (*check)(const v1::Rule&) = nullptr;
 
-  // It passes every finite point and judges nothing derived, so most batches need not be shown it.
+  // It passes every finite point and judges no derived rate, so most batches need not be shown it.
   bool only_non_finite = false;
-  // Whether it covers a scalar, in place of the usual choice. It is asked once for each batch.
-  bool (*selects)(const Context&, const ScalarSeries&) = nullptr;
-  // Each point of the scalars that it covers, and each tensor while it is on.
-  void (*on_scalar)(const Context&, const Event&) = nullptr;
+  // Whether it covers a scalar. It is asked once for each batch.
+  bool (*selects)(const Rule&, std::string_view name, ScalarRole) = nullptr;
+  // Each point of the scalars that it selects, and each tensor while it is on.
+  void (*on_scalar)(const Context&, const ScalarEvent&) = nullptr;
   void (*on_tensor)(const Context&, const TensorEvent&) = nullptr;
-  // The finite values of the series whose trend is followed. A series that one rule follows is
-  // shown to all with the same handler, so that a rule has a history when it is turned on.
+  // The finite values of the series whose trend is followed; of a loss, those that LossEvent says.
+  // Those are shown to all rules with the same handler, so that a rule has a history when it is
+  // turned on.
   void (*on_loss)(const Context&, const LossEvent&) = nullptr;
   void (*on_gradient_norm)(const Context&, const GradientEvent&) = nullptr;
   void (*on_gradient)(const Context&, const GradientEvent&) = nullptr;

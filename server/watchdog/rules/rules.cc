@@ -107,6 +107,8 @@ Rules::Rules(const v1::RuleSet& server, const v1::RuleSet& run) {
   v1::RuleSet all;
   for (const v1::RuleSet* layer : {&std::as_const(every), &server, &run}) MergeRules(*layer, all);
   loss_names_ = std::vector<Pattern>(all.loss_names().begin(), all.loss_names().end());
+  loss_names_key_ =
+      static_cast<uint32_t>(absl::ComputeCrc32c(absl::StrJoin(all.loss_names(), "\n")));
   for (const v1::Rule& given : all.rules()) {
     const RuleType* type = TypeOf(given);
     // A newer server on the same store may have accepted a rule that this one does not know.
@@ -145,8 +147,9 @@ const Rule& Rules::operator[](const RuleType& type) const {
   return *std::ranges::find(rules_, &type, &Rule::type);
 }
 
-bool Rules::IsLoss(std::string_view name) const {
-  return loss_names_.empty() ? LooksLikeLoss(name) : MatchesAny(loss_names_, name);
+ScalarRole Rules::RoleOf(std::string_view name) const {
+  return RoleByName(name,
+                    loss_names_.empty() ? LooksLikeLoss(name) : MatchesAny(loss_names_, name));
 }
 
 v1::RuleSet Rules::Describe() const {

@@ -3,6 +3,7 @@
 #ifndef OUTFEED_SERVER_WATCHDOG_RULES_RULES_H_
 #define OUTFEED_SERVER_WATCHDOG_RULES_RULES_H_
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -26,7 +27,14 @@ class Rules {
   // Of a type that users do not add.
   const Rule& operator[](const RuleType& type) const;
 
-  bool IsLoss(std::string_view name) const;
+  ScalarRole RoleOf(std::string_view name) const;
+  // It changes when RoleOf may.
+  uint32_t loss_names_key() const { return loss_names_key_; }
+
+  // Whether one of these rules is on, and has `names` that cover the series.
+  static bool Names(std::span<const Rule* const> rules, std::string_view name) {
+    return std::ranges::any_of(rules, [&](const Rule* rule) { return rule->Covers(name, false); });
+  }
 
   v1::RuleSet Describe() const;
 
@@ -36,6 +44,7 @@ class Rules {
  private:
   std::vector<Rule> rules_;
   std::vector<Pattern> loss_names_;
+  uint32_t loss_names_key_ = 0;
 };
 
 absl::Status CheckRules(const v1::RuleSet& rules);

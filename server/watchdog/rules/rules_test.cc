@@ -10,10 +10,11 @@ TEST(RulesTest, RulesAreListedInTheirReleasedOrderAndOnlyOneStops) {
   std::vector<std::string> listed;
   for (const Rule& rule : rules->all())
     listed.push_back(absl::StrCat(rule.settings.rule(), rule.stops ? " stops" : ""));
-  EXPECT_THAT(listed, ElementsAre("non_finite_loss stops", "non_finite_tensor", "loss_spike",
-                                  "divergence", "plateau", "exploding_gradients",
-                                  "vanishing_gradients", "dead_activations", "unchanging_weights",
-                                  "near_overflow", "stalled_run", "silent_rank", "rank_outlier"));
+  EXPECT_THAT(listed,
+              ElementsAre("non_finite_loss stops", "non_finite_tensor", "loss_spike", "divergence",
+                          "plateau", "exploding_gradients", "vanishing_gradients",
+                          "dead_activations", "unchanging_weights", "near_overflow", "stalled_run",
+                          "silent_rank", "rank_outlier", "non_finite_series", "zero_loss"));
 }
 
 TEST(RulesTest, RunsSettingsLieOverTheServersOneAtATime) {
@@ -28,8 +29,8 @@ TEST(RulesTest, RunsSettingsLieOverTheServersOneAtATime) {
   EXPECT_EQ(rule.settings.patience(), 20);
   EXPECT_THAT(rule.settings.names(), ElementsAre("b"));
   EXPECT_EQ(std::ranges::count(rules.all(), true, &Rule::on), 1);
-  EXPECT_TRUE(rules.IsLoss("objective"));
-  EXPECT_FALSE(rules.IsLoss("loss"));
+  EXPECT_TRUE(IsLoss(rules.RoleOf("objective")));
+  EXPECT_FALSE(IsLoss(rules.RoleOf("loss")));
 }
 
 TEST(RulesTest, ThresholdReplacesOneWithTheSameNamesAndSidesAndKeepsItsStoredKey) {

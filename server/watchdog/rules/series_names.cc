@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
 
 #include "absl/strings/match.h"
 #include "formats/text/words.h"
@@ -34,6 +35,9 @@ constexpr std::string_view kPolicies[] = {"policy", "actor", "critic", "value", 
 constexpr std::string_view kAdversaries[] = {"d",     "g",         "disc",       "discriminator",
                                              "gen",   "generator", "adv",        "gan",
                                              "dloss", "fm",        "adversarial"};
+// Preference tuning logs "rewards/chosen" beside a loss that does fall, so the plural is not here.
+constexpr std::string_view kRewards[] = {"reward", "rew", "return"};
+constexpr std::string_view kWholes[] = {"loss", "losses", "main", "all", "overall", "sum"};
 
 bool IsLossWord(std::string_view word) {
   return absl::EndsWithIgnoreCase(word, "loss") ? !absl::EqualsIgnoreCase(word, "gloss")
@@ -62,24 +66,31 @@ bool LooksLikeLoss(std::string_view name) {
   return loss + 1 == words.end() || !IsAmong(loss[1], kFactors);
 }
 
-bool IsTotalLoss(std::string_view name) {
-  return std::ranges::all_of(WordsOf(name), [](std::string_view word) {
-    return absl::EqualsIgnoreCase(word, "loss") || IsQualifier(word);
-  });
-}
-
 bool LooksLikeEvaluation(std::string_view name) {
   return std::ranges::any_of(WordsOf(name),
                              [](std::string_view word) { return IsAmong(word, kEvaluations); });
 }
 
-bool ShouldFall(std::string_view name) {
-  if (LooksLikeEvaluation(name)) return false;
+ScalarRole RoleByName(std::string_view name, bool is_loss) {
   const Words words = WordsOf(name);
-  if (IsAmong("entropy", words) && !IsAmong("cross", words)) return false;
-  return std::ranges::none_of(words, [](std::string_view word) {
-    return IsAmong(word, kRegularisers) || IsAmong(word, kPolicies) || IsAmong(word, kAdversaries);
-  });
+  const auto has = [&](std::span<const std::string_view> some) {
+    return std::ranges::any_of(words, [&](std::string_view word) { return IsAmong(word, some); });
+  };
+  if (!is_loss) {
+    if (LooksLikeGradientNorm(name)) return ScalarRole::kGradientNorm;
+    if (IsAmong("lr", words) || (IsAmong("learning", words) && IsAmong("rate", words))) {
+      return ScalarRole::kLearningRate;
+    }
+    return has(kRewards) ? ScalarRole::kReward : ScalarRole::kOther;
+  }
+  if (has(kEvaluations)) return ScalarRole::kEvaluationLoss;
+  if (has(kRegularisers) || has(kPolicies) || has(kAdversaries) ||
+      (IsAmong("entropy", words) && !IsAmong("cross", words))) {
+    return ScalarRole::kUnsteadyLoss;
+  }
+  const bool is_total = std::ranges::all_of(
+      words, [](std::string_view word) { return IsAmong(word, kWholes) || IsQualifier(word); });
+  return is_total ? ScalarRole::kTotalLoss : ScalarRole::kTrainingLoss;
 }
 
 bool LooksLikeGradientNorm(std::string_view name) {

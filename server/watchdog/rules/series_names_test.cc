@@ -1,5 +1,8 @@
 #include "server/watchdog/rules/series_names.h"
 
+#include <utility>
+#include <vector>
+
 #include "gtest/gtest.h"
 
 namespace outfeed::watchdog {
@@ -20,13 +23,20 @@ TEST(SeriesNamesTest, LossIsToldFromNumbersAboutOne) {
   }
 }
 
-TEST(SeriesNamesTest, OnlyTrainingLossesShouldFall) {
-  for (const char* name : {"loss", "train/ctc_loss", "cross_entropy_loss"})
-    EXPECT_TRUE(ShouldFall(name)) << name;
-  for (const char* name : {"val/loss", "kl_loss", "d_loss", "policy_loss", "entropy_loss"})
-    EXPECT_FALSE(ShouldFall(name)) << name;
-  EXPECT_TRUE(IsTotalLoss("train/total_loss"));
-  EXPECT_FALSE(IsTotalLoss("train/ctc_loss"));
+TEST(SeriesNamesTest, EachNameHasItsRole) {
+  using enum ScalarRole;
+  const std::pair<ScalarRole, std::vector<const char*>> cases[] = {
+      {kTotalLoss, {"loss", "train/total_loss", "losses/all", "main_loss", "train_loss_epoch"}},
+      {kTrainingLoss, {"train/ctc_loss", "cross_entropy_loss", "reward_loss"}},
+      {kUnsteadyLoss, {"kl_loss", "d_loss", "policy_loss", "entropy_loss"}},
+      {kEvaluationLoss, {"val/loss", "eval_kl_loss"}},
+      {kGradientNorm, {"optim/grad_norm"}},
+      {kReward, {"reward", "rollout/ep_rew_mean", "charts/episodic_return"}},
+      {kLearningRate, {"lr/pg0", "train/learning_rate"}},
+      {kOther, {"rewards/chosen", "mse", "loss_scale"}}};
+  for (const auto& [role, names] : cases) {
+    for (const char* name : names) EXPECT_EQ(RoleByName(name, LooksLikeLoss(name)), role) << name;
+  }
 }
 
 TEST(SeriesNamesTest, GradientNormEndsInThoseWords) {

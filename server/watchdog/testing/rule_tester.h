@@ -31,9 +31,8 @@ inline std::unique_ptr<const Rules> RulesFrom(std::string_view entries) {
 class RuleTester {
  public:
   // `settings` are JSON members for the rule, which is "*" to hear from all.
-  explicit RuleTester(std::string_view rule, std::string_view settings = "",
-                      std::vector<storage::LossStart> starts = {})
-      : history(0, /*has_peers=*/true, std::move(starts), followed), rule_(rule) {
+  explicit RuleTester(std::string_view rule, std::string_view settings = "")
+      : history(0, /*world_size=*/8, followed), rule_(rule) {
     Set(settings);
   }
 
@@ -46,6 +45,15 @@ class RuleTester {
   // A point at each step.
   RuleTester& Log(std::string_view name, const Values& values, int64_t first_step = 0) {
     for (const double value : values) AddPoint(name, first_step++, value, batch);
+    return *this;
+  }
+
+  // Side by side, a point of each at each step.
+  RuleTester& LogTogether(const std::vector<std::pair<std::string_view, Values>>& series,
+                          int64_t stride = 1) {
+    for (size_t i = 0; i < series[0].second.size(); ++i) {
+      for (const auto& [name, values] : series) AddPoint(name, stride * i, values.at(i), batch);
+    }
     return *this;
   }
 
@@ -80,6 +88,9 @@ class RuleTester {
     return lines;
   }
 
+  // The reason of the first stop, or "".
+  std::string Stop() { return Send().stop_; }
+
   const v1::Alert& First() { return Send().findings.at(0).alert; }
 
   std::atomic<int64_t> followed = 0;
@@ -93,12 +104,14 @@ class RuleTester {
  private:
   void Keep(const std::vector<Finding>& all) {
     for (const Finding& found : all) {
+      if (found.stops && stop_.empty()) stop_ = found.alert.message();
       if (!found.reminder && (rule_ == "*" || found.alert.rule() == rule_))
         findings.push_back(found);
     }
   }
 
   const std::string rule_;
+  std::string stop_;
 };
 
 inline constexpr absl::Time kNow = absl::FromUnixSeconds(1'800'000'000);

@@ -31,6 +31,10 @@ const metrics::Counter kDelivered("outfeed_webhook_deliveries_total",
                                   "Alerts that a webhook accepted.");
 const metrics::Counter kFailed("outfeed_webhook_failures_total", "Tries at a webhook that failed.");
 
+absl::Time TimeOfNews(const Episode& episode) {
+  return absl::FromUnixMicros(std::max(episode.raised_us(), episode.stopped_us()));
+}
+
 Delivery* FindDelivery(Episode& episode, uint32_t webhook) {
   for (Delivery& delivery : *episode.mutable_deliveries()) {
     if (delivery.webhook() == webhook) return &delivery;
@@ -78,7 +82,10 @@ absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
       store, RunPartition(run_id), WatchdogRecordKey(), [&](WatchdogRecord& record) {
         for (Episode& episode : *record.mutable_episodes()) {
           Delivery* delivery = FindDelivery(episode, claim.webhook->key());
-          if (episode.number() != claim.episode.number() || delivery == nullptr) continue;
+          if (episode.number() != claim.episode.number() || delivery == nullptr ||
+              episode.stopped_us() != claim.episode.stopped_us()) {
+            continue;
+          }
           delivery->set_done(*again == absl::InfiniteFuture());
           delivery->set_due_us(absl::ToUnixMicros(*again));
         }
@@ -93,7 +100,7 @@ Notifier::Claim Notifier::ClaimNext(const RunView& run, WatchdogRecord& record) 
   Episode* chosen = nullptr;
   for (Episode& episode : *record.mutable_episodes()) {
     if (!episode.unannounced()) continue;
-    const absl::Time raised = absl::FromUnixMicros(episode.raised_us());
+    const absl::Time raised = TimeOfNews(episode);
     bool waits = false;
     for (const Webhook& webhook : webhooks_) {
       const Delivery* delivery = FindDelivery(episode, webhook.key());
@@ -153,7 +160,7 @@ absl::StatusOr<absl::Time> Notifier::Deliver(const RunView& run, const Claim& cl
   kFailed.Add();
   const absl::Time now = catalog_.Now();
   const bool may_pass = !answer.ok() || status >= 500 || status == 408 || status == 429;
-  const bool retry = may_pass && now - absl::FromUnixMicros(episode.raised_us()) < kPatience;
+  const bool retry = may_pass && now - TimeOfNews(episode) < kPatience;
   if (!retry || claim.tries == 1) {
     LogWarning(absl::StrCat(
         "the webhook at ", target.origin, " did not take alert ", episode.number(), " of ",

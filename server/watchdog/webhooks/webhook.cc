@@ -103,15 +103,15 @@ std::string Webhook::Body(const RunView& run, const v1::Alert& alert, std::strin
           : absl::StrCat(dashboard_url_, "/#/incident?run=", PercentEncoded(run.name));
   if (config_.format() != "slack") {
     config::JsonNotice notice;
-    notice.set_id(absl::StrCat(run.id, "-", alert.number()));
+    notice.set_id(absl::StrCat(run.id, "-", alert.number(), alert.stopped() ? "-stop" : ""));
     notice.set_run(run.name);
     *notice.mutable_alert() = alert;
     notice.set_why(why);
     notice.set_url(link);
     return Json(notice);
   }
-  std::string text =
-      absl::StrCat(run.name, alert.stopped() ? " was stopped by " : " raised ", alert.rule(), "\n");
+  std::string text = absl::StrCat(run.name, alert.stopped() ? " was asked to stop by " : " raised ",
+                                  alert.rule(), "\n");
   if (!why.starts_with(alert.message()))
     absl::StrAppend(&text, alert.message(), why.empty() ? "" : "\n");
   absl::StrAppend(&text, why, link.empty() ? "" : "\n", link);

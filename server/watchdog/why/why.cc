@@ -41,56 +41,6 @@ v1::NonFiniteValue Describe(const Observation& observation) {
   return value;
 }
 
-// The first step with a non-finite loss, and who had one there.
-struct BadLosses {
-  int64_t step = Interval::kMax;
-  std::map<const WriterInfo*, v1::NonFiniteValue> of_writer;
-  // Of the first of those writers.
-  ValuesByStep lead_up;
-};
-
-absl::StatusOr<BadLosses> FindBadLosses(BlobCache& blobs, const Call& call, const RunView& run,
-                                        size_t attempt, const Rules& rules) {
-  const Rule& rule = rules[non_finite_loss::kRule];
-  const NameFilter filter = {[&](std::string_view name) {
-    return rule.on ? rule.Covers(name, rules.IsLoss(name)) : rules.IsLoss(name);
-  }};
-  OUTFEED_ASSIGN_OR_RETURN(const auto snapshot, ReadSnapshot<ScalarKind>(blobs, run, filter));
-  BadLosses losses;
-  std::map<const WriterInfo*, const RecordStream<ScalarKind>*> streams;
-  Box window = Box::Everything();
-  const auto all_finite = [](const Piece& piece) -> absl::StatusOr<bool> {
-    OUTFEED_ASSIGN_OR_RETURN(const ScalarStats total, piece.Total<ScalarKind>());
-    return total.nan_count() + total.inf_count() == 0;
-  };
-  for (const Series<ScalarKind>& series : snapshot.series) {
-    for (const RecordStream<ScalarKind>& stream : series.streams) {
-      if (stream.writer->attempt != attempt) continue;
-      const auto look = [&](const Point& point) {
-        if (std::isfinite(point.value) || point.count == 0) return;
-        if (point.step < losses.step) losses.of_writer.clear();
-        losses.step = window.step.high = point.step;
-        if (losses.of_writer.contains(stream.writer)) return;
-        streams[stream.writer] = &stream;
-        v1::NonFiniteValue& loss = losses.of_writer[stream.writer];
-        loss.set_name(series.name);
-        loss.set_step(point.step);
-        loss.set_rank(stream.writer->rank);
-        loss.set_phase(v1::PHASE_LOSS);
-        loss.set_value(point.value);
-      };
-      const StreamReader<ScalarKind> reader(blobs, call, run, stream);
-      OUTFEED_RETURN_IF_ERROR(reader.Walk(window, all_finite, look));
-    }
-  }
-  if (losses.of_writer.empty()) return losses;
-  const StreamReader<ScalarKind> reader(blobs, call, run,
-                                        *streams[losses.of_writer.begin()->first]);
-  const auto value = [](const Point& point) { return point.value; };
-  OUTFEED_RETURN_IF_ERROR(AddLeadUp(reader, losses.step, value, losses.lead_up));
-  return losses;
-}
-
 struct Suspects {
   // As TensorSearch::FindFirsts gives them.
   std::vector<Observation> firsts;
@@ -99,19 +49,27 @@ struct Suspects {
   std::set<std::string_view> chronic;
 };
 
+bool IsAny(const TensorInfo&) { return true; }
+bool IsWeight(const TensorInfo& tensor) { return tensor.phase == v1::PHASE_UPDATE; }
+
 absl::StatusOr<Suspects> FindSuspects(const TensorSearch& search, const BadLosses& losses) {
   Suspects earliest;
   OUTFEED_ASSIGN_OR_RETURN(earliest.firsts,
-                           search.FindFirsts(Steps(Interval::kMin, losses.step),
-                                             [](const TensorInfo&) { return true; }));
-  if (earliest.firsts.empty() || losses.of_writer.empty() ||
-      StepsBetween(earliest.firsts[0].entry.step, losses.step) <= kStepsOfInnocence) {
-    return earliest;
+                           search.FindFirsts(Steps(Interval::kMin, losses.step), IsAny));
+  if (earliest.firsts.empty() || losses.step == Interval::kMax) return earliest;
+  // What made the loss fail once, and let it recover, did not make it fail again.
+  if (earliest.firsts[0].entry.step <= losses.last_passed_step &&
+      losses.last_passed_step < losses.step) {
+    Suspects later = {.survived = earliest.firsts[0]};
+    OUTFEED_ASSIGN_OR_RETURN(
+        later.firsts, search.FindFirsts(Steps(losses.last_passed_step + 1, losses.step), IsAny));
+    return later;
   }
+  if (StepsBetween(earliest.firsts[0].entry.step, losses.step) <= kStepsOfInnocence)
+    return earliest;
   const int64_t recent = losses.step - kStepsOfInnocence;
-  const auto is_weight = [](const TensorInfo& tensor) { return tensor.phase == v1::PHASE_UPDATE; };
   OUTFEED_ASSIGN_OR_RETURN(const auto weights,
-                           search.FindFirsts(Steps(Interval::kMin, recent - 1), is_weight));
+                           search.FindFirsts(Steps(Interval::kMin, recent - 1), IsWeight));
   if (!weights.empty()) return earliest;
 
   const Observation& first = earliest.firsts[0];
@@ -189,16 +147,30 @@ absl::StatusOr<ValuesByStep> Trace(const TensorSearch& search, const BadLosses& 
 }  // namespace
 
 absl::Status FindWhy(BlobCache& blobs, const Call& call, const RunView& run,
-                     std::string_view attempt_id, const Rules& rules, v1::GetWhyResponse& why) {
+                     std::string_view attempt_id, const Rules& rules, const SeriesNames& others,
+                     v1::GetWhyResponse& why) {
   size_t attempt = WriterInfo::kNoAttempt;
   if (!attempt_id.empty()) {
     attempt = std::ranges::find(run.attempts, attempt_id, &AttemptInfo::id) - run.attempts.begin();
   }
   why.set_attempt_id(attempt_id);
-  OUTFEED_ASSIGN_OR_RETURN(const BadLosses losses, FindBadLosses(blobs, call, run, attempt, rules));
+  OUTFEED_ASSIGN_OR_RETURN(BadLosses losses,
+                           FindBadLosses(blobs, call, run, attempt, rules, others));
   OUTFEED_ASSIGN_OR_RETURN(const auto snapshot, ReadSnapshot<TensorKind>(blobs, run, {}));
   const TensorSearch search(blobs, call, run, attempt, snapshot);
+  if (losses.kind == BadLosses::kLossPassed && losses.step < Interval::kMax) {
+    // A job that its weights have stopped may log no loss after.
+    OUTFEED_ASSIGN_OR_RETURN(const auto weights,
+                             search.FindFirsts(Steps(losses.step + 1, Interval::kMax), IsWeight));
+    if (!weights.empty()) {
+      losses = {.step = weights[0].entry.step,
+                .passed = losses.passed,
+                .last_passed_step = losses.last_passed_step};
+    }
+  }
   OUTFEED_ASSIGN_OR_RETURN(const Suspects suspects, FindSuspects(search, losses));
+  // A tensor says more than a norm of it does.
+  if (losses.kind == BadLosses::kOtherLasts && !suspects.firsts.empty()) losses = {};
   uint32_t microbatches = 0;
   OUTFEED_ASSIGN_OR_RETURN(const ValuesByStep lead_up,
                            Trace(search, losses, suspects, why, microbatches));
@@ -207,10 +179,17 @@ absl::Status FindWhy(BlobCache& blobs, const Call& call, const RunView& run,
     sample.set_step(step);
     sample.set_value(value);
   }
-  why.set_message(TellWhy(why, !search.empty(), microbatches));
+  why.set_message(TellWhy(why, !search.empty(), losses.passed.has_value(), microbatches));
   if (const std::optional<Observation>& earlier = suspects.survived; earlier.has_value()) {
     absl::StrAppend(why.mutable_message(), "\nLong before, ", Shown(earlier->info.name),
                     " was non-finite ", Place(earlier->entry.step, earlier->writer->rank),
+                    ", and the run lived through it.");
+  } else if (losses.kind == BadLosses::kLossPassed) {
+    absl::StrAppend(why.mutable_message(), "\nThe run lived through it: ", Shown(why.loss().name()),
+                    " was finite again.");
+  } else if (losses.passed.has_value() && losses.passed->step() < losses.step && why.has_origin()) {
+    absl::StrAppend(why.mutable_message(), "\nEarlier, ", Shown(losses.passed->name()),
+                    " was non-finite ", Place(losses.passed->step(), losses.passed->rank()),
                     ", and the run lived through it.");
   }
   return absl::OkStatus();

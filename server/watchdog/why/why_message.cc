@@ -81,13 +81,16 @@ std::string LeadUpLine(const v1::GetWhyResponse& why) {
 
 }  // namespace
 
-std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors, uint32_t microbatches) {
+std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors, bool loss_recovered,
+                    uint32_t microbatches) {
   if (!why.has_origin()) return "No loss or tensor has held a harmful NaN or infinity.";
   const v1::NonFiniteValue& loss = why.loss();
   std::vector<std::string> lines;
-  lines.push_back(why.has_loss() ? absl::StrCat(Shown(loss.name()), " became ", Brief(loss.value()),
-                                                " ", Place(loss.step(), loss.rank()), ".")
-                                 : "No loss has become non-finite so far.");
+  lines.push_back(why.has_loss()
+                      ? absl::StrCat(Shown(loss.name()), " became ", Brief(loss.value()), " ",
+                                     Place(loss.step(), loss.rank()), ".")
+                      : absl::StrCat("No loss has ", loss_recovered ? "stayed" : "become",
+                                     " non-finite so far."));
   if (why.origin().phase() != v1::PHASE_LOSS) {
     lines.push_back(OriginLine(why.origin(), microbatches));
   } else if (has_tensors) {

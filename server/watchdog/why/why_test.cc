@@ -36,9 +36,9 @@ class WhyTest : public StoredRunTest {
     }
     v1::GetWhyResponse fresh;
     v1::GetWhyResponse sealed;
-    EXPECT_OK(FindWhy(blobs_, Call(), View(), "launch", *RulesFrom(""), fresh));
+    EXPECT_OK(FindWhy(blobs_, Call(), View(), "launch", *RulesFrom(""), others_, fresh));
     EXPECT_OK(Seal(blobs_, shard, now_));
-    EXPECT_OK(FindWhy(blobs_, Call(), View(), "launch", *RulesFrom(""), sealed));
+    EXPECT_OK(FindWhy(blobs_, Call(), View(), "launch", *RulesFrom(""), others_, sealed));
     EXPECT_EQ(fresh.DebugString(), sealed.DebugString());
     return sealed;
   }
@@ -65,7 +65,43 @@ class WhyTest : public StoredRunTest {
 
   BlobCache blobs_{store_, 1 << 20};
   std::map<uint32_t, v1::Batch> batches_;
+  SeriesNames others_;
 };
+
+TEST_F(WhyTest, LossThatRecoveredIsToldAsSuch) {
+  Losses(0, {3, kInf, 2});
+  EXPECT_THAT(
+      Why().message(),
+      ::testing::AllOf(::testing::StartsWith("loss became Inf at step 1 on rank 0.\n"),
+                       ::testing::EndsWith("\nThe run lived through it: loss was finite again.")));
+}
+
+TEST_F(WhyTest, BadBatchThatTheRunLivedThroughIsNotBlamedForItsEnd) {
+  Losses(0, Values{3, kInf} + Flat(10, 2) + Values{kNan, 2, kNan, kNan});
+  Tensor(0, "input", 1, kInf);
+  Tensor(0, "fc/output", 12, kNan);
+  AddPoint("val/loss", 5, kNan, batches_[0]);
+  const v1::GetWhyResponse why = Why();
+  EXPECT_EQ(Origin(why), "fc/output 0@12");
+  EXPECT_EQ(why.loss().step(), 12);
+}
+
+TEST_F(WhyTest, NorForWeightsThatFailAfterTheLastLoss) {
+  Losses(0, Values{3, kInf} + Flat(10, 2));
+  Tensor(0, "input", 1, kInf);
+  Tensor(0, "fc.weight", 11, kNan, v1::TENSOR_ROLE_WEIGHT);
+  const v1::GetWhyResponse why = Why();
+  EXPECT_EQ(Origin(why), "fc.weight 0@11");
+  EXPECT_THAT(why.message(), ::testing::StartsWith("No loss has stayed non-finite so far."));
+}
+
+TEST_F(WhyTest, AnotherSeriesCountsFromWhereItStaysNonFinite) {
+  int step = 0;
+  for (const double norm : Values{kInf} + Flat(39, 1.5) + Flat(60, kNan))
+    AddPoint("grad_norm", step++, norm, batches_[0]);
+  others_ = {"grad_norm"};
+  EXPECT_EQ(Origin(Why()), "grad_norm 0@40");
+}
 
 TEST_F(WhyTest, MessageTellsTheLossTheOriginAndItsLeadUp) {
   for (int step = 0; step < 20; ++step)

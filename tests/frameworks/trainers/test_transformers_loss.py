@@ -153,6 +153,33 @@ def test_a_batch_with_nothing_to_predict_does_not_count(client, run_name, tmp_pa
     assert client.average(run_name)["batch/loss"] == pytest.approx(own_means(model)[1], rel=1e-5)
 
 
+def assert_ends_well(client, name, trainer, steps):
+    trainer.train()
+    run = client.run(name)
+    assert (trainer.state.global_step, run.state, run.stop_reason) == (steps, "finished", None)
+    assert all(weight.isfinite().all() for weight in trainer.model.parameters())
+    assert not np.isfinite(client.history(name, "train/loss").values).all(), "no batch was without labels"
+
+
+@pytest.mark.parametrize("logging_steps", [1, 2])
+def test_examples_without_labels_in_batches_of_one_stop_nothing(client, run_name, tmp_path, logging_steps):
+    """With every other one empty, each mean that the Trainer logs over two steps is spoilt."""
+    options = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 1, "logging_steps": logging_steps}
+    rows = [{**ROWS[0], "labels": [-100] * 5}, ROWS[1]] * 30
+    trainer = trainer_of(llama(), tmp_path, run_name, rows=rows, learning_rate=1e-3, **options)
+    assert_ends_well(client, run_name, trainer, 60)
+
+
+def test_berts_collator_that_masks_nothing_now_and_then_stops_nothing(client, run_name, tmp_path):
+    words = tokenizer()
+    words.mask_token = "f"
+    model = transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=8, **SIZES))
+    options = {"gradient_accumulation_steps": 1, "learning_rate": 1e-3}
+    trainer = trainer_of(model, tmp_path, run_name, rows=[{"input_ids": [1, 2, 3, 4, 5] * 2}] * 200, **options)
+    trainer.data_collator = transformers.DataCollatorForLanguageModeling(words)
+    assert_ends_well(client, run_name, trainer, 100)
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_nan_weights_show_as_nan_and_raise_the_alert(client, run_name, tmp_path, way):
     model = llama()

@@ -157,9 +157,9 @@ class RunCallback(keras.callbacks.Callback):
         optimizer = getattr(self.model, "optimizer", None)
         return int(to_array(optimizer.iterations).data) if getattr(optimizer, "built", False) and optimizer else None
 
-    def _non_finite_weights(self) -> set[int]:
-        weights = enumerate(self.model.trainable_weights)
-        return {index for index, weight in weights if not all(map(_is_finite, _shards(weight.value)))}
+    def _non_finite_weights(self) -> dict[str, Any]:
+        weights = self.model.trainable_weights
+        return {weight.path: shard for weight in weights for shard in _shards(weight.value) if not _is_finite(shard)}
 
     def _is_my_fit(self) -> bool:
         """Keras tells a callback of no exception, so the wrappers of a fit that crashed are still in place."""

@@ -212,9 +212,9 @@ def _on_host(nest: Any) -> Any:
     return map_leaves(read, nest)
 
 
-def _non_finite_weights(network: Any) -> set[str]:
-    weights = network.trainable_params()
-    return {weight.name for weight in weights if not weight.has_init and not mindspore.ops.isfinite(weight).all()}
+def _non_finite_weights(network: Any) -> dict[str, Any]:
+    weights = (weight for weight in network.trainable_params() if not weight.has_init)
+    return {weight.name: weight for weight in weights if not mindspore.ops.isfinite(weight).all()}
 
 
 def _losses(state: Any) -> list[Any]:

@@ -36,8 +36,8 @@ absl::Status Check(const v1::Rule& rule) {
   return absl::OkStatus();
 }
 
-bool Selects(const Context& context, const ScalarSeries& series) {
-  return context.rule.settings.statistic().empty() && context.rule.Covers(series.name);
+bool Selects(const Rule& rule, std::string_view name, ScalarRole) {
+  return rule.settings.statistic().empty() && rule.Covers(name);
 }
 
 void OnValue(const Context& context, const Event& event) {
@@ -70,6 +70,8 @@ void OnValue(const Context& context, const Event& event) {
       ".");
 }
 
+void OnScalar(const Context& context, const ScalarEvent& point) { OnValue(context, point); }
+
 double Statistic(std::string_view name, const TensorEvent& tensor) {
   if (name == "mean") return tensor.summary().mean();
   if (name == "std") return tensor.summary().std();
@@ -91,7 +93,7 @@ const RuleType kRule = {.name = "threshold",
                         .identity = Identity,
                         .check = Check,
                         .selects = Selects,
-                        .on_scalar = OnValue,
+                        .on_scalar = OnScalar,
                         .on_tensor = OnTensor};
 
 }  // namespace outfeed::watchdog::threshold

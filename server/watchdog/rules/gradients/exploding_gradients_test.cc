@@ -15,10 +15,26 @@ TEST(ExplodingGradientsTest, NormMustPassLimitTimesItsFirstAndItsGeometricMean) 
             "Gradients are exploding: grad_norm is 401 at step 2 on rank 0, up from about 4.");
 }
 
-TEST(ExplodingGradientsTest, NormUnderTenNeverExplodesAndAHugeOneAtOnce) {
+TEST(ExplodingGradientsTest, NormUnderTenNeverExplodesNorDoesAFirstOne) {
   EXPECT_THAT(Explosions({1e-6, 9.9}), IsEmpty());
-  EXPECT_THAT(Explosions({0.9e7}), IsEmpty());
-  EXPECT_THAT(Explosions({1.1e7}), ElementsAre("grad_norm@0"));
+  EXPECT_THAT(Explosions({1e12}), IsEmpty());
+}
+
+TEST(ExplodingGradientsTest, FirstTensorExplodesIfItIsHuge) {
+  RuleTester tester("exploding_gradients");
+  tester.LogTensor("a/grad", 0, OfSize(0.9e6));
+  tester.LogTensor("b/grad", 0, OfSize(1.1e6));
+  EXPECT_THAT(tester.Reports(), ElementsAre("b/grad@0"));
+}
+
+TEST(ExplodingGradientsTest, SlowGrowthDoesNotTakeTheUsualSizeAlong) {
+  // A hundredfold takes 95 steps at 5% and 463 at 1%. The eighth point past that is reported.
+  const auto growing = [](double rate) {
+    return Curve(1500, [&](int i) { return std::pow(1 + rate, i); });
+  };
+  EXPECT_THAT(Explosions(Flat(100, 1) + growing(0.05)), ElementsAre("grad_norm@202"));
+  EXPECT_THAT(Explosions(Values{90} + Flat(2000, 1) + growing(0.01)),
+              ElementsAre("grad_norm@2471"));
 }
 
 TEST(ExplodingGradientsTest, OverflowsOfAScalerAreLeftAlone) {

@@ -13,8 +13,8 @@ struct State {
 
 void OnGradient(const Context& context, const GradientEvent& gradient) {
   if (gradient.is_small) return;
-  State& state = context.SeriesState<State>(gradient.slot);
-  state.had_a_size |= gradient.value > 0 && gradient.value <= gradient.huge();
+  State& state = context.SeriesState<State>(gradient, gradient.slot);
+  state.had_a_size |= gradient.value > 0;
   // A bias before a normalisation or a softmax has no gradient by rights.
   if (!context.Covers(!gradient.tensor || !absl::StrContains(gradient.name, "bias"))) return;
   if (gradient.largest >= context.limit() || !state.had_a_size ||

@@ -43,5 +43,13 @@ TEST(VanishingGradientsTest, RunWhoseLossIsBelowAHundredthOfItsStartIsLeftAlone)
   EXPECT_THAT(reports(0.011), ElementsAre("grad_norm@20"));
 }
 
+TEST(VanishingGradientsTest, PartThatFallsToAHundredthMutesNothing) {
+  for (const char* other : {"loss", "box_loss"}) {
+    RuleTester tester("vanishing_gradients");
+    tester.Log("mask_loss", Flat(5, 1) + Flat(200, 0.001)).Send().Log(other, Flat(200, 1));
+    EXPECT_THAT(tester.Log("grad_norm", Flat(30, 1e-9)).Reports(), ElementsAre("grad_norm@20"));
+  }
+}
+
 }  // namespace
 }  // namespace outfeed::watchdog

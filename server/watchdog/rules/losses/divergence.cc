@@ -1,53 +1,126 @@
-// A training loss stays for `patience` points at `limit` times its best, and most of the way back
-// to its start; or it blows up right after its first point.
+// A training loss stays for `patience` steps at `limit` times its best, beyond its noise, and half
+// of the way back to its start; or it blows up.
+
+#include <limits>
 
 #include "server/watchdog/rules/events.h"
 
 namespace outfeed::watchdog::divergence {
 
+constexpr double kNever = std::numeric_limits<double>::infinity();
+// So many more points above the bar than below it are no chance.
+constexpr uint32_t kLead = 5;
 constexpr double kBlowUpFactor = 20;
-constexpr uint64_t kBlowUpPoints = 3;
+constexpr uint32_t kBlowUpPoints = 3;
+constexpr double kFirstPoints = 10;
+constexpr double kPointsToKnowNoise = 12;
+
+// The window that sets the lowest bar.
+struct Best {
+  LossTrend::Moments window;
+  double relative_noise = 0;
+
+  // A few points may be low by chance, the more so the noisier they are.
+  bool is_known() const { return window.count > 16 * relative_noise * relative_noise; }
+  double deviation() const {
+    const double spread = window.count < 8 ? 0 : window.squared_deviations() / window.count;
+    return std::max(std::sqrt(spread), relative_noise * std::abs(window.mean()));
+  }
+  double level() const { return window.mean() + 2 * deviation() / std::sqrt(window.count); }
+};
 
 struct State {
   uint32_t restarts = 0;
-  uint64_t points_above = 0;
-  uint64_t points_blown_up = 0;
+  Best best;
+  // Under this limit.
+  double limit = 0;
+  double bar = kNever;
+  double blow_up = kNever;
+  uint32_t lead = 0;
+  double lead_since = 0;
+  uint32_t points_blown_up = 0;
+  bool jumps_about = false;
 };
 
+double BarOf(const Context& context, const LossTrend& trend, const Best& best) {
+  if (!best.is_known() || trend.HoversAboutZero(best.level())) return kNever;
+  const double size = std::abs(best.level());
+  const double fall = trend.start() - best.level();
+  const double deviation = best.deviation();
+  double factor = context.limit();
+  // Or else it has yet to show that it is a loss that falls.
+  const bool has_fallen = fall > 3 * deviation;
+  if (!has_fallen) factor *= std::exp(std::min(3.0, 8 * deviation / size));
+  return best.level() + std::max({(factor - 1) * size, 2 * deviation,
+                                  context.history.census.has_annealed() ? fall : fall / 2});
+}
+
+void Review(const Context& context, const LossTrend& trend, State& state) {
+  if (state.restarts != trend.restarts()) state = {trend.restarts()};
+  if (trend.points() < kPointsToKnowNoise) {
+    state.best.relative_noise = std::max(state.best.relative_noise, trend.relative_noise());
+  }
+  state.limit = context.limit();
+  state.bar = BarOf(context, trend, state.best);
+  if (!trend.has_new_window() || trend.points() < 3) return;
+  const Best latest = {trend.Windows(1, 0), trend.relative_noise()};
+  if (const double bar = BarOf(context, trend, latest); bar < state.bar) {
+    state.best = latest;
+    state.bar = bar;
+  }
+}
+
+// Far above where it began and all that it has been. Nobody needs patience for that.
+double BlowUpBar(const LossTrend& trend, const Best& best) {
+  if (trend.has_touched_zero() || trend.first() <= 0) return kNever;
+  if (trend.points() < kFirstPoints) return kBlowUpFactor * trend.first();
+  const double usual = best.is_known() ? best.level() + best.deviation() : trend.start();
+  return std::max(trend.start(), kBlowUpFactor * usual);
+}
+
 void OnLoss(const Context& context, const LossEvent& loss) {
-  if (!context.Covers(!loss.is_part)) return;
-  LossTrend& trend = loss.history.trend;
-  State& state = context.SeriesState<State>(loss.history.slot);
-  if (state.restarts != trend.restarts) state = {trend.restarts};
-  const double value = loss.clamped;
-  const auto fail = [&](double bar, double earlier, double points) {
-    if (Finding* found = context.Fail(loss, {"value", value, bar, earlier})) {
-      found->Say(Shown(loss.name), " is diverging: it is ", Brief(value), " ", Place(*found),
-                 ", far above its earlier ", Brief(earlier), " for ", Counted(points, "point"),
-                 " in a row.");
+  const LossTrend& trend = loss.trend;
+  State& state = context.SeriesState<State>(loss, loss.slot);
+  const bool is_early = trend.points() < kFirstPoints;
+  if (trend.has_new_window() || is_early || loss.value > state.bar ||
+      state.limit != context.limit()) {
+    Review(context, trend, state);
+  }
+  if (state.points_blown_up == 0) state.blow_up = BlowUpBar(trend, state.best);
+  loss.ShowNextAbove(std::min(state.bar, state.blow_up));
+  if (is_early || state.lead > 0 || loss.value > std::min(state.bar, state.blow_up))
+    loss.ShowNext();
+  const auto fail = [&](double bar, double earlier, const std::string& lasting) {
+    if (Finding* found = context.Fail(loss, {"value", loss.value, bar, earlier})) {
+      found->Say(Shown(loss.name), " is diverging: it is ", Brief(loss.value), " ", Place(*found),
+                 ", far above its earlier ", Brief(earlier), " for ", lasting, ".");
     }
   };
 
-  const bool blown_up = trend.first > 0 && value > kBlowUpFactor * trend.first &&
-                        (trend.points < LossTrend::kWarmUpPoints || state.points_blown_up > 0);
   // In a loss that jumps about, the first point may have been low by chance.
-  if (!blown_up && value < trend.previous / 2) trend.first = 0;
-  state.points_blown_up = blown_up ? state.points_blown_up + 1 : 0;
-  if (state.points_blown_up >= kBlowUpPoints) {
-    return fail(kBlowUpFactor * trend.first, trend.first, state.points_blown_up);
+  state.jumps_about |= is_early && loss.value < std::min(state.blow_up, trend.previous() / 2);
+  const bool has_blown_up = loss.value > state.blow_up && !(is_early && state.jumps_about);
+  state.points_blown_up = has_blown_up ? state.points_blown_up + 1 : 0;
+  if (state.points_blown_up >= kBlowUpPoints &&
+      (!is_early || std::max(loss.value, trend.previous()) > 5 * state.blow_up)) {
+    return fail(state.blow_up,
+                state.best.is_known() && !is_early ? state.best.window.mean() : trend.first(),
+                absl::StrCat(Counted(state.points_blown_up, "point"), " in a row"));
   }
-  if (trend.points < LossTrend::kStartPoints) return;
-  const double best = trend.best_level;
-  const double bar = best + std::max({(context.limit() - 1) * std::abs(best),
-                                      0.75 * (*trend.start - best), trend.noise_at_best});
-  state.points_above = value > bar ? state.points_above + 1 : 0;
-  if (state.points_above == 0) return context.Pass(loss);
-  if (state.points_above >= context.patience()) fail(bar, best, state.points_above);
+
+  const bool is_above = loss.value > state.bar;
+  if (state.lead == 0) state.lead_since = trend.steps();
+  state.lead = is_above ? std::min(state.lead + 1, 2 * kLead) : std::max(state.lead, 1U) - 1;
+  if (!is_above) return context.Pass(loss);
+  const double steps = trend.steps() - state.lead_since + 1;
+  if (state.lead >= std::min(kLead, context.patience()) && steps >= context.patience()) {
+    fail(state.bar, state.best.window.mean(), Counted(steps, "step"));
+  }
 }
 
 const RuleType kRule = {.name = "divergence",
                         .per_series = true,
-                        .limit = 2,
+                        .limit = 1.3,
                         .least_limit = 1,
                         .patience = 20,
                         .on_loss = OnLoss};

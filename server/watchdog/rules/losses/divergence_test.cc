@@ -3,47 +3,58 @@
 namespace outfeed::watchdog {
 namespace {
 
-std::vector<std::string> Divergences(const Values& losses, std::string_view settings = "") {
-  return RuleTester("divergence", settings).Log("loss", losses).Reports();
+std::vector<std::string> Divergences(const Values& losses, std::string_view settings = "",
+                                     int64_t stride = 1) {
+  return RuleTester("divergence", settings).LogTogether({{"loss", losses}}, stride).Reports();
 }
 
-TEST(DivergenceTest, ItMustStayAtLimitTimesItsBestForPatiencePoints) {
-  EXPECT_THAT(Divergences(Flat(10, 1) + Flat(20, 2.01)), ElementsAre("loss@29"));
-  EXPECT_THAT(Divergences(Flat(10, 1) + Flat(100, 1.99)), IsEmpty());
-  EXPECT_THAT(Divergences(Flat(10, 1) + Flat(19, 3) + Values{1} + Flat(19, 3)), IsEmpty());
-  EXPECT_THAT(Divergences(Flat(10, 1) + Flat(5, 1.3), R"("limit": 1.2, "patience": 2)"),
-              ElementsAre("loss@11"));
+TEST(DivergenceTest, ItMustStayAtLimitTimesItsBestForPatienceSteps) {
+  EXPECT_THAT(Divergences(Flat(300, 1) + Flat(20, 1.31)), ElementsAre("loss@319"));
+  EXPECT_THAT(Divergences(Flat(300, 1) + Flat(100, 1.29)), IsEmpty());
+  EXPECT_THAT(Divergences(Flat(300, 1) + Flat(19, 3) + Flat(10, 1) + Flat(19, 3)), IsEmpty());
+  EXPECT_THAT(Divergences(Flat(300, 1) + Flat(5, 1.25), R"("limit": 1.2, "patience": 2)"),
+              ElementsAre("loss@301"));
 }
 
-TEST(DivergenceTest, ItMustGoThreeQuartersOfTheWayBackToItsStart) {
-  EXPECT_THAT(Divergences(Flat(5, 9) + Flat(200, 1) + Flat(30, 6.99)), IsEmpty());
-  EXPECT_THAT(Divergences(Flat(5, 9) + Flat(200, 1) + Flat(30, 7.01)), ElementsAre("loss@224"));
+TEST(DivergenceTest, JobThatLogsSeldomNeedsFivePoints) {
+  EXPECT_THAT(Divergences(Flat(300, 1) + Flat(9, 2), "", 100), ElementsAre("loss@30400"));
+}
+
+TEST(DivergenceTest, OnePointBelowTheBarDoesNotHideIt) {
+  EXPECT_THAT(Divergences(Flat(300, 1) + Flat(15, 3) + Values{1} + Flat(15, 3)),
+              ElementsAre("loss@319"));
+}
+
+TEST(DivergenceTest, ItMustGoHalfOfTheWayBackToItsStart) {
+  EXPECT_THAT(Divergences(Flat(5, 9) + Flat(200, 1) + Flat(30, 4.99)), IsEmpty());
+  EXPECT_THAT(Divergences(Flat(5, 9) + Flat(200, 1) + Flat(30, 5.01)), ElementsAre("loss@224"));
 }
 
 TEST(DivergenceTest, ThreeEarlyPointsAtTwentyTimesTheFirstAreABlowUp) {
   EXPECT_EQ(RuleTester("divergence").Log("loss", {2.3, 47, 800, 3000}).First().message(),
             "loss is diverging: it is 3,000 at step 3 on rank 0, far above its earlier 2.3 for 3 "
             "points in a row.");
+  EXPECT_THAT(Divergences({2.3, 25000, 2000, 60}), ElementsAre("loss@3"));
   EXPECT_THAT(Divergences({2.3, 45, 800, 3000}), IsEmpty());
-  EXPECT_THAT(Divergences({2.3, 9, 1, 50, 50, 50}), IsEmpty());  // It jumps about.
+  EXPECT_THAT(Divergences({2.3, 9, 1, 500, 500, 500}), IsEmpty());  // It jumps about.
 }
 
-TEST(DivergenceTest, CountBeginsAnewWhenTheStepsGoBack) {
-  RuleTester tester("divergence");
-  tester.Log("loss", Flat(10, 1) + Flat(15, 3)).Log("loss", Flat(5, 1) + Flat(20, 3));
-  EXPECT_THAT(tester.Reports(), ElementsAre("loss@24"));
-  EXPECT_EQ(tester.First().evidence().lead_up(31 - 19).step(), 5);
+TEST(DivergenceTest, LaterBlowUpMustPassItsStartAndTwentyTimesItsBest) {
+  const Values fall = Flat(5, 9) + Flat(200, 0.1);
+  EXPECT_THAT(Divergences(fall + Flat(3, 9.1)), ElementsAre("loss@207"));
+  EXPECT_THAT(Divergences(fall + Flat(3, 8.9)), IsEmpty());
 }
 
-TEST(DivergenceTest, ResumedLossIsJudgedByWhereItFirstBegan) {
-  storage::LossStart start;
-  start.set_name("loss");
-  start.set_value(10);
-  const Values warm_restart = Flat(50, 1) + Flat(50, 3);
-  EXPECT_THAT(RuleTester("divergence", "", {start}).Log("loss", warm_restart, 5000).Reports(),
+TEST(DivergenceTest, LossThatBeginsAtZeroAndNeverFallsMayRise) {
+  EXPECT_THAT(Divergences(Flat(10, 0) + Curve(500, [](int i) { return 1e-5 * (1 + i); })),
               IsEmpty());
-  EXPECT_THAT(RuleTester("divergence").Log("loss", warm_restart, 5000).Reports(),
-              ElementsAre("loss@5069"));
+}
+
+TEST(DivergenceTest, BestBeginsAnewWhenTheStepsGoBack) {
+  RuleTester tester("divergence");
+  const Values fold = Curve(300, [](int i) { return 0.1 + 2 * std::exp(-i / 60.0); });
+  EXPECT_THAT(tester.Log("loss", fold).Log("loss", fold).Reports(), IsEmpty());
+  EXPECT_THAT(tester.Log("loss", Flat(20, 2), 300).Reports(), ElementsAre("loss@319"));
 }
 
 }  // namespace

@@ -3,39 +3,56 @@
 namespace outfeed::watchdog {
 namespace {
 
-std::vector<std::string> Plateaus(const Values& losses, int64_t first_step = 0) {
-  return RuleTester("plateau").Log("loss", losses, first_step).Reports();
+std::vector<std::string> Plateaus(const std::vector<std::pair<std::string_view, Values>>& series,
+                                  int64_t stride = 1) {
+  return RuleTester("plateau").LogTogether(series, stride).Reports();
 }
 
-// Blocks have a tenth of the patience, and the first begins at the fifth point.
-TEST(PlateauTest, LossThatNeverLearnsIsReportedPatiencePointsAfterItsFirstBlock) {
-  EXPECT_THAT(Plateaus(Flat(1000, 2)), ElementsAre("loss@553"));
-  EXPECT_EQ(RuleTester("plateau", R"("patience": 20, "limit": 0.05)")
-                .Log("loss", Flat(30, 2))
-                .First()
-                .message(),
-            "loss has not improved on 2 by 5% in 20 points: it is about 2 at step 25 on rank 0.");
+// Windows end at 2^(n/2) steps, a little after by rounding.
+TEST(PlateauTest, LossThatNeverLearnsIsReportedAtTheFirstWindowsEndAfterPatienceSteps) {
+  EXPECT_THAT(Plateaus({{"loss", Flat(1000, 2)}}), ElementsAre("loss@513"));
+  EXPECT_THAT(Plateaus({{"loss", Flat(100, 2)}}, 10), ElementsAre("loss@520"));
+  EXPECT_EQ(RuleTester("plateau", R"("patience": 20)").Log("loss", Flat(30, 2)).First().message(),
+            "loss is not improving: it is about 2 at step 23 on rank 0, and was 2 in the first "
+            "quarter of its steps.");
 }
 
-TEST(PlateauTest, ItMustGainTheLimitWithinThePatience) {
-  const auto gaining = [](double in_500) {
-    return Curve(1500, [&](int i) { return std::pow(1 - in_500, i / 500.0); });
+TEST(PlateauTest, GainThatIsDueGrowsToTheLimitAtFourTimesThePatience) {
+  // The two stretches that it compares have their middles at 5/32 and 3/4 of the steps.
+  // These gains stand out of the noise, so half of the limit is enough.
+  const auto gaining = [](double gain) {
+    return Curve(9000, [&](int i) { return std::pow(1 + i, -gain / std::log(4.8)); });
   };
-  EXPECT_THAT(Plateaus(gaining(0.012)), IsEmpty());
-  EXPECT_THAT(Plateaus(gaining(0.003)), ElementsAre("loss@553"));
+  EXPECT_THAT(Plateaus({{"loss", gaining(0.011)}}), IsEmpty());
+  EXPECT_THAT(Plateaus({{"loss", gaining(0.008)}}), ElementsAre("loss@2049"));
+  EXPECT_THAT(Plateaus({{"loss", gaining(0.002)}}), ElementsAre("loss@513"));
 }
 
-TEST(PlateauTest, LossThatHasHalvedGetsFourTimesThePatience) {
-  EXPECT_THAT(Plateaus(Flat(5, 10) + Flat(2200, 2)), ElementsAre("loss@2103"));
+TEST(PlateauTest, NoiseThatCouldHideTheGainKeepsItQuiet) {
+  EXPECT_THAT(Plateaus({{"loss", Curve(3000, [](int i) { return 1 + 2 * (i % 2); })}}), IsEmpty());
 }
 
-TEST(PlateauTest, LossBelowAHundredthOfItsStartHasLearntAll) {
-  EXPECT_THAT(Plateaus(Flat(5, 10) + Flat(2200, 0.09)), IsEmpty());
+TEST(PlateauTest, LossThatHasLearntMustBeFlatFromASixteenthOfItsSteps) {
+  EXPECT_THAT(Plateaus({{"loss", Flat(200, 10) + Flat(4000, 2)}}), ElementsAre("loss@4097"));
+  EXPECT_THAT(Plateaus({{"loss", Flat(200, 10) + Flat(4000, 0.09)}}),
+              IsEmpty());  // It has learnt all.
 }
 
-TEST(PlateauTest, GainInTheLatterHalfOfAllStepsIsEnough) {
-  EXPECT_THAT(Plateaus(Flat(1000, 2), 1000), IsEmpty());
-  EXPECT_THAT(Plateaus(Flat(1200, 2), 1000), ElementsAre("loss@2153"));
+TEST(PlateauTest, StepsThatEachHaveAnEvaluationAreEpochs) {
+  EXPECT_THAT(Plateaus({{"loss", Flat(30, 2)}, {"val_loss", Flat(30, 2)}}), ElementsAre("loss@23"));
+}
+
+TEST(PlateauTest, WarmUpAndACurveWithoutItsEarlyPartAreLeftAlone) {
+  EXPECT_THAT(Plateaus({{"loss", Flat(1000, 2)}, {"lr", Curve(1000, [](int i) { return i; })}}),
+              IsEmpty());
+  EXPECT_THAT(RuleTester("plateau").Log("loss", Flat(2000, 2), 1000).Reports(), IsEmpty());
+}
+
+TEST(PlateauTest, OfSeveralLossesWithoutATotalAllMustBeFlat) {
+  const Values falling = Curve(600, [](int i) { return 1.0 / (1 + i); });
+  EXPECT_THAT(Plateaus({{"box_loss", Flat(600, 2)}, {"cls_loss", falling}}), IsEmpty());
+  EXPECT_THAT(Plateaus({{"box_loss", Flat(514, 2)}, {"cls_loss", Flat(514, 1)}}),
+              ElementsAre("cls_loss@513"));
 }
 
 }  // namespace

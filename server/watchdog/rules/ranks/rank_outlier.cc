@@ -29,21 +29,16 @@ struct Blocks {
 };
 using State = std::vector<Blocks>;
 
-bool Selects(const Context& context, const ScalarSeries& series) {
-  if (!context.rule.Covers(series.name, series.should_fall)) return false;
-  State& losses = context.WriterState<State>();
-  if (context.history.has_peers() && losses.size() < kMaxLosses &&
-      std::ranges::count(losses, series.slot, &Blocks::slot) == 0) {
-    losses.push_back({std::string(series.name), series.slot});
-  }
-  return true;
-}
-
 void OnLoss(const Context& context, const LossEvent& loss) {
-  if (!context.history.has_peers()) return;
+  if (context.history.world_size() == 1) return;
   State& losses = context.WriterState<State>();
-  const auto blocks = std::ranges::find(losses, loss.history.slot, &Blocks::slot);
-  if (blocks == losses.end()) return;
+  auto blocks = std::ranges::find(losses, loss.slot, &Blocks::slot);
+  if (blocks == losses.end()) {
+    const bool comes_first = loss.role == ScalarRole::kTotalLoss || context.is_named();
+    if (!context.covered || losses.size() >= (comes_first ? 2 : 1) * kMaxLosses) return;
+    blocks = losses.insert(losses.end(), {std::string(loss.name), loss.slot});
+  }
+  loss.ShowNext();
   const int64_t first_step = loss.step & ~(kBlockSteps - 1);
   if (blocks->points > 0 && first_step != blocks->first_step) {
     constexpr double kMost = std::numeric_limits<float>::max();
@@ -65,7 +60,7 @@ void Publish(const Context& context, storage::RankProgress& progress) {
   for (const Blocks& blocks : context.WriterState<State>()) {
     storage::LossBlocks& loss = *progress.add_losses();
     loss.set_name(blocks.name);
-    loss.set_start(context.history.scalars()[blocks.slot].trend.start.value_or(0));
+    loss.set_start(context.history.scalars()[blocks.slot].trend.start());
     loss.set_noise(blocks.noise);
     for (const auto& [first_step, mean] : blocks.means) {
       loss.add_first_steps(first_step);
@@ -182,7 +177,6 @@ const RuleType kRule = {.name = "rank_outlier",
                         .limit = 1.5,
                         .least_limit = 1,
                         .patience = 4,
-                        .selects = Selects,
                         .on_loss = OnLoss,
                         .publish = Publish,
                         .on_ranks = OnRanks};

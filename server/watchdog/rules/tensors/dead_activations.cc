@@ -14,7 +14,7 @@ void OnTensor(const Context& context, const TensorEvent& tensor) {
   if (history == nullptr) return;
   const double zeros = tensor.zero_fraction();
   history->lead_up.Add(tensor.step, zeros);
-  Streak& dead = context.SeriesState<Streak>(history->slot);
+  Streak& dead = context.SeriesState<Streak>(tensor, history->slot);
   if (zeros < context.limit()) {
     dead = {};
     return context.Pass(tensor);

@@ -14,8 +14,8 @@ void OnTensor(const Context& context, const TensorEvent& tensor) {
       tensor.info.phase == v1::PHASE_FORWARD ? tensor.summary().max() : tensor.magnitude();
   const double bar = context.limit() * LargestValue(tensor.dtype());
   if (size < bar) return context.Pass(tensor);
-  if (Finding* found = context.Fail(tensor, {"largest magnitude", size, bar})) {
-    found->Say(Shown(tensor.name), " reached ", Brief(size), " ", Place(*found),
+  if (Finding* found = context.Fail(tensor, {"largest magnitude", tensor.magnitude(), bar})) {
+    found->Say(Shown(tensor.name), " reached ", Brief(tensor.magnitude()), " ", Place(*found),
                ", near overflow: ", EndOfRange(tensor.dtype()), ".");
   }
 }

@@ -30,5 +30,13 @@ TEST(NearOverflowTest, WhatAScalerFillsOnPurposeIsLeftAlone) {
   EXPECT_THAT(tester.Reports(), IsEmpty());
 }
 
+TEST(NearOverflowTest, LargestMagnitudeMayBeThatOfANegativeValue) {
+  RuleTester tester("near_overflow");
+  tester.LogTensor("fc/output", 0, {-60'000, 34'000, 1})
+      .mutable_tensor()
+      ->set_dtype(v1::D_TYPE_FLOAT16);
+  EXPECT_EQ(tester.First().evidence().value(), 60'000);
+}
+
 }  // namespace
 }  // namespace outfeed::watchdog

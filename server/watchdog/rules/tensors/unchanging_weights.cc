@@ -36,11 +36,13 @@ void OnGradient(const Context& context, const GradientEvent& gradient) {
 }
 
 void OnTensor(const Context& context, const TensorEvent& tensor) {
-  if (tensor.info.role != v1::TENSOR_ROLE_WEIGHT || !tensor.is_finite_float) return;
+  if (tensor.info.role != v1::TENSOR_ROLE_WEIGHT || !tensor.is_finite_float ||
+      tensor.record->step_skipped())
+    return;
   TensorHistory* history = context.history.FollowTensor(tensor.name);
   if (history == nullptr) return;
   Model& model = context.WriterState<Model>();
-  Weight& weight = context.SeriesState<Weight>(history->slot);
+  Weight& weight = context.SeriesState<Weight>(tensor, history->slot);
   const v1::TensorSummary& summary = tensor.summary();
   const uint64_t fingerprint = absl::HashOf(summary.mean(), summary.std(), summary.min(),
                                             summary.max(), summary.zero_count());

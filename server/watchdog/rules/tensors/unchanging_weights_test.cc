@@ -40,5 +40,14 @@ TEST(UnchangingWeightsTest, ItMustStandForAFifthOfAllSteps) {
   EXPECT_THAT(tester.Reports(), ElementsAre("fc@1250"));
 }
 
+TEST(UnchangingWeightsTest, StepsThatAScalerSkipsDoNotCount) {
+  for (const bool skipped : {false, true}) {
+    RuleTester tester("unchanging_weights");
+    for (const int step : {0, 10, 20})
+      tester.LogTensor("w", step, OfSize(1), v1::TENSOR_ROLE_WEIGHT).set_step_skipped(skipped);
+    EXPECT_EQ(tester.Reports().size(), skipped ? 0 : 1);
+  }
+}
+
 }  // namespace
 }  // namespace outfeed::watchdog

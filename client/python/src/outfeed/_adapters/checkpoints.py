@@ -27,7 +27,7 @@ class CheckpointGuard:
     It looks at the weights themselves, since they turn NaN a step before the loss does, and the stop comes later still.
 
     Args:
-        non_finite: names the trained weights that hold a NaN or an infinity. It may wait for the device.
+        non_finite: gives the trained weights that hold a NaN or an infinity, by name. It may wait for the device.
         agree: for a trainer whose ranks all save together.
 
     Attributes:
@@ -35,7 +35,7 @@ class CheckpointGuard:
     """
 
     def __init__(
-        self, run: Run | None = None, non_finite: Callable[[], set[Any]] = set, agree: Agreement = _alone
+        self, run: Run | None = None, non_finite: Callable[[], dict[str, Any]] = dict, agree: Agreement = _alone
     ) -> None:
         self.stop: Stop | None = None
         self._run = run
@@ -55,14 +55,17 @@ class CheckpointGuard:
 
     def allows_saving(self) -> bool:
         losses, self._losses = self._losses, None
+        weights = self._non_finite()
         with harmless(self._run, "the look at the losses before a checkpoint"):
             if losses is not None and not math.isfinite(losses):
                 self._harmless_after = {name: n for name, n in self._harmless_after.items() if n <= self._looked_after}
                 if self._run is not None and self.stop is None:
+                    if name := next((name for name in weights if name not in self._harmless_after), None):
+                        self._run.log_tensor(name, weights[name], role="weight")  # The rules may not have seen it.
                     self._run.flush(_VERDICT_SECONDS)  # The answer has the stop, if the rules make one of it.
         self._looked_after = self._batches
         # The next loss to be noted may be from before the update that these weights come from.
-        waits = [self._harmless_after.setdefault(name, self._batches + 2) for name in self._non_finite()]
+        waits = [self._harmless_after.setdefault(name, self._batches + 2) for name in weights]
         stop, spoilt = self._agree(self._run, max(waits, default=0) > self._batches)
         self.stop = self.stop or stop
         if self.stop is not None and self.stop.is_for_a_fault:
@@ -77,7 +80,7 @@ class CheckpointGuard:
         if self.stop is None:
             delete(*arguments, **keywords)
 
-    def _non_finite(self) -> set[Any]:
+    def _non_finite(self) -> dict[str, Any]:
         with harmless(self._run, "the look at the weights before a checkpoint"):
             return self._find_non_finite()
-        return set()
+        return {}

@@ -9,15 +9,15 @@ from typing import Any
 import torch
 
 
-def non_finite_weights(model: torch.nn.Module) -> set[str]:
+def non_finite_weights(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     """Of a sharded model, in this rank's shards. It uses no collective."""
-    found = set()
+    found = {}
     for name, parameter in model.named_parameters():
         with contextlib.suppress(RuntimeError, TypeError, ValueError):  # It is lazy, or of a type with no such test.
             shard: Any = getattr(parameter, "ds_tensor", parameter).detach()  # DeepSpeed's ZeRO 3 empties its own.
             shard = shard.to_local() if hasattr(shard, "to_local") else shard
             if parameter.requires_grad and not shard.isfinite().all():
-                found.add(name)
+                found[name] = shard
     return found
 
 

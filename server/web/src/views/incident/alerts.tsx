@@ -44,7 +44,7 @@ function Item({ info, alert, open }: { info: RunInfo; alert: Alert; open: boolea
   const earlier = alert.attemptId !== "" && alert.attemptId !== info.details.attempts.at(-1)?.id;
   const over = earlier || alert.resolvedTimeMs > 0n;
   const tone = over ? "" : alert.stopped || alert.rule.startsWith("non_finite") ? "danger" : "warning";
-  const outcome = earlier ? "Earlier attempt" : alert.stopped ? "Stopped the run" : over ? "Over" : "";
+  const outcome = earlier ? "Earlier attempt" : alert.stopped ? "Asked to stop" : over ? "Over" : "";
   return (
     <li>
       <button type="button" aria-expanded={open} onClick={() => change({ alert: open ? 0 : alert.number })}>

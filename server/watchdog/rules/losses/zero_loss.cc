@@ -1,0 +1,44 @@
+// A training loss stays at exactly 0 without having come down to it, and nothing beside it moves.
+
+#include "server/watchdog/rules/events.h"
+
+namespace outfeed::watchdog::zero_loss {
+
+struct State {
+  Streak zeros;
+  uint32_t points = 0;
+  // The most in a row that it has come back from.
+  uint32_t most_points = 0;
+  bool has_converged = false;
+  uint64_t signs_of_life = 0;
+};
+
+void OnLoss(const Context& context, const LossEvent& loss) {
+  const LossTrend& trend = loss.trend;
+  if (loss.value != 0 && trend.previous() != 0) return context.Pass(loss);
+  State& state = context.SeriesState<State>(loss, loss.slot);
+  if (loss.value != 0) {
+    state = {.most_points = std::max({state.most_points, state.points, 1U})};
+    return context.Pass(loss);
+  }
+  loss.ShowNext();
+  const ScalarCensus& census = context.history.census;
+  if (state.points++ == 0) state.has_converged = trend.level() < trend.start() / 20;
+  // Trainers round what they log, and a policy's loss may be 0 while its gradient is not.
+  const uint64_t signs = census.SignsOfLife(loss.role);
+  if (std::exchange(state.signs_of_life, signs) != signs) state.zeros = {};
+  // All stages of a pipeline but the last report a loss of 0.
+  const bool may_be_a_stage = context.history.world_size() > 1 && trend.points() == 0 &&
+                              census.count(ScalarRole::kGradientNorm) == 0;
+  const uint32_t patience = std::max(context.patience(), 4 * std::min(state.most_points, 1U << 20));
+  const std::optional<double> steps = state.zeros.Extend(loss.step, patience);
+  if (!steps.has_value() || state.has_converged || may_be_a_stage) return;
+  if (Finding* found = context.Fail(loss, {"value", 0})) {
+    found->Say(Shown(loss.name), " is exactly 0 ", Place(*found), ", and has been for ",
+               Counted(*steps, "step"), ".");
+  }
+}
+
+const RuleType kRule = {.name = "zero_loss", .per_series = true, .patience = 2, .on_loss = OnLoss};
+
+}  // namespace outfeed::watchdog::zero_loss

@@ -1,0 +1,71 @@
+#include "server/watchdog/rules/scalar_census.h"
+
+#include "absl/hash/hash.h"
+
+namespace outfeed::watchdog {
+namespace {
+
+// Twice what a run may store by default.
+constexpr size_t kMaxScalars = 200'000;
+
+}  // namespace
+
+void ScalarCensus::BeginBatch() {
+  if (series_.size() < kMaxScalars) return;
+  // A job that puts the step into its names never logs the old ones again.
+  std::vector<ScalarSeries> kept;
+  absl::erase_if(entries_, [&](auto& entry) {
+    const ScalarSeries& series = series_[entry.second.id];
+    const bool goes = series.slot == ScalarSeries::kNoSlot;
+    if (goes) --counts_[series.role];
+    entry.second.id = kept.size();
+    if (!goes) kept.push_back(series);
+    return goes;
+  });
+  series_ = std::move(kept);
+}
+
+uint32_t ScalarCensus::IdOf(const Rules& rules, std::string_view name) {
+  const auto [found, is_new] = entries_.try_emplace(absl::HashOf(name));
+  Entry& entry = found->second;
+  if (is_new) {
+    entry.id = series_.size();
+    series_.emplace_back();
+  } else if (entry.loss_names_key == rules.loss_names_key()) {
+    return entry.id;
+  } else {
+    --counts_[series_[entry.id].role];
+  }
+  entry.loss_names_key = rules.loss_names_key();
+  ++counts_[series_[entry.id].role = rules.RoleOf(name)];
+  return entry.id;
+}
+
+bool ScalarCensus::AddUnusual(ScalarSeries& series, int64_t step, double value) {
+  if (!std::isfinite(value)) {
+    if (series.bad_points == 0) series.first_bad_step = step;
+    series.bad_points += series.bad_points < std::numeric_limits<uint32_t>::max();
+    return false;
+  }
+  series.most_bad_points = std::max(series.most_bad_points, std::exchange(series.bad_points, 0));
+  if (series.role == ScalarRole::kLearningRate) {
+    if (value > series.last_finite) warming_step_ = step;
+    series.peak = std::max(series.peak, value);
+    has_annealed_ |= value < series.peak / 5;
+  }
+  return true;
+}
+
+uint64_t ScalarCensus::SignsOfLife(ScalarRole role) const {
+  uint64_t signs = moves_[ScalarRole::kGradientNorm] + moves_[ScalarRole::kTotalLoss];
+  if (role == ScalarRole::kTotalLoss) return signs;
+  signs += moves_[ScalarRole::kTrainingLoss];
+  return role == ScalarRole::kTrainingLoss ? signs : signs + moves_[ScalarRole::kUnsteadyLoss];
+}
+
+bool ScalarCensus::LogsEpochs(ScalarRole role) const {
+  constexpr ScalarRole kEvaluation = ScalarRole::kEvaluationLoss;
+  return 2 * points_[kEvaluation] * count(role) > points_[role] * count(kEvaluation);
+}
+
+}  // namespace outfeed::watchdog
