@@ -67,6 +67,7 @@ def trained(server, tmp_path_factory):
         ]
         wait_until(lambda: client.runs(pattern="ddp/two-stop1") or jobs[1].process.poll(), "the second run", 120)
         assert jobs[1].process.poll() is None, jobs[1].stderr
+        wait_until(lambda: client.attempts("ddp/two-stop1"), "the job to join its run")
         client.stop("ddp/two-stop1")
         stopped_at = [int(job.line()) for job in jobs[:2]]
         for job in jobs:
