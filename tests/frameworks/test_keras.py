@@ -97,6 +97,18 @@ for name, callbacks in (("alone", []), ("logged", [Run(f"{NAME}-late")])):
 kernel, bias = (weight.astype("float64") for weight in model.get_weights())
 found["late"] = [np.square(rows @ kernel + bias - labels).mean() for rows, labels in stream()]
 
+class OwnMetrics(keras.Sequential):
+    def compute_metrics(self, *arguments, **keywords):
+        return super().compute_metrics(*arguments, **keywords)
+
+# One batch spoils the epoch's total. Clipping hides it from the weights, and without that they are dead.
+for name, clip in (("spoilt", 1.0), ("dead", None)):
+    model = OwnMetrics([keras.Input(x.shape[1:]), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.0, clipvalue=clip), "mse")
+    batches = ((x[:8], y[:8] + (1e30 if clip else np.nan) if n == 2 else y[:8]) for n in range(40))
+    waiting = Lambda(on_train_batch_end=lambda *_, **__: callback.run.flush(60))
+    model.fit(batches, shuffle=False, verbose=0, callbacks=[callback := Run(f"{NAME}-{name}"), waiting])
+
 model = make(0.1)
 fit(model, Run(f"{NAME}-again"))
 fit(model, Run(f"{NAME}-again"))
@@ -130,9 +142,12 @@ def test_late_losses_further_fits_crashes_and_checkpoints(server, client, run_na
     with Job(SETUP + FURTHER, server.address, run_name, KERAS_BACKEND=backend, FOLDER=tmp_path) as job:
         found = json.loads(job.line())
         job.wait()
-        assert "outfeed:" not in job.stderr and len(announcements(job.stderr)) == 2
+        assert "outfeed:" not in job.stderr and len(announcements(job.stderr)) == 3
     assert client.history(f"{run_name}-late", "train/loss").values == pytest.approx(found["late"], rel=1e-5)
     assert found["logged"] == pytest.approx(found["alone"], rel=2e-7)
+
+    assert points(client, f"{run_name}-spoilt", "train/loss")[0] == [1, 2, 3]
+    assert [client.run(f"{run_name}-{name}").state for name in ("spoilt", "dead")] == ["finished", "stopped"]
 
     steps, epochs, _ = points(client, f"{run_name}-again", "train/loss")
     assert (steps, epochs) == (list(range(1, 10)), [0, 0, 0, 1, 1, 1, 2, 2, 2])

@@ -158,14 +158,15 @@ def assert_ends_well(client, name, trainer, steps):
     run = client.run(name)
     assert (trainer.state.global_step, run.state, run.stop_reason) == (steps, "finished", None)
     assert all(weight.isfinite().all() for weight in trainer.model.parameters())
-    assert not np.isfinite(client.history(name, "train/loss").values).all(), "no batch was without labels"
+    assert 0 in client.history(name, "batch/loss").counts, "no batch was without labels"
+    assert {alert.rule for alert in client.alerts(name)} <= {"zero_loss"}  # A long stretch of them teaches nothing.
+    assert client.why(name) is None
 
 
 @pytest.mark.parametrize("logging_steps", [1, 2])
 def test_examples_without_labels_in_batches_of_one_stop_nothing(client, run_name, tmp_path, logging_steps):
-    """With every other one empty, each mean that the Trainer logs over two steps is spoilt."""
     options = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 1, "logging_steps": logging_steps}
-    rows = [{**ROWS[0], "labels": [-100] * 5}, ROWS[1]] * 30
+    rows = [ROWS[1]] * 5 + [{**ROWS[0], "labels": [-100] * 5}] * 50 + [ROWS[1]] * 5
     trainer = trainer_of(llama(), tmp_path, run_name, rows=rows, learning_rate=1e-3, **options)
     assert_ends_well(client, run_name, trainer, 60)
 

@@ -145,6 +145,8 @@ class RunCallback(keras.callbacks.Callback):
         run.log({"train": values}, progress.step, epoch=self._epoch, count=count)
         if losses := [value for name, value in values.items() if may_be_loss(name)]:
             self._guard.note(sum(losses))
+        elif "loss" in tracked and batch & (batch - 1) == 0:
+            self._guard.show_spoilt_weight()  # No loss can be told for the rest of the epoch, so it looks now and then.
 
     def _earlier(self) -> _Progress:
         return _PROGRESS.get(self.model, {}).get(self._run.name, _Progress())

@@ -60,8 +60,7 @@ class CheckpointGuard:
             if losses is not None and not math.isfinite(losses):
                 self._harmless_after = {name: n for name, n in self._harmless_after.items() if n <= self._looked_after}
                 if self._run is not None and self.stop is None:
-                    if name := next((name for name in weights if name not in self._harmless_after), None):
-                        self._run.log_tensor(name, weights[name], role="weight")  # The rules may not have seen it.
+                    self.show_spoilt_weight(weights)
                     self._run.flush(_VERDICT_SECONDS)  # The answer has the stop, if the rules make one of it.
         self._looked_after = self._batches
         # The next loss to be noted may be from before the update that these weights come from.
@@ -74,6 +73,13 @@ class CheckpointGuard:
             stops.say(f"Outfeed skips checkpoints of {self._run.name} while its weights are not finite.")
         self._told = spoilt
         return not spoilt
+
+    def show_spoilt_weight(self, weights: dict[str, Any] | None = None) -> None:
+        """Logs the first that has turned non-finite, which the rules may not have seen."""
+        weights = self._non_finite() if weights is None else weights
+        name = next((name for name in weights if name not in self._harmless_after), None)
+        if self._run is not None and name is not None:
+            self._run.log_tensor(name, weights[name], role="weight")
 
     def unless_stopping(self, delete: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
         """A wrapper, for `Patches`, of a method that deletes checkpoints."""

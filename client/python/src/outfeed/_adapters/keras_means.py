@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +34,8 @@ class BatchMeans:
         changes = {}
         for name, (total, weight) in self._before.items():
             total_before, weight_before = before.get(name, (0.0, 0.0))
-            changes[name] = total - total_before, weight - weight_before
+            if math.isfinite(total_before):  # Or else one bad batch has left the total unable to tell of the others.
+                changes[name] = total - total_before, weight - weight_before
         own, self._own = self._own, {}
         return changes | own
 

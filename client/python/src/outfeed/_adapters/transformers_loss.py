@@ -23,15 +23,19 @@ class BatchLoss:
         """Comes before the step, since a loss may take the labels out of the inputs."""
         args = trainer.args
         self._batches = getattr(trainer, "current_gradient_accumulation_steps", args.gradient_accumulation_steps)
+        self._labelled: torch.Tensor | None = None
         self._own: torch.Tensor | None = None
         self._divides_by_items: Any = True
         labels = inputs.get("shift_labels", inputs.get("labels")) if isinstance(inputs, Mapping) else None
-        if items is None or getattr(trainer, "loss_is_scaled_for_ga", None) is False or not torch.is_tensor(labels):
+        if not torch.is_tensor(labels):
             return
         if "shift_labels" not in inputs and getattr(trainer, "_loss_shifts_labels", False):
             labels = labels[..., 1:]
+        self._labelled = (labels != _IGNORED_LABEL).sum()
+        if items is None or getattr(trainer, "loss_is_scaled_for_ga", None) is False:
+            return
         self._items = torch.as_tensor(items).flatten()[0]
-        self._own = _beside(self._items, (labels != _IGNORED_LABEL).sum())
+        self._own = _beside(self._items, self._labelled)
         # From those, to the items of a step on an average rank.
         total = self._items * math.prod(getattr(trainer, f"get_{way}_size", lambda: 1)() for way in ("tp", "cp", "sp"))
         self._total = total / args.world_size if args.average_tokens_across_devices else total * max(1, args.n_gpu)
@@ -44,11 +48,16 @@ class BatchLoss:
     def mean(self, share: torch.Tensor) -> tuple[torch.Tensor, Any]:
         """Also whether it counts, which a batch with nothing to predict does not."""
         share = share.detach().float()
-        if self._own is None:
+        if self._labelled is None:
             return share * self._batches, 1
-        scale = torch.where((self._own > 0) & self._divides_by_items, self._total / self._own, self._batches)
-        is_empty = (self._own == 0) & (self._total > 0) & self._divides_by_items
-        return share * _beside(share, scale), ~is_empty
+        # A mean over no labels is 0/0, which has no gradient and does no harm.
+        is_empty = (_beside(share, self._labelled) == 0) & share.isnan()
+        scale = self._batches
+        if self._own is not None:
+            is_shared = (self._own > 0) & self._divides_by_items
+            scale = _beside(share, torch.where(is_shared, self._total / self._own, scale))
+            is_empty = is_empty | _beside(share, (self._own == 0) & self._divides_by_items)
+        return torch.where(is_empty, 0, share * scale), ~is_empty
 
 
 def _beside(tensor: torch.Tensor, number: torch.Tensor) -> torch.Tensor:
