@@ -181,7 +181,7 @@ class World {
       Writer& rank = *run.ranks[Draw(run.ranks.size())];
       rank.Connect();
       for (int i = 0; i < 20; ++i)
-        rank.Log("loss", run.next_step, std::numeric_limits<double>::quiet_NaN());
+        rank.Log("loss", run.next_step + i, std::numeric_limits<double>::quiet_NaN());
       sick.insert(&run);
       for (const Run& other : runs_) {
         for (Writer* writer : other.ranks) {

@@ -1,6 +1,7 @@
 #include "server/watchdog/watched_writer.h"
 
 #include <algorithm>
+#include <type_traits>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -101,7 +102,12 @@ void WatchedWriter::NoteProgress(const v1::Batch& batch, absl::Time now) {
   for (int row = 0, first = 0; row < rows.steps_size(); first += rows.sizes(row++)) {
     if (rows.sizes(row) > 0) note(rows.name_indexes(first), rows.steps(row));
   }
-  for (const auto& record : batch.tensors()) note(record.name_index(), record.step());
+  ForEachKind([&]<typename Kind>(Kind) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if constexpr (!std::is_same_v<Kind, ScalarKind>) {
+      for (const auto& record : Kind::ListIn(batch)) note(record.name_index(), record.step());
+    }
+    return absl::OkStatus();
+  }).IgnoreError();
   for (const auto& record : batch.evaluations()) note(record.name_index(), record.step());
   if (!logged) return;
 

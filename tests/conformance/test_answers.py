@@ -36,7 +36,8 @@ def test_a_stop_request_reaches_an_idle_job_with_a_command_that_withdraws_it(ope
 
 def test_a_rules_stop_is_announced_once_with_a_command_that_turns_it_off(open_job, server, run_name):
     job = open_job(server.address, run_name)
-    job.log({"loss": math.nan}, step=3)
+    for step in range(3, 23):
+        job.log({"loss": math.nan}, step=step)
     assert job.flush() == "OK"
     assert job.stop_reason() == job.stop_reason() != ""
     assert job.close() == "OK"
@@ -44,7 +45,8 @@ def test_a_rules_stop_is_announced_once_with_a_command_that_turns_it_off(open_jo
     assert "loss became NaN at step 3" in warning
     cli(server, *command_in(warning, "rules"))
     job = open_job(server.address, run_name, attempt_id="resumed")
-    job.log({"loss": math.nan}, step=4)
+    for step in range(4, 24):
+        job.log({"loss": math.nan}, step=step)
     assert (job.flush(), job.stop_reason()) == ("OK", "")
 
 

@@ -106,7 +106,8 @@ def test_a_server_that_lost_its_data_is_told_how_much_and_gets_the_config_again(
     own_server.start()
     assert job.code() == job.failure("DATA_LOSS")
     if noticed_by == "flush":
-        job.log({"loss": math.nan})
+        for _ in range(20):
+            job.log({"loss": math.nan})
         assert (job.flush(), job.stop_reason(), job.close()) == ("OK", "", "OK")
     size = job.expects(cpp=f"points: {100 - kept},", python="")
     assert any(cause in line and size in line for line in job.warnings)

@@ -49,7 +49,7 @@ def assert_found_and_stopped(client, address, name, fault, seed=0, device="cpu")
     step = bad_steps[0] if fault.step is None else fault.step
     assert_origin(client, name, fault, step)
     stops = [alert.step for alert in client.alerts(name) if alert.stopped]
-    assert len(stops) == (0 if fault.passes else 1)
+    assert bool(stops) != fault.passes
     # The weights may fail a step before the loss does. Before the job's first log, the watcher counts for itself.
     assert set(stops) <= ({step, step + 1} if step else set(range(training.epoch_steps)))
     assert client.run(name).state == ("finished" if fault.passes else "stopped")

@@ -69,6 +69,7 @@ void Checker::Recall(const Rules& rules, const v1::Batch& resumed, const v1::Bat
   const Episodes episodes = episodes_;
   Check(rules, resumed);
   episodes_ = episodes;
+  history_.census.ForgetBadPoints();
   for (const Rule& rule : rules.all()) {
     if (rule.type->publish != nullptr) states_[rule.index] = {};
   }
@@ -116,7 +117,7 @@ void Checker::CheckScalars(const Rules& rules, const v1::Batch& batch) {
         ScalarSeries& series = census[ids[index]];
         const Plan plan = PlanFor(rules, batch.names(index), series, plans);
         const bool tells_of_the_loss =
-            series.role == ScalarRole::kEvaluationLoss || series.role == ScalarRole::kLearningRate;
+            series.role != ScalarRole::kOther && !IsTrainedOn(series.role);
         if (all_finite && plan.scalar == plan.end && !tells_of_the_loss) {
           census.Add(series, rows.steps(row), rows.values(next));
           place = kIgnored;
@@ -165,12 +166,17 @@ Checker::Plan Checker::PlanFor(const Rules& rules, std::string_view name, Scalar
     if (!is_named && !followed) return;
     plan.history = history_.FollowScalar(series, is_named);
     if (plan.history == nullptr) return;
-    for (const Rule* rule : group)
-      contexts.push_back(ContextOf(*rule, rule->Covers(name, usually)));
+    for (const Rule* rule : group) {
+      const bool covers = rule->Covers(name, usually || (followed && rule->type->judges_any_loss));
+      contexts.push_back(ContextOf(*rule, covers));
+    }
   };
   const ScalarCensus& census = history_.census;
   plan.loss = contexts.size();
-  add_all(rules.on_loss, census.IsObjective(series.role), census.ShouldFall(series.role));
+  const bool is_unsteady =
+      series.role == ScalarRole::kUnsteadyLoss && census.count(ScalarRole::kTotalLoss) == 0;
+  add_all(rules.on_loss, census.IsObjective(series.role) || is_unsteady,
+          census.ShouldFall(series.role));
   plan.norm = contexts.size();
   if (series.role == ScalarRole::kGradientNorm) add_all(rules.on_gradient_norm, true, true);
   plan.end = contexts.size();

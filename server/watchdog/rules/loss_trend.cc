@@ -31,7 +31,8 @@ void LossTrend::CloseWindows() {
 }
 
 bool LossTrend::AddUnusual(double value) {
-  has_touched_zero_ |= value == 0 || (points() > 0 && (value > 0) != (previous_ > 0));
+  has_touched_zero_ |=
+      value == 0 ? points() == 0 || ++zeros_ > 2 : points() > 0 && (value > 0) != (first_ > 0);
   if (points() == 0) {
     if (value == 0) return false;
     first_ = previous_ = average_ = value;

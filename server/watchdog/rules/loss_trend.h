@@ -92,11 +92,13 @@ class LossTrend {
   }
   // From one point to the next, of those that it has come back from. It halves in 700 points.
   double largest_rise() const { return largest_rise_; }
+  // It began at 0, has been there several times, or has changed its sign.
   bool has_touched_zero() const { return has_touched_zero_; }
   // Whether it has not clearly fallen to `level` either. Then, like a policy's loss, it has no
   // level that a rise could be measured by.
   bool HoversAboutZero(double level) const {
-    return has_touched_zero_ && start() - level <= 3 * std::max(largest_rise_, rise_);
+    const double rise = std::max(largest_rise_, points() < kFewPoints ? rise_ : 0);
+    return has_touched_zero_ && start() - level <= 3 * rise;
   }
 
   // Whether the last MoveTo closed one.
@@ -129,6 +131,7 @@ class LossTrend {
   double level_ = 0;
   bool has_new_window_ = false;
   bool has_touched_zero_ = false;
+  uint32_t zeros_ = 0;
   uint32_t restarts_ = 0;
   int64_t first_step_ = 0;
   double first_ = 0;

@@ -46,6 +46,8 @@ struct Rule;
 struct ScalarEvent;
 struct TensorEvent;
 
+inline bool CoversByName(const Rule& rule, std::string_view name, ScalarRole);
+
 // A rule gives only the members that it needs.
 struct RuleType {
   std::string_view name;
@@ -69,8 +71,10 @@ struct RuleType {
 
   // It passes every finite point and judges no derived rate, so most batches need not be shown it.
   bool only_non_finite = false;
+  // Its on_loss covers those too that may rightly rise, such as a policy's.
+  bool judges_any_loss = false;
   // Whether it covers a scalar. It is asked once for each batch.
-  bool (*selects)(const Rule&, std::string_view name, ScalarRole) = nullptr;
+  bool (*selects)(const Rule&, std::string_view name, ScalarRole) = CoversByName;
   // Each point of the scalars that it selects, and each tensor while it is on.
   void (*on_scalar)(const Context&, const ScalarEvent&) = nullptr;
   void (*on_tensor)(const Context&, const TensorEvent&) = nullptr;
@@ -116,6 +120,10 @@ struct Rule {
            (excluded.empty() || !MatchesAny(excluded, name));
   }
 };
+
+inline bool CoversByName(const Rule& rule, std::string_view name, ScalarRole) {
+  return rule.Covers(name);
+}
 
 }  // namespace outfeed::watchdog
 

@@ -43,29 +43,51 @@ uint32_t ScalarCensus::IdOf(const Rules& rules, std::string_view name) {
 
 bool ScalarCensus::AddUnusual(ScalarSeries& series, int64_t step, double value) {
   if (!std::isfinite(value)) {
-    if (series.bad_points == 0) series.first_bad_step = step;
+    if (series.bad_points == 0) {
+      series.first_bad_step = step;
+      series.first_bad_value = static_cast<float>(value);
+    }
     series.bad_points += series.bad_points < std::numeric_limits<uint32_t>::max();
     return false;
   }
   series.most_bad_points = std::max(series.most_bad_points, std::exchange(series.bad_points, 0));
   if (series.role == ScalarRole::kLearningRate) {
     if (value > series.last_finite) warming_step_ = step;
-    series.peak = std::max(series.peak, value);
+    has_restarted_ |= value > series.last_finite && series.last_finite < series.peak / 5;
+    series.peak = static_cast<float>(std::clamp<double>(value, series.peak, 1e30));
     has_annealed_ |= value < series.peak / 5;
   }
   return true;
 }
 
 uint64_t ScalarCensus::SignsOfLife(ScalarRole role) const {
-  uint64_t signs = moves_[ScalarRole::kGradientNorm] + moves_[ScalarRole::kTotalLoss];
-  if (role == ScalarRole::kTotalLoss) return signs;
-  signs += moves_[ScalarRole::kTrainingLoss];
-  return role == ScalarRole::kTrainingLoss ? signs : signs + moves_[ScalarRole::kUnsteadyLoss];
+  using enum ScalarRole;
+  if (role == kTotalLoss) return moves_[kGradientNorm] + moves_[kTotalLoss];
+  const uint64_t signs =
+      moves_[kGradientNorm] + points_[kTotalLoss] - zeros_[kTotalLoss] + moves_[kTrainingLoss];
+  return role == kTrainingLoss ? signs : signs + moves_[kUnsteadyLoss];
+}
+
+uint64_t ScalarCensus::SignsOfFiniteWeights(const ScalarSeries& loss) const {
+  using enum ScalarRole;
+  // A norm that drops to 0 is that of batches with nothing to learn from.
+  const uint64_t signs =
+      moves_[kEvaluationLoss] + (moves_[kGradientNorm] > 0 ? zeros_[kGradientNorm] : 0);
+  // One that has never been finite may be a placeholder, for a part of the job yet to begin.
+  return signs + (loss.was_finite() ? SignsOfLife(loss.role)
+                                    : SignsOfLife(kUnsteadyLoss) + moves_[kReward]);
+}
+
+void ScalarCensus::ForgetBadPoints() {
+  for (ScalarSeries& series : series_) series.bad_points = 0;
 }
 
 bool ScalarCensus::LogsEpochs(ScalarRole role) const {
-  constexpr ScalarRole kEvaluation = ScalarRole::kEvaluationLoss;
-  return 2 * points_[kEvaluation] * count(role) > points_[role] * count(kEvaluation);
+  return std::ranges::any_of(std::array{ScalarRole::kEvaluationLoss, ScalarRole::kEvaluationMetric},
+                             [&](ScalarRole evaluation) {
+                               return 2 * points_[evaluation] * count(role) >
+                                      points_[role] * count(evaluation);
+                             });
 }
 
 }  // namespace outfeed::watchdog

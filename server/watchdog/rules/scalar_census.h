@@ -35,9 +35,10 @@ struct ScalarSeries {
 
   double last_finite = std::numeric_limits<double>::quiet_NaN();
   // Of a learning rate.
-  double peak = 0;
+  float peak = 0;
   // Its latest points in a row that are not finite, and the most that it has come back from.
   int64_t first_bad_step = 0;
+  float first_bad_value = 0;
   uint32_t bad_points = 0;
   uint32_t most_bad_points = 0;
   uint16_t slot = kNoSlot;
@@ -60,7 +61,8 @@ class ScalarCensus {
     }
     ++points_[series.role];
     const bool is_new = std::exchange(series.last_finite, value) != value;
-    moves_[series.role] += value != 0 && (is_new || series.role == ScalarRole::kTotalLoss);
+    moves_[series.role] += is_new && value != 0;
+    zeros_[series.role] += value == 0;
   }
 
   size_t count(ScalarRole role) const { return counts_[role]; }
@@ -78,7 +80,11 @@ class ScalarCensus {
   // It goes up with each point that shows the training to be alive, whatever a loss of this role
   // says: a new value of the gradient norm, or of a loss that is no mere part of this one.
   uint64_t SignsOfLife(ScalarRole role) const;
-  uint64_t new_evaluations() const { return moves_[ScalarRole::kEvaluationLoss]; }
+  // The same for weights that are finite, although this loss is not. That takes less.
+  uint64_t SignsOfFiniteWeights(const ScalarSeries& loss) const;
+
+  // A new attempt answers only for its own.
+  void ForgetBadPoints();
 
   // Whether the loss is logged about as seldom as an evaluation, so that its points are epochs.
   bool LogsEpochs(ScalarRole role) const;
@@ -87,6 +93,8 @@ class ScalarCensus {
   int64_t warming_step() const { return warming_step_; }
   // Whether one has been below a fifth of its peak, as it is before a warm restart.
   bool has_annealed() const { return has_annealed_; }
+  // Whether one has risen since.
+  bool has_restarted() const { return has_restarted_; }
 
  private:
   // Returns whether the value is finite.
@@ -103,9 +111,12 @@ class ScalarCensus {
   std::vector<ScalarSeries> series_;
   PerRole<size_t> counts_;
   PerRole<uint64_t> points_;
+  // Of those, the ones that were new and not 0, and the ones that were 0.
   PerRole<uint64_t> moves_;
+  PerRole<uint64_t> zeros_;
   int64_t warming_step_ = std::numeric_limits<int64_t>::min();
   bool has_annealed_ = false;
+  bool has_restarted_ = false;
 };
 
 }  // namespace outfeed::watchdog

@@ -25,7 +25,8 @@ constexpr std::string_view kFactors[] = {"scale", "scaler", "scaling",     "weig
 // And these, anywhere, name a record, which often starts at infinity.
 constexpr std::string_view kRecords[] = {"best", "lowest", "prev", "previous"};
 constexpr std::string_view kEvaluations[] = {"val",        "valid", "validation", "eval",
-                                             "evaluation", "test",  "dev"};
+                                             "evaluation", "test",  "dev",        "holdout",
+                                             "heldout",    "ood",   "vloss",      "valloss"};
 // The losses of these may rightly rise.
 constexpr std::string_view kRegularisers[] = {
     "kl",      "kld",     "aux",    "reg",         "z",     "commit",       "commitment", "vq",
@@ -35,8 +36,10 @@ constexpr std::string_view kPolicies[] = {"policy", "actor", "critic", "value", 
 constexpr std::string_view kAdversaries[] = {"d",     "g",         "disc",       "discriminator",
                                              "gen",   "generator", "adv",        "gan",
                                              "dloss", "fm",        "adversarial"};
-// Preference tuning logs "rewards/chosen" beside a loss that does fall, so the plural is not here.
-constexpr std::string_view kRewards[] = {"reward", "rew", "return"};
+constexpr std::string_view kRewards[] = {"reward", "rewards", "rew", "return", "returns"};
+// Preference tuning and reward models log these beside a loss that does fall.
+constexpr std::string_view kNoRewards[] = {"chosen", "rejected", "accuracy", "accuracies",
+                                           "acc",    "margin",   "margins",  "code"};
 constexpr std::string_view kWholes[] = {"loss", "losses", "main", "all", "overall", "sum"};
 
 bool IsLossWord(std::string_view word) {
@@ -81,7 +84,8 @@ ScalarRole RoleByName(std::string_view name, bool is_loss) {
     if (IsAmong("lr", words) || (IsAmong("learning", words) && IsAmong("rate", words))) {
       return ScalarRole::kLearningRate;
     }
-    return has(kRewards) ? ScalarRole::kReward : ScalarRole::kOther;
+    if (has(kRewards) && !has(kNoRewards)) return ScalarRole::kReward;
+    return has(kEvaluations) ? ScalarRole::kEvaluationMetric : ScalarRole::kOther;
   }
   if (has(kEvaluations)) return ScalarRole::kEvaluationLoss;
   if (has(kRegularisers) || has(kPolicies) || has(kAdversaries) ||

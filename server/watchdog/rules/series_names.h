@@ -23,6 +23,7 @@ enum class ScalarRole : uint8_t {
   // Of an adversary, a policy or a regulariser. It is trained on, and may rightly rise.
   kUnsteadyLoss,
   kEvaluationLoss,
+  kEvaluationMetric,
   kGradientNorm,
   kReward,
   kLearningRate,

@@ -29,11 +29,12 @@ TEST(SeriesNamesTest, EachNameHasItsRole) {
       {kTotalLoss, {"loss", "train/total_loss", "losses/all", "main_loss", "train_loss_epoch"}},
       {kTrainingLoss, {"train/ctc_loss", "cross_entropy_loss", "reward_loss"}},
       {kUnsteadyLoss, {"kl_loss", "d_loss", "policy_loss", "entropy_loss"}},
-      {kEvaluationLoss, {"val/loss", "eval_kl_loss"}},
+      {kEvaluationLoss, {"val/loss", "eval_kl_loss", "holdout_loss", "vloss"}},
+      {kEvaluationMetric, {"val_acc"}},
       {kGradientNorm, {"optim/grad_norm"}},
-      {kReward, {"reward", "rollout/ep_rew_mean", "charts/episodic_return"}},
+      {kReward, {"reward", "rewards/mean", "rollout/ep_rew_mean", "charts/episodic_return"}},
       {kLearningRate, {"lr/pg0", "train/learning_rate"}},
-      {kOther, {"rewards/chosen", "mse", "loss_scale"}}};
+      {kOther, {"rewards/chosen", "reward_accuracy", "mse", "loss_scale"}}};
   for (const auto& [role, names] : cases) {
     for (const char* name : names) EXPECT_EQ(RoleByName(name, LooksLikeLoss(name)), role) << name;
   }

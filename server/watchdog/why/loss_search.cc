@@ -60,6 +60,18 @@ absl::StatusOr<BadLosses> FindBadLosses(BlobCache& blobs, const Call& call, cons
   OUTFEED_ASSIGN_OR_RETURN(const auto snapshot, ReadSnapshot<ScalarKind>(blobs, run, filter));
   BadLosses losses;
   std::map<const WriterInfo*, const RecordStream<ScalarKind>*> streams;
+  std::map<const RecordStream<ScalarKind>*, BadPoints> found;
+  // The last step of each writer's totals that end finite.
+  std::map<const WriterInfo*, int64_t> alive_until;
+  for (const Series<ScalarKind>& series : snapshot.series) {
+    for (const RecordStream<ScalarKind>& stream : series.streams) {
+      if (stream.writer->attempt != attempt) continue;
+      OUTFEED_ASSIGN_OR_RETURN(found[&stream], FindBadPoints({blobs, call, run, stream}));
+      if (found[&stream].lasting || rules.RoleOf(series.name) != ScalarRole::kTotalLoss) continue;
+      int64_t& step = alive_until.try_emplace(stream.writer, Interval::kMin).first->second;
+      step = std::max(step, stream.extent.step.high);
+    }
+  }
   for (const Series<ScalarKind>& series : snapshot.series) {
     const BadLosses::Kind lasting = !is_loss(series.name) ? BadLosses::kOtherLasts
                                     : IsTrainedOn(rules.RoleOf(series.name))
@@ -85,8 +97,14 @@ absl::StatusOr<BadLosses> FindBadLosses(BlobCache& blobs, const Call& call, cons
         if (losses.of_writer.try_emplace(stream.writer, describe(point)).second)
           streams[stream.writer] = &stream;
       };
-      OUTFEED_ASSIGN_OR_RETURN(const BadPoints bad, FindBadPoints({blobs, call, run, stream}));
-      if (bad.lasting.has_value()) offer(lasting, *bad.lasting);
+      const BadPoints& bad = found[&stream];
+      if (bad.lasting.has_value()) {
+        const auto alive = alive_until.find(stream.writer);
+        const bool is_beside_life = lasting == BadLosses::kTrainingLossLasts &&
+                                    alive != alive_until.end() &&
+                                    alive->second >= stream.extent.step.high;
+        offer(is_beside_life ? BadLosses::kLastsBesideLife : lasting, *bad.lasting);
+      }
       if (!bad.passed.has_value() || lasting == BadLosses::kOtherLasts) continue;
       offer(BadLosses::kLossPassed, *bad.passed);
       if (lasting == BadLosses::kTrainingLossLasts) {

@@ -18,8 +18,9 @@ using SeriesNames = std::set<std::string, std::less<>>;
 
 // The gravest kind of failure among the scalars, its first step, and who had it there.
 struct BadLosses {
-  // "Lasts" is to the end of the series.
-  enum Kind { kTrainingLossLasts, kLossLasts, kOtherLasts, kLossPassed, kNone };
+  // "Lasts" is to the end of the series. "Beside life" is while a total loss was still finite, as a
+  // part with no samples does, or a mean of the whole run that one batch has spoilt.
+  enum Kind { kTrainingLossLasts, kLossLasts, kOtherLasts, kLossPassed, kLastsBesideLife, kNone };
 
   Kind kind = kNone;
   int64_t step = Interval::kMax;

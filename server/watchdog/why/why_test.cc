@@ -86,7 +86,13 @@ TEST_F(WhyTest, BadBatchThatTheRunLivedThroughIsNotBlamedForItsEnd) {
   EXPECT_EQ(why.loss().step(), 12);
 }
 
-TEST_F(WhyTest, NorForWeightsThatFailAfterTheLastLoss) {
+TEST_F(WhyTest, MeanOfTheWholeRunIsNotBlamedForTheBatchThatSpoiltIt) {
+  Losses(0, {3, kNan, 2});
+  AddPoint("train_loss", 2, kNan, batches_[0]);
+  EXPECT_EQ(Origin(Why()), "loss 0@1");
+}
+
+TEST_F(WhyTest, BadBatchIsNotBlamedForWeightsThatFailAfterTheLastLoss) {
   Losses(0, Values{3, kInf} + Flat(10, 2));
   Tensor(0, "input", 1, kInf);
   Tensor(0, "fc.weight", 11, kNan, v1::TENSOR_ROLE_WEIGHT);

@@ -1,5 +1,5 @@
-// A training loss stays for `patience` steps at `limit` times its best, beyond its noise, and half
-// of the way back to its start; or it blows up.
+// A training loss stays for `patience` steps at `limit` times its best, beyond its noise, and much
+// of the way back to its start; or it blows up, unless it has been given more patience than usual.
 
 #include <limits>
 
@@ -47,12 +47,15 @@ double BarOf(const Context& context, const LossTrend& trend, const Best& best) {
   const double size = std::abs(best.level());
   const double fall = trend.start() - best.level();
   const double deviation = best.deviation();
+  // A loss with a high floor, as a language model's, has made most of its fall in its first steps.
+  const double much =
+      best.level() > std::abs(trend.start()) / 6 ? std::min(fall / 2, 0.8 * size) : fall / 2;
   double factor = context.limit();
   // Or else it has yet to show that it is a loss that falls.
   const bool has_fallen = fall > 3 * deviation;
   if (!has_fallen) factor *= std::exp(std::min(3.0, 8 * deviation / size));
   return best.level() + std::max({(factor - 1) * size, 2 * deviation,
-                                  context.history.census.has_annealed() ? fall : fall / 2});
+                                  context.history.census.has_restarted() ? fall : much});
 }
 
 void Review(const Context& context, const LossTrend& trend, State& state) {
@@ -70,12 +73,19 @@ void Review(const Context& context, const LossTrend& trend, State& state) {
   }
 }
 
-// Far above where it began and all that it has been. Nobody needs patience for that.
-double BlowUpBar(const LossTrend& trend, const Best& best) {
-  if (trend.has_touched_zero() || trend.first() <= 0) return kNever;
-  if (trend.points() < kFirstPoints) return kBlowUpFactor * trend.first();
+// Far above where it began and all that it has been.
+double BlowUpBar(const Context& context, const LossTrend& trend, const Best& best,
+                 bool should_fall) {
+  if (trend.points() == 0 || context.patience() > kRule.patience) return kNever;
+  // No loss grows so much by rights, even one that may rise.
+  const double start = trend.points() < kFirstPoints ? trend.first() : trend.start();
+  const double huge =
+      std::max(1e6, context.limit()) * std::max({1.0, std::abs(start), std::abs(trend.first())});
+  if (!should_fall || trend.has_touched_zero() || trend.first() <= 0) return huge;
+  const double factor = std::max(kBlowUpFactor, context.limit());
+  if (trend.points() < kFirstPoints) return factor * trend.first();
   const double usual = best.is_known() ? best.level() + best.deviation() : trend.start();
-  return std::max(trend.start(), kBlowUpFactor * usual);
+  return std::max(trend.start(), factor * usual);
 }
 
 void OnLoss(const Context& context, const LossEvent& loss) {
@@ -86,7 +96,10 @@ void OnLoss(const Context& context, const LossEvent& loss) {
       state.limit != context.limit()) {
     Review(context, trend, state);
   }
-  if (state.points_blown_up == 0) state.blow_up = BlowUpBar(trend, state.best);
+  const bool should_fall = context.Covers(context.history.census.ShouldFall(loss.role));
+  if (!should_fall) state.bar = kNever;
+  if (state.points_blown_up == 0)
+    state.blow_up = BlowUpBar(context, trend, state.best, should_fall);
   loss.ShowNextAbove(std::min(state.bar, state.blow_up));
   if (is_early || state.lead > 0 || loss.value > std::min(state.bar, state.blow_up))
     loss.ShowNext();
@@ -114,7 +127,7 @@ void OnLoss(const Context& context, const LossEvent& loss) {
   if (!is_above) return context.Pass(loss);
   const double steps = trend.steps() - state.lead_since + 1;
   if (state.lead >= std::min(kLead, context.patience()) && steps >= context.patience()) {
-    fail(state.bar, state.best.window.mean(), Counted(steps, "step"));
+    fail(state.bar, state.best.window.mean(), "at least " + Counted(steps, "step"));
   }
 }
 
@@ -123,6 +136,7 @@ const RuleType kRule = {.name = "divergence",
                         .limit = 1.3,
                         .least_limit = 1,
                         .patience = 20,
+                        .judges_any_loss = true,
                         .on_loss = OnLoss};
 
 }  // namespace outfeed::watchdog::divergence

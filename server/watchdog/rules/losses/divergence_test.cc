@@ -50,6 +50,39 @@ TEST(DivergenceTest, LossThatBeginsAtZeroAndNeverFallsMayRise) {
               IsEmpty());
 }
 
+TEST(DivergenceTest, LossWithAHighFloorMustOnlyNearlyDouble) {
+  EXPECT_THAT(Divergences(Flat(5, 11) + Flat(200, 2.8) + Flat(30, 5)), IsEmpty());
+  EXPECT_THAT(Divergences(Flat(5, 11) + Flat(200, 2.8) + Flat(30, 5.1)), ElementsAre("loss@224"));
+}
+
+TEST(DivergenceTest, OnlyARateThatHasRisenAgainExcusesARise) {
+  for (const double last_rate : {0.01, 0.1}) {
+    RuleTester tester("divergence");
+    tester.Log("lr", {0.1, 0.01, last_rate}).Log("loss", Flat(5, 9) + Flat(200, 1) + Flat(30, 6));
+    EXPECT_EQ(tester.Reports().size(), last_rate == 0.01);
+  }
+}
+
+TEST(DivergenceTest, BlowUpObeysTheSettings) {
+  const Values spike = Flat(99, 1) + Flat(3, 40);
+  EXPECT_THAT(Divergences(spike), ElementsAre("loss@101"));
+  EXPECT_THAT(Divergences(spike, R"("limit": 100)"), IsEmpty());
+  EXPECT_THAT(Divergences(spike, R"("patience": 5000)"), IsEmpty());
+}
+
+TEST(DivergenceTest, EvenALossThatMayRiseMustNotGrowAMillionfold) {
+  for (const auto& [size, reports] : {std::pair(1e5, 0), {1e9, 1}}) {
+    const Values rise = Flat(99, 1) + Flat(99, size);
+    EXPECT_EQ(RuleTester("*").Log("value_loss", rise).Reports().size(), reports);
+    EXPECT_EQ(RuleTester("*").Log("loss", rise).Log("reward", {1}).Reports().size(), reports);
+  }
+}
+
+TEST(DivergenceTest, OneZeroExcusesNothing) {
+  EXPECT_THAT(Divergences(Values{2, 2, 2, 0} + Flat(300, 1) + Flat(20, 3)),
+              ElementsAre("loss@323"));
+}
+
 TEST(DivergenceTest, BestBeginsAnewWhenTheStepsGoBack) {
   RuleTester tester("divergence");
   const Values fold = Curve(300, [](int i) { return 0.1 + 2 * std::exp(-i / 60.0); });

@@ -29,9 +29,9 @@ TEST(LossSpikeTest, ItMustBeTwiceTheLargestRecentRise) {
 }
 
 TEST(LossSpikeTest, ItMustUndoHalfOfItsFallOrAllOnceTheLearningRateHasAnnealed) {
-  const Values fall = Flat(5, 10) + Flat(200, 2);
-  EXPECT_FALSE(IsSpike(fall, 5.99));
-  EXPECT_TRUE(IsSpike(fall, 6.01));
+  const Values fall = Flat(5, 10) + Flat(200, 1);
+  EXPECT_FALSE(IsSpike(fall, 5.49));
+  EXPECT_TRUE(IsSpike(fall, 5.51));
   for (const double value : {9.9, 10.1}) {
     RuleTester tester("loss_spike");
     tester.Log("lr", {0.1, 0.01}).Log("loss", fall + Values{value});

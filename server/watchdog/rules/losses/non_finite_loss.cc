@@ -9,10 +9,12 @@ namespace outfeed::watchdog::non_finite_loss {
 
 constexpr size_t kMaxStreaks = 1024;
 
-// A loss's bad points since the last sign of life.
+// A loss's bad points since the last sign of life. Those of one step, as of its microbatches, count
+// as one.
 struct Lifeless {
   uint64_t signs_of_life = 0;
   uint32_t points = 0;
+  int64_t step = 0;
 };
 
 struct State {
@@ -37,12 +39,12 @@ uint32_t LifelessPoints(const Context& context, const ScalarEvent& loss, State& 
   const uint64_t key = absl::HashOf(loss.name);
   const bool has_room = state.streaks.size() < kMaxStreaks || role == ScalarRole::kTotalLoss;
   if (!IsTrainedOn(role) || !(has_room || state.streaks.contains(key))) return 1;
-  const ScalarCensus& census = context.history.census;
   const uint64_t signs =
-      context.is_named() ? 0 : census.SignsOfLife(role) + census.new_evaluations();
+      context.is_named() ? 0 : context.history.census.SignsOfFiniteWeights(loss.series);
   Lifeless& streak = state.streaks[key];
   if (loss.series.bad_points == 1 || streak.signs_of_life != signs) streak = {signs};
-  return streak.points += streak.points < context.patience();
+  const bool is_new_step = std::exchange(streak.step, loss.step) != loss.step || streak.points == 0;
+  return streak.points += is_new_step && streak.points < context.patience();
 }
 
 void OnScalar(const Context& context, const ScalarEvent& loss) {
@@ -59,7 +61,8 @@ void OnScalar(const Context& context, const ScalarEvent& loss) {
   const uint32_t points = loss.series.bad_points;
   const bool has_lasted = is_dead && context.patience() > 1;
   if (has_lasted) found->alert.set_step(loss.series.first_bad_step);
-  found->Say(Shown(loss.name), " became ", Brief(loss.value), " ", Place(*found),
+  found->Say(Shown(loss.name), " became ",
+             Brief(has_lasted ? loss.series.first_bad_value : loss.value), " ", Place(*found),
              has_lasted ? absl::StrCat(", and has stayed so for ", Counted(points, "point")) : "",
              ".");
 }
@@ -72,14 +75,14 @@ void OnTensor(const Context& context, const TensorEvent& tensor) {
   Weight& weight = context.SeriesState<Weight>(tensor, history->slot);
   if (tensor.non_finite() == 0) {
     weight = Weight::kWasFinite;
-    if (tensor.name == state.weight) state.weight.clear();
-    return context.Pass(tensor);
+    if (tensor.name == state.weight && !context.episodes.Pass(context.rule, tensor))
+      state.weight.clear();
+    return;
   }
-  // A mask is a parameter in some models. And a watcher shows them all, even one that was never
-  // initialised because it is never used.
-  const v1::TensorSummary& summary = tensor.summary();
-  const bool is_mask = summary.neg_inf_count() == tensor.non_finite();
-  if (weight == Weight::kUnseen && (is_mask || tensor.record->phase() != v1::PHASE_UNSPECIFIED)) {
+  // A mask is a parameter in some models, and pruning may make one.
+  if (tensor.summary().neg_inf_count() == tensor.non_finite()) return;
+  // A watcher shows them all, even one that was never initialised because it is never used.
+  if (weight == Weight::kUnseen && tensor.record->phase() != v1::PHASE_UNSPECIFIED) {
     weight = Weight::kNeverFinite;
   }
   if (weight == Weight::kNeverFinite) return;

@@ -50,10 +50,26 @@ TEST(NonFiniteLossTest, RunThatShowsLifeBesideItIsNotStopped) {
   EXPECT_FALSE(Stops({{"mask_loss", bad}, {"box_loss", Moving(99)}}));
   EXPECT_FALSE(Stops({{"loss", bad}, {"val_loss", Moving(99)}}));
   EXPECT_FALSE(Stops({{"loss", bad}, {"grad_norm", Moving(99)}}));
+  EXPECT_FALSE(Stops({{"loss", Values{1} + bad}, {"grad_norm", Values{1} + Flat(99, 0)}}));
+}
+
+TEST(NonFiniteLossTest, PlaceholderBesideAnyLossOrRewardThatMovesStopsNothing) {
+  EXPECT_FALSE(Stops({{"mask_loss", Flat(99, kNan)}, {"g_loss", Moving(99)}}));
+  EXPECT_FALSE(Stops({{"loss", Flat(99, kNan)}, {"reward", Moving(99)}}));
+}
+
+TEST(NonFiniteLossTest, PointsOfOneStepCountAsOne) {
+  EXPECT_EQ(RuleTester("non_finite_loss").LogTogether({{"loss", Flat(99, kNan)}}, 0).Stop(), "");
+}
+
+TEST(NonFiniteLossTest, StopNamesTheValueWithWhichItBegan) {
+  EXPECT_THAT(RuleTester("non_finite_loss").Log("loss", Values{kInf} + Flat(19, kNan)).Stop(),
+              ::testing::StartsWith("loss became Inf at step 0"));
 }
 
 TEST(NonFiniteLossTest, StaleValuesAndMerePartsAreNoLife) {
-  const Values bad = Flat(99, kNan);
+  const Values bad = Values{1} + Flat(98, kNan);
+  EXPECT_TRUE(Stops({{"loss", bad}, {"avg_loss", Flat(99, 1)}, {"grad_norm", Flat(99, 0)}}));
   EXPECT_TRUE(Stops({{"loss", bad}, {"ctc_loss", Moving(99)}, {"lr", Moving(99)}}));
   EXPECT_TRUE(Stops({{"ctc_loss", bad}, {"reg_loss", Moving(99)}}));
   EXPECT_TRUE(Stops({{"loss", bad}, {"grad_norm", Flat(99, 1)}, {"val_loss", Flat(99, 2)}}));
@@ -70,7 +86,7 @@ TEST(NonFiniteLossTest, AlertsOfOtherSeriesDoNotKeepTheTotalFromStoppingTheRun) 
 
 TEST(NonFiniteLossTest, WeightThatTurnsNonFiniteStopsAtOnceWithOneAlert) {
   RuleTester tester("non_finite_loss");
-  for (const auto& [step, value] : {std::pair(0, 1.0), {1, -kInf}}) {
+  for (const auto& [step, value] : {std::pair(0, 1.0), {1, kInf}}) {
     for (const char* name : {"a.weight/probe", "b.weight/probe"})
       tester.LogTensor(name, step, {value, 1}, v1::TENSOR_ROLE_WEIGHT);
   }
@@ -89,7 +105,7 @@ TEST(NonFiniteLossTest, WeightJoinsTheEpisodeOfALossThatIsBad) {
 TEST(NonFiniteLossTest, MasksUnusedWeightsAndOtherTensorsStopNothing) {
   RuleTester tester("non_finite_loss");
   for (int step = 0; step < 3; ++step) {
-    tester.LogTensor("mask", step, {0, -kInf}, v1::TENSOR_ROLE_WEIGHT);
+    tester.LogTensor("mask", step, {0, step == 0 ? 0 : -kInf}, v1::TENSOR_ROLE_WEIGHT);
     tester.LogTensor("unused", step, {kNan}, v1::TENSOR_ROLE_WEIGHT).set_phase(v1::PHASE_UPDATE);
     tester.LogTensor("w/grad", step, {step == 0 ? 1 : kNan}, v1::TENSOR_ROLE_GRADIENT);
   }

@@ -26,7 +26,7 @@ void OnScalar(const Context& context, const ScalarEvent& point) {
   if (Finding* found = context.Fail(point, {"value", point.value})) {
     found->phase = v1::PHASE_LOSS;
     found->alert.set_step(series.first_bad_step);
-    found->Say(Shown(point.name), " became ", Brief(point.value), " ", Place(*found),
+    found->Say(Shown(point.name), " became ", Brief(series.first_bad_value), " ", Place(*found),
                ", and has stayed so for ", Counted(series.bad_points, "point"), ".");
   }
 }

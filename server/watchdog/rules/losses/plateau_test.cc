@@ -40,6 +40,8 @@ TEST(PlateauTest, LossThatHasLearntMustBeFlatFromASixteenthOfItsSteps) {
 
 TEST(PlateauTest, StepsThatEachHaveAnEvaluationAreEpochs) {
   EXPECT_THAT(Plateaus({{"loss", Flat(30, 2)}, {"val_loss", Flat(30, 2)}}), ElementsAre("loss@23"));
+  EXPECT_THAT(Plateaus({{"loss", Flat(30, 2)}, {"val_acc", Flat(30, 0.1)}}),
+              ElementsAre("loss@23"));
 }
 
 TEST(PlateauTest, WarmUpAndACurveWithoutItsEarlyPartAreLeftAlone) {

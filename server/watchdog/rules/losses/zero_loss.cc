@@ -23,7 +23,11 @@ void OnLoss(const Context& context, const LossEvent& loss) {
   }
   loss.ShowNext();
   const ScalarCensus& census = context.history.census;
-  if (state.points++ == 0) state.has_converged = trend.level() < trend.start() / 20;
+  if (state.points++ == 0) {
+    // A low loss that jumps about may well touch 0, but a steady one does not drop there.
+    state.has_converged =
+        trend.level() < trend.start() / (trend.relative_noise() > 0.15 ? 20 : 1000);
+  }
   // Trainers round what they log, and a policy's loss may be 0 while its gradient is not.
   const uint64_t signs = census.SignsOfLife(loss.role);
   if (std::exchange(state.signs_of_life, signs) != signs) state.zeros = {};
@@ -34,8 +38,8 @@ void OnLoss(const Context& context, const LossEvent& loss) {
   const std::optional<double> steps = state.zeros.Extend(loss.step, patience);
   if (!steps.has_value() || state.has_converged || may_be_a_stage) return;
   if (Finding* found = context.Fail(loss, {"value", 0})) {
-    found->Say(Shown(loss.name), " is exactly 0 ", Place(*found), ", and has been for ",
-               Counted(*steps, "step"), ".");
+    found->Say(Shown(loss.name), " is exactly 0 ", Place(*found),
+               ", and has had no other finite value for ", Counted(*steps, "step"), ".");
   }
 }
 

@@ -11,8 +11,9 @@ std::vector<std::string> Zeros(const std::vector<std::pair<std::string_view, Val
 }
 
 TEST(ZeroLossTest, LossThatDropsToZeroAlertsAfterTwentyStepsAndFourPoints) {
-  EXPECT_EQ(RuleTester("zero_loss").Log("loss", kCollapse).First().message(),
-            "loss is exactly 0 at step 60 on rank 0, and has been for 20 steps.");
+  EXPECT_EQ(
+      RuleTester("zero_loss").Log("loss", kCollapse).First().message(),
+      "loss is exactly 0 at step 60 on rank 0, and has had no other finite value for 20 steps.");
   EXPECT_THAT(Zeros({{"loss", kCollapse}}, 100), ElementsAre("loss@4300"));
   EXPECT_THAT(Zeros({{"loss", Flat(40, 2) + Flat(20, 0) + Values{2}}}), IsEmpty());
 }
@@ -22,6 +23,11 @@ TEST(ZeroLossTest, LossThatHasComeDownToItIsLeftAlone) {
       Zeros({{"loss",
               Curve(500, [](int i) { return std::round(1e4 * std::exp(-i / 20.0)) / 1e4; })}}),
       IsEmpty());
+}
+
+TEST(ZeroLossTest, SteadyLossDoesNotDropThereHoweverMuchItHasLearnt) {
+  EXPECT_THAT(Zeros({{"loss", Flat(5, 11) + Flat(200, 0.3) + Flat(21, 0)}}),
+              ElementsAre("loss@225"));
 }
 
 TEST(ZeroLossTest, LossThatIsOftenZeroGetsFourTimesItsLongestStretch) {
