@@ -103,6 +103,13 @@ ENDINGS = {
     "Ctrl-C, swallowed": (around("signal.raise_signal(2)", "except KeyboardInterrupt", "pass"), "stopped", "SIGINT"),
     "SIGTERM": (f"{OPEN}; print(signal.getsignal(15)); {KILL}; print('too late')", "stopped", "SIGTERM"),
     "SIGTERM, opened on a thread": (in_thread(f"{OPEN}; {KILL}; time.sleep(600)"), "stopped", "SIGTERM"),
+    "SIGTERM, opened on a thread beside busy ones": (
+        "def down(n): return down(n - 1) if n else 0\n"
+        "def churn():\n    while True: down(300)\n"
+        + in_thread(f"{OPEN}; threading.Thread(target=churn, daemon=True).start(); {KILL}; time.sleep(600)"),
+        "stopped",
+        "SIGTERM",
+    ),
     "SIGTERM after a handler came and went": (
         f"{OPEN}; signal.signal(15, signal.signal(15, print)); {KILL}; print('too late')",
         "stopped",

@@ -84,8 +84,8 @@ class Termination:
 
     def catch(self, *, has_python_handler: bool) -> None:
         """Follows `prepare`."""
-        # A report of one thread is empty if the signal reaches a native one.
-        _register(signal.SIGTERM, self._sockets[1], all_threads=not has_python_handler, chain=has_python_handler)
+        # A report of all threads reads their frames while they run, and now and then crashes.
+        _register(signal.SIGTERM, self._sockets[1], all_threads=False, chain=has_python_handler)
         self._handler = _native_handler()
 
     def release(self) -> None:
