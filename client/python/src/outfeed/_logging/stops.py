@@ -10,7 +10,16 @@ from typing import NamedTuple
 from outfeed._base.text import printable
 
 # The rules that find a training broken, and not just unpromising.
-_FAULTS = ("non_finite_loss", "non_finite_tensor", "loss_spike", "divergence", "exploding_gradients", "near_overflow")
+_FAULTS = (
+    "non_finite_loss",
+    "non_finite_tensor",
+    "non_finite_series",
+    "zero_loss",
+    "loss_spike",
+    "divergence",
+    "exploding_gradients",
+    "near_overflow",
+)
 
 
 class Stop(NamedTuple):
