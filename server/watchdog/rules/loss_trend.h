@@ -44,8 +44,9 @@ class LossTrend {
     const bool begins = points() == 0 || step < last_step_;
     if (begins) [[unlikely]] {
       Begin(step);
-    } else if ((steps_ += std::max(1.0, StepsBetween(last_step_, step))) >= window_end_) {
-      CloseWindows();
+    } else {
+      steps_ += std::max(1.0, StepsBetween(last_step_, step));
+      if (steps_ >= window_end_) CloseWindows();
     }
     last_step_ = step;
     return begins || has_new_window_;

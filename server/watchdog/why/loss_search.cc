@@ -23,7 +23,8 @@ absl::StatusOr<BadPoints> FindBadPoints(const StreamReader<ScalarKind>& reader) 
   int64_t last_step = 0;
   uint64_t fine = 0;
   const auto add_fine = [&](uint64_t points) {
-    if ((fine += points) < kFinePoints || !bad.lasting.has_value()) return;
+    fine += points;
+    if (fine < kFinePoints || !bad.lasting.has_value()) return;
     if (!bad.passed.has_value()) bad.passed = bad.lasting;
     bad.last_passed_step = last_step;
     bad.lasting.reset();
@@ -89,9 +90,10 @@ absl::StatusOr<BadLosses> FindBadLosses(BlobCache& blobs, const Call& call, cons
         return loss;
       };
       const auto offer = [&](BadLosses::Kind kind, const Point& point) {
-        const auto order = std::pair(kind, point.step) <=> std::pair(losses.kind, losses.step);
-        if (order > 0) return;
-        if (order < 0) losses.of_writer.clear();
+        const std::pair offered(kind, point.step);
+        const std::pair gravest(losses.kind, losses.step);
+        if (offered > gravest) return;
+        if (offered < gravest) losses.of_writer.clear();
         losses.kind = kind;
         losses.step = point.step;
         if (losses.of_writer.try_emplace(stream.writer, describe(point)).second)
