@@ -110,14 +110,15 @@ class RunningWatchdog : public Watchdog {
     }
     std::shared_ptr<WatchedRun> run = FindOrAdd(enrolment.run_id);
     scheduler_->Wake(shard, kFirstVisit);
-    OUTFEED_ASSIGN_OR_RETURN(std::shared_ptr<WatchedWriter> watched,
-                             run->Connect({.reporter = {enrolment.run_id, attempt_id,
-                                                        attempt_id.empty() ? "" : writer.id()},
-                                           .slot = enrolment.slot,
-                                           .rank = writer.rank(),
-                                           .is_rank = is_rank,
-                                           .world_size = is_rank ? writer.world_size() : 1,
-                                           .durable = durable}));
+    OUTFEED_ASSIGN_OR_RETURN(
+        std::shared_ptr<WatchedWriter> watched,
+        run->Connect(
+            {.reporter = {enrolment.run_id, attempt_id, attempt_id.empty() ? "" : writer.id()},
+             .slot = enrolment.slot,
+             .rank = writer.rank(),
+             .is_rank = is_rank,
+             .has_peers = is_rank && (writer.world_size() > 1 || writer.rank() > 0),
+             .durable = durable}));
     return std::make_unique<ConnectionWatch>(*scheduler_, std::move(lease), std::move(run),
                                              std::move(watched));
   }

@@ -71,7 +71,7 @@ class Cluster {
                                         enrolment.slot,
                                         rank,
                                         /*is_rank=*/true,
-                                        writer.world_size(),
+                                        /*has_peers=*/true,
                                         durable});
     return {&server, enrolment, watched.value(), durable};
   }

@@ -103,6 +103,7 @@ absl::StatusOr<std::shared_ptr<WatchedWriter>> WatchedRun::Connect(
   const auto connect = [&](const std::shared_ptr<WatchedWriter>& writer) {
     writer->Connect();
     writer->Hear(Now());
+    if (writer->identity().has_peers) has_ranks_ = true;
     return writer;
   };
   {
@@ -161,6 +162,7 @@ absl::StatusOr<Recorded> WatchedRun::Judge(WatchedWriter& writer, const v1::Batc
     return Record(reporter, findings, recorded);
   };
   const std::shared_ptr<const Rules> rules = RulesOf(writer.identity().reporter.attempt_id);
+  if (has_ranks_) writer.MarkPeers();
   const auto read_past = [&](int64_t first_step) {
     absl::StatusOr<Past> past = PastOfWriter(writer.identity(), first_step, *rules);
     // The rules can do without it, and the job's data must not wait.
@@ -361,6 +363,7 @@ absl::StatusOr<bool> WatchedRun::VisitRanks(const RunView& run, const Writers& w
       ranks.open.push_back(&episode);
     }
   }
+  if (ranks.ranks.size() > 1) has_ranks_ = true;
   OUTFEED_RETURN_IF_ERROR(SharePauses(store(), reporter, record, ranks.ranks));
   std::vector<Finding> findings;
   for (const Rule* rule : rules->on_ranks) rule->type->on_ranks(*rule, ranks, findings);

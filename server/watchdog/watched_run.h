@@ -87,6 +87,8 @@ class WatchedRun {
   const std::string id_;
   const absl::Time created_;
   RecentTensors recent_;
+  // Whether it has had several. A rank 0 that gives no world size may be alone.
+  std::atomic<bool> has_ranks_ = false;
 
   // These belong to the visit.
   absl::Time listening_since_;

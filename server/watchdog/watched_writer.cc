@@ -24,7 +24,7 @@ WatchedWriter::WatchedWriter(Identity identity, const storage::WatchdogRecord& r
     : identity_(std::move(identity)),
       judged_(identity_.durable),
       episodes_(identity_.rank),
-      history_(identity_.rank, identity_.world_size, remembered),
+      history_(identity_.rank, remembered),
       checker_(history_, episodes_) {
   published_.set_rank(identity_.rank);
   published_.set_has_logged(identity_.durable > 0);
@@ -47,6 +47,7 @@ absl::StatusOr<WatchedWriter::RawTensors> WatchedWriter::Judge(
   if (is_new) {
     judged_ = batch.number();
     if (std::exchange(rules_, rules) != rules) episodes_.ReportAgain();
+    history_.has_peers = has_peers_;
     if (!has_recalled_) Recall(*rules, batch, read_past);
     checker_.Check(*rules, batch);
     NoteProgress(batch, now);

@@ -34,8 +34,8 @@ class WatchedWriter {
     Slot slot;
     uint32_t rank = 0;
     bool is_rank = false;
-    // As History::world_size.
-    uint32_t world_size = 1;
+    // It has said so, or is not rank 0.
+    bool has_peers = false;
     // Its last durable batch when it connected.
     uint64_t durable = 0;
   };
@@ -64,6 +64,7 @@ class WatchedWriter {
   void Disconnect() { --connections_; }
   void Hear(absl::Time now) { heard_us_ = absl::ToUnixMicros(now); }
   void MarkRegrouped() { regrouped_ = true; }
+  void MarkPeers() { has_peers_ = identity_.is_rank; }
   bool regrouped() const { return regrouped_; }
   bool connected() const { return connections_ > 0; }
   // The last batch that it has judged, or that came before it.
@@ -102,6 +103,7 @@ class WatchedWriter {
   const Identity identity_;
   std::atomic<int> connections_ = 0;
   std::atomic<bool> regrouped_ = false;
+  std::atomic<bool> has_peers_ = identity_.has_peers;
   std::atomic<int64_t> heard_us_ = 0;
   std::atomic<uint64_t> judged_;
 

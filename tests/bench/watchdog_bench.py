@@ -64,23 +64,25 @@ def points_a_second(server, series, points):
 
 
 def ingest(scratch, scale):
-    tensors = int(1000 * scale)
+    tensors = int(600 * scale)
     loads = {
-        "10 losses, points/s": lambda server: points_a_second(server, 10, int(10e6 * scale)),
-        "100 losses, points/s": lambda server: points_a_second(server, 100, int(10e6 * scale)),
-        "10,000 losses, points/s": lambda server: points_a_second(server, 10_000, int(4e6 * scale)),
+        "10 losses, points/s": lambda server: points_a_second(server, 10, int(20e6 * scale)),
+        "100 losses, points/s": lambda server: points_a_second(server, 100, int(20e6 * scale)),
+        "10,000 losses, points/s": lambda server: points_a_second(server, 10_000, int(2e6 * scale)),
         "Raw tensors of 1 MiB, MiB/s": lambda server: tensors / load("tensors", server.address, "bench/raw", tensors),
     }
     for label, measure in loads.items():
         rates, memory = {True: [], False: []}, {}
-        for watched in (True, False, False, True, True, False):
+        for watched in (True, False, False, True) * 5:
             with configured_server(scratch / "server", **({} if watched else NO_WATCHDOG)) as server:
                 rates[watched].append(measure(server))
                 memory[watched] = peak_mib(server)
                 server.kill()
             shutil.rmtree(scratch / "server")
         on, off = statistics.median(rates[True]), statistics.median(rates[False])
-        print(f"{label:28} default rules {on:11,.0f}   no rules {off:11,.0f}   {on / off:.0%}", end="")
+        print(f"{label:28} default rules {on:11,.0f}   no rules {off:11,.0f}", end="")
+        low, ratio, high = np.percentile(np.divide(rates[True], rates[False]), [25, 50, 75])
+        print(f"   {ratio:.0%} ({low:.0%} to {high:.0%})", end="")
         print(f"   (peak memory {memory[True]:.0f} and {memory[False]:.0f} MiB)")
 
 

@@ -96,10 +96,12 @@ void Checker::CheckScalars(const Rules& rules, const v1::Batch& batch) {
   census.BeginBatch();
   absl::InlinedVector<uint32_t, 32> ids(batch.names_size());
   absl::InlinedVector<int, 32> plan_of_name(batch.names_size(), kUnseen);
+  int unseen = batch.names_size();
   for (const uint32_t index : rows.name_indexes()) {
     if (plan_of_name[index] != kUnseen) continue;
     plan_of_name[index] = kUnplanned;
     ids[index] = census.IdOf(rules, batch.names(index));
+    if (--unseen == 0) break;
   }
 
   absl::InlinedVector<Plan, 8> needed;
@@ -198,7 +200,7 @@ bool Checker::ShowPoint(const Plans& plans, Plan& plan, const Event& point, bool
   if (as_loss) {
     loss.value = LossTrend::Clamped(point.value);
     show(plan.loss, plan.norm, &RuleType::on_loss, loss);
-    plan.unseen_above = history.trend.level() - std::abs(history.trend.level()) / 8;
+    plan.unseen_above = history.trend.level() - std::abs(history.trend.level()) / 7;
     plan.unseen_up_to = loss.unseen_up_to;
   }
   if (std::isfinite(point.value)) {

@@ -39,11 +39,13 @@ TEST(CheckerTest, HowPointsAreBatchedChangesNoReport) {
     return i > 2900 ? 0 : level * (i % 401 == 400 ? 9 : 1 + 0.01 * std::sin(i));
   });
   RuleTester apart("*");
+  RuleTester together("*");
+  together.history.has_peers = false;  // Or it would be shown every point, to compare the ranks.
   for (size_t i = 0; i < curve.size(); ++i) apart.Log("loss", {curve[i]}, i).Send();
   std::set<std::string> rules;
   for (const Finding& found : apart.findings) rules.emplace(found.alert.rule());
   EXPECT_THAT(rules, ::testing::IsSupersetOf({"divergence", "loss_spike", "zero_loss"}));
-  EXPECT_EQ(RuleTester("*").Log("loss", curve).Reports(), apart.Reports());
+  EXPECT_EQ(together.Log("loss", curve).Reports(), apart.Reports());
 }
 
 TEST(CheckerTest, NewLossNamesHoldForSeriesThatAreKnownAlready) {
@@ -72,7 +74,7 @@ TEST(CheckerTest, NoCrowdOfLossesKeepsOutTheTotalOrOneThatIsNamed) {
 
 TEST(CheckerTest, LossesPastTheRoomMeetOnlyRulesThatNeedNoHistory) {
   RuleTester tester("*");
-  for (int i = 0; i < 127; ++i) tester.Log(absl::StrCat("task", i, "/loss"), {1});
+  for (int i = 0; i < 63; ++i) tester.Log(absl::StrCat("task", i, "/loss"), {1});
   for (const char* name : {"last/loss", "late/loss"}) tester.Log(name, kSpike + Values{kNan});
   EXPECT_THAT(tester.Reports(),
               ElementsAre("loss_spike last/loss@40", "non_finite_loss last/loss@41",
@@ -93,8 +95,8 @@ TEST(CheckerTest, NamesThatHoldTheStepAreForgottenAndTheLossIsNot) {
 TEST(HistoryTest, OtherRanksLeaveHalfOfTheServersRoomForTensorsToRankZero) {
   std::atomic<int64_t> all = 99'999;
   {
-    History zero(0, 2, all);
-    History other(1, 2, all);
+    History zero(0, all);
+    History other(1, all);
     EXPECT_NE(other.FollowTensor("a"), nullptr);
     EXPECT_EQ(other.FollowTensor("b"), nullptr);
     EXPECT_NE(other.FollowTensor("a"), nullptr);

@@ -38,10 +38,10 @@ struct LossEvent : Event {
   mutable bool is_spike = false;
 
   // Most points are near the level, and tell a rule nothing. So from here to the next window's end,
-  // the rules are shown only one that is an eighth of the level away, or that one of them asks for.
+  // the rules are shown only one that is a seventh of the level away, or that one of them asks for.
   void ShowNextAbove(double bar) const { unseen_up_to = std::min(unseen_up_to, bar); }
   void ShowNext() const { unseen_up_to = -std::numeric_limits<double>::infinity(); }
-  mutable double unseen_up_to = trend.level() + std::abs(trend.level()) / 8;
+  mutable double unseen_up_to = trend.level() + std::abs(trend.level()) / 7;
 };
 
 // A norm, or a parameter's gradient. Its value is the norm or the root mean square, unscaled.

@@ -125,6 +125,7 @@ class GeneratedCurvesTest : public ::testing::Test {
   static std::string Verdict(const Run& run, size_t every = 1, size_t offset = 0,
                              double scale = 1) {
     RuleTester tester("*");
+    tester.history.has_peers = false;
     for (size_t i = offset; i < run.losses.size(); i += every)
       AddPoint("loss", run.stride * i, scale * run.losses[i], tester.batch);
     return tester.Send().findings.empty()

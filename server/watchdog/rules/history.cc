@@ -11,10 +11,8 @@ constexpr size_t kMaxTensorsOfOneWriter = 16'384;
 
 }  // namespace
 
-History::History(uint32_t rank, uint32_t world_size, std::atomic<int64_t>& all_tensors)
-    : world_size_(world_size),
-      all_tensors_(all_tensors),
-      most_tensors_(kMaxTensorsInAll / (rank == 0 ? 1 : 2)) {}
+History::History(uint32_t rank, std::atomic<int64_t>& all_tensors)
+    : all_tensors_(all_tensors), most_tensors_(kMaxTensorsInAll / (rank == 0 ? 1 : 2)) {}
 
 ScalarHistory* History::FollowScalar(ScalarSeries& series, bool is_named) {
   if (series.slot == ScalarSeries::kNoSlot) {

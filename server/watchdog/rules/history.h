@@ -74,15 +74,12 @@ class History {
  public:
   // Totals, other losses, gradient norms and the series that rules name each have room for so
   // many, so that none crowds out another.
-  static constexpr size_t kMaxScalarsOfOneKind = 128;
+  static constexpr size_t kMaxScalarsOfOneKind = 64;
 
   // `all_tensors` counts those that the whole server follows. Rank 0 may take more of that room
   // than other ranks, so that one large job leaves some for every run.
-  History(uint32_t rank, uint32_t world_size, std::atomic<int64_t>& all_tensors);
+  History(uint32_t rank, std::atomic<int64_t>& all_tensors);
   ~History() { all_tensors_ -= tensors_.size(); }
-
-  // Of the job that the writer is a rank of. 0 if it did not say, and 1 if it is no rank.
-  uint32_t world_size() const { return world_size_; }
 
   // By slot.
   const std::deque<ScalarHistory>& scalars() const { return scalars_; }
@@ -95,9 +92,10 @@ class History {
   bool LossHasFallenTo(double fraction) const;
 
   ScalarCensus census;
+  // Whether the writer is known to be one of several ranks.
+  bool has_peers = false;
 
  private:
-  const uint32_t world_size_;
   std::atomic<int64_t>& all_tensors_;
   const int64_t most_tensors_;
   std::deque<ScalarHistory> scalars_;

@@ -45,7 +45,7 @@ class LossTrend {
     if (begins) [[unlikely]] {
       Begin(step);
     } else {
-      steps_ += std::max(1.0, StepsBetween(last_step_, step));
+      steps_ += step == last_step_ || step - 1 == last_step_ ? 1 : StepsBetween(last_step_, step);
       if (steps_ >= window_end_) CloseWindows();
     }
     last_step_ = step;
@@ -53,7 +53,8 @@ class LossTrend {
   }
 
   // A spike is held back from all of it, or it would hide the next one.
-  void Add(double value, bool is_spike) {
+  // It runs for every point, so no branch in it depends on the noise.
+  [[gnu::always_inline]] void Add(double value, bool is_spike) {
     if (points() < kFewPoints || value * previous_ <= 0) [[unlikely]] {
       if (!AddUnusual(value)) return;
     }
@@ -61,13 +62,13 @@ class LossTrend {
     all_ = {all_.count + 1, all_.sum + value, all_.sum_of_squares + value * value};
     const double change = (value - previous_) / (std::abs(value) + std::abs(previous_) + kTiny);
     // A steady fall is progress, and only its bends are noise.
-    const double jitter = change > 0 ? change : std::min(-change, std::abs(change - change_));
-    jitter_ += (std::min(jitter, 5 * jitter_ + leeway_) - jitter_) * weight_;
+    const double bend = std::min(std::abs(change), std::abs(change - change_));
+    jitter_ += (std::min(std::max(change, bend), 5 * jitter_ + leeway_) - jitter_) * weight_;
     // A rise counts once it is over, or the onset of a spike would hide the rest of it.
-    const bool is_over = value <= average_;
-    largest_rise_ = std::max(0.999 * largest_rise_, is_over ? rise_ : 0);
-    rise_ = std::max(is_over ? 0 : rise_, value - std::min(average_, previous_));
-    average_ += (value - average_) / 5;
+    const double ended_rise = rise_ * (0.5 + std::copysign(0.5, average_ - value));
+    largest_rise_ = std::max(0.999 * largest_rise_, ended_rise);
+    rise_ = std::max(rise_ - ended_rise, value - std::min(average_, previous_));
+    average_ += 0.2 * (value - average_);
     level_ = std::min(average_, std::max(value, previous_));
     previous_ = value;
     change_ = change;

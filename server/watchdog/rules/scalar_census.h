@@ -66,6 +66,8 @@ class ScalarCensus {
   }
 
   size_t count(ScalarRole role) const { return counts_[role]; }
+  // Of their points.
+  uint64_t zeros(ScalarRole role) const { return zeros_[role]; }
 
   // Whether a series of this role is what training minimises. Beside a total, a part may rise.
   bool IsObjective(ScalarRole role) const {

@@ -32,7 +32,8 @@ class RuleTester {
  public:
   // `settings` are JSON members for the rule, which is "*" to hear from all.
   explicit RuleTester(std::string_view rule, std::string_view settings = "")
-      : history(0, /*world_size=*/8, followed), rule_(rule) {
+      : history(0, followed), rule_(rule) {
+    history.has_peers = true;
     Set(settings);
   }
 

@@ -32,9 +32,13 @@ void OnLoss(const Context& context, const LossEvent& loss) {
   const uint64_t signs = census.SignsOfLife(loss.role);
   if (std::exchange(state.signs_of_life, signs) != signs) state.zeros = {};
   // All stages of a pipeline but the last report a loss of 0.
-  const bool may_be_a_stage = context.history.world_size() > 1 && trend.points() == 0 &&
+  const bool may_be_a_stage = context.history.has_peers && trend.points() == 0 &&
                               census.count(ScalarRole::kGradientNorm) == 0;
-  const uint32_t patience = std::max(context.patience(), 4 * std::min(state.most_points, 1U << 20));
+  // At first it may be a placeholder, unless an evaluation's loss is 0 too.
+  const uint32_t lived_through = trend.points() > 0 ? std::min(state.most_points, 1U << 20)
+                                 : census.zeros(ScalarRole::kEvaluationLoss) > 0 ? 0
+                                                                                 : 2;
+  const uint32_t patience = std::max(context.patience(), 4 * lived_through);
   const std::optional<double> steps = state.zeros.Extend(loss.step, patience);
   if (!steps.has_value() || state.has_converged || may_be_a_stage) return;
   if (Finding* found = context.Fail(loss, {"value", 0})) {

@@ -45,6 +45,15 @@ TEST(ZeroLossTest, GradientNormOrAnotherLossThatMovesShowsLife) {
                 ElementsAre("loss@60"));
 }
 
+TEST(ZeroLossTest, LossThatBeginsAtZeroGetsEightPointsUnlessItsEvaluationIsZeroToo) {
+  for (const auto& [evaluation, report] : {std::pair(1.0, "loss@700"), {0.0, "loss@100"}}) {
+    RuleTester tester("zero_loss");
+    tester.history.has_peers = false;
+    tester.LogTogether({{"loss", Flat(9, 0)}, {"val_loss", Flat(9, evaluation)}}, 100);
+    EXPECT_THAT(tester.Reports(), ElementsAre(report));
+  }
+}
+
 TEST(ZeroLossTest, RankThatOnlyEverLogsZeroMayBeAStageOfAPipeline) {
   EXPECT_THAT(Zeros({{"loss", Flat(99, 0)}}), IsEmpty());
   EXPECT_THAT(Zeros({{"loss", Flat(99, 0)}, {"grad_norm", Flat(99, 0)}}), ElementsAre("loss@20"));

@@ -30,7 +30,7 @@ struct Blocks {
 using State = std::vector<Blocks>;
 
 void OnLoss(const Context& context, const LossEvent& loss) {
-  if (context.history.world_size() == 1) return;
+  if (!context.history.has_peers) return;
   State& losses = context.WriterState<State>();
   auto blocks = std::ranges::find(losses, loss.slot, &Blocks::slot);
   if (blocks == losses.end()) {
