@@ -36,6 +36,7 @@ struct State {
   double limit = 0;
   double bar = kNever;
   double blow_up = kNever;
+  double before_blow_up = 0;
   uint32_t lead = 0;
   double lead_since = 0;
   uint32_t points_blown_up = 0;
@@ -98,8 +99,11 @@ void OnLoss(const Context& context, const LossEvent& loss) {
   }
   const bool should_fall = context.Covers(context.history.census.ShouldFall(loss.role));
   if (!should_fall) state.bar = kNever;
-  if (state.points_blown_up == 0)
+  if (state.points_blown_up == 0) {
     state.blow_up = BlowUpBar(context, trend, state.best, should_fall);
+    state.before_blow_up =
+        state.best.is_known() && !is_early ? state.best.window.mean() : trend.first();
+  }
   loss.ShowNextAbove(std::min(state.bar, state.blow_up));
   if (is_early || state.lead > 0 || loss.value > std::min(state.bar, state.blow_up))
     loss.ShowNext();
@@ -116,8 +120,7 @@ void OnLoss(const Context& context, const LossEvent& loss) {
   state.points_blown_up = has_blown_up ? state.points_blown_up + 1 : 0;
   if (state.points_blown_up >= kBlowUpPoints &&
       (!is_early || std::max(loss.value, trend.previous()) > 5 * state.blow_up)) {
-    return fail(state.blow_up,
-                state.best.is_known() && !is_early ? state.best.window.mean() : trend.first(),
+    return fail(state.blow_up, state.before_blow_up,
                 absl::StrCat(Counted(state.points_blown_up, "point"), " in a row"));
   }
 

@@ -39,6 +39,12 @@ TEST(DivergenceTest, ThreeEarlyPointsAtTwentyTimesTheFirstAreABlowUp) {
   EXPECT_THAT(Divergences({2.3, 9, 1, 500, 500, 500}), IsEmpty());  // It jumps about.
 }
 
+TEST(DivergenceTest, BlowUpThatBeganEarlyIsMeasuredFromTheFirstPoint) {
+  RuleTester tester("divergence");
+  EXPECT_EQ(tester.Log("loss", Values{1} + Flat(7, 15) + Flat(9, 25)).First().evidence().baseline(),
+            1);
+}
+
 TEST(DivergenceTest, LaterBlowUpMustPassItsStartAndTwentyTimesItsBest) {
   const Values fall = Flat(5, 9) + Flat(200, 0.1);
   EXPECT_THAT(Divergences(fall + Flat(3, 9.1)), ElementsAre("loss@207"));
