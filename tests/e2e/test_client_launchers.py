@@ -4,8 +4,9 @@ import contextlib
 
 import pytest
 
+from tests.support.harness import reserve_port
 from tests.support.jobs import spool_folders
-from tests.support.launches import TORCHRUN, assert_trained_as_one, launch, reserve_port
+from tests.support.launches import TORCHRUN, assert_trained_as_one, launch
 
 
 def test_two_torchrun_agents_that_count_restarts_differently(server, client, run_name, tmp_path):

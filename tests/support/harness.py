@@ -6,6 +6,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -27,6 +28,14 @@ def wait_until(condition, what, timeout=60):
     return value
 
 
+def reserve_port(stack, port=0):
+    """A loopback port that the system gives to no one else, but that a server or a launcher can still listen on."""
+    reserved = stack.enter_context(socket.socket())
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reserved.bind(("127.0.0.1", port))
+    return reserved.getsockname()[1]
+
+
 class Server:
     """An outfeed-server on loopback. It keeps its folder and its ports when started again."""
 
@@ -39,6 +48,7 @@ class Server:
         self.arguments = [str(argument) for argument in arguments]
         self.address = self.http = "127.0.0.1:0"
         self.process = None
+        self._reserved = contextlib.ExitStack()
 
     def start(self):
         port_file = self.folder / "ports.json"
@@ -49,6 +59,7 @@ class Server:
                 [*command, "--grpc", self.address, "--http", self.http, *self.arguments], stdout=log, stderr=log
             )
         wait_until(lambda: port_file.exists() or self.process.poll() is not None, "the server to start")
+        self._reserved.close()
         assert port_file.exists(), self.log.read_text()
         ports = json.loads(port_file.read_text())
         self.address, self.http = ports["grpc"], ports["http"]
@@ -57,6 +68,9 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+        for address in (self.address, self.http):  # Or a connection may get the port before the next start.
+            with contextlib.suppress(OSError, ValueError):
+                reserve_port(self._reserved, int(address.rpartition(":")[2]))
 
     def stop(self):
         """Ends the server as an operator would, and checks that it exits cleanly."""
@@ -89,10 +103,11 @@ class Server:
         return self.start()
 
     def __exit__(self, *_):
-        if self.process.poll() is None:
-            self.stop()
-        else:
-            assert self.process.returncode in (0, -signal.SIGKILL), self.log.read_text()
+        with self._reserved:
+            if self.process.poll() is None:
+                self.stop()
+            else:
+                assert self.process.returncode in (0, -signal.SIGKILL), self.log.read_text()
 
 
 def cli(server, *arguments, status=0, **options):

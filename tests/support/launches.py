@@ -2,7 +2,6 @@
 
 import math
 import os
-import socket
 import sys
 
 from tests.support.jobs import Job
@@ -34,14 +33,6 @@ TORCHRUN = (sys.executable, "-m", "torch.distributed.run")
 
 def launch(source, server, name, launcher=None, **variables):
     return Job(source, server.address, name, prelude=TRAIN, launcher=launcher, **QUIET, **variables)
-
-
-def reserve_port(stack):
-    """A loopback port that the system gives to no one else, but that a launcher can still listen on."""
-    reserved = stack.enter_context(socket.socket())
-    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    reserved.bind(("127.0.0.1", 0))
-    return reserved.getsockname()[1]
 
 
 def assert_trained_as_one(client, name, world_size, first_step=0, attempts=1):

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.support.launches import assert_trained_as_one, launch, reserve_port
+from tests.support.harness import reserve_port
+from tests.support.launches import assert_trained_as_one, launch
 
 MPIRUN = ("mpirun", "--oversubscribe", "--allow-run-as-root", "--bind-to", "none", "-n", "3", sys.executable)
 
