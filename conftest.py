@@ -54,3 +54,14 @@ def run(server, run_name, caplog):
     with outfeed.Run(run_name, server.address, system_interval=None) as opened:
         yield opened
     assert [record.getMessage() for record in caplog.get_records("call") if record.name == "outfeed"] == []
+
+
+@pytest.fixture
+def one_thread():
+    """For small trainings, which PyTorch's other threads only slow down."""
+    import torch  # Not every environment has it.
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

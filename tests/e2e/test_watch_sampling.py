@@ -16,13 +16,7 @@ from tests.support.verdicts import assert_healthy, assert_raised
 
 START = [0, 4, 14, 24]
 
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 def read_during(steps, training):
