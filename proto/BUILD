@@ -79,6 +79,7 @@ cc_proto(
     deps = [
         ":batch",
         ":query",
+        ":run",
     ],
 )
 

@@ -1,6 +1,7 @@
 #ifndef OUTFEED_SERVER_RUNS_RUN_VIEW_H_
 #define OUTFEED_SERVER_RUNS_RUN_VIEW_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -43,10 +44,17 @@ struct WriterInfo {
   absl::Time enrolled;
   std::string host;
   uint32_t pid = 0;
+  // As v1::ImportSource has them, if it is an import's.
+  std::string import_id;
+  std::vector<std::string> log_ids;
   // As storage::Member says.
   bool tracked = false;
   // Null in a view from ReadSlots.
   std::shared_ptr<const storage::WriterStatus> status;
+
+  bool Imports(const std::vector<std::string>& any_of_log_ids) const {
+    return std::ranges::find_first_of(log_ids, any_of_log_ids) != log_ids.end();
+  }
 };
 
 struct AttemptInfo {

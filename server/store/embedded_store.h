@@ -52,6 +52,8 @@ class EmbeddedStore : public Store {
     uint64_t used_bytes = 0;
     // On its disk, with the reserve that it holds.
     uint64_t free_bytes = 0;
+    // Batches are refused when less than one and a half times this is free.
+    uint64_t reserve_bytes = 0;
   };
 
   virtual absl::StatusOr<std::unique_ptr<Snapshot>> TakeSnapshot() = 0;

@@ -28,6 +28,7 @@ absl::Status RaiseFormat(Store& store);
 // The catalogue.
 inline constexpr std::string_view kCatalogPartition = "catalog";
 inline constexpr char kAccessTag = 'a';
+inline constexpr char kDeletionTag = 'd';
 inline constexpr char kFormatTag = 'f';
 inline constexpr char kNameTag = 'n';
 inline constexpr char kPendingTag = 'p';
@@ -45,6 +46,7 @@ inline constexpr char kRosterTag = 'r';
 inline constexpr char kWriterStatusTag = 's';
 inline constexpr char kRawTensorTag = 't';
 inline constexpr char kWriterConfigTag = 'u';
+inline constexpr char kImportCutsTag = 'v';
 inline constexpr char kWatchdogTag = 'w';
 
 // A shard holds the data of some of a run's writers, each of which has a slot in it.

@@ -23,6 +23,7 @@ class DiskReserve {
   uint64_t capacity_bytes() const;
   // With what the file holds.
   uint64_t free_bytes() const;
+  uint64_t wanted_bytes() const { return wanted_bytes_; }
 
   // RESOURCE_EXHAUSTED if there is no room for more data.
   absl::Status CheckRoom();

@@ -199,7 +199,9 @@ class RocksDbStore : public EmbeddedStore {
     return std::make_unique<RocksDbSnapshot>(database_, id);
   }
 
-  Space space() override { return {folder_->StoreBytes(), reserve_.free_bytes()}; }
+  Space space() override {
+    return {folder_->StoreBytes(), reserve_.free_bytes(), reserve_.wanted_bytes()};
+  }
 
   absl::Status CheckWritable() override {
     absl::Status failure = database_.failure();

@@ -6,6 +6,7 @@
 
 #include "rocksdb/db.h"
 #include "server/store/embedded_store.h"
+#include "server/store/layout.h"
 
 namespace outfeed {
 namespace {
@@ -44,8 +45,9 @@ void SpaceReclaimer::Deletions::Add(const Deletions& other) {
 void SpaceReclaimer::NoteDeletion(std::string_view partition, const KeyRange& range,
                                   uint64_t freed_bytes) {
   absl::MutexLock lock(mutex_);
-  // A purge takes a whole partition, or all under a tag.
-  Deletions& deletions = range.begin.size() <= 1 ? purges_ : everyday_;
+  // A purge takes a whole partition, all under a tag, or chunks, which otherwise never go.
+  const bool is_purge = range.begin.size() <= 1 || range.begin.starts_with(kChunkTag);
+  Deletions& deletions = is_purge ? purges_ : everyday_;
   deletions.freed_bytes += freed_bytes;
   deletions.Add(FullKey(partition, range.begin.substr(0, 1)),
                 {FullKey(partition, range.begin), FullKey(partition, range.end)});
