@@ -100,6 +100,11 @@ TEST(VocabularyFileTest, RefusesWhatWouldShiftTheClasses) {
   EXPECT_THAT(ReadAs("v.json", R"({"a": "x"})"), FailsWith(kInvalid, "not a whole number"));
   EXPECT_THAT(ReadAs("v.txt", "a 0\nb\nc 2\n"), FailsWith(kInvalid, "v.txt:2: other lines have"));
   EXPECT_THAT(ReadAs("v.txt", "a\n   \nb\n"), FailsWith(kInvalid, "v.txt:2: a line of several"));
+  EXPECT_THAT(ReadAs("v.txt", "a\n\nb\n"), FailsWith(kInvalid, "v.txt:2: an empty line"));
+  EXPECT_THAT(ReadAs("v.txt", "My tokens\na\nb\n"), FailsWith(kInvalid, "v.txt:1: a line of"));
+  for (const char* table : {"a,0\nb,1\n", "0;a\n1;b\n", "\"a\"\n\"b\"\n", "a,\nb,\n"}) {
+    EXPECT_THAT(ReadAs("v.txt", table), FailsWith(kInvalid, "v.txt:1: the lines have a table's"));
+  }
   EXPECT_THAT(ReadAs("v.txt", "\n"), FailsWith(kInvalid, "no tokens"));
 }
 

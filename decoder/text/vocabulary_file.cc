@@ -161,6 +161,29 @@ std::vector<std::string_view> LinesOf(std::string_view text) {
   return lines;
 }
 
+// Where a line's place is its class, one that is no token would shift all that follow it.
+absl::Status CheckEachLineIsAToken(const Tokens& tokens, const std::filesystem::path& path) {
+  const auto has_columns = [](const std::string& token) {
+    return token.size() > 1 && token.find_first_of(",;\"") != std::string::npos;
+  };
+  if (tokens.size() > 1 && 2 * std::ranges::count_if(tokens, has_columns) > std::ssize(tokens)) {
+    return At(path, std::ranges::find_if(tokens, has_columns) - tokens.begin(),
+              "the lines have a table's separators or quotes; save one bare token a line, or a "
+              "JSON list");
+  }
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (tokens[i].empty()) {
+      return At(path, i, "an empty line may be a token or a gap; write <blank>, or delete it");
+    }
+    if (tokens[i].size() > 1 && tokens[i].find_first_of(" \t") != std::string::npos) {
+      return At(path, i,
+                "a line of several words may be a token or a title; delete it, or save the tokens "
+                "as a JSON list");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Tokens> ReadLines(std::string_view text, const std::filesystem::path& path) {
   const std::vector<std::string_view> lines = LinesOf(text);
   Tokens plain;
@@ -183,9 +206,12 @@ absl::StatusOr<Tokens> ReadLines(std::string_view text, const std::filesystem::p
     numbered.emplace_back(number, TokenOf(fields->first));
   }
   if (numbered.empty() || numbered.size() * 2 < lines.size()) {
-    if (!of_spaces) return plain;
-    return At(path, *of_spaces,
-              "a line of several spaces may be a token or a gap; write <space>, or delete it");
+    if (of_spaces) {
+      return At(path, *of_spaces,
+                "a line of several spaces may be a token or a gap; write <space>, or delete it");
+    }
+    OUTFEED_RETURN_IF_ERROR(CheckEachLineIsAToken(plain, path));
+    return plain;
   }
   if (without_number) {
     return At(path, *without_number,
