@@ -68,8 +68,7 @@ double Fitness(std::string_view line, char separator) {
   SplitLine(line.substr(0, kSampleBytes), separator, false, fields);
   if (fields.size() == 1) return 0;
   std::erase(fields, "");
-  const double numbers = std::ranges::count_if(
-      fields, [](const auto& field) { return ParseNumber(field).has_value(); });
+  const double numbers = std::ranges::count_if(fields, LooksLikeNumber);
   // Spaces are in any title, so they count only between numbers.
   return (separator == ' ' ? 0 : 1e-3) + numbers / std::max<size_t>(fields.size(), 1);
 }
@@ -137,6 +136,7 @@ absl::StatusOr<bool> CsvReader::ReadRecord() {
     ahead_.pop_front();
     if (!in_quotes) record_.line_number = line.number;
     record_.complete = line.complete;
+    record_.ends_with_quote = line.text.ends_with('"');
     const bool closed = SplitLine(line.text, separator(), in_quotes, record_.fields);
     if (record_.fields.size() > kMaxFields) {
       return Error(absl::StrFormat("the row has more than the limit of %d fields", kMaxFields));

@@ -26,6 +26,8 @@ struct CsvRecord {
   int64_t line_number = 0;
   // False for a last record with no line end, which may have been cut off.
   bool complete = true;
+  // Then its last field is whole, even without a line end.
+  bool ends_with_quote = false;
 };
 
 // Streams the records that have a field, in the order of the file. Fields are quoted as in RFC

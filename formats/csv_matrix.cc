@@ -68,7 +68,7 @@ class MatrixReader {
  public:
   MatrixReader(InputFile file, size_t max_bytes) : csv_(std::move(file)), max_bytes_(max_bytes) {}
 
-  absl::StatusOr<Tensor> Read() && {
+  absl::StatusOr<Tensor> Read(std::vector<std::string>* headings) && {
     OUTFEED_RETURN_IF_ERROR(FindFirstRow());
     OUTFEED_RETURN_IF_ERROR(CheckRowsAbove());
     do {
@@ -81,6 +81,10 @@ class MatrixReader {
     OUTFEED_ASSIGN_OR_RETURN(const size_t first_row, HeaderRowsRead());
     OUTFEED_ASSIGN_OR_RETURN(const size_t first_column, LabelColumnsRead());
     const size_t read = end_column_ - begin_column_, kept = read - first_column;
+    if (headings != nullptr && !above_.empty() && above_.back().fields.size() == end_column_) {
+      const Fields header = Fields(above_.back().fields).last(kept);
+      if (!IsNumbering(header)) headings->assign(header.begin(), header.end());
+    }
     Tensor tensor{.dtype = DType::kFloat64,
                   .shape = {static_cast<int64_t>(rows_ - first_row), static_cast<int64_t>(kept)}};
     for (size_t row = first_row; row < rows_; ++row) {
@@ -182,6 +186,13 @@ class MatrixReader {
 
   // pandas writes every float with a decimal mark, and its header without.
   absl::StatusOr<size_t> HeaderRowsRead() const {
+    std::vector<std::string> sorted = first_row_.fields;
+    std::ranges::sort(sorted, {}, [](const std::string& f) { return std::pair(f.size(), f); });
+    if (rows_ > 1 && sorted.size() > 2 && IsNumbering(sorted) && sorted != first_row_.fields) {
+      return csv_.ErrorAt(first_row_.line_number,
+                          "this row numbers the classes out of order; put the columns in order if "
+                          "it is a header, or else write its numbers as 0.0, 1.0");
+    }
     if (rows_ < 2 || !IsNumbering(first_row_.fields)) return 0;
     const bool could_be_probabilities = end_column_ == 2;
     if (could_be_probabilities && second_row_has_digits_) return 0;
@@ -222,8 +233,9 @@ class MatrixReader {
 
 }  // namespace
 
-absl::StatusOr<Tensor> ReadCsvMatrix(InputFile file, size_t max_bytes) {
-  return MatrixReader(std::move(file), max_bytes).Read();
+absl::StatusOr<Tensor> ReadCsvMatrix(InputFile file, size_t max_bytes,
+                                     std::vector<std::string>* headings) {
+  return MatrixReader(std::move(file), max_bytes).Read(headings);
 }
 
 }  // namespace outfeed

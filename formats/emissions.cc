@@ -25,7 +25,8 @@ bool LooksLikeJson(std::string_view start) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes) {
+absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes,
+                                     std::vector<std::string>* headings) {
   OUTFEED_ASSIGN_OR_RETURN(const std::string_view start, file.Peek(4096));
   if (start.empty()) return file.Error("the file is empty");
   if (start.starts_with(kNpyMagic)) return ReadNpy(file, max_bytes);
@@ -38,7 +39,7 @@ absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes) {
   if (file.name().ends_with(".npy")) {
     return file.Error("this is no .npy file: it does not begin as one; write it with numpy.save");
   }
-  return ReadCsvMatrix(std::move(file), max_bytes);
+  return ReadCsvMatrix(std::move(file), max_bytes, headings);
 }
 
 }  // namespace outfeed

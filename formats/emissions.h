@@ -2,7 +2,9 @@
 #define OUTFEED_FORMATS_EMISSIONS_H_
 
 #include <cstddef>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "formats/input_file.h"
@@ -15,8 +17,10 @@ inline constexpr size_t kMaxEmissionsBytes = size_t{2000} << 20;
 
 // Reads the output of a CTC model from a .npy, JSON or CSV file, which it tells apart by their
 // content. Any of them may be gzipped, or a pipe. Shape and values are the decoder's to check.
+// `headings` gets those of the classes, if the file has any.
 // Every error begins with the file's name. docs/emission-files.md has the rules.
-absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes = kMaxEmissionsBytes);
+absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes = kMaxEmissionsBytes,
+                                     std::vector<std::string>* headings = nullptr);
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
@@ -27,7 +31,8 @@ absl::StatusOr<Tensor> ReadNpy(InputFile& file, size_t max_bytes);
 // Reads a table of numbers as float64 [rows, columns], without its titles, header, comments and
 // column of row numbers. Where a row or column might be either data or labels, it fails and says
 // so. It also fails if the elements take more than `max_bytes`.
-absl::StatusOr<Tensor> ReadCsvMatrix(InputFile file, size_t max_bytes);
+absl::StatusOr<Tensor> ReadCsvMatrix(InputFile file, size_t max_bytes,
+                                     std::vector<std::string>* headings);
 
 // Reads nested lists of numbers as float64. They may be the whole document, one list a line (JSON
 // Lines), or the only list of lists in an object. NaN and the infinities may be strings, or bare as

@@ -12,6 +12,7 @@
 #include "formats/emissions.h"
 #include "formats/line_reader.h"
 #include "formats/number.h"
+#include "formats/spreadsheet_text.h"
 #include "status/test_macros.h"
 #include "tensor/convert.h"
 
@@ -162,6 +163,18 @@ TEST(NumberTest, ReadsTheUsualSpellings) {
   EXPECT_EQ(ParseNumber("5e-324"), std::numeric_limits<double>::denorm_min());
 }
 
+TEST(NumberTest, ThousandsAreSetApartInAnyLocale) {
+  for (const char* text : {"-1,234,567", "-12,34,567", "-1 234 567", "-1'234'567", "-1_234_567",
+                           "-1\u00a0234\u202f567", "-1\u2019234\u2019567"}) {
+    EXPECT_EQ(WithoutGrouping(text, '.'), "-1234567") << text;
+  }
+  EXPECT_EQ(WithoutGrouping("1,234.5", '.'), "1234.5");
+  EXPECT_EQ(WithoutGrouping("1.234,5", ','), "1234,5");
+  for (const char* text : {"1234", "0,123", "1,23", "1234,567", "1,2345", "1.234", "10 20 300"}) {
+    EXPECT_EQ(WithoutGrouping(text, '.'), std::nullopt) << text;
+  }
+}
+
 TEST(CsvTest, StreamsQuotedRecordsWithTheirLines) {
   CsvReader csv(
       *InputFile::Open(Saved("name;note\r\n\r\n\"a;\"\"b\"\"\" ; \" x\r\ny\";;\r\n;5\" disk")));
@@ -173,6 +186,20 @@ TEST(CsvTest, StreamsQuotedRecordsWithTheirLines) {
   EXPECT_EQ(records, (decltype(records){{{"name", "note"}, 1, true},
                                         {{"a;\"b\"", " x\ny"}, 3, true},
                                         {{"", "5\" disk"}, 5, false}}));
+}
+
+TEST(SpreadsheetTextTest, EveryShortTextComesBackAndIsNoFormula) {
+  const std::string alphabet("'=\\\r\t r0\0a", 10);
+  std::vector<std::string> texts = {""};
+  for (size_t i = 0; texts[i].size() < 4; ++i) {
+    for (const char c : alphabet) texts.push_back(texts[i] + c);
+  }
+  for (const std::string& text : texts) {
+    const std::string escaped = EscapeForSpreadsheets(text);
+    ASSERT_EQ(UnescapeFromSpreadsheets(escaped), text);
+    const size_t first = escaped.find_first_not_of(" \t");
+    ASSERT_TRUE(first == std::string::npos || escaped[first] != '=') << escaped;
+  }
 }
 
 TEST(EmissionsTest, EveryWayToSaveATableGivesTheSameNumbers) {
@@ -233,6 +260,7 @@ TEST(EmissionsTest, ErrorsNameTheFileThePlaceAndTheCause) {
       {"0.1,0.9\n\"0.2,0.8\n", "input:2: a quote opens here and never closes"},
       {"0,1;0,9\n1.234;0,8\n", "input:2: column 1 is \"1.234\", but line 1 has \",\""},
       {"0,1\n0.4,0.6\n", "input:1: this row counts from 0"},
+      {"0,2,1\n0.1,0.2,0.7\n", "input:1: this row numbers the classes out of order"},
       {"0,0.1,0.9\n1,0.1,0.9\n2,0.1,0.9\n", "input:1: the first column counts the rows"},
       {"[[1, 2],\n [3]]", "input: element [1] has 1 entries, but the first one has 2"},
       {"[[1, null]]", "input: element [0][1] is a JSON null, not a number"},

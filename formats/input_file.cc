@@ -9,13 +9,24 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "status/macros.h"
 
 namespace outfeed {
 namespace {
 
 constexpr size_t kMaxBytesPerRead = 1 << 20;
+
+// What a clone or a download leaves in place of a file, by how it begins.
+constexpr std::pair<std::string_view, std::string_view> kStandIns[] = {
+    {"version https://git-lfs", "this is a Git LFS pointer; fetch the file with `git lfs pull`"},
+    {"/annex/objects/", "this is a git-annex pointer; fetch the file with `git annex get`"},
+    {"<!doctype html", "this is a web page; download the raw file instead"},
+};
+constexpr size_t kStandInBytes = 32;
 
 }  // namespace
 
@@ -37,7 +48,7 @@ absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path, std
     return absl::ErrnoToStatus(errno, absl::StrCat(name, ": cannot open the file"));
   }
   gzbuffer(file, 1 << 16);
-  return InputFile(std::move(name), file, std::move(encoding));
+  return UnlessStandIn(InputFile(std::move(name), file, std::move(encoding)));
 }
 
 absl::StatusOr<InputFile> InputFile::FromBytes(std::string name, std::string_view bytes) {
@@ -55,7 +66,16 @@ absl::StatusOr<InputFile> InputFile::FromBytes(std::string name, std::string_vie
   gzFile_s* file = gzdopen(descriptor, "rb");
   if (file == nullptr) return failure();
   std::move(close_it).Cancel();
-  return InputFile(std::move(name), file);
+  return UnlessStandIn(InputFile(std::move(name), file));
+}
+
+absl::StatusOr<InputFile> InputFile::UnlessStandIn(InputFile file) {
+  OUTFEED_ASSIGN_OR_RETURN(std::string_view start, file.Peek(kStandInBytes));
+  start = absl::StripLeadingAsciiWhitespace(absl::StripPrefix(start, "\xef\xbb\xbf"));
+  for (const auto& [beginning, cause] : kStandIns) {
+    if (absl::StartsWithIgnoreCase(start, beginning)) return file.Error(cause);
+  }
+  return file;
 }
 
 absl::StatusOr<std::string_view> InputFile::Read(size_t size) {

@@ -17,8 +17,9 @@ struct gzFile_s;
 namespace outfeed {
 
 // The bytes of a file or a pipe, read once from start to end, and decompressed if they are
-// gzipped. If they are not, a read after the end gives what has been appended since. Every error
-// begins with the file's name. For one thread.
+// gzipped. If they are not, a read after the end gives what has been appended since. What only
+// stands in for a file, such as a Git LFS pointer, cannot be opened. Every error begins with the
+// file's name. For one thread.
 class InputFile {
  public:
   static absl::StatusOr<InputFile> Open(const std::filesystem::path& path,
@@ -54,6 +55,7 @@ class InputFile {
   };
 
   InputFile(std::string name, gzFile_s* file, TextEncoding encoding = {});
+  static absl::StatusOr<InputFile> UnlessStandIn(InputFile file);
 
   std::string name_;
   TextEncoding encoding_;

@@ -79,7 +79,7 @@ absl::Status LineReader::CheckLine() {
   if (const size_t valid = utf8_range::SpanStructurallyValid(line_); valid < line_.size()) {
     return refuse(absl::StrFormat("the line is not %s text at character %d", decoder_->name(),
                                   CountCharacters(line_.substr(0, valid)) + 1),
-                  "cp1252");
+                  "cp1252 or shift_jis");
   }
   bytes_ += line_.size() + (line_is_complete_ ? 1 : 0);
   if (bytes_ <= options_.max_bytes) return absl::OkStatus();

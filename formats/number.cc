@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "re2/re2.h"
 
 namespace outfeed {
 namespace {
@@ -50,6 +51,26 @@ std::optional<double> ParseNumber(std::string_view text) {
   return magnitude ? std::optional(sign * *magnitude) : std::nullopt;
 }
 
+std::optional<std::string> WithoutGrouping(std::string_view text, char decimal_mark) {
+  if (text.size() < 5 || !absl::ascii_isdigit(text.back())) return std::nullopt;
+  // Spaces of several widths, apostrophes and Arabic's mark. India has groups of two.
+  static const RE2 kWithPoint(
+      R"(([-+\x{2212}]?)([1-9]\d{0,2}(?:(?:,\d\d)+,\d{3}|(?:[,'_\p{Zs}\x{2019}\x{66c}]\d{3})+))(\.\d+)?)");
+  static const RE2 kWithComma(
+      R"(([-+\x{2212}]?)([1-9]\d{0,2}(?:[.'_\p{Zs}\x{2019}\x{66c}]\d{3})+)(,\d+)?)");
+  std::string sign, whole, fraction;
+  if (!RE2::FullMatch(text, decimal_mark == '.' ? kWithPoint : kWithComma, &sign, &whole,
+                      &fraction)) {
+    return std::nullopt;
+  }
+  std::erase_if(whole, [](char c) { return !absl::ascii_isdigit(c); });
+  return sign + whole + fraction;
+}
+
+bool LooksLikeNumber(std::string_view text) {
+  return ParseNumber(text) || WithoutGrouping(text, '.') || WithoutGrouping(text, ',');
+}
+
 std::optional<std::string> DecimalMark::Check(std::string_view text, double value,
                                               int64_t line_number) {
   const auto mark = std::ranges::find_if(text, [](char c) { return c == '.' || c == ','; });
@@ -59,6 +80,7 @@ std::optional<std::string> DecimalMark::Check(std::string_view text, double valu
     line_number_ = line_number;
     return std::nullopt;
   }
+  if (line_number_ == 0) return absl::StrFormat("the decimal mark is given as \"%c\"", mark_);
   return absl::StrFormat(
       "line %d has \"%c\" as its decimal mark; use one mark throughout, and no thousands separator",
       line_number_, mark_);

@@ -17,6 +17,7 @@ cc_folder(
         "//proto:transfer_proto",
         "//status:macros",
         "@conda//:absl",
+        "@conda//:protobuf",
     ],
 )
 

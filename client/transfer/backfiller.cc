@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -12,6 +13,9 @@
 #include "absl/strings/str_format.h"
 #include "client/cpp/base/process.h"
 #include "client/transfer/run_records.h"
+#include "google/protobuf/struct.pb.h"
+#include "google/protobuf/util/json_util.h"
+#include "google/protobuf/util/message_differencer.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -45,6 +49,18 @@ uint64_t FingerprintOf(const logs::Stamp& stamp, uint64_t content) {
   return Mix(Mix(Mix(Mix(0, stamp.rank), stamp.epoch), stamp.count), content);
 }
 
+bool HasMembersOf(std::string_view whole_json, std::string_view part_json) {
+  namespace util = google::protobuf::util;
+  google::protobuf::Struct whole, part;
+  return util::JsonStringToMessage(whole_json, &whole).ok() &&
+         util::JsonStringToMessage(part_json, &part).ok() &&
+         std::ranges::all_of(part.fields(), [&](const auto& member) {
+           const auto found = whole.fields().find(member.first);
+           return found != whole.fields().end() &&
+                  util::MessageDifferencer::Equals(found->second, member.second);
+         });
+}
+
 }  // namespace
 
 Backfiller::Backfiller(ServerCalls& calls, const ImportOptions& options, Source& source,
@@ -54,6 +70,7 @@ Backfiller::Backfiller(ServerCalls& calls, const ImportOptions& options, Source&
       source_(source),
       listener_(listener),
       run_id_(result.run_id),
+      has_config_(result.has_config),
       writers_(calls, options.run,
                {[this] { return source_.CheckIntact(); }, [this] { return claim_->Confirm(); },
                 [this] { listener_.OnNotice("the server is away, busy or full; still trying"); }},
@@ -172,6 +189,18 @@ absl::Status Backfiller::Tensor(const logs::Stamp& stamp, std::string_view name,
   OUTFEED_ASSIGN_OR_RETURN(const bool held, IsHeld(tensors_, name, plain, ContentOf(tensor)));
   ++seen_.tensors;
   return held ? absl::OkStatus() : writers_.Add(WithTime(plain), name, tensor);
+}
+
+absl::Status Backfiller::Config(std::string_view json) {
+  if (!claim_) {
+    OUTFEED_RETURN_IF_ERROR(Begin({.rank = options_.log.rank}, std::array{logs::NamedValue{json}}));
+  }
+  has_config_ = true;
+  return calls_.Retry([&] {
+    OUTFEED_ASSIGN_OR_RETURN(const v1::GetRunResponse run, calls_.client().Details(options_.run));
+    if (!HasMembersOf(run.run().config_json(), json)) writers_.AddConfig(options_.log.rank, json);
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace outfeed

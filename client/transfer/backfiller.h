@@ -48,6 +48,8 @@ class Backfiller : public logs::LogSink {
   absl::Status Scalars(const logs::Stamp& stamp, std::span<const logs::NamedValue> values) override;
   absl::Status Tensor(const logs::Stamp& stamp, std::string_view name,
                       const logs::LoggedTensor& tensor) override;
+  // Where a job has given the run a key, its value stays.
+  absl::Status Config(std::string_view json) override;
 
   absl::Status Flush() { return writers_.Flush(); }
 
@@ -82,6 +84,7 @@ class Backfiller : public logs::LogSink {
   Source& source_;
   ImportListener& listener_;
   std::string& run_id_;
+  bool& has_config_;
   std::optional<ImportClaim> claim_;
   ImportWriters writers_;
   ExistingPoints held_;

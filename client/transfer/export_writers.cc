@@ -13,8 +13,8 @@
 #include "client/transfer/output_file.h"
 #include "formats/logs/event_writer.h"
 #include "formats/logs/exact_number.h"
-#include "formats/logs/spreadsheet_text.h"
 #include "formats/logs/tensor_cells.h"
+#include "formats/spreadsheet_text.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -24,7 +24,7 @@ constexpr size_t kMaxPendingBytes = 1 << 20;
 
 // Quoted unless it is plain, since a spreadsheet may split lines at other marks than commas.
 std::string CsvField(std::string_view text) {
-  std::string escaped = logs::EscapeForSpreadsheets(text);
+  std::string escaped = EscapeForSpreadsheets(text);
   const auto is_plain = [](char c) {
     return absl::ascii_isalnum(c) || c == '_' || c == '/' || c == '.' || c == '-';
   };

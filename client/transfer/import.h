@@ -15,7 +15,7 @@ namespace outfeed {
 
 struct ImportOptions {
   std::string run;
-  // A file, a pipe, a folder of event files, or "-" for standard input.
+  // A file, a pipe, a folder of event files, an MLflow run, or "-" for standard input.
   std::string path;
   // With `growing`, the import follows the log until it is interrupted.
   logs::LogOptions log;
@@ -40,6 +40,8 @@ struct ImportResult {
   Counts added;
   // What the log has and the run had already.
   Counts held;
+  // The log has hyperparameters.
+  bool has_config = false;
   logs::ImportReport report;
   // Something has been sent, whether or not it arrived.
   bool began = false;

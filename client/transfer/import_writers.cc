@@ -72,6 +72,14 @@ absl::Status ImportWriters::Add(const logs::Stamp& stamp, std::string_view name,
   return SendIfFull(stamp.rank, writer, before);
 }
 
+void ImportWriters::AddConfig(uint32_t rank, std::string_view json) {
+  v1::ConfigUpdate& update = *writers_[rank].builder.Extend(json.size()).add_config_updates();
+  update.set_json(json);
+  // The latest update of a key wins, so this one yields to any job's.
+  update.set_time_ms(1);
+  gathered_bytes_ += json.size();
+}
+
 absl::Status ImportWriters::SendIfFull(uint32_t rank, Writer& writer, size_t bytes_before) {
   gathered_bytes_ += writer.builder.bytes() - bytes_before;
   if (writer.builder.full()) return Send(rank, writer);

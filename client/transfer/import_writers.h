@@ -42,6 +42,7 @@ class ImportWriters {
   absl::Status Add(const logs::Stamp& stamp, std::span<const Scalar> values);
   absl::Status Add(const logs::Stamp& stamp, std::string_view name,
                    const logs::LoggedTensor& tensor);
+  void AddConfig(uint32_t rank, std::string_view json);
 
   // Returns once all that was added is durable.
   absl::Status Flush();

@@ -20,6 +20,7 @@ cc_folder(
         "@conda//:absl",
         "@conda//:protobuf",
         "@conda//:rapidjson",
+        "@conda//:re2",
     ],
 )
 

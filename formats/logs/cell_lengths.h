@@ -11,7 +11,7 @@
 namespace outfeed::logs {
 
 // Judges by the earlier cells of a column whether the one that a file ends in has lost digits.
-// Where they prove nothing, it is whole: an editor often leaves out the last line end.
+// Being shorter proves nothing, and then it is whole: an editor often leaves out the last line end.
 class CellLengths {
  public:
   void See(std::string_view text) {
@@ -21,10 +21,7 @@ class CellLengths {
     same_decimals_ &= numbers_ == 0 || decimals == decimals_;
     padded_ |= decimals > 1 && text.back() == '0';
     decimals_ = decimals;
-    fewest_decimals_ = std::min(fewest_decimals_, decimals);
     exponent_ = ExponentOf(text);
-    shortest_ = std::min(shortest_, text.size());
-    longest_ = std::max(longest_, text.size());
     latest_ = text.size();
     ++numbers_;
   }
@@ -36,16 +33,9 @@ class CellLengths {
     if (text.back() == '.' || text.back() == '-') return true;
     if (!absl::ascii_isdigit(text.back())) return false;
     if (counts_up) return text.size() < latest_ && same_decimals_;
-    if (ExponentOf(text) < exponent_) return true;
-    const size_t decimals = DecimalsOf(text);
-    if (same_decimals_ && (padded_ || numbers_ > 2)) return decimals < decimals_;
-    if (numbers_ > 1 && decimals < fewest_decimals_ &&
-        (decimals == 0 || (fewest_decimals_ > 2 && fewest_decimals_ < 10))) {
-      return true;
-    }
-    // Numbers printed in full differ in length by a digit or two, and times not at all.
-    const size_t slack = same_decimals_ && decimals_ == 0 && shortest_ == longest_ ? 0 : 3;
-    return numbers_ > 1 && shortest_ >= 10 && text.size() + slack < shortest_;
+    // What follows 1.5e-05 is not 1.4, though it may be 0.0001.
+    if (ExponentOf(text) < exponent_) return !text.starts_with('0') && !text.starts_with("-0");
+    return same_decimals_ && padded_ && DecimalsOf(text) < decimals_;
   }
 
  private:
@@ -60,10 +50,7 @@ class CellLengths {
   }
 
   uint64_t numbers_ = 0;
-  size_t fewest_decimals_ = SIZE_MAX;
   size_t exponent_ = 0;
-  size_t shortest_ = SIZE_MAX;
-  size_t longest_ = 0;
   size_t latest_ = 0;
   size_t decimals_ = 0;
   bool same_decimals_ = true;

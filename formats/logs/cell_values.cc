@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "formats/instant.h"
 #include "formats/number.h"
+#include "formats/text/words.h"
 
 namespace outfeed::logs {
 namespace {
@@ -21,17 +22,55 @@ struct KnownKey {
 
 // In order of preference.
 constexpr KnownKey kKnownKeys[] = {
-    {"step", KeyRole::kStep},       {"global_step", KeyRole::kStep},   {"_step", KeyRole::kStep},
-    {"epoch", KeyRole::kEpoch},     {"wall_time", KeyRole::kTime},     {"walltime", KeyRole::kTime},
-    {"timestamp", KeyRole::kTime},  {"_timestamp", KeyRole::kTime},    {"time_ms", KeyRole::kTime},
-    {"datetime", KeyRole::kTime},   {"time", KeyRole::kTime},          {"date", KeyRole::kTime},
-    {"tag", KeyRole::kName},        {"metric", KeyRole::kName},        {"key", KeyRole::kName},
-    {"series", KeyRole::kName},     {"variable", KeyRole::kName},      {"name", KeyRole::kName},
-    {"value", KeyRole::kValue},     {"count", KeyRole::kCount},        {"rank", KeyRole::kRank},
-    {"attempt", KeyRole::kAttempt}, {"attempt_id", KeyRole::kAttempt}, {"run", KeyRole::kRun},
-    {"mode", KeyRole::kMode},       {"iter", KeyRole::kIteration},     {"split", KeyRole::kSplit},
-    {"phase", KeyRole::kSplit},     {"stage", KeyRole::kSplit},        {"subset", KeyRole::kSplit},
+    {"step", KeyRole::kStep},
+    {"global_step", KeyRole::kStep},
+    {"_step", KeyRole::kStep},                 // Weights & Biases.
+    {"train/global_step", KeyRole::kStep},     // Its charts of Hugging Face's runs,
+    {"trainer/global_step", KeyRole::kStep},   // and of Lightning's.
+    {"time/total_timesteps", KeyRole::kStep},  // stable-baselines3.
+    {"training_iteration", KeyRole::kStep},    // Ray Tune.
+    {"num_updates", KeyRole::kStep},           // fairseq.
+    {"train_num_updates", KeyRole::kStep},
+    {"valid_num_updates", KeyRole::kStep},
+    {"iteration", KeyRole::kStep},  // detectron2.
+    {"iter", KeyRole::kStep},
+    {"epoch", KeyRole::kEpoch},
+    {"wall_time", KeyRole::kTime},
+    {"walltime", KeyRole::kTime},
+    {"timestamp", KeyRole::kTime},
+    {"_timestamp", KeyRole::kTime},
+    {"time_ms", KeyRole::kTime},
+    {"datetime", KeyRole::kTime},
+    {"time", KeyRole::kTime},
+    {"date", KeyRole::kTime},
+    {"tag", KeyRole::kName},
+    {"metric", KeyRole::kName},
+    {"key", KeyRole::kName},
+    {"series", KeyRole::kName},
+    {"variable", KeyRole::kName},
+    {"name", KeyRole::kName},
+    {"value", KeyRole::kValue},
+    {"count", KeyRole::kCount},
+    {"rank", KeyRole::kRank},
+    {"attempt", KeyRole::kAttempt},
+    {"attempt_id", KeyRole::kAttempt},
+    {"run", KeyRole::kRun},
 };
+
+// They may tell rows of one step apart even where they hold numbers.
+constexpr std::string_view kSplitKeys[] = {"mode",  "split",  "phase",    "stage",     "subset",
+                                           "fold",  "seed",   "trial",    "trial_id",  "run_id",
+                                           "model", "worker", "run_uuid", "local_rank"};
+
+// In order of preference, and then the words that may come before them.
+constexpr std::string_view kCounters[] = {
+    "step",  "steps",  "timestep", "timesteps", "iteration",  "iterations", "iter",
+    "iters", "itr",    "it",       "update",    "updates",    "batch",      "batches",
+    "round", "rounds", "episode",  "episodes",  "generation", "epoch",      "epochs"};
+constexpr std::string_view kCounterQualifiers[] = {
+    "global", "total",  "train",   "training", "trainer", "env",   "environment",
+    "num",    "n",      "current", "cur",      "idx",     "index", "id",
+    "no",     "number", "count",   "misc",     "time"};
 
 constexpr double kExactIntegers = 0x1p53;
 
@@ -47,9 +86,23 @@ KeyRole RoleOfKey(std::string_view key, std::string_view step_column) {
   const std::string plain = PlainKey(key);
   if (!step_column.empty() && plain == PlainKey(step_column)) return {KeyRole::kStep};
   const KnownKey* known = std::ranges::find(kKnownKeys, plain, &KnownKey::key);
-  if (known == std::end(kKnownKeys)) return {};
+  if (known == std::end(kKnownKeys))
+    return {IsAmong(plain, kSplitKeys) ? KeyRole::kSplit : KeyRole::kNone};
   if (known->kind == KeyRole::kStep && !step_column.empty()) return {};
   return {known->kind, static_cast<int>(known - kKnownKeys)};
+}
+
+std::optional<int> PreferenceAsCounter(std::string_view key) {
+  const std::string plain = PlainKey(key);
+  Words words = WordsOf(key);
+  words.erase(
+      std::ranges::remove_if(words, [](auto word) { return IsAmong(word, kCounterQualifiers); })
+          .begin(),
+      words.end());
+  // A step's duration is no counter.
+  if (words.size() != 1 || plain.ends_with("time")) return std::nullopt;
+  const auto* found = std::ranges::find(kCounters, absl::AsciiStrToLower(words[0]));
+  return found == std::end(kCounters) ? std::nullopt : std::optional<int>(found - kCounters);
 }
 
 bool IsMissing(std::string_view text) {
@@ -67,6 +120,12 @@ std::optional<int64_t> ParseWhole(std::string_view text) {
     return std::nullopt;
   }
   return static_cast<int64_t>(*number);
+}
+
+std::optional<int64_t> SerialDateAsMs(double days) {
+  constexpr double k1970 = 25569, k2000 = 36526, k2100 = 73051;
+  if (!(days >= k2000 && days < k2100)) return std::nullopt;
+  return SecondsAsMs((days - k1970) * 24 * 60 * 60);
 }
 
 std::optional<int64_t> SecondsAsMs(double seconds) {

@@ -24,8 +24,6 @@ struct KeyRole {
     kRank,
     kAttempt,
     kRun,
-    kMode,
-    kIteration,
     kSplit,
     kKinds
   };
@@ -40,6 +38,10 @@ std::string PlainKey(std::string_view key);
 // `step_column` is LogOptions::step_column.
 KeyRole RoleOfKey(std::string_view key, std::string_view step_column = "");
 
+// Of a key such as "total_steps" or "episode", which holds the step only if its numbers count up:
+// its place in the order of preference.
+std::optional<int> PreferenceAsCounter(std::string_view key);
+
 // Empty, or a word such as NA and null.
 bool IsMissing(std::string_view text);
 
@@ -50,6 +52,9 @@ std::optional<int64_t> ParseWhole(std::string_view text);
 // nanoseconds. Numbers that would lie before 2001 count only with `small_seconds`, and then as
 // seconds.
 std::optional<int64_t> ParseTimeMs(std::string_view text, bool small_seconds);
+
+// A spreadsheet's days since 1900, from the year 2000 to 2100.
+std::optional<int64_t> SerialDateAsMs(double days);
 
 std::optional<int64_t> SecondsAsMs(double seconds);
 

@@ -15,7 +15,7 @@
 #include "formats/csv.h"
 #include "formats/logs/cell_values.h"
 #include "formats/logs/row_source.h"
-#include "formats/logs/spreadsheet_text.h"
+#include "formats/spreadsheet_text.h"
 #include "formats/text/quote.h"
 #include "status/macros.h"
 
@@ -27,8 +27,7 @@ constexpr size_t kSampleRecords = 100;
 constexpr size_t kSampleFields = 100'000;
 
 bool HasNumber(const CsvRecord& record) {
-  return std::ranges::any_of(
-      record.fields, [](const std::string& field) { return ParseNumber(field).has_value(); });
+  return std::ranges::any_of(record.fields, LooksLikeNumber);
 }
 
 // As spreadsheets label a row below the table.
@@ -76,6 +75,9 @@ class CsvRows : public RowSource {
         sample_, [&](const CsvRecord& record) { return NamesSteps(record) && !HasNumber(record); });
     if (header == sample_.end()) {
       OUTFEED_ASSIGN_OR_RETURN(header, WidestTextAboveNumbers());
+    }
+    if (csv_.separator() == ' ' && header + 1 != sample_.end() && !FitsAbove(*header, header[1])) {
+      return NoTable();
     }
     header_line_ = header->line_number;
     return TakeHeader(*header);
@@ -131,9 +133,8 @@ class CsvRows : public RowSource {
       // Columns may be named by numbers, such as those of classes.
       best = std::ranges::find_if(sample_, [&](const CsvRecord& r) { return NamesSteps(r); });
       if (best != sample_.end()) return best;
-      if (std::ranges::none_of(sample_, HasNumber)) {
-        return absl::OutOfRangeError(absl::StrCat(
-            csv_.name(), ":1: this is no log that can be imported: it has no table of numbers"));
+      if (sample_.empty() || !std::ranges::all_of(sample_[0].fields, LooksLikeNumber)) {
+        return NoTable();
       }
       return csv_.ErrorAt(sample_[0].line_number,
                           "the table has no header; add a first row of names, such as step,loss");
@@ -145,6 +146,23 @@ class CsvRows : public RowSource {
                                        " could be the header; delete the other"));
     }
     return best;
+  }
+
+  // Split at its spaces, any sentence would do for a header.
+  bool FitsAbove(const CsvRecord& header, const CsvRecord& row) const {
+    const size_t numbers = std::ranges::count_if(row.fields, LooksLikeNumber);
+    if (numbers == 0 || row.fields[0] == "#") return true;
+    if (KeysOf(header, ' ').size() != row.fields.size()) return numbers == row.fields.size();
+    return NamesSteps(header) || 2 * numbers > row.fields.size();
+  }
+
+  absl::Status NoTable() const {
+    return absl::OutOfRangeError(absl::StrCat(
+        csv_.name(),
+        ":1: this is no log that can be imported: it has no table of numbers under a header",
+        std::ranges::any_of(sample_, HasNumber)
+            ? "; if it is a job's output, with each number after its name, give --format printed"
+            : ""));
   }
 
   absl::Status TakeHeader(const CsvRecord& record) {
@@ -183,6 +201,7 @@ class CsvRows : public RowSource {
     const std::vector<std::string>& fields = record.fields;
     row.Reset(record.line_number);
     row.note = note_;
+    row.may_group_with_points = csv_.separator() == ';';
     if (record.line_number < header_line_) {
       row.skipped = "lines above the header";
     } else if (IsTotal(fields[0]) && name_column_ != size_t{0}) {
@@ -212,9 +231,9 @@ class CsvRows : public RowSource {
     }
     if (!record.complete) {
       const bool cut = record.width < keys_.size() || fields.back().ends_with('\n');
-      row.end = cut                           ? Row::End::kCutOff
-                : record.width > keys_.size() ? Row::End::kWhole
-                                              : Row::End::kOpen;
+      row.end = cut                                                     ? Row::End::kCutOff
+                : record.width > keys_.size() || record.ends_with_quote ? Row::End::kWhole
+                                                                        : Row::End::kOpen;
     }
     for (size_t i = 0; i < std::max(keys_.size(), fields.size()); ++i) {
       Cell& cell = row.cells.emplace_back();

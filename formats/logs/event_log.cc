@@ -10,11 +10,13 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "formats/logs/cell_values.h"
+#include "formats/logs/config_text.h"
 #include "formats/logs/event.pb.h"
 #include "formats/logs/event_records.h"
 #include "formats/logs/event_values.h"
 #include "formats/logs/log_reader.h"
 #include "formats/logs/log_sink.h"
+#include "formats/logs/restarts.h"
 #include "formats/text/quote.h"
 #include "google/protobuf/arena.h"
 #include "status/macros.h"
@@ -26,38 +28,6 @@ using Kind = EventRecord::Kind;
 
 constexpr int kSessionStart = 1;
 constexpr int64_t kBytesBetweenReports = 1 << 20;
-
-// A file's index, and an offset in it.
-using Position = std::pair<size_t, int64_t>;
-
-// Says from which step onward the events at a position are superseded by later ones.
-class Restarts {
- public:
-  // In any order.
-  void Add(Position position, int64_t step) {
-    const std::optional<int64_t> later = From(position);
-    if (later && *later <= step) return;
-    const auto [added, is_new] = steps_.try_emplace(position, step);
-    added->second = std::min(added->second, step);
-    while (added != steps_.begin() && std::prev(added)->second >= added->second) {
-      steps_.erase(std::prev(added));
-    }
-  }
-
-  bool Supersede(Position position, int64_t step) const {
-    const std::optional<int64_t> from = From(position);
-    return from && step >= *from;
-  }
-
- private:
-  std::optional<int64_t> From(Position position) const {
-    const auto next = steps_.upper_bound(position);
-    return next == steps_.end() ? std::nullopt : std::optional(next->second);
-  }
-
-  // Only those that no later one outdoes, so that the steps ascend.
-  std::map<Position, int64_t> steps_;
-};
 
 struct Tag {
   std::string name;
@@ -127,7 +97,7 @@ class EventLog : public LogReader {
                                             : "remainders of files after a damaged length",
                   place);
     }
-    return absl::OkStatus();
+    return std::exchange(has_new_hparams_, false) ? sink.Config(Config()) : absl::OkStatus();
   }
 
   std::string_view format_name() const override { return "TensorBoard events"; }
@@ -176,6 +146,31 @@ class EventLog : public LogReader {
     return tag->second;
   }
 
+  // False if they cannot be read. The plugin's other records hold none.
+  bool TakeHParams(const File& file, const tfevents::Value& value) {
+    tfevents::HParams parsed;
+    if (!parsed.ParseFromString(value.metadata().plugin().content())) return false;
+    for (const tfevents::HParam& hparam : parsed.session().hparams()) {
+      hparams_[file.file.subfolder][hparam.name()] = JsonOf(hparam.value());
+      has_new_hparams_ = true;
+    }
+    return true;
+  }
+
+  // Subfolders whose hyperparameters differ, as in a sweep, each get an object of their own.
+  std::string Config() const {
+    const ConfigMembers& first = hparams_.begin()->second;
+    if (std::ranges::all_of(hparams_, [&](const auto& own) { return own.second == first; })) {
+      return JsonObject(first);
+    }
+    ConfigMembers all;
+    for (const auto& [subfolder, members] : hparams_) {
+      if (subfolder.empty()) all = members;
+      if (!subfolder.empty()) all[subfolder.substr(0, subfolder.size() - 1)] = JsonObject(members);
+    }
+    return JsonObject(all);
+  }
+
   absl::Status CheckEvent(Position position, const tfevents::Event& event) {
     const File& file = files_[position.first];
     if (event.session_log().status() == kSessionStart)
@@ -201,7 +196,9 @@ class EventLog : public LogReader {
           value.has_simple_value() || (value.has_tensor() && tag.plugin == "scalars");
       const bool is_histogram =
           value.has_histogram() || (value.has_tensor() && tag.plugin == "histograms");
-      if (!is_scalar && !is_histogram) {
+      if (tag.plugin == "hparams") {
+        if (!TakeHParams(file, value)) skip("hyperparameters that cannot be read");
+      } else if (!is_scalar && !is_histogram) {
         const std::string_view kind = value.has_image()   ? "images"
                                       : value.has_audio() ? "audio"
                                                           : std::string_view(tag.plugin);
@@ -233,6 +230,9 @@ class EventLog : public LogReader {
   const LogOptions options_;
   std::map<std::string, Folder> folders_;
   std::vector<File> files_;
+  // By subfolder.
+  std::map<std::string, ConfigMembers> hparams_;
+  bool has_new_hparams_ = false;
   // So that a small event is parsed without allocating.
   std::vector<char> arena_block_ = std::vector<char>(1 << 16);
   int64_t bytes_ = 0;

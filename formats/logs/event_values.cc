@@ -9,6 +9,9 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/strings/str_cat.h"
+#include "formats/logs/config_text.h"
+#include "formats/logs/exact_number.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 
@@ -169,6 +172,20 @@ std::optional<TensorSummary> SummaryOf(const tfevents::Tensor& buckets) {
     rows[i] = {elements[3 * i], elements[3 * i + 1], elements[3 * i + 2]};
   }
   return Summarise(std::move(rows));
+}
+
+std::string JsonOf(const tfevents::HParam::Value& value) {
+  if (value.has_text()) return JsonString(value.text());
+  if (value.has_truth()) return value.truth() ? "true" : "false";
+  if (!value.has_number()) return "null";
+  // Whole numbers are stored as doubles too, whose shortest form may be 1e+05.
+  const double number = value.number();
+  if (std::trunc(number) == number && std::abs(number) < kMaxCount) {
+    return absl::StrCat(static_cast<int64_t>(number));
+  }
+  std::string json;
+  AppendJsonNumber(number, json);
+  return json;
 }
 
 void ToHistogram(const TensorSummary& summary, tfevents::Histogram& histogram) {

@@ -4,6 +4,7 @@
 #define OUTFEED_FORMATS_LOGS_EVENT_VALUES_H_
 
 #include <optional>
+#include <string>
 
 #include "formats/logs/event.pb.h"
 #include "tensor/summary.h"
@@ -19,6 +20,9 @@ std::optional<TensorSummary> SummaryOf(const tfevents::Histogram& histogram);
 
 // Of rows of lower edge, upper edge and count, as Keras writes. The moments are estimated too.
 std::optional<TensorSummary> SummaryOf(const tfevents::Tensor& buckets);
+
+// As JSON.
+std::string JsonOf(const tfevents::HParam::Value& value);
 
 // Of the finite values. Without bins, they all lie in one bucket.
 void ToHistogram(const TensorSummary& summary, tfevents::Histogram& histogram);

@@ -19,7 +19,10 @@
 
 namespace outfeed::logs {
 
-enum class LogFormat { kCsv, kJson, kEvents, kCallbacks };
+enum class LogFormat { kCsv, kJson, kEvents, kPrinted };
+
+// What to make of a series whose steps go back.
+enum class Repeats { kKeep, kRestart };
 
 struct LogFile {
   std::filesystem::path path;
@@ -27,6 +30,8 @@ struct LogFile {
   std::string name;
   // Where it lies below the folder that is read, such as "train/". Often empty.
   std::string subfolder;
+  // In an MLflow run, whose folders of metrics and of parameters do not count as subfolders.
+  enum class Holds { kUnknown, kMetric, kParameter } holds = Holds::kUnknown;
 };
 
 struct LogOptions {
@@ -39,8 +44,12 @@ struct LogOptions {
   std::vector<std::string> names;
   // In place of "step".
   std::string step_column;
-  // Its text goes before each row's names, as in "val/"; or if it is "rank", it gives their rank.
-  std::string split_column;
+  // Their text goes before each row's names, as in "val/"; but "rank" gives their rank.
+  std::vector<std::string> split_columns;
+  // A point or a comma. Only with it can numbers have thousands separators.
+  char decimal_mark = 0;
+  // In a text log. If absent, it is told from the steps, or the log is refused.
+  std::optional<Repeats> repeats;
   // For logs that count steps within the epoch. By default the largest such step.
   std::optional<int64_t> steps_per_epoch;
   // Of points that state none.
@@ -54,8 +63,8 @@ struct LogOptions {
 };
 
 // Reads a log twice, so that a damaged one is refused before any of it is used, and so that what
-// comes later in it can bear on what comes earlier. Memory grows with the number of names, but not
-// with the number of points. For one thread.
+// comes later in it can bear on what comes earlier. Memory grows with the number of names and of
+// restarts, but not with the number of points. For one thread.
 //
 // A fault of the log is INVALID_ARGUMENT, with the file, the place and the cause. OUT_OF_RANGE is
 // the same for a log that may only be unfinished. After any error the reader is spent.
@@ -79,14 +88,16 @@ class LogReader {
   virtual std::optional<int64_t> last_epoch_of_fixed_steps() const { return std::nullopt; }
 };
 
-// Reads the scalars and histograms of TensorBoard's event files, given in order of name.
+// Reads the scalars, histograms and hyperparameters of TensorBoard's event files, given in order of
+// name.
 //
 // As in TensorBoard, a later file of a subfolder supersedes the earlier ones in each series from
 // its own lowest step there, and the start of a session supersedes all series from its step.
 std::unique_ptr<LogReader> MakeEventLog(std::span<const LogFile> files, const LogOptions& options);
 
 // The file at `path`, which messages call `name`; or the event files in and below that folder, in
-// order of name. A file must be one that can be read twice. NOT_FOUND if there is none.
+// order of name; or the metrics and parameters of the MLflow run that it is. A file must be one
+// that can be read twice. NOT_FOUND if there is none.
 absl::StatusOr<std::vector<LogFile>> FindLogFiles(const std::filesystem::path& path,
                                                   const std::string& name);
 

@@ -61,6 +61,9 @@ class LogSink {
   virtual absl::Status Scalars(const Stamp& stamp, std::span<const NamedValue> values) = 0;
   virtual absl::Status Tensor(const Stamp& stamp, std::string_view name,
                               const LoggedTensor& tensor) = 0;
+  // The log's hyperparameters, as a JSON object. They come after the records that are read with
+  // them.
+  virtual absl::Status Config(std::string_view /*json*/) { return absl::OkStatus(); }
 };
 
 // Why no series can have this name, if so.

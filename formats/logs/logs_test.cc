@@ -10,7 +10,6 @@
 #include "formats/logs/event_writer.h"
 #include "formats/logs/log_reader.h"
 #include "formats/logs/log_sink.h"
-#include "formats/logs/spreadsheet_text.h"
 #include "formats/logs/tensor_cells.h"
 #include "status/test_macros.h"
 
@@ -101,6 +100,9 @@ std::vector<Sample> Samples() {
        "epoch: 2, step: 1, a: 0.25, b: 2.25\n2026-01-31 14:05:09==== EvalCallBack model.eval(): "
        "dict_values([0.75]); eval_time: 12s\n",
        {"a@2=0.5", "b@2=1.5", "a@3=0.25", "b@3=2.25", "eval/auc@1=0.75", "eval_time@1=12"}},
+      {"step 1 | a 0.50 | b 1.50\n",
+       "step 20 | a 0.25 | b 2.25\n",
+       {"a@1=0.5", "b@1=1.5", "a@20=0.25", "b@20=2.25"}},
       {first_event, events, {"a@1=0.5", "w@2=4"}},
   };
 }
@@ -168,6 +170,140 @@ TEST(LogsTest, ADamagedLogGivesValidRecordsOrAnErrorThatNamesIt) {
   }
 }
 
+struct Case {
+  std::string text;
+  Records records;
+  LogOptions options = {};
+};
+
+void Expect(const std::vector<Case>& cases) {
+  for (const auto& [text, records, options] : cases) {
+    const absl::StatusOr<Records> found = Read(text, options);
+    EXPECT_EQ(found.value_or(Records{std::string(found.status().message())}), records) << text;
+  }
+}
+
+TEST(LogsTest, StepsAreFoundUnderOtherNames) {
+  Expect({
+      {"a,training_iteration,iterations_since_restore\n5,7,1\n6,8,2\n",
+       {"a@7=5", "iterations_since_restore@7=1", "a@8=6", "iterations_since_restore@8=2"}},
+      {"\"trainer/global_step\",\"fox - a\"\n\"49\",\"0.50\"\n\"99\",\"0.2\"",
+       {"fox - a@49=0.5", "fox - a@99=0.2"}},
+      {"Total Steps,a\n100,1\n200,2\n", {"a@100=1", "a@200=2"}},
+      // The length of an episode and of an epoch count nothing.
+      {"episode,steps\n4,20\n5,11\n6,30\n7,9\n",
+       {"steps@4=20", "steps@5=11", "steps@6=30", "steps@7=9"}},
+      {"epoch,iterations\n0,50\n1,50\n", {"iterations@0=50", "iterations@1=50"}},
+      {"step_time,best_step\n3,1\n4,2\n",
+       {"step_time@1=3", "best_step@1=1", "step_time@2=4", "best_step@2=2"}},
+      // Two counters are never mixed.
+      {"{\"_step\": 0, \"step\": 50}\n{\"_step\": 1, \"a\": 2}\n", {"step@0=50", "a@1=2"}},
+      {"{\"epoch\": 1, \"iter\": 50, \"a\": 1}\n{\"epoch\": 1, \"b\": 2}\n", {"a@50=1", "b@50=2"}},
+      {"epoch,a\n0.5,7\n1.0,8\n", {"a@1=7", "a@2=8"}},
+  });
+}
+
+TEST(LogsTest, StepsThatStartOverInEachEpochAreMadeGlobal) {
+  Expect({
+      {"epoch,batch,a\n0,0,1\n0,1,2\n0,2,3\n1,0,4\n1,1,5\n",
+       {"a@0=1", "a@1=2", "a@2=3", "a@3=4", "a@4=5"}},
+      // No line shows the last step of an epoch of 27.
+      {"epoch: 1, step: 10, a: 1\nepoch: 1, step: 20, a: 2\nepoch: 2, step: 3, a: 3\n",
+       {"a@10=1", "a@20=2", "a@30=3"}},
+      {"epoch: 1, step: 10, a: 1\nepoch: 2, step: 20, a: 2\n", {"a@10=1", "a@20=2"}},
+      {"epoch,step,a,b\n0,99,1,\n1,1,,5\n1,199,2,\n2,2,,6\n2,299,3,\n",
+       {"a@99=1", "b@1=5", "a@199=2", "b@2=6", "a@299=3"}},
+  });
+}
+
+TEST(LogsTest, OnlyStepsThatAreRedoneAreARestart) {
+  const std::string twice = "step,a,b\n1,1,\n2,1,\n3,1,7\n2,2,\n3,2,\n";
+  Expect({
+      {twice, {"a@1=1", "a@2=2", "a@3=2"}},
+      {twice, {"a@1=1", "a@2=1", "a@3=1", "b@3=7", "a@2=2", "a@3=2"}, {.repeats = Repeats::kKeep}},
+      // One series after another.
+      {"name,step,value\na,1,1\na,2,1\nb,1,1\nb,2,1\nb,1,2\nb,2,2\n",
+       {"a@1=1", "a@2=1", "b@1=2", "b@2=2"}},
+      {"step,a\n3,3\n2,2\n1,1\n", {"a@3=3", "a@2=2", "a@1=1"}},
+      {"step,a\n5,1\n1,2\n4,3\n2,4\n3,5\n", {"a@5=1", "a@1=2", "a@4=3", "a@2=4", "a@3=5"}},
+      {"step 1 a 1\nstep 2 a 2\nSo far: step 1 a 1\nstep 3 a 3\n",
+       {"a@1=1", "a@2=2", "a@1=1", "a@3=3"}},
+  });
+}
+
+TEST(LogsTest, AGrowingLogIsReadAnewWhenLaterRowsBearOnEarlierOnes) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"step,a\n1,1\n2,1\n", "1,2\n2,2\n"},
+      {"{\"lr\": 1}\n", "{\"step\": 5, \"a\": 1}\n"},
+      {"round,a\n5,1\n", "6,1\n"},
+      {"epoch: 1, step: 2, a: 1\nepoch: 2, step: 2, a: 1\n", "epoch: 2, step: 4, a: 1\n"},
+  };
+  for (const auto& [start, rest] : cases) {
+    Save(start);
+    ASSERT_OK_AND_ASSIGN(const auto reader, OpenLog(Files(), {.growing = true}));
+    Recorder recorder;
+    ASSERT_OK(ReadOn(*reader, recorder));
+    Save(rest, std::ios::app);
+    EXPECT_TRUE(absl::IsAborted(reader->Check())) << start;
+  }
+}
+
+// The lines have the forms that these programs print.
+TEST(LogsTest, PrintedOutputIsRead) {
+  Expect({
+      // nanoGPT.
+      {"tokens per iteration will be: 16,384\nstep 0: train loss 4.5, val loss 4.25\n"
+       "iter 10: loss 3.5, time 13.5ms, mfu -100.00%\nsaving checkpoint to out\n",
+       {"train loss@0=4.5", "val loss@0=4.25", "loss@10=3.5", "time (ms)@10=13.5",
+        "mfu (%)@10=-100"}},
+      {"step:0/20 val_loss:10.5 train_time:0ms\nstep:1/20 train_loss:9.5 step_avg:nanms\n",
+       {"val_loss@0=10.5", "train_time (ms)@0=0", "train_loss@1=9.5", "step_avg (ms)@1=nan"}},
+      // llm.c.
+      {"s:0 tel:10.5\ns:1 trl:9.5\n", {"tel@0=10.5", "trl@1=9.5"}},
+      // Megatron.
+      {" [2026-01-31 14:05:09] iteration   70/  100 | elapsed time per iteration (ms): 8.5 | lm "
+       "loss: "
+       "1.5E+01 | number of nan iterations:   0 |\n validation loss at iteration 70 | lm loss "
+       "value: 2.5 |\n",
+       {"elapsed time per iteration (ms)@70=8.5", "lm loss@70=15", "number of nan iterations@70=0",
+        "validation/lm loss value@70=2.5"}},
+      // fairseq.
+      {"2026-01-31 14:05:09 | INFO | train_inner | epoch 002:  13 / 487 loss=4.5, num_updates=500\n"
+       "2026-01-31 14:06:09 | INFO | valid | epoch 002 | valid on 'valid' subset | loss 2.5 | "
+       "num_updates 974\n",
+       {"loss@500=4.5", "valid/loss@974=2.5"}},
+      // DeiT and DINO.
+      {"Namespace(epoch=3, lr=0.1, amp=True, resume=None)\nEpoch: [0]  [ 0/25]  eta: 4:05:42  "
+       "loss: 2.5 (2.5)\n"
+       "Epoch: [0]  [20/25]  eta: 0:00:01  loss: 1.5 (2.0)\nTest:  [0/5]  loss: 3.5 (3.5)\n"
+       "Epoch: [1]  [ 0/25]  eta: 4:05:42  loss: 0.5 (0.5)\n",
+       {"loss@0=2.5", "loss@20=1.5", "test/loss@20=3.5", "loss@25=0.5"}},
+      // timm.
+      {"Train: 0 [ 0/9 (  0%)]  Loss: 6.5 (6.5)\nTrain: 1 [ 0/9 (  0%)]  Loss: 5.5 (5.5)\n",
+       {"Loss@0=6.5", "Loss@9=5.5"}},
+      // mmengine.
+      {"01/31 14:05:09 - mmengine - INFO - Epoch(train)  [1][50/60]  loss: 2.5\n"
+       "01/31 14:05:10 - mmengine - INFO - Epoch(val) [1][7/7]  accuracy/top1: 40.5\n"
+       "01/31 14:05:11 - mmengine - INFO - Epoch(train)  [2][50/60]  loss: 1.5\n",
+       {"loss@50=2.5", "val/accuracy/top1@50=40.5", "loss@110=1.5"}},
+      // detectron2.
+      {"\x1b[32m[01/31 14:05:09 d2.utils.events]: \x1b[0m eta: 0:01:51  iter: 19  total_loss: 1.5  "
+       "max_mem: 2030M\n",
+       {"total_loss@19=1.5", "max_mem (M)@19=2030"}},
+      // Hugging Face's Trainer, after its progress bar.
+      {" 50%|## | 5/10 [00:01<00:01]\r{'loss': 2.5, 'epoch': 0.5}\n{'loss': 1.5, 'epoch': 1.0}\n",
+       {"loss@1=2.5", "loss@2=1.5"}},
+      {"[100/300] Train loss: 0.5, Valid loss: 1.5\n",
+       {"Train loss@100=0.5", "Valid loss@100=1.5"}},
+      {"step\u00a02 a\u00a01 coco/AP (M): 3\n", {"a@2=1", "coco/AP (M)@2=3"}},
+      {"epoch: 1 step: 2, loss is 0.5\n", {"loss@2=0.5"}},
+      {"train.py:12] step=3 loss=tensor(0.5, device='cuda:0'), top 5: 2 | 9.5 it/s\n",
+       {"loss@3=0.5", "top 5@3=2"}},
+      {"Epoch 1 train loss nan acc 0.5 val loss 2 acc 0.25\n",
+       {"train loss@1=nan", "acc@1=0.5", "val loss@1=2", "acc (2)@1=0.25"}},
+  });
+}
+
 TEST(LogsTest, JsonMayHaveWhatProgramsWriteBare) {
   EXPECT_EQ(
       *Read(R"({"step":9007199254740993,"a":NaN,"b":-inf,"c":None,"d":1e999,"e":.5,"f":True,})"),
@@ -207,20 +343,6 @@ TEST(LogsTest, ATrainerStateCutOffAnywhereIsOnlyUnfinished) {
   for (size_t size = 1; size < state.size(); ++size) {
     EXPECT_THAT(Read(state.substr(0, size)), FailsWith(absl::StatusCode::kOutOfRange, "cut off"))
         << size;
-  }
-}
-
-TEST(SpreadsheetTextTest, EveryShortTextComesBackAndIsNoFormula) {
-  const std::string alphabet("'=\\\r\t r0\0a", 10);
-  std::vector<std::string> texts = {""};
-  for (size_t i = 0; texts[i].size() < 4; ++i) {
-    for (const char c : alphabet) texts.push_back(texts[i] + c);
-  }
-  for (const std::string& text : texts) {
-    const std::string escaped = EscapeForSpreadsheets(text);
-    ASSERT_EQ(UnescapeFromSpreadsheets(escaped), text);
-    const size_t first = escaped.find_first_not_of(" \t");
-    ASSERT_TRUE(first == std::string::npos || escaped[first] != '=') << escaped;
   }
 }
 

@@ -5,25 +5,19 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
-#include "formats/line_reader.h"
-#include "formats/logs/cell_values.h"
 #include "formats/logs/event_records.h"
 #include "formats/logs/log_reader.h"
+#include "formats/logs/mlflow.h"
 #include "formats/logs/row_source.h"
+#include "formats/logs/text_form.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int kLinesToJudgeBy = 2000;
-constexpr size_t kMaxHeaderBytes = 1 << 20;
 
 bool IsNamedAsEvents(const fs::path& path) {
   const std::string name = path.filename().string();
@@ -58,57 +52,21 @@ absl::Status AddEventFiles(const fs::path& folder, const std::string& subfolder,
   return absl::OkStatus();
 }
 
-bool IsHeader(std::string_view line) {
-  if (line.size() > kMaxHeaderBytes || line.find_first_of(",;\t") == std::string_view::npos)
-    return false;
-  for (std::string_view key : absl::StrSplit(line, absl::ByAnyChar(",;\t\""))) {
-    const KeyRole::Kind kind = RoleOfKey(key).kind;
-    if (kind == KeyRole::kStep || kind == KeyRole::kEpoch) return true;
-  }
-  return false;
-}
-
-// A title may begin with a bracket too: "[INFO] ...".
-bool BeginsJson(std::string_view line) {
-  if (absl::ConsumePrefix(&line, "[")) line = absl::StripLeadingAsciiWhitespace(line);
-  if (!line.empty() && !absl::ConsumePrefix(&line, "{")) return false;
-  line = absl::StripLeadingAsciiWhitespace(line);
-  return line.empty() || line[0] == '"' || line[0] == '}';
-}
-
-struct TextForm {
-  LogFormat format = LogFormat::kCsv;
-  JsonLayout layout = JsonLayout::kLines;
-};
-
-// The first line that only one format would have decides.
-absl::StatusOr<TextForm> RecogniseText(InputFile file) {
-  LineReader lines(std::move(file), TextOptions::ForLog(false));
-  bool blank = true;
-  while (lines.line_number() < kLinesToJudgeBy && lines.Next()) {
-    const std::string_view line = absl::StripAsciiWhitespace(lines.line());
-    if (line.empty() || line.starts_with("//")) continue;
-    const bool is_object = line.starts_with('{') && (line.ends_with('}') || line.ends_with("},"));
-    if ((std::exchange(blank, false) || is_object) && BeginsJson(line)) {
-      const bool by_line = is_object && !absl::StrContains(line, "\"log_history\"");
-      return TextForm{LogFormat::kJson, by_line ? JsonLayout::kLines : JsonLayout::kDocument};
-    }
-    if (IsCallbackLine(line)) return TextForm{LogFormat::kCallbacks};
-    if (IsHeader(line)) return TextForm{LogFormat::kCsv};
-  }
-  OUTFEED_RETURN_IF_ERROR(lines.status());
-  if (blank) return absl::OutOfRangeError(absl::StrCat(lines.name(), ": the file is empty"));
-  return TextForm{LogFormat::kCsv};
-}
-
 absl::StatusOr<std::unique_ptr<RowSource>> OpenRows(const LogFile& log, const TextForm& form,
                                                     LogOptions options) {
   OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(log.path, log.name, options.encoding));
   if (file.is_gzipped()) options.growing = false;
-  if (form.format == LogFormat::kJson)
-    return OpenJsonRows(std::move(file), form.layout, options.growing);
-  if (form.format == LogFormat::kCallbacks) return OpenCallbackRows(std::move(file), options);
-  return OpenCsvRows(std::move(file), options);
+  if (form.format == LogFormat::kPrinted) {
+    return OpenPrintedRows(std::move(file), options, form.has_counters || options.growing);
+  }
+  std::unique_ptr<RowSource> rows;
+  if (form.format == LogFormat::kJson) {
+    rows = OpenJsonRows(std::move(file), form.layout, options.growing);
+  } else {
+    OUTFEED_ASSIGN_OR_RETURN(rows, OpenCsvRows(std::move(file), options));
+  }
+  if (!options.step_column.empty()) return rows;
+  return WithKnownLogs(std::move(rows));
 }
 
 }  // namespace
@@ -118,6 +76,7 @@ absl::StatusOr<std::vector<LogFile>> FindLogFiles(const fs::path& path, const st
   const fs::file_status status = fs::status(path, error);
   if (error) return absl::ErrnoToStatus(error.value(), name + ": cannot open the file");
   if (!fs::is_directory(status)) return std::vector<LogFile>{{path, name}};
+  if (IsMlflowRun(path)) return FindMlflowFiles(path);
 
   std::vector<LogFile> files;
   std::set<fs::path> entered;
@@ -134,6 +93,8 @@ absl::StatusOr<std::vector<LogFile>> FindLogFiles(const fs::path& path, const st
 
 absl::StatusOr<std::unique_ptr<LogReader>> OpenLog(std::span<const LogFile> files,
                                                    const LogOptions& options) {
+  if (!files.empty() && files[0].holds != LogFile::Holds::kUnknown)
+    return OpenMlflowLog(files, options);
   if (files.size() != 1 || options.format == LogFormat::kEvents)
     return MakeEventLog(files, options);
   const LogFile& log = files[0];
@@ -148,11 +109,9 @@ absl::StatusOr<std::unique_ptr<LogReader>> OpenLog(std::span<const LogFile> file
   if (start.starts_with("PK\3\4")) {
     return file.Error("this is a zip archive or a workbook; unpack it, or save the sheet as CSV");
   }
-  OUTFEED_ASSIGN_OR_RETURN(TextForm form, RecogniseText(std::move(file)));
-  form.format = options.format.value_or(form.format);
-  OUTFEED_ASSIGN_OR_RETURN(auto to_check, OpenRows(log, form, options));
-  OUTFEED_ASSIGN_OR_RETURN(auto to_take, OpenRows(log, form, options));
-  return MakeRowLog(std::move(to_check), std::move(to_take), log.name, options);
+  OUTFEED_ASSIGN_OR_RETURN(const TextForm form, RecogniseText(std::move(file), options));
+  if (form.is_mlflow_metric) return OpenMlflowLog(files, options);
+  return MakeRowLog([=] { return OpenRows(log, form, options); }, log.name, options);
 }
 
 }  // namespace outfeed::logs

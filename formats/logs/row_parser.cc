@@ -19,15 +19,23 @@ namespace {
 
 constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
 constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
-constexpr std::string_view kModes[] = {"train", "val", "test"};
+
+void SeeCounter(Column& column, double value) {
+  if (std::trunc(value) != value || !(std::abs(value) < 0x1p53)) return column.as_counter.reset();
+  if (column.numbers > 0 && value != column.latest)
+    ++(value > column.latest ? column.rises : column.falls);
+  column.latest = value;
+}
 
 }  // namespace
 
 RowParser::RowParser(std::string file_name, LogOptions options)
-    : file_name_(std::move(file_name)), options_(std::move(options)) {}
+    : file_name_(std::move(file_name)),
+      options_(std::move(options)),
+      decimal_mark_(options_.decimal_mark) {}
 
 std::string RowParser::Place(const Row& row) const {
-  return absl::StrCat(file_name_, ":", row.line);
+  return absl::StrCat(row.file.empty() ? file_name_ : row.file, ":", row.line);
 }
 
 absl::Status RowParser::Error(const Row& row, std::string_view cause) const {
@@ -39,11 +47,44 @@ absl::Status RowParser::FirstDamagedCell() const {
   return column == with_text_.end() ? absl::OkStatus() : (*column)->first_text;
 }
 
+std::optional<std::string> RowParser::BetterStepKey() const {
+  if (!options_.step_column.empty()) return std::nullopt;
+  std::optional<std::pair<int, std::string>> best;
+  for (const auto& [key, column] : columns_) {
+    // Rows would otherwise take their steps from two counters that differ.
+    const bool is_shared = column.gave_step && column.outranked;
+    // One that starts over, in an epoch or at a restart, still rises more often than it falls.
+    const bool counts_rows = !has_steps_ && column.as_counter && column.numbers == rows_checked_ &&
+                             column.rises > 0 && 2 * column.rises >= 3 * column.falls;
+    if (!is_shared && !counts_rows) continue;
+    std::pair candidate(is_shared ? column.role.preference : *column.as_counter, key);
+    if (!best || candidate < *best) best = std::move(candidate);
+  }
+  return best ? std::optional(best->second) : std::nullopt;
+}
+
+std::vector<Cell> RowParser::Labels(const Row& row) const {
+  std::vector<Cell> labels;
+  for (size_t i = 0; i < row.cells.size(); ++i) {
+    const std::string_view text = row.cells[i].text;
+    if (used_[i] || IsMissing(text) || row.cells[i].key.empty()) continue;
+    const KeyRole::Kind kind = bound_[i]->role.kind;
+    const bool is_word = absl::ascii_isalpha(text[0]) || !absl::ascii_isascii(text[0]);
+    if (kind == KeyRole::kRun || kind == KeyRole::kRank || kind == KeyRole::kSplit ||
+        (is_word && !ParseNumber(text))) {
+      labels.push_back(row.cells[i]);
+    }
+  }
+  return labels;
+}
+
 Column& RowParser::ColumnOf(std::string_view key) {
   const auto [place, is_new] = columns_.try_emplace(key);
   if (is_new) {
     place->second = {std::string(key), PlainKey(key), absl::StrCat(options_.prefix, key),
                      RoleOfKey(key, options_.step_column)};
+    if (place->second.role.kind == KeyRole::kNone)
+      place->second.as_counter = PreferenceAsCounter(key);
   }
   return place->second;
 }
@@ -54,16 +95,26 @@ void RowParser::Bind(const Row& row) {
   bound_.clear();
   roles_ = {};
   is_tensor_ = false;
-  split_.reset();
+  times_.clear();
   for (const Cell& cell : row.cells) {
     Column& column = ColumnOf(cell.key);
     std::optional<size_t>& holder = roles_[column.role.kind];
     if (!holder || column.role.preference < bound_[*holder]->role.preference)
       holder = bound_.size();
-    if (!options_.split_column.empty() && column.plain_key == PlainKey(options_.split_column))
-      split_ = bound_.size();
+    if (column.role.kind == KeyRole::kTime) times_.push_back(bound_.size());
     is_tensor_ |= cell.key == kTensorDTypeKey;
     bound_.push_back(&column);
+  }
+  std::ranges::stable_sort(times_, {}, [&](size_t i) { return bound_[i]->role.preference; });
+  splits_.clear();
+  for (const std::string& key : options_.split_columns) {
+    const auto found = std::ranges::find(bound_, PlainKey(key), &Column::plain_key);
+    if (found != bound_.end()) splits_.push_back(found - bound_.begin());
+  }
+  // A table's rows all have its keys, so that only objects and lines can disagree on their step.
+  for (size_t i = 0; i < bound_.size(); ++i) {
+    if (bound_[i]->role.kind != KeyRole::kStep) continue;
+    (i == roles_[KeyRole::kStep] ? bound_[i]->gave_step : bound_[i]->outranked) = true;
   }
 }
 
@@ -71,7 +122,7 @@ bool RowParser::LooksCutOff(const Row& row) {
   if (row.cells.empty()) return false;
   const std::string_view text = row.cells.back().text;
   const Column& column = ColumnOf(row.cells.back().key);
-  if (column.numbers > column.texts && !IsMissing(text) && !ParseNumber(text)) return true;
+  if (column.numbers > column.texts && !IsMissing(text) && !LooksLikeNumber(text)) return true;
   const bool counts_up = column.role.kind == KeyRole::kStep || column.role.kind == KeyRole::kEpoch;
   return column.lengths.LooksCutOff(text, counts_up);
 }
@@ -85,10 +136,13 @@ const Cell* RowParser::Use(const Row& row, KeyRole::Kind role) {
 
 absl::Status RowParser::Read(const Row& row, ImportReport* report, RowContent& content) {
   Bind(row);
-  if (report == nullptr && !row.cells.empty()) bound_.back()->lengths.See(row.cells.back().text);
+  checking_ = report == nullptr;
+  rows_checked_ += checking_ ? 1 : 0;
+  if (checking_ && !row.cells.empty()) bound_.back()->lengths.See(row.cells.back().text);
   content.values.clear();
   content = {.stamp = {.rank = options_.rank}, .values = std::move(content.values)};
   const bool is_long = roles_[KeyRole::kName] && (roles_[KeyRole::kValue] || is_tensor_);
+  content.is_exported = is_long && roles_[KeyRole::kAttempt];
   OUTFEED_RETURN_IF_ERROR(ReadStep(row, content));
   ReadEpoch(row, report, content);
   ReadTime(row, is_long, report, content.stamp);
@@ -96,17 +150,30 @@ absl::Status RowParser::Read(const Row& row, ImportReport* report, RowContent& c
   return is_long ? ReadLong(row, report, content) : ReadWide(row, report, content);
 }
 
+std::string_view RowParser::Ungrouped(const Row& row, const Cell& cell, bool is_whole) {
+  if (options_.decimal_mark != 0) {
+    std::optional<std::string> digits = WithoutGrouping(cell.text, options_.decimal_mark);
+    if (digits) return ungrouped_ = *std::move(digits);
+  } else if (checking_) {
+    doubt_.See(cell.text, is_whole || row.may_group_with_points, [&] {
+      return absl::StrCat(Place(row), ": ", Quoted(cell.key), " is ", Quoted(cell.text));
+    });
+  }
+  return cell.text;
+}
+
 absl::Status RowParser::ReadWhole(const Row& row, const Cell& cell, int64_t lowest, int64_t highest,
                                   int64_t& whole) {
-  const std::optional<int64_t> parsed = ParseWhole(cell.text);
+  const std::string_view text = Ungrouped(row, cell, true);
+  const std::optional<int64_t> parsed = ParseWhole(text);
   std::optional<std::string> fault;
   if (!parsed || *parsed < lowest || *parsed > highest) {
     fault = lowest == kLowest
-                ? "must be a whole number of 64 bits, with no thousands separator"
+                ? "must be a whole number of 64 bits"
                 : absl::StrCat("must be a whole number from ", lowest, " to ", highest);
   } else {
     whole = *parsed;
-    fault = decimal_mark_.Check(cell.text, 0, row.line);
+    fault = decimal_mark_.Check(text, 0, row.line);
   }
   if (!fault) return absl::OkStatus();
   return Error(row, absl::StrCat(Quoted(cell.key), " is ", Quoted(cell.text), ", but ", *fault));
@@ -114,30 +181,18 @@ absl::Status RowParser::ReadWhole(const Row& row, const Cell& cell, int64_t lowe
 
 absl::Status RowParser::ReadStep(const Row& row, RowContent& content) {
   const Cell* step = Use(row, KeyRole::kStep);
-  content.step_is_within_epoch =
-      row.form == Row::Form::kStepWithinEpoch ||
-      (options_.steps_per_epoch && step != nullptr && roles_[KeyRole::kEpoch]);
-  if (!roles_[KeyRole::kStep] && roles_[KeyRole::kMode] && roles_[KeyRole::kIteration]) {
-    for (const std::string_view mode : kModes) {
-      if (!absl::EqualsIgnoreCase(
-              absl::StripAsciiWhitespace(row.cells[*roles_[KeyRole::kMode]].text), mode))
-        continue;
-      content.mode = mode;
-      Use(row, KeyRole::kMode);
-      step = Use(row, KeyRole::kIteration);
-    }
-  }
   if (step == nullptr) return absl::OkStatus();
-  const bool from_one = content.step_is_within_epoch || !content.mode.empty();
-  return ReadWhole(row, *step, from_one ? 0 : kLowest, kHighest, content.step.emplace());
+  has_steps_ = true;
+  return ReadWhole(row, *step, kLowest, kHighest, content.step.emplace());
 }
 
 void RowParser::ReadEpoch(const Row& row, ImportReport* report, RowContent& content) {
   const Cell* cell = Use(row, KeyRole::kEpoch);
   if (cell == nullptr) return;
   const size_t index = *roles_[KeyRole::kEpoch];
-  content.whole_epoch = ParseWhole(cell->text);
-  const std::optional<double> number = content.whole_epoch ? 0 : ParseNumber(cell->text);
+  const std::string_view text = Ungrouped(row, *cell, false);
+  content.whole_epoch = ParseWhole(text);
+  const std::optional<double> number = content.whole_epoch ? 0 : ParseNumber(text);
   if (!number) return MeetText(row, index, report);
   // pandas writes nan where there is none.
   if (!(std::abs(*number) < 0x1p53)) return;
@@ -148,42 +203,69 @@ void RowParser::ReadEpoch(const Row& row, ImportReport* report, RowContent& cont
   content.stamp.epoch = std::max<int64_t>(epoch, -1);
 }
 
+std::optional<int64_t> RowParser::TimeIn(const Row& row, size_t index, bool is_long,
+                                         ImportReport* report) {
+  Column& column = *bound_[index];
+  const std::string& key = column.plain_key;
+  std::string text(row.cells[index].text);
+  if (options_.decimal_mark != 0) text = Ungrouped(row, row.cells[index], false);
+  if (is_long && key == "time_ms") return ParseWhole(text);
+  const std::optional<double> number = ParseNumber(text);
+  // Seconds since the job began start far below any date, but a duration may be of any size.
+  if (number && !column.holds_serial_dates) {
+    column.holds_serial_dates = key != "time" && key != "time_ms" && SerialDateAsMs(*number);
+  }
+  if (number && *column.holds_serial_dates) {
+    if (report != nullptr) {
+      report->Note(
+          absl::StrCat(Quoted(column.key), " is taken to hold a spreadsheet's dates, in UTC"));
+    }
+    return SerialDateAsMs(*number);
+  }
+  return ParseTimeMs(text, key.starts_with("wall"));
+}
+
 void RowParser::ReadTime(const Row& row, bool is_long, ImportReport* report, Stamp& stamp) {
-  if (!roles_[KeyRole::kTime]) return;
-  const size_t index = *roles_[KeyRole::kTime];
-  const std::string_view text = row.cells[index].text;
-  const std::string& key = bound_[index]->plain_key;
-  const bool is_wall_time = key.starts_with("wall");
-  stamp.time_ms = is_long && key == "time_ms" ? ParseWhole(text) : ParseTimeMs(text, is_wall_time);
-  // A small number under a key such as "time" is a duration, and so a value like any other.
-  if (!stamp.time_ms && !is_wall_time && ParseNumber(text)) return;
-  used_[index] = true;
-  if (stamp.time_ms || IsMissing(text) || report == nullptr) return;
+  std::optional<size_t> unreadable;
+  std::optional<int64_t> time_of_day_ms;
+  for (const size_t index : times_) {
+    const std::string_view text = row.cells[index].text;
+    const std::string& key = bound_[index]->plain_key;
+    const bool found = stamp.time_ms.has_value();
+    if (!found) stamp.time_ms = TimeIn(row, index, is_long, report);
+    // A small number under a key such as "time" is a duration, and so a value like any other.
+    used_[index] = key.starts_with("date") ||
+                   (!found && (stamp.time_ms || key.starts_with("wall") || !LooksLikeNumber(text)));
+    if (!used_[index] || stamp.time_ms || IsMissing(text)) continue;
+    unreadable = unreadable.value_or(index);
+    if (key == "time") time_of_day_ms = ParseTimeMs(absl::StrCat("1970-01-01 ", text), false);
+  }
+  // The day and the time of day may have a column each.
+  if (stamp.time_ms && time_of_day_ms && *stamp.time_ms % 86'400'000 == 0) {
+    *stamp.time_ms += *time_of_day_ms;
+  }
+  if (stamp.time_ms || !unreadable || report == nullptr) return;
   report->Skip("times not written as 2026-01-31 14:05:09, whose rows have the file's time instead",
-               [&] { return absl::StrCat(Place(row), ": ", Quoted(text)); });
+               [&] { return absl::StrCat(Place(row), ": ", Quoted(row.cells[*unreadable].text)); });
 }
 
 absl::Status RowParser::ReadSplit(const Row& row, bool is_long, RowContent& content) {
-  // As mmcv names its values for TensorBoard.
-  group_ = content.mode.empty() ? "" : absl::StrCat(content.mode, "/");
-  const bool by_rank = split_ && split_ == roles_[KeyRole::kRank];
+  group_ = row.group;
+  const bool by_rank = std::ranges::find(splits_, roles_[KeyRole::kRank]) != splits_.end();
   if (const Cell* rank = is_long || by_rank ? Use(row, KeyRole::kRank) : nullptr) {
     int64_t whole = 0;
     OUTFEED_RETURN_IF_ERROR(ReadWhole(row, *rank, 0, kMaxRank, whole));
     content.stamp.rank = whole;
   }
+  const auto add_group = [&](size_t index) {
+    if (std::exchange(used_[index], true)) return;
+    const std::string_view text = row.cells[index].text;
+    if (!text.empty() && text != ".") absl::StrAppend(&group_, text, "/");
+  };
   // In tables made from TensorBoard, the run is the subfolder.
   const bool by_tag = is_long && bound_[*roles_[KeyRole::kName]]->plain_key == "tag";
-  for (const std::optional<size_t> index :
-       {by_tag ? roles_[KeyRole::kRun] : std::nullopt, split_}) {
-    if (!index || std::exchange(used_[*index], true)) continue;
-    const std::string_view text = row.cells[*index].text;
-    if (!text.empty() && text != ".") absl::StrAppend(&group_, text, "/");
-  }
-  for (const KeyRole::Kind role :
-       {KeyRole::kRun, KeyRole::kRank, KeyRole::kMode, KeyRole::kSplit}) {
-    if (roles_[role] && !used_[*roles_[role]]) content.unused_split = row.cells[*roles_[role]];
-  }
+  if (by_tag && roles_[KeyRole::kRun]) add_group(*roles_[KeyRole::kRun]);
+  for (const size_t index : splits_) add_group(index);
   return absl::OkStatus();
 }
 
@@ -242,15 +324,19 @@ absl::Status RowParser::AddValue(const Row& row, size_t index, std::string_view 
   const Cell& cell = row.cells[index];
   if (IsMissing(cell.text)) return absl::OkStatus();
   Column& column = *bound_[index];
-  const bool is_text = (report != nullptr && column.holds_text()) ||
-                       (!row.may_have_decimal_commas && absl::StrContains(cell.text, ','));
-  const std::optional<double> value = is_text ? std::nullopt : ParseNumber(cell.text);
+  // Where a format has no decimal commas, a comma can only set thousands apart.
+  const bool has_odd_comma = !row.may_have_decimal_commas && absl::StrContains(cell.text, ',') &&
+                             !(options_.decimal_mark == '.' && WithoutGrouping(cell.text, '.'));
+  const bool is_text = has_odd_comma || (report != nullptr && column.holds_text());
+  const std::string_view text = is_text ? "" : Ungrouped(row, cell, false);
+  const std::optional<double> value = is_text ? std::nullopt : ParseNumber(text);
   if (!value) {
     MeetText(row, index, report);
     return absl::OkStatus();
   }
-  if (report == nullptr) ++column.numbers;
-  if (const auto conflict = decimal_mark_.Check(cell.text, *value, row.line)) {
+  if (checking_ && column.as_counter) SeeCounter(column, *value);
+  if (checking_) ++column.numbers;
+  if (const auto conflict = decimal_mark_.Check(text, *value, row.line)) {
     return Error(row,
                  absl::StrCat(Quoted(cell.key), " is ", Quoted(cell.text), ", but ", *conflict));
   }

@@ -15,6 +15,7 @@
 #include "formats/logs/import_report.h"
 #include "formats/logs/log_reader.h"
 #include "formats/logs/row_source.h"
+#include "formats/logs/thousands_doubt.h"
 #include "formats/number.h"
 
 namespace outfeed::logs {
@@ -31,6 +32,16 @@ struct Column {
   uint64_t texts = 0;
   absl::Status first_text;
   CellLengths lengths;
+  // Of a key that may hold the step: how its numbers move, while they are whole.
+  std::optional<int> as_counter;
+  uint64_t rises = 0;
+  uint64_t falls = 0;
+  double latest = 0;
+  // Of a key of steps: a row has it alone, and a row has it beside a better one.
+  bool gave_step = false;
+  bool outranked = false;
+  // Of a key of times, once it has had a number.
+  std::optional<bool> holds_serial_dates;
 
   // Otherwise any text in it is damage.
   bool holds_text() const { return texts > numbers; }
@@ -41,14 +52,11 @@ struct RowContent {
   // But for its step.
   Stamp stamp;
   std::optional<int64_t> step;
-  bool step_is_within_epoch = false;
   // As it was written, if that is a whole number.
   std::optional<int64_t> whole_epoch;
   bool has_epoch = false;
-  // Of mmcv's rows: "train", "val" or "test". Their step is their "iter".
-  std::string_view mode;
-  // A cell such as "phase" that was not used, and may be all that tells the row from another.
-  Cell unused_split;
+  // It names its attempt, as Outfeed's own export does, whose steps need no mending.
+  bool is_exported = false;
   std::vector<NamedValue> values;
   // Then `values` holds just its name.
   std::optional<LoggedTensor> tensor;
@@ -67,6 +75,13 @@ class RowParser {
   // until the next call, or the source's next row.
   absl::Status Read(const Row& row, ImportReport* report, RowContent& content);
 
+  // The cells of the row just read that may be all that tells it from another, such as "phase".
+  std::vector<Cell> Labels(const Row& row) const;
+
+  // A key that the check has found to hold the steps of all rows, though it was not read so.
+  std::optional<std::string> BetterStepKey() const;
+  // Fails if the check has met numbers that only LogOptions::decimal_mark could settle.
+  absl::Status CheckNumbersAreClear() const { return doubt_.Check(); }
   // The first text that the check has met among numbers.
   absl::Status FirstDamagedCell() const;
 
@@ -78,11 +93,14 @@ class RowParser {
   Column& ColumnOf(std::string_view key);
   // Marks the cell as used.
   const Cell* Use(const Row& row, KeyRole::Kind role);
+  // The cell's text without thousands separators, if those are known. It lasts until the next call.
+  std::string_view Ungrouped(const Row& row, const Cell& cell, bool is_whole);
   absl::Status ReadWhole(const Row& row, const Cell& cell, int64_t lowest, int64_t highest,
                          int64_t& whole);
   absl::Status ReadStep(const Row& row, RowContent& content);
   void ReadEpoch(const Row& row, ImportReport* report, RowContent& content);
   void ReadTime(const Row& row, bool is_long, ImportReport* report, Stamp& stamp);
+  std::optional<int64_t> TimeIn(const Row& row, size_t index, bool is_long, ImportReport* report);
   absl::Status ReadSplit(const Row& row, bool is_long, RowContent& content);
   absl::Status ReadLong(const Row& row, ImportReport* report, RowContent& content);
   absl::Status ReadWide(const Row& row, ImportReport* report, RowContent& content);
@@ -96,12 +114,19 @@ class RowParser {
   // Those with text, in the order in which that was met.
   std::vector<const Column*> with_text_;
   DecimalMark decimal_mark_;
+  ThousandsDoubt doubt_;
+  std::string ungrouped_;
+  bool checking_ = false;
+  uint64_t rows_checked_ = 0;
+  bool has_steps_ = false;
 
   // These describe the current row: each cell's column, and each role's cell.
   std::vector<Column*> bound_;
   std::array<std::optional<size_t>, KeyRole::kKinds> roles_;
   bool is_tensor_ = false;
-  std::optional<size_t> split_;
+  // In order of preference, and in the order of the options.
+  std::vector<size_t> times_;
+  std::vector<size_t> splits_;
   // What its names have after the prefix.
   std::string group_;
   std::vector<uint8_t> used_;

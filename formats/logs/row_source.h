@@ -4,6 +4,7 @@
 #define OUTFEED_FORMATS_LOGS_ROW_SOURCE_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -26,8 +27,12 @@ struct Cell {
 struct Row {
   enum class Form {
     kPlain,
-    // Its "step" counts from 1 in each epoch.
+    // Its "step" counts from 1 in each epoch, unless the log shows otherwise.
     kStepWithinEpoch,
+    // The same, but only if the log begins at the first step.
+    kStepPerhapsWithinEpoch,
+    // An evaluation or a summary, which lies where training has got to unless it has a global step.
+    kAfterTraining,
     // Its "epoch" is how many epochs are done, so 1.0 is the last step of epoch 0.
     kEpochsDone,
   };
@@ -42,8 +47,17 @@ struct Row {
   int64_t line = 0;
   Form form = Form::kPlain;
   End end = End::kWhole;
-  // False where the format has none, so that "0,1" is text. Reset leaves it.
+  // What the format allows. Reset leaves these two. Without decimal commas, "0,1" is text.
   bool may_have_decimal_commas = true;
+  bool may_group_with_points = false;
+  // If the log has several files. Reset leaves it.
+  std::string_view file;
+  // Goes before its names, as in "val/".
+  std::string_view group;
+  // The length of an epoch, if the row gives it.
+  int64_t steps_in_epoch = 0;
+  // The first part of a line that became no cell.
+  std::string_view unread;
   // If not empty, this is no row of data but one of these: "lines above the header".
   std::string_view skipped;
   // If not OK, the row cannot be read, though those after it can.
@@ -56,7 +70,8 @@ struct Row {
     line = its_line;
     form = Form::kPlain;
     end = End::kWhole;
-    skipped = note = {};
+    group = unread = skipped = note = {};
+    steps_in_epoch = 0;
     damage = absl::OkStatus();
   }
 };
@@ -88,20 +103,27 @@ enum class JsonLayout {
 // is, stands for the objects in that.
 std::unique_ptr<RowSource> OpenJsonRows(InputFile file, JsonLayout layout, bool growing);
 
-// Of the files of LossCallback and EvalCallback, and of their originals in MindSpore:
+// Of the file of EvalCallback, and of its original in MindSpore:
 //
-//   epoch: 1, step: 7, wide_loss: 0.51, deep_loss: 0.49
 //   2026-01-31 14:05:09==== EvalCallBack model.eval(): dict_values([0.8012]); eval_time: 12s
-bool IsCallbackLine(std::string_view line);
+bool IsEvalLine(std::string_view line);
 
-// Evaluations are numbered from 1. Other lines, as in a job's captured output, are skipped.
-std::unique_ptr<RowSource> OpenCallbackRows(InputFile file, const LogOptions& options);
+// A job's printed output, as printed_line.h reads it, and EvalCallback's lines, which are numbered
+// from 1. With `needs_counter`, lines that have neither a step nor an epoch are skipped.
+std::unique_ptr<RowSource> OpenPrintedRows(InputFile file, const LogOptions& options,
+                                           bool needs_counter);
 
-// Reads a log of rows, given two sources at its start. A row's step is its "step" if the log has
-// any, else its "epoch" if the log has any, else its number from 1.
-std::unique_ptr<LogReader> MakeRowLog(std::unique_ptr<RowSource> to_check,
-                                      std::unique_ptr<RowSource> to_take,
-                                      const std::string& file_name, const LogOptions& options);
+// The same rows, but put into the usual form if they are of a known tool that has another.
+std::unique_ptr<RowSource> WithKnownLogs(std::unique_ptr<RowSource> rows);
+
+// Each call gives the same rows, from their start.
+using RowOpener = std::function<absl::StatusOr<std::unique_ptr<RowSource>>()>;
+
+// Reads a log of rows. A row's step is its step if the log has any, else its epoch if the log has
+// whole ones, else its number from 1. `config` is for LogSink::Config, unless it is empty.
+absl::StatusOr<std::unique_ptr<LogReader>> MakeRowLog(RowOpener open, const std::string& file_name,
+                                                      const LogOptions& options,
+                                                      std::string config = "");
 
 }  // namespace outfeed::logs
 

@@ -18,6 +18,7 @@ LONG = (
 ROWS = [{"step": 1, "é": 0.25, "val": {"loss": math.nan}}, {"step": 2, "é": 1e-7, "note": "x"}]
 MMCV = [{"mode": "train", "epoch": epoch, "iter": 50, "loss": 0.5 / epoch} for epoch in (1, 2)]
 LOSSES = "epoch: 1, step: 7, wide_loss: 0.51, deep_loss: 0.49\nepoch: 2, step: 7, wide_loss: nan, deep_loss: 0.25\n"
+PRINTED = "step 7 | loss 0.51\nstep 9 | loss nan\n"
 EVALUATIONS = "2026-01-31 14:05:09==== EvalCallBack model.eval(): dict_values([0.8012, 0.5]); eval_time: 12s\n" * 2
 
 
@@ -35,6 +36,7 @@ LOGS = {
         edited(LOSSES, decimal_commas, lambda t: t.replace(" ", ""), lambda t: "Log\n" + t.replace("step", "Step")),
         4,
     ),
+    "printed": (edited(PRINTED, decimal_commas, lambda t: "Log\n" + t.replace("step", "Step")), 2),
     "evaluations": (edited(EVALUATIONS, decimal_commas, str.upper, lambda t: t.replace("time: ", "time")), 6),
 }
 
@@ -98,6 +100,13 @@ def test_files_for_decoding(tmp_path, name):
     assert (expected == decode("frames.json")) == (option is None), "the file must bear on the result"
     for way, content in variants.items():
         assert decode_with(content) == expected, way
+
+
+def test_columns_that_were_reordered_are_refused(tmp_path):
+    (tmp_path / "frames.csv").write_text(TABLE.replace("a,b,", "b,a,"))
+    command = ["decode", "frames.csv", "--local", "--kind", "probs", "--blank", -1, "--alphabet"]
+    assert 'class 0 is headed "b", but its token is "a"' in cli(None, *command, "ab ", status=1, cwd=tmp_path).stderr
+    assert cli(None, *command, "ba ", "--json", cwd=tmp_path).stdout
 
 
 def test_the_servers_config(tmp_path):

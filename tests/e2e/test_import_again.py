@@ -112,10 +112,8 @@ def test_a_resumed_mmcv_log_keeps_values_that_repeat(server, run_name, tmp_path)
     assert points(server, run_name) == {"train/lr": [(950, 1), (1000, 1), (1050, 1), (1100, 1)]}
 
 
-@pytest.mark.parametrize(
-    "values", ["0.5123 0.4987 0", "0.5123 0.49875 0.4", "1.5e-05 1.4", "1.5e-05 1.4e-0", "0.5 0.25 0"]
-)
-def test_a_last_number_that_is_shorter_than_the_others_counts_as_cut_off(server, run_name, values):
+@pytest.mark.parametrize("values", ["0.5120 0.4987 0", "1.5e-05 1.4", "1.5e-05 1.4e-0", "0.5 0.25 0."])
+def test_a_last_number_that_its_column_shows_to_be_cut_off_is_left_out(server, run_name, values):
     text = "\n".join(["a", *values.split()])
     assert skipped(import_log(server, "-", run_name, input=text)) == {"last lines that are cut off": 1}
 

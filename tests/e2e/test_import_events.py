@@ -63,6 +63,23 @@ def test_pytorchs_files_give_what_tensorboard_reads(server, run_name, tmp_path):
     assert [again[key] for key in ("points_added", "tensors_added", "points_held", "tensors_held")] == [0, 0, 30, 3]
 
 
+def test_hyperparameters_become_the_config_and_yield_to_a_jobs(server, run_name, tmp_path):
+    hparams = {"lr": 1e-05, "steps": 100_000, "net": 'é"\n', "amp": True}
+    with SummaryWriter(tmp_path / "logs") as writer:
+        writer.add_hparams(hparams, {"best": 0.5}, run_name="first")
+        account = import_log(server, tmp_path / "logs" / "first", run_name)
+        writer.add_hparams({"lr": 0.5}, {"best": 0.25}, run_name="second")
+    assert account["config"] and skipped(account) == {}
+    import_log(server, tmp_path / "logs", run_name + "-sweep")
+    with outfeed.Run(run_name + "-own", server=server.address, config={"lr": 3}) as run:
+        run.log({"loss": 1.0}, step=1)
+    import_log(server, tmp_path / "logs" / "first", run_name + "-own")
+    with outfeed.Client(server.address) as client:
+        assert client.run(run_name).config == hparams and type(client.run(run_name).config["steps"]) is int
+        assert client.run(run_name + "-sweep").config == {"first": hparams, "second": {"lr": 0.5}}
+        assert client.run(run_name + "-own").config == hparams | {"lr": 3}
+
+
 def test_a_restart_supersedes_the_steps_that_it_redoes_in_its_own_folder(server, run_name, tmp_path):
     old = [(step, 1) for step in range(5)]
     write(tmp_path / "train", 1, {"loss": old, "lr": old})

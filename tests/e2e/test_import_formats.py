@@ -94,9 +94,7 @@ REFUSED = [
     ("step,loss\n1,0.5\n2,0,25\n", "log:3: the row has 3 fields, but the header has 2"),
     ("step,loss\n1,0.5\n2.5,0.25\n", 'log:3: "step" is "2.5", but must be a whole number'),
     ("step,loss\n9223372036854775808,1\n", 'log:2: "step" is "9223372036854775808"'),
-    ("step;loss\n1;0,5\n1.000;0,25\n", 'log:3: "step" is "1.000", but line 2 has "," as its decimal mark'),
-    ('step,loss\n1,0.5\n2,"1,234"\n', 'log:3: "loss" is "1,234", but line 2 has "."'),
-    ("epoch,loss\n0.5,1\n", "log:2: the epoch is not a whole number"),
+    ('step,loss\n1,0.5\n2,"1,25"\n', 'log:3: "loss" is "1,25", but line 2 has "."'),
     ("step,a,a\n1,2,3\n", 'log:1: two columns are named "a"'),
     ("1,0.5\n2,0.25\n", "log:1: the table has no header"),
     ("loss,acc\nnats,%\n1,2\n", "log:2: either this line or line 1 could be the header"),
@@ -107,7 +105,6 @@ REFUSED = [
     ('{"step": 1, "a": 2}\n{"step": 2, "a"\n{"step": 3, "a": 2}\n', "log:2: this is not JSON: expected a colon"),
     ('{"step": 1, "a": 2}\n' + '{"a":' * 100 + "\n", "log:2: objects nest over 64 deep"),
     ('{\n"log_history": [\n{"step": 1, "a": 2},\n{"st', "log:4: the JSON is cut off"),
-    ("epoch: 1, step: 1, loss: 1\nepoch: 1, step: 2, loss\n", "log:2: expected NAME: NUMBER"),
     ("epoch,Phase,a\n1,train,1\n1,val,2\n", 'log:3: only "Phase" tells this row from an earlier one'),
     ("step,rank,a\n1,0,1\n1,1,2\n", '--split-by "rank"'),
     ('{"step":{"0":1,"1":2},"a":{"0":3,"1":4}}\n', 'orient="records"'),
@@ -140,8 +137,7 @@ def test_damage_is_skipped_on_request_and_accounted_for(server, run_name, tmp_pa
         "  lines above the header: 1 (first at log:1)",
         '  cells under "note", which holds text: 2 (first at log:3: "\\x1b[2J")',
         '  damaged cells: 1 (first at log:4: "a" is "oops", which is not a number)',
-        '  damaged rows: 2 (first at log:5: "step" is "mean", but must be a whole number of 64 bits, '
-        "with no thousands separator)",
+        '  damaged rows: 2 (first at log:5: "step" is "mean", but must be a whole number of 64 bits)',
         "  rows without a step: 1 (first at log:6)",
         "  last lines that are cut off: 1 (first at log:9; if it is whole, end it with a line break)",
         "Note: log:5 is the first row with fewer fields than the header; "
@@ -240,7 +236,7 @@ def test_rows_are_split_by_a_column_and_steps_restored_on_request(server, run_na
     found = imported(server, path, "--split-by", "PHASE", "--steps-per-epoch", 10)
     assert (found["train/a"], found["val/a"]) == ([(1, 1), (11, 3)], [(1, 2)])
     import_log(server, path, run_name, "--split-by", "rank")
-    assert histories(server, run_name)["a"].ranks.tolist() == [0, 0, 1]
+    assert histories(server, run_name)["a"].ranks.tolist() == [0, 1, 0]
 
 
 def test_what_is_missing_is_named(server, tmp_path):

@@ -40,6 +40,11 @@ class StrictSink : public logs::LogSink {
     return absl::OkStatus();
   }
 
+  absl::Status Config(std::string_view json) override {
+    Require(IsUtf8(json) && json.starts_with('{') && json.ends_with('}'), json);
+    return absl::OkStatus();
+  }
+
  private:
   static void Check(const logs::Stamp& stamp, std::string_view name) {
     Require(!logs::FaultOfName(name).has_value(), name);

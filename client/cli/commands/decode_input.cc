@@ -1,10 +1,14 @@
 #include "client/cli/commands/decode_input.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "decoder/text/vocabulary_file.h"
 #include "formats/emissions.h"
+#include "formats/text/quote.h"
 #include "formats/text/utf8.h"
 
 namespace outfeed::cli {
@@ -90,25 +94,39 @@ absl::Status DecodeInput::CheckUsage() const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<DecodeEngine> DecodeInput::MakeEngine(const Context& context) const {
+absl::StatusOr<DecodeEngine> DecodeInput::MakeEngine(const Context& context) {
   OUTFEED_RETURN_IF_ERROR(CheckUsage());
-  EmissionFormat format = format_;
   if (vocabulary_file_) {
-    OUTFEED_ASSIGN_OR_RETURN(format.vocabulary,
+    OUTFEED_ASSIGN_OR_RETURN(format_.vocabulary,
                              ctc::ReadVocabularyFile(*vocabulary_file_, encoding_));
   }
-  if (!local_) return DecodeEngine(context.client, std::move(format));
+  if (!local_) return DecodeEngine(context.client, format_);
   v1::ModelConfig language;
   language.set_language_model_file(language_model_file_);
   language.set_lexicon_file(lexicon_file_);
   language.set_lexicon_from_language_model(lexicon_from_language_model_);
-  return DecodeEngine::Local(std::move(format), std::move(language), encoding_);
+  return DecodeEngine::Local(format_, std::move(language), encoding_);
 }
 
 absl::StatusOr<Tensor> DecodeInput::ReadFile() const {
   OUTFEED_ASSIGN_OR_RETURN(InputFile file,
                            InputFile::Open(file_ == "-" ? "/dev/stdin" : file_, encoding_));
-  return ReadEmissions(std::move(file));
+  std::vector<std::string> headings;
+  OUTFEED_ASSIGN_OR_RETURN(Tensor tensor,
+                           ReadEmissions(std::move(file), kMaxEmissionsBytes, &headings));
+  const std::vector<std::string>& tokens = format_.vocabulary;
+  const absl::flat_hash_set<std::string_view> known(tokens.begin(), tokens.end());
+  const auto is_token = [&](const std::string& heading) { return known.contains(heading); };
+  // The blank and the space may well be headed otherwise.
+  if (2 * std::ranges::count_if(headings, is_token) <= std::ssize(tokens)) return tensor;
+  for (size_t i = 0; i < std::min(headings.size(), tokens.size()); ++i) {
+    if (headings[i] == tokens[i] || !is_token(headings[i])) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat(file_, ": the column of class ", i, " is headed ", Quoted(headings[i]),
+                     ", but its token is ", Quoted(tokens[i]),
+                     "; put the columns in the vocabulary's order, or delete the header"));
+  }
+  return tensor;
 }
 
 }  // namespace outfeed::cli

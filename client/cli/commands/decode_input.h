@@ -33,7 +33,8 @@ class DecodeInput {
   std::vector<Parameter> LanguageParameters();
 
   // Checks the parameters, and reads every file that they name but the emissions.
-  absl::StatusOr<DecodeEngine> MakeEngine(const Context& context) const;
+  absl::StatusOr<DecodeEngine> MakeEngine(const Context& context);
+  // After that, so that it can refuse columns whose headings are the tokens in another order.
   absl::StatusOr<Tensor> ReadFile() const;
   const TextEncoding& encoding() const { return encoding_; }
 

@@ -14,6 +14,7 @@
 #include "client/cli/output/terminal.h"
 #include "client/transfer/export.h"
 #include "client/transfer/import.h"
+#include "formats/logs/mlflow.h"
 #include "formats/text/quote.h"
 
 namespace outfeed::cli {
@@ -32,15 +33,22 @@ std::string Records(const ImportResult::Counts& counts) {
 class ImportCommand : public Command, private ImportListener {
   Usage Describe() override {
     logs::LogOptions& log = options_.log;
-    // In the order of LogFormat.
-    const Setter format = OneOf({"csv", "jsonl", "tfevents", "callbacks"},
-                                [&log](size_t i) { log.format = static_cast<logs::LogFormat>(i); });
+    // In the order of LogFormat. The callbacks' files are printed output too.
+    const Setter format =
+        OneOf({"csv", "jsonl", "tfevents", "printed", "callbacks"}, [&log](size_t i) {
+          log.format = std::min(static_cast<logs::LogFormat>(i), logs::LogFormat::kPrinted);
+        });
+    const Setter mark = OneOf({"point", "comma"}, [&log](size_t i) { log.decimal_mark = ".,"[i]; });
+    // In the order of Repeats.
+    const Setter repeats = OneOf({"keep", "restart"},
+                                 [&log](size_t i) { log.repeats = static_cast<logs::Repeats>(i); });
     return {
         .name = "import",
         .summary = "Add a log from another tool to a run",
         .parameters =
             {
-                Argument("PATH", "A file, a folder of event files, or - for standard input",
+                Argument("PATH",
+                         "A file, a folder of event files or of MLflow's, or - for standard input",
                          IntoPath(options_.path)),
                 Option("--run", "RUN", "As project/name; it is created if need be",
                        Into(options_.run))
@@ -48,8 +56,10 @@ class ImportCommand : public Command, private ImportListener {
                 Flag("-f,--follow", "Go on importing as the log grows, until interrupted",
                      log.growing),
                 Option("--format", "FORMAT",
-                       "csv, jsonl, tfevents or callbacks, if it is not recognised", format),
+                       "csv, jsonl, tfevents or printed, if it is not recognised", format),
                 EncodingOption(log.encoding),
+                Option("--decimal-mark", "MARK",
+                       "point or comma, if numbers have thousands separators", mark),
                 Option("--prefix", "TEXT", "Put this before every name, such as old/",
                        Into(log.prefix)),
                 Option("--name", "NAME", "Name a value that the log leaves unnamed; once for each",
@@ -59,9 +69,12 @@ class ImportCommand : public Command, private ImportListener {
                        Into(log.step_column)),
                 Option("--split-by", "NAME",
                        "A column such as phase, whose text goes before each row's names; or rank",
-                       Into(log.split_column)),
+                       Into(log.split_columns))
+                    .Repeated(),
+                Option("--repeats", "HOW",
+                       "Where steps go back: keep every row, or take it as a restart", repeats),
                 Option("--steps-per-epoch", "N",
-                       "For steps counted within the epoch (default: the largest seen)",
+                       "For steps counted within the epoch (default: told from the log)",
                        Into(log.steps_per_epoch, int64_t{1})),
                 Option("--rank", "R", "Of points that state none (default 0)",
                        Into(log.rank, 0, logs::kMaxRank)),
@@ -69,9 +82,10 @@ class ImportCommand : public Command, private ImportListener {
                      log.skip_damaged),
             },
         .notes =
-            "It reads TensorBoard's event files, CSV (wide or long), JSON Lines, mmcv's\n"
-            ".log.json, Hugging Face's trainer_state.json, and the files of LossCallback and\n"
-            "EvalCallback. Only what the run lacks is added, so it is safe to repeat.",
+            "It reads TensorBoard's event files, MLflow's folders, CSV (wide or long), JSON "
+            "Lines,\n"
+            "Hugging Face's trainer_state.json, and a job's printed output. Only what the run\n"
+            "lacks is added, so it is safe to repeat.",
         .examples =
             {"outfeed import runs/exp1 --run speech/baseline",
              "outfeed import lightning_logs/version_0/metrics.csv --run vision/resnet --follow",
@@ -81,6 +95,29 @@ class ImportCommand : public Command, private ImportListener {
 
   absl::Status Execute(const Context& context) override {
     CatchInterruptions();
+    OUTFEED_ASSIGN_OR_RETURN(const auto runs, logs::FindMlflowRuns(options_.path));
+    if (runs.empty()) return ImportOne(context);
+    if (options_.log.growing) {
+      return UsageError(
+          absl::StrCat("--follow takes one MLflow run, such as ", runs[0].path.string()));
+    }
+    const std::string parent = options_.run;
+    absl::Status first_failure;
+    for (const logs::MlflowRun& run : runs) {
+      options_.path = run.path;
+      options_.run = absl::StrCat(parent, "/", run.name);
+      const absl::Status status = ImportOne(context);
+      if (status.ok()) continue;
+      // A fault of one run's files is no reason to leave out the others.
+      if (!absl::IsInvalidArgument(status)) return status;
+      PrintNotice(status.message());
+      first_failure.Update(absl::InvalidArgumentError(
+          absl::StrCat(options_.run, " is the first run that was not imported")));
+    }
+    return first_failure;
+  }
+
+  absl::Status ImportOne(const Context& context) {
     ImportResult result;
     const absl::Status status = Import(context.client, options_, *this, result);
     progress_.Clear();
@@ -92,7 +129,7 @@ class ImportCommand : public Command, private ImportListener {
       return {status.code(), absl::StrCat(status.message(), ". ", extent)};
     }
     context.json ? PrintJson(result) : PrintReport(result);
-    if (result.series > 0 || options_.log.growing) return absl::OkStatus();
+    if (result.series > 0 || result.has_config || options_.log.growing) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat(options_.path, " holds no points"));
   }
 
@@ -103,6 +140,8 @@ class ImportCommand : public Command, private ImportListener {
     PrintLine(Printable(absl::StrCat("Added ", Records(result.added), " to ", options_.run, ".")));
     if (result.held.total() > 0)
       PrintLine(absl::StrCat("The run had ", Records(result.held), " already."));
+    if (result.has_config)
+      PrintLine("Its hyperparameters are in the config, where no job has set them.");
     PrintLine(result.report.skipped().empty() ? "Skipped nothing." : "Skipped:");
     for (const logs::ImportReport::Skipped& skipped : result.report.skipped()) {
       PrintLine(Printable(absl::StrCat("  ", skipped.what, ": ", skipped.count, " (first at ",
@@ -126,6 +165,7 @@ class ImportCommand : public Command, private ImportListener {
                             {"tensors_added", result.added.tensors},
                             {"points_held", result.held.points},
                             {"tensors_held", result.held.tensors},
+                            {"config", result.has_config},
                             {"skipped", Json::Array(skipped)},
                             {"notes", Json::Array({notes.begin(), notes.end()})}})
                   .text());

@@ -5,19 +5,19 @@
 // or a line that begins with a byte-order mark, which few readers keep, becomes '\ followed by the
 // text with \r, \n, \0 and \\ as escapes.
 
-#ifndef OUTFEED_FORMATS_LOGS_SPREADSHEET_TEXT_H_
-#define OUTFEED_FORMATS_LOGS_SPREADSHEET_TEXT_H_
+#ifndef OUTFEED_FORMATS_SPREADSHEET_TEXT_H_
+#define OUTFEED_FORMATS_SPREADSHEET_TEXT_H_
 
 #include <string>
 #include <string_view>
 
-namespace outfeed::logs {
+namespace outfeed {
 
 std::string EscapeForSpreadsheets(std::string_view text);
 
 // Leaves alone what EscapeForSpreadsheets cannot have made.
 std::string UnescapeFromSpreadsheets(std::string_view text);
 
-}  // namespace outfeed::logs
+}  // namespace outfeed
 
-#endif  // OUTFEED_FORMATS_LOGS_SPREADSHEET_TEXT_H_
+#endif  // OUTFEED_FORMATS_SPREADSHEET_TEXT_H_

@@ -1,4 +1,4 @@
-#include "formats/logs/spreadsheet_text.h"
+#include "formats/spreadsheet_text.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 
-namespace outfeed::logs {
+namespace outfeed {
 namespace {
 
 constexpr std::string_view kZeroByte("\0", 1);
@@ -49,4 +49,4 @@ std::string UnescapeFromSpreadsheets(std::string_view text) {
   return std::string(text);
 }
 
-}  // namespace outfeed::logs
+}  // namespace outfeed

@@ -1,17 +1,17 @@
 #include <algorithm>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "formats/line_reader.h"
+#include "formats/logs/cell_values.h"
+#include "formats/logs/printed_line.h"
 #include "formats/logs/row_source.h"
 #include "formats/number.h"
-#include "formats/text/quote.h"
 #include "status/macros.h"
 
 namespace outfeed::logs {
@@ -43,19 +43,6 @@ std::string_view ConsumeField(std::string_view& text) {
   return Trim(field);
 }
 
-bool IsLossLine(std::string_view line) {
-  const auto is_count = [&](std::string_view key) {
-    const std::pair<std::string_view, std::string_view> halves =
-        absl::StrSplit(ConsumeField(line), absl::MaxSplits(':', 1));
-    return absl::EqualsIgnoreCase(Trim(halves.first), key) && ParseNumber(Trim(halves.second));
-  };
-  return is_count("epoch") && is_count("step");
-}
-
-bool IsEvalLine(std::string_view line) {
-  return Find(line, "evalcallback model.eval()") != kNowhere;
-}
-
 // NumPy 2 prints np.float64(0.8), and PyTorch tensor(0.8).
 std::string_view Unwrapped(std::string_view value) {
   const size_t open = value.find('(');
@@ -63,12 +50,14 @@ std::string_view Unwrapped(std::string_view value) {
   return value.substr(open + 1, value.size() - open - 2);
 }
 
-class CallbackRows : public RowSource {
+class PrintedRows : public RowSource {
  public:
-  CallbackRows(InputFile file, const LogOptions& options)
+  PrintedRows(InputFile file, const LogOptions& options, bool needs_counter)
       : lines_(std::move(file), TextOptions::ForLog(options.growing)),
         growing_(options.growing),
-        names_(options.names) {}
+        needs_counter_(needs_counter),
+        names_(options.names),
+        step_column_(options.step_column) {}
 
   absl::StatusOr<bool> Next(Row& row) override {
     std::string_view line;
@@ -80,12 +69,10 @@ class CallbackRows : public RowSource {
       line = Trim(lines_.line());
     }
     row.Reset(lines_.line_number());
-    if (IsLossLine(line)) {
-      ReadLosses(line, row);
-    } else if (IsEvalLine(line)) {
+    if (IsEvalLine(line)) {
       row.damage = ReadEvaluation(line, row);
     } else {
-      row.skipped = "lines that hold neither losses nor an evaluation";
+      ReadValues(line, row);
     }
     if (!row.damage.ok() && !lines_.line_is_complete()) row.end = Row::End::kCutOff;
     return true;
@@ -94,26 +81,40 @@ class CallbackRows : public RowSource {
   bool can_grow() const override { return growing_; }
   int64_t stored_bytes_read() const override { return lines_.stored_bytes_read(); }
   std::string_view format_name() const override {
+    if (has_other_lines_ || (!has_losses_ && evaluations_ == 0)) return "printed output";
     if (evaluations_ == 0) return "loss file";
-    return loss_cells_ == 0 ? "eval file" : "loss and eval file";
+    return has_losses_ ? "loss and eval file" : "eval file";
   }
 
  private:
-  void ReadLosses(std::string_view line, Row& row) {
-    row.form = Row::Form::kStepWithinEpoch;
-    while (!line.empty() && row.damage.ok()) {
-      const std::string_view field = ConsumeField(line);
-      const size_t colon = field.rfind(':');
-      const std::string_view value = colon == kNowhere ? "" : Trim(field.substr(colon + 1));
-      if (value.empty()) {
-        row.damage = lines_.Error(absl::StrCat("expected NAME: NUMBER, but found ", Quoted(field)));
-      }
-      row.cells.push_back({Trim(field.substr(0, colon)), Unwrapped(value)});
+  void ReadValues(std::string_view line, Row& row) {
+    PrintedLine read = ReadPrintedLine(line, step_column_);
+    // A program ends its lines, so one that stops before the values of the last has lost them.
+    const bool stops_short =
+        read.values.size() < printed_.values.size() &&
+        std::ranges::equal(read.values, std::span(printed_.values).first(read.values.size()), {},
+                           &PrintedLine::Value::name, &PrintedLine::Value::name);
+    if (read.values.empty() || (needs_counter_ && !read.has_counter)) {
+      row.skipped = needs_counter_ ? "lines without both a step or an epoch and a named number"
+                                   : "lines without a named number";
+      return;
     }
-    if (!lines_.line_is_complete()) {
-      row.end = row.cells.size() < loss_cells_ ? Row::End::kCutOff : Row::End::kOpen;
+    if (!lines_.line_is_complete()) row.end = stops_short ? Row::End::kCutOff : Row::End::kOpen;
+    printed_ = std::move(read);
+    (printed_.is_of_loss_file ? has_losses_ : has_other_lines_) = true;
+    if (printed_.is_of_loss_file) row.form = Row::Form::kStepWithinEpoch;
+    if (printed_.is_evaluation || (printed_.has_counter && printed_.step.empty())) {
+      row.form = Row::Form::kAfterTraining;
     }
-    loss_cells_ = row.cells.size();
+    row.unread = printed_.unread;
+    row.steps_in_epoch = ParseWhole(printed_.total).value_or(0);
+    const std::string_view step_key =
+        step_column_.empty() ? std::string_view("step") : step_column_;
+    for (const Cell& cell : {Cell{"wall_time", printed_.time}, Cell{"epoch", printed_.epoch},
+                             Cell{step_key, printed_.step}}) {
+      if (!cell.text.empty()) row.cells.push_back(cell);
+    }
+    for (const auto& [name, number] : printed_.values) row.cells.push_back({name, number});
   }
 
   absl::Status ReadEvaluation(std::string_view line, Row& row) {
@@ -137,12 +138,14 @@ class CallbackRows : public RowSource {
           absl::StrCat("the evaluation has ", values.size(), " values; give --name once for each"));
     }
     keys_ = names_;
+    row.note = "an eval file has no steps, so its lines are numbered from 1";
     if (keys_.empty()) {
       for (size_t i = 1; i <= values.size(); ++i) keys_.push_back(absl::StrCat("eval/", i));
       if (values.size() == 1) keys_[0] = "eval/auc";
       row.note =
-          "an eval file does not name its values, so a lone one is taken as eval/auc and "
-          "several as eval/1, eval/2...; --name gives them other names";
+          "an eval file has neither steps nor names, so its lines are numbered from 1, a lone "
+          "value is taken as eval/auc and several as eval/1, eval/2...; --name gives them other "
+          "names";
     }
     row.cells.push_back({"step", number_});
     row.cells.push_back({"wall_time", Trim(line.substr(0, line.find("===")))});
@@ -153,9 +156,13 @@ class CallbackRows : public RowSource {
 
   LineReader lines_;
   const bool growing_;
+  const bool needs_counter_;
   const std::vector<std::string> names_;
-  // Of the latest loss line.
-  size_t loss_cells_ = 0;
+  const std::string step_column_;
+  // The latest line that became a row.
+  PrintedLine printed_;
+  bool has_losses_ = false;
+  bool has_other_lines_ = false;
   int64_t evaluations_ = 0;
   std::string number_;
   std::vector<std::string> keys_;
@@ -163,10 +170,13 @@ class CallbackRows : public RowSource {
 
 }  // namespace
 
-bool IsCallbackLine(std::string_view line) { return IsLossLine(line) || IsEvalLine(line); }
+bool IsEvalLine(std::string_view line) {
+  return Find(line, "evalcallback model.eval()") != kNowhere;
+}
 
-std::unique_ptr<RowSource> OpenCallbackRows(InputFile file, const LogOptions& options) {
-  return std::make_unique<CallbackRows>(std::move(file), options);
+std::unique_ptr<RowSource> OpenPrintedRows(InputFile file, const LogOptions& options,
+                                           bool needs_counter) {
+  return std::make_unique<PrintedRows>(std::move(file), options, needs_counter);
 }
 
 }  // namespace outfeed::logs
