@@ -4,15 +4,16 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "client/cpp/base/process.h"
+#include "client/transfer/point_identity.h"
 #include "client/transfer/run_records.h"
+#include "client/transfer/stale_points.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
 #include "google/protobuf/util/message_differencer.h"
@@ -21,32 +22,11 @@
 namespace outfeed {
 namespace {
 
-constexpr size_t kKeysPerPage = 100'000;
+// As SupersedeImportsRequest allows.
+constexpr int kCutsPerCall = 2000;
 
-// Programs that save a file again keep neither a NaN's bits nor the sign of a zero.
-uint64_t ContentOf(double value) {
-  return std::isnan(value) ? UINT64_MAX : std::bit_cast<uint64_t>(value == 0 ? 0.0 : value);
-}
-
-// For a given `seed` no two words give the same, so points that differ only in their value never
-// pass for each other. It is the last step of SplitMix64.
-uint64_t Mix(uint64_t seed, uint64_t word) {
-  word += seed * 0x9e3779b97f4a7c15 + 1;
-  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9;
-  word = (word ^ (word >> 27)) * 0x94d049bb133111eb;
-  return word ^ (word >> 31);
-}
-
-uint64_t ContentOf(const logs::LoggedTensor& tensor) {
-  uint64_t content = tensor.summary.count;
-  for (const double part : {tensor.summary.mean, tensor.summary.min, tensor.summary.max}) {
-    content = Mix(content, ContentOf(part));
-  }
-  return content;
-}
-
-uint64_t FingerprintOf(const logs::Stamp& stamp, uint64_t content) {
-  return Mix(Mix(Mix(Mix(0, stamp.rank), stamp.epoch), stamp.count), content);
+std::string ChecksumOf(std::string_view text) {
+  return absl::StrFormat("%08x", static_cast<uint32_t>(absl::ComputeCrc32c(text)));
 }
 
 bool HasMembersOf(std::string_view whole_json, std::string_view part_json) {
@@ -69,8 +49,7 @@ Backfiller::Backfiller(ServerCalls& calls, const ImportOptions& options, Source&
       options_(options),
       source_(source),
       listener_(listener),
-      run_id_(result.run_id),
-      has_config_(result.has_config),
+      result_(result),
       writers_(calls, options.run,
                {[this] { return source_.CheckIntact(); }, [this] { return claim_->Confirm(); },
                 [this] { listener_.OnNotice("the server is away, busy or full; still trying"); }},
@@ -81,6 +60,65 @@ Backfiller::~Backfiller() {
   if (claim_ && !writers_.in_doubt()) claim_->Release();
 }
 
+v1::ImportSource Backfiller::NextPart(std::string_view first_row, bool row_has_time) {
+  v1::ImportSource origin;
+  if (result_.id.empty()) result_.id = NewImportId();
+  origin.set_import_id(++result_.parts == 1 ? result_.id
+                                            : absl::StrCat(result_.id, ".", result_.parts));
+  // One file may be imported under several names or ranks.
+  const logs::LogOptions& log = options_.log;
+  const std::string naming =
+      absl::StrCat("\n", log.prefix, "\n", log.rank, "\n", absl::StrJoin(log.names, "\n"));
+  const std::string location = source_.location();
+  if (!location.empty()) origin.add_log_ids(ChecksumOf(location + naming));
+  // Logs of different jobs often begin with the same numbers, but not at the same time.
+  if (row_has_time || location.empty()) {
+    origin.add_log_ids(ChecksumOf(absl::StrCat(first_row, naming)));
+  }
+  return origin;
+}
+
+absl::Status Backfiller::SupersedeStalePoints(const v1::ImportSource& origin, uint32_t rank) {
+  const auto imported_with = [&](std::vector<std::string> log_ids) {
+    return StalePoints(calls_, options_.run, std::move(log_ids),
+                       [this] { return source_.OnComparing(); });
+  };
+  StalePoints points = imported_with({origin.log_ids().begin(), origin.log_ids().end()});
+  OUTFEED_ASSIGN_OR_RETURN(const bool any, points.ListSeries());
+  if (!any) return absl::OkStatus();
+  OUTFEED_RETURN_IF_ERROR(source_.ReadAside(points));
+  OUTFEED_ASSIGN_OR_RETURN(const StalePoints::Found found, points.Finish());
+  if (found.cuts.empty()) return absl::OkStatus();
+  // An old copy of a log, or a part of it, is no rewriting.
+  if (!points.has_news()) {
+    if (source_.location().empty()) return absl::OkStatus();
+    OUTFEED_ASSIGN_OR_RETURN(const bool from_here, imported_with({origin.log_ids(0)}).ListSeries());
+    if (!from_here) return absl::OkStatus();
+  }
+
+  OUTFEED_RETURN_IF_ERROR(source_.CheckIntact());
+  OUTFEED_RETURN_IF_ERROR(writers_.Enrol(rank));
+  result_.began = true;
+  v1::SupersedeImportsRequest request;
+  request.set_run(options_.run);
+  request.set_import_id(origin.import_id());
+  for (const v1::SeriesCut& cut : found.cuts) {
+    *request.add_cuts() = cut;
+    if (request.cuts_size() < kCutsPerCall && &cut != &found.cuts.back()) continue;
+    OUTFEED_RETURN_IF_ERROR(calls_.Retry([&] {
+      OUTFEED_RETURN_IF_ERROR(claim_->Confirm());
+      v1::SupersedeImportsResponse response;
+      return calls_.client().Call("/outfeed.v1.TransferService/SupersedeImports", request,
+                                  response);
+    }));
+    request.clear_cuts();
+  }
+  result_.superseded.points += found.stale.points;
+  result_.superseded.tensors += found.stale.tensors;
+  listener_.OnSuperseded(found.stale, origin.import_id());
+  return absl::OkStatus();
+}
+
 absl::Status Backfiller::Begin(const logs::Stamp& stamp,
                                std::span<const logs::NamedValue> first_row) {
   v1::ClaimImportRequest request;
@@ -88,21 +126,24 @@ absl::Status Backfiller::Begin(const logs::Stamp& stamp,
   std::string first = absl::StrCat(stamp.rank, " ", stamp.step, " ", stamp.time_ms.value_or(0));
   for (const auto& [name, value] : first_row)
     absl::StrAppend(&first, " ", name, " ", ContentOf(value));
-  request.set_log_id(absl::StrFormat("%08x", static_cast<uint32_t>(absl::ComputeCrc32c(first))));
+  request.set_log_id(ChecksumOf(first));
+  const v1::ImportSource origin = NextPart(first, stamp.time_ms.has_value());
+  writers_.set_source(origin);
   v1::Importer& importer = *request.mutable_importer();
-  importer.set_id(NewImportId());
+  importer.set_id(origin.import_id());
   importer.set_description(absl::StrCat("process ", getpid(), " on ", HostName()));
   importer.set_follows(options_.log.growing);
 
   absl::Status claimed = claim_.emplace(calls_, std::move(request)).Acquire(listener_);
-  if (absl::IsNotFound(claimed) && run_id_.empty()) {
-    OUTFEED_RETURN_IF_ERROR(writers_.CreateRun(stamp.rank));
+  if (absl::IsNotFound(claimed) && result_.run_id.empty()) {
+    OUTFEED_RETURN_IF_ERROR(writers_.Enrol(stamp.rank));
     claimed = claim_->Acquire(listener_);
   }
   OUTFEED_RETURN_IF_ERROR(claimed);
-  if (run_id_.empty()) run_id_ = claim_->run_id();
-  if (run_id_ != claim_->run_id()) return RunReplacedError();
-  writers_.HoldTo(run_id_);
+  if (result_.run_id.empty()) result_.run_id = claim_->run_id();
+  if (result_.run_id != claim_->run_id()) return RunReplacedError();
+  writers_.HoldTo(result_.run_id);
+  OUTFEED_RETURN_IF_ERROR(SupersedeStalePoints(origin, stamp.rank));
 
   for (const v1::SeriesKind kind : {v1::SERIES_KIND_SCALAR, v1::SERIES_KIND_TENSOR}) {
     OUTFEED_RETURN_IF_ERROR(calls_.Retry([&] {
@@ -130,7 +171,7 @@ absl::Status Backfiller::ReadHeld(bool tensors, std::string_view name, Series& s
     const uint64_t fingerprint = FingerprintOf(stamp, ContentOf(content));
     keys.push_back({stamp.step, fingerprint});
     if (stamp.epoch > series.last_fixed_epoch) epoch_keys.push_back({stamp.epoch, fingerprint});
-    if (keys.size() < kKeysPerPage) return absl::OkStatus();
+    if (keys.size() < ExistingPoints::kKeysPerPage) return absl::OkStatus();
     OUTFEED_RETURN_IF_ERROR(source_.OnComparing());
     return add_page();
   };
@@ -184,8 +225,7 @@ absl::Status Backfiller::Tensor(const logs::Stamp& stamp, std::string_view name,
                                 const logs::LoggedTensor& tensor) {
   if (!claim_)
     OUTFEED_RETURN_IF_ERROR(Begin(stamp, std::array{logs::NamedValue{name, tensor.summary.mean}}));
-  // A tensor record has no count.
-  const logs::Stamp plain = {stamp.step, stamp.epoch, stamp.time_ms, 1, stamp.rank};
+  const logs::Stamp plain = WithoutCount(stamp);
   OUTFEED_ASSIGN_OR_RETURN(const bool held, IsHeld(tensors_, name, plain, ContentOf(tensor)));
   ++seen_.tensors;
   return held ? absl::OkStatus() : writers_.Add(WithTime(plain), name, tensor);
@@ -195,7 +235,7 @@ absl::Status Backfiller::Config(std::string_view json) {
   if (!claim_) {
     OUTFEED_RETURN_IF_ERROR(Begin({.rank = options_.log.rank}, std::array{logs::NamedValue{json}}));
   }
-  has_config_ = true;
+  result_.has_config = true;
   return calls_.Retry([&] {
     OUTFEED_ASSIGN_OR_RETURN(const v1::GetRunResponse run, calls_.client().Details(options_.run));
     if (!HasMembersOf(run.run().config_json(), json)) writers_.AddConfig(options_.log.rank, json);

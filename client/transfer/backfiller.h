@@ -19,6 +19,7 @@
 namespace outfeed {
 
 // Adds to a run those points of one log that it lacks, and must be given the log from its start.
+// First it supersedes those that earlier imports took from the log, and that are gone from it.
 //
 // Points are the same if they agree in name, rank, step, epoch, count and value. One that the log
 // has three times and the run once is added twice. So the run itself is the record of what has been
@@ -30,6 +31,10 @@ class Backfiller : public logs::LogSink {
    public:
     virtual ~Source() = default;
 
+    // Its full path. Empty for a pipe.
+    virtual std::string location() const = 0;
+    // Reads all of it once more, without disturbing the reading that is under way.
+    virtual absl::Status ReadAside(logs::LogSink& sink) = 0;
     // For points that have no time.
     virtual int64_t time_ms() const = 0;
     // As LogReader has it.
@@ -73,6 +78,8 @@ class Backfiller : public logs::LogSink {
   };
   using SeriesByName = absl::flat_hash_map<std::string, Series>;
 
+  v1::ImportSource NextPart(std::string_view first_row, bool row_has_time);
+  absl::Status SupersedeStalePoints(const v1::ImportSource& origin, uint32_t rank);
   absl::Status Begin(const logs::Stamp& stamp, std::span<const logs::NamedValue> first_row);
   absl::StatusOr<bool> IsHeld(SeriesByName& kind, std::string_view name, const logs::Stamp& stamp,
                               uint64_t content);
@@ -83,8 +90,7 @@ class Backfiller : public logs::LogSink {
   const ImportOptions& options_;
   Source& source_;
   ImportListener& listener_;
-  std::string& run_id_;
-  bool& has_config_;
+  ImportResult& result_;
   std::optional<ImportClaim> claim_;
   ImportWriters writers_;
   ExistingPoints held_;

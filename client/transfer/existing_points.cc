@@ -76,4 +76,20 @@ absl::StatusOr<bool> ExistingPoints::HasStep(const Series& series, int64_t step)
   return false;
 }
 
+absl::StatusOr<ExistingPoints::Remainder> ExistingPoints::RemainderOf(const Series& series,
+                                                                      int64_t first_step) {
+  Remainder remainder;
+  for (const Series::Page& page : series.pages_) {
+    for (size_t i = 0; i < page.block_ends.size(); ++i) {
+      OUTFEED_ASSIGN_OR_RETURN(const Block* const block, Fetch(page.first_block + i));
+      for (const Entry& entry : *block) {
+        if (entry.remaining == 0 || entry.key.step < first_step) continue;
+        remainder.count += entry.remaining;
+        remainder.lowest_step = std::min(remainder.lowest_step, entry.key.step);
+      }
+    }
+  }
+  return remainder;
+}
+
 }  // namespace outfeed

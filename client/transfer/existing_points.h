@@ -20,6 +20,9 @@ namespace outfeed {
 // is too, a series needs one small block at a time. For one thread.
 class ExistingPoints {
  public:
+  // As many as are worth gathering for one call of Add.
+  static constexpr size_t kKeysPerPage = 100'000;
+
   struct Key {
     int64_t step = 0;
     // Of all else that makes two points of a series the same.
@@ -55,6 +58,13 @@ class ExistingPoints {
 
   // Whether any point was added at this step, be it crossed off or not.
   absl::StatusOr<bool> HasStep(const Series& series, int64_t step);
+
+  // Of those from `first_step` on that have not been crossed off.
+  struct Remainder {
+    uint64_t count = 0;
+    int64_t lowest_step = INT64_MAX;
+  };
+  absl::StatusOr<Remainder> RemainderOf(const Series& series, int64_t first_step);
 
  private:
   struct Entry {

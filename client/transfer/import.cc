@@ -98,6 +98,16 @@ class Importer : public Backfiller::Source {
   }
 
  private:
+  std::string location() const override {
+    std::error_code error;
+    return options_.path == name_ ? std::filesystem::canonical(name_, error).string() : "";
+  }
+  absl::Status ReadAside(logs::LogSink& sink) override {
+    OUTFEED_ASSIGN_OR_RETURN(const auto reader, logs::OpenLog(files_, options_.log));
+    OUTFEED_RETURN_IF_ERROR(reader->Check());
+    logs::ImportReport unused;
+    return reader->Take(sink, unused);
+  }
   int64_t time_ms() const override { return time_ms_; }
   std::optional<int64_t> last_epoch_of_fixed_steps() const override {
     return reader_->last_epoch_of_fixed_steps();
@@ -138,13 +148,13 @@ class Importer : public Backfiller::Source {
     result_.series = backfiller_->series();
     if (backfiller_->overlaps()) {
       Warn(
-          "points were added at steps where the run had others, which stay, even if a restart has "
-          "superseded them; for the log alone, import it into a new run");
+          "points were added at steps where the run had others, which stay; for the log alone, "
+          "import it into a new run");
     }
     if (backfiller_->steps_differ()) {
       Warn(
           "the run has some of these points at other steps, from an import that took epochs to "
-          "have another length; to renumber them, import into a new run");
+          "have another length; to renumber them, undo that import and repeat this one");
     }
     // After the log was read anew, what this import added earlier is found in the run.
     const auto beyond = [](uint64_t seen, uint64_t added) { return seen - std::min(seen, added); };

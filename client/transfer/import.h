@@ -34,8 +34,13 @@ struct ImportResult {
   // Empty until the first point. The import keeps to this run, and so never brings a deleted one
   // back.
   std::string run_id;
+  // By which it can be undone. Each time that it reads the log anew, it begins another part.
+  std::string id;
+  int parts = 0;
   std::string format;
   uint64_t series = 0;
+  // What earlier imports took from the log, and the log no longer has.
+  Counts superseded;
   // What the server has acknowledged.
   Counts added;
   // What the log has and the run had already.
@@ -58,12 +63,15 @@ class ImportListener {
   // `share` is the part of the log that the pass has read.
   virtual void OnProgress(Stage stage, double share, const ImportResult& so_far) = 0;
   virtual void OnNotice(std::string_view message) = 0;
+  // Undoing that part of the import brings them back.
+  virtual void OnSuperseded(const ImportResult::Counts& stale, const std::string& part_id) = 0;
   virtual bool interrupted() const = 0;
 };
 
-// Adds to a run, as a side job, what a log has and the run lacks. All of the log is checked before
-// any of it is sent. It is safe to repeat, also after a failure, when `result` says how far it got.
-// An interruption is CANCELLED, unless it finds a log that is followed fully imported.
+// Adds to a run, as a side job, what a log has and the run lacks, and supersedes what the log has
+// dropped since it was last imported. All of the log is checked before any of it is sent. It is
+// safe to repeat, also after a failure, when `result` says how far it got. An interruption is
+// CANCELLED, unless it finds a log that is followed fully imported.
 absl::Status Import(const Client& client, const ImportOptions& options, ImportListener& listener,
                     ImportResult& result);
 

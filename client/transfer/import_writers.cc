@@ -23,14 +23,14 @@ constexpr size_t kMaxGatheredBytes = 16 << 20;
 
 std::string NewImportId() {
   std::random_device random;
-  return absl::StrFormat("import-%08x%08x%08x", random(), random(), random());
+  return absl::StrFormat("%08x%04x", random(), random() & 0xffff);
 }
 
 ImportWriters::ImportWriters(ServerCalls& calls, std::string run, Guards guards,
                              ImportResult& result)
     : calls_(calls),
       run_(std::move(run)),
-      id_(NewImportId()),
+      id_("import-" + NewImportId() + NewImportId()),
       guards_(std::move(guards)),
       result_(result) {}
 
@@ -44,10 +44,11 @@ v1::WriteRequest ImportWriters::RequestOf(uint32_t rank) const {
   writer.set_rank(rank);
   writer.set_host(HostName());
   writer.set_pid(getpid());
+  *writer.mutable_source() = source_;
   return request;
 }
 
-absl::Status ImportWriters::CreateRun(uint32_t rank) {
+absl::Status ImportWriters::Enrol(uint32_t rank) {
   v1::WriteResponse response;
   return calls_.Call(kWrite, RequestOf(rank), response);
 }
@@ -102,6 +103,10 @@ absl::Status ImportWriters::Send(uint32_t rank, Writer& writer) {
       OUTFEED_RETURN_IF_ERROR(guards_.before_try());
       return calls_.client().Call(kWrite, request, response);
     }));
+    // A side job is told nothing but that its run is deleted.
+    if (!response.state().notices().empty()) {
+      return absl::FailedPreconditionError(response.state().notices(0));
+    }
     if (response.state().rejections().empty()) return absl::OkStatus();
     return absl::FailedPreconditionError(absl::StrCat("the server refused a part of the log: ",
                                                       response.state().rejections(0).reason()));

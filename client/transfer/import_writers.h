@@ -35,7 +35,10 @@ class ImportWriters {
   // Counts in `result` what the server acknowledges.
   ImportWriters(ServerCalls& calls, std::string run, Guards guards, ImportResult& result);
 
-  absl::Status CreateRun(uint32_t rank);
+  // Before anything is sent.
+  void set_source(v1::ImportSource source) { source_ = std::move(source); }
+  // Makes a writer known to the run, which is created if need be.
+  absl::Status Enrol(uint32_t rank);
   void HoldTo(std::string run_id) { run_id_ = std::move(run_id); }
 
   // Stamps must have times.
@@ -69,6 +72,7 @@ class ImportWriters {
   const Guards guards_;
   ImportResult& result_;
   std::string run_id_;
+  v1::ImportSource source_;
   std::map<uint32_t, Writer> writers_;
   size_t gathered_bytes_ = 0;
   bool in_doubt_ = false;
@@ -76,7 +80,7 @@ class ImportWriters {
   std::future<absl::Status> delivery_;
 };
 
-// Random, for a writer or an importer.
+// Random.
 std::string NewImportId();
 
 }  // namespace outfeed

@@ -33,6 +33,9 @@ struct Tag {
   std::string name;
   std::string plugin;
   Restarts restarts;
+  // Of the values that have been taken.
+  size_t first_file = SIZE_MAX;
+  int64_t highest_step = INT64_MIN;
 };
 
 struct Folder {
@@ -173,13 +176,20 @@ class EventLog : public LogReader {
 
   absl::Status CheckEvent(Position position, const tfevents::Event& event) {
     const File& file = files_[position.first];
-    if (event.session_log().status() == kSessionStart)
+    bool takes_back = false;
+    if (event.session_log().status() == kSessionStart) {
       file.folder->sessions.Add(position, event.step());
-    for (const tfevents::Value& value : event.summary().values()) {
-      // Before all of its own file, where steps that repeat are kept.
-      TagOf(file, value).restarts.Add({position.first, -1}, event.step());
+      takes_back = has_taken_;
     }
-    return absl::OkStatus();
+    for (const tfevents::Value& value : event.summary().values()) {
+      Tag& tag = TagOf(file, value);
+      takes_back |= tag.first_file < position.first && tag.highest_step >= event.step() &&
+                    !tag.restarts.Supersede({position.first, -2}, event.step());
+      // Before all of its own file, where steps that repeat are kept.
+      tag.restarts.Add({position.first, -1}, event.step());
+    }
+    return takes_back ? absl::AbortedError("a restart supersedes what has been read")
+                      : absl::OkStatus();
   }
 
   absl::Status TakeEvent(Position position, const tfevents::Event& event, LogSink& sink,
@@ -188,7 +198,10 @@ class EventLog : public LogReader {
     const Stamp stamp = {
         .step = event.step(), .time_ms = SecondsAsMs(event.wall_time()), .rank = options_.rank};
     for (const tfevents::Value& value : event.summary().values()) {
-      const Tag& tag = TagOf(file, value);
+      Tag& tag = TagOf(file, value);
+      tag.first_file = std::min(tag.first_file, position.first);
+      tag.highest_step = std::max(tag.highest_step, stamp.step);
+      has_taken_ = true;
       const auto skip = [&](std::string_view what) {
         report.Skip(what, [&] { return absl::StrCat(Place(position), ": ", Quoted(value.tag())); });
       };
@@ -236,6 +249,7 @@ class EventLog : public LogReader {
   // So that a small event is parsed without allocating.
   std::vector<char> arena_block_ = std::vector<char>(1 << 16);
   int64_t bytes_ = 0;
+  bool has_taken_ = false;
   int64_t reported_ = 0;
 };
 

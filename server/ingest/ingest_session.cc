@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "server/runs/deletions.h"
 #include "server/runs/stops.h"
 #include "status/macros.h"
 
@@ -60,9 +61,15 @@ class IngestSession : public StreamHandler,
     if (const absl::Status status = stream_->call().grant().CheckCovers(run.name()); !status.ok()) {
       return FinishInTurn(status);
     }
-    if (IsDeleted(run, slot_)) return OnEvicted(DeletedRunError(run.name()));
+    const Fate fate = FateOf(run, slot_);
+    if (fate == Fate::kPurged) return OnEvicted(DeletedRunError(run.name()));
     const std::optional<v1::Stop> stop = StopFor(run, attempt_id_);
     absl::MutexLock lock(mutex_);
+    if (std::exchange(fate_, fate) != fate && fate == Fate::kDeleted) {
+      v1::IngestResponse response;
+      response.add_notices(DeletedRunNotice(run.name()));
+      Respond(std::move(response));
+    }
     // The record may have been read before a batch of this stream made a stop, and must not undo
     // it.
     const bool was_cleared =
@@ -183,6 +190,7 @@ class IngestSession : public StreamHandler,
       durable_ = greeting.durable_number();
       ended_ = greeting.ended();
       stops_cleared_ = connection_->stops_cleared();
+      fate_ = connection_->fate();
       if (greeting.has_stop()) stop_ = greeting.stop();
       Respond(greeting);
     }
@@ -285,6 +293,7 @@ class IngestSession : public StreamHandler,
   std::deque<Outstanding> outstanding_ ABSL_GUARDED_BY(mutex_);
   uint64_t durable_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t stops_cleared_ ABSL_GUARDED_BY(mutex_) = 0;
+  Fate fate_ ABSL_GUARDED_BY(mutex_) = Fate::kShown;
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
   bool finishing_ ABSL_GUARDED_BY(mutex_) = false;
   bool failed_ ABSL_GUARDED_BY(mutex_) = false;

@@ -1,5 +1,6 @@
 // The store has a run's names as 64-bit hashes, in a list of numbered entries. Entry N is added by
-// a compare-and-set, by a server that has read all before it, so the count is exact.
+// a compare-and-set, by a server that has read all before it, so the count is exact. An empty
+// entry clears the list.
 
 #include "server/ingest/series_limit.h"
 
@@ -41,6 +42,7 @@ std::vector<bool> NamesInUse(const v1::Batch& batch) {
 
 struct SeriesLimit::Names {
   void Add(std::string_view entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    if (entry.empty()) hashes.clear();
     for (ByteReader reader(entry); !reader.done() && reader.ok();) {
       hashes.insert(reader.Fixed<uint64_t>());
     }
@@ -114,18 +116,34 @@ absl::StatusOr<std::vector<bool>> SeriesLimit::Admit(const std::string& run_id,
         refused[i] = true;
       }
     }
-    if (entry.empty()) {
-      Weigh(names->count - count_before);
-      return refused;
-    }
     // Most new names are only new to this server, and reading them is cheaper than a write.
     const uint32_t number = names->entries;
-    OUTFEED_RETURN_IF_ERROR(names->CatchUp(store_, partition));
+    if (!entry.empty() || !refused.empty()) {
+      OUTFEED_RETURN_IF_ERROR(names->CatchUp(store_, partition));
+    }
     if (names->entries != number) continue;
+    if (entry.empty()) {
+      Weigh(names->count - std::min<size_t>(count_before, names->count));
+      return refused;
+    }
     OUTFEED_ASSIGN_OR_RETURN(
         const bool added,
         store_.CompareAndSet(partition, Key(kSeriesNamesTag, number), std::nullopt, entry));
     if (added) names->Add(entry);
+  }
+}
+
+absl::Status SeriesLimit::StartOver(const std::string& run_id) {
+  const std::shared_ptr<Names> names = NamesOf(run_id);
+  const std::string partition = RunPartition(run_id);
+  absl::MutexLock lock(names->mutex);
+  while (true) {
+    OUTFEED_RETURN_IF_ERROR(names->CatchUp(store_, partition));
+    if (names->count == 0) return absl::OkStatus();
+    OUTFEED_ASSIGN_OR_RETURN(
+        const bool added,
+        store_.CompareAndSet(partition, Key(kSeriesNamesTag, names->entries), std::nullopt, ""));
+    if (added) return names->CatchUp(store_, partition);
   }
 }
 

@@ -38,6 +38,9 @@ class SeriesLimit {
   // and takes the records of the others out of the batch. It blocks only if a name is new.
   absl::StatusOr<Excess> Enforce(const std::string& run_id, v1::Batch& batch);
 
+  // For when some of the run's writers are deleted: a name counts again once it is logged again.
+  absl::Status StartOver(const std::string& run_id);
+
  private:
   struct Names;
   using Cache = absl::flat_hash_map<std::string, std::shared_ptr<Names>>;

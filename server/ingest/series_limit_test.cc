@@ -52,6 +52,20 @@ TEST(SeriesLimitTest, KnownNamesGoOnAfterARestartAndOtherRunsAreUnaffected) {
   EXPECT_EQ(restarted.Enforce("other", batch)->reason, "");
 }
 
+TEST(SeriesLimitTest, EveryServerHasRoomAgainOnceOneHasStartedOver) {
+  MemoryStore store;
+  SeriesLimit first(store, 2);
+  SeriesLimit second(store, 2);
+  const auto admitted = [&](const std::vector<std::string>& names) {
+    v1::Batch batch = Row(names);
+    EXPECT_OK(second.Enforce("run", batch));
+    return batch.scalars().values_size();
+  };
+  EXPECT_EQ(admitted({"a", "b", "c"}), 2);
+  ASSERT_OK(first.StartOver("run"));
+  EXPECT_EQ(admitted({"c", "d", "e"}), 2);
+}
+
 TEST(SeriesLimitTest, RacingServersAdmitExactlyTheLimit) {
   MemoryStore store;
   std::atomic<int> admitted = 0;

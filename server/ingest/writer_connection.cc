@@ -114,6 +114,8 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
   greeting.set_durable_number(connection.taken_);
   greeting.set_ended(connection.has_ended_);
   greeting.set_run_id(enrolment.run_id);
+  connection.fate_ = FateOf(run, enrolment.slot);
+  if (connection.fate_ == Fate::kDeleted) greeting.add_notices(DeletedRunNotice(run.name()));
   greeting.set_attempt_id(connection.watch_->attempt_id());
   if (const auto stop = StopFor(run, greeting.attempt_id())) *greeting.mutable_stop() = *stop;
   if (writer.has_resume_step()) {

@@ -16,6 +16,7 @@
 #include "server/ingest/batch_check.h"
 #include "server/ingest/series_limit.h"
 #include "server/runs/catalog.h"
+#include "server/runs/deletions.h"
 #include "server/series/evaluation/evaluator.h"
 #include "server/series/sealer.h"
 #include "server/watchdog/watchdog.h"
@@ -82,6 +83,7 @@ class WriterConnection {
 
   // How often a stop had been withdrawn when the greeting was made.
   uint64_t stops_cleared() const { return stops_cleared_; }
+  Fate fate() const { return fate_; }
 
   // Notes that the writer is alive. ABORTED if it must connect again.
   absl::Status Touch();
@@ -131,6 +133,7 @@ class WriterConnection {
   // When its last stream closed, until it has shown that it outlived that.
   int64_t given_up_us_ = 0;
   uint64_t stops_cleared_ = 0;
+  Fate fate_ = Fate::kShown;
   absl::Time opened_;
   absl::Time touched_;
 };

@@ -34,7 +34,10 @@ absl::StatusOr<Positions> CountSuperseded(const Scope& scope, uint64_t& count) {
   const NameFilter filter = scope.run().attempts.size() > 1 ? NameFilter() : NameFilter::Only({});
   OUTFEED_ASSIGN_OR_RETURN(auto snapshot,
                            ReadSnapshot<Kind>(scope.parts().blobs, scope.run(), filter));
-  for (const Series<Kind>& series : snapshot.series) {
+  for (Series<Kind>& series : snapshot.series) {
+    std::erase_if(series.streams, [](const RecordStream<Kind>& stream) {
+      return stream.writer->attempt == WriterInfo::kNoAttempt;
+    });
     OUTFEED_ASSIGN_OR_RETURN(const Extent visible, scope.ExtentOf(series));
     for (const RecordStream<Kind>& stream : series.streams) count += stream.extent.count;
     count -= visible.count;
@@ -47,7 +50,8 @@ absl::StatusOr<Positions> CountSuperseded(const Scope& scope, uint64_t& count) {
 absl::Status ListSeries(const QueryParts& parts, const Call& call,
                         const v1::ListSeriesRequest& request, v1::ListSeriesResponse& response) {
   OUTFEED_RETURN_IF_ERROR(CheckPattern(request.name_pattern()));
-  OUTFEED_ASSIGN_OR_RETURN(const Scope scope, Scope::Open(parts, call, request.run()));
+  OUTFEED_ASSIGN_OR_RETURN(const Scope scope,
+                           Scope::Open(parts, call, request.run(), request.selection()));
   const NameFilter filter = NameFilter::Matching(request.name_pattern());
   if (request.kind() > v1::SERIES_KIND_SCALAR && v1::SeriesKind_IsValid(request.kind())) {
     return ForEachKind([&]<typename Kind>(Kind) -> absl::Status {

@@ -22,6 +22,7 @@ absl::StatusOr<Scope> Scope::Open(const QueryParts& parts, const Call& call, std
   if (selection.has_first_time_ms()) box.time_ms.low = selection.first_time_ms();
   if (selection.has_last_time_ms()) box.time_ms.high = selection.last_time_ms();
   if (selection.has_epoch()) box.epoch = {selection.epoch(), selection.epoch()};
+  scope.log_ids_.assign(selection.log_ids().begin(), selection.log_ids().end());
   if (selection.attempt_id().empty()) return scope;
 
   const auto& attempts = scope.run_.attempts;
@@ -34,6 +35,7 @@ absl::StatusOr<Scope> Scope::Open(const QueryParts& parts, const Call& call, std
 Box Scope::WindowOf(const WriterInfo& writer, std::optional<int64_t> superseded_from) const {
   if (writer.rank != rank_.value_or(writer.rank)) return {};
   if (writer.attempt != attempt_.value_or(writer.attempt)) return {};
+  if (!log_ids_.empty() && !writer.Imports(log_ids_)) return {};
   Box window = box_;
   if (hide_superseded_ && superseded_from.has_value()) {
     if (*superseded_from == Interval::kMin) return {};

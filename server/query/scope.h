@@ -2,8 +2,10 @@
 #define OUTFEED_SERVER_QUERY_SCOPE_H_
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "outfeed/v1/query.pb.h"
@@ -77,6 +79,7 @@ class Scope {
   Box box_ = Box::Everything();
   std::optional<uint32_t> rank_;
   std::optional<size_t> attempt_;
+  std::vector<std::string> log_ids_;
   bool hide_superseded_ = true;
   Positions after_;
 };

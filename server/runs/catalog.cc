@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <ranges>
-#include <set>
 #include <utility>
 
 #include "absl/hash/hash.h"
@@ -15,6 +14,7 @@
 #include "absl/strings/str_format.h"
 #include "formats/text/quote.h"
 #include "server/base/stream.h"
+#include "server/runs/deletions.h"
 #include "server/runs/hello.h"
 #include "server/runs/roster.h"
 #include "server/runs/stops.h"
@@ -50,6 +50,9 @@ absl::Status NameTaken(std::string_view name) {
       absl::StrCat("another run is named ", Quoted(name), "; rename or delete that one first"));
 }
 
+// Since when it has no name, or 0.
+int64_t NamelessSince(const RunRecord& run) { return std::max(run.deleted_us(), run.hidden_us()); }
+
 template <typename Change>
 absl::Status UpdateRun(Store& store, std::string_view run_id, Change change) {
   return UpdateRecord<RunRecord>(store, RunPartition(run_id), Key(kRunTag), [&](RunRecord& run) {
@@ -68,6 +71,12 @@ absl::Status DeletedRunError(std::string_view name) {
                    " was deleted after this writer started, so its data is refused"));
   status.SetPayload(kErrorTrailer, absl::Cord("run-deleted"));
   return status;
+}
+
+std::string DeletedRunNotice(std::string_view name) {
+  return absl::StrCat("this job's run of the name ", Quoted(name),
+                      " was deleted; what it logs is kept with the deleted run for now, and "
+                      "`outfeed undelete` brings all of it back");
 }
 
 absl::StatusOr<RunRecord> ReadRunRecord(Store& store, std::string_view run_id) {
@@ -108,7 +117,7 @@ absl::StatusOr<Enrolment> Catalog::Enrol(const v1::Hello& hello, absl::Time rece
     OUTFEED_RETURN_IF_ERROR(TakeSlot(store_, enrolment.run_id, *introduction.parent).status());
   }
   OUTFEED_ASSIGN_OR_RETURN(enrolment.slot, TakeSlot(store_, enrolment.run_id, introduction.member));
-  if (IsDeleted(run, enrolment.slot)) return DeletedRunError(name);
+  if (FateOf(run, enrolment.slot) == Fate::kPurged) return DeletedRunError(name);
   return enrolment;
 }
 
@@ -143,8 +152,8 @@ absl::StatusOr<std::string> Catalog::Holder(std::string_view name) {
   const std::string& run_id = stored.record.run_id();
   if (run_id.empty()) return run_id;
   OUTFEED_ASSIGN_OR_RETURN(const RunRecord run, ReadRunRecord(store_, run_id));
-  if (run.deleted_us() == 0) return run_id;
-  OUTFEED_RETURN_IF_ERROR(Release(name, run_id, absl::FromUnixMicros(run.deleted_us())));
+  if (NamelessSince(run) == 0) return run_id;
+  OUTFEED_RETURN_IF_ERROR(Release(name, run_id, absl::FromUnixMicros(NamelessSince(run))));
   return "";
 }
 
@@ -162,7 +171,7 @@ absl::Status Catalog::Release(std::string_view name, std::string_view run_id, ab
   return UpdateRecord<NameRecord>(store_, kCatalogPartition, NameKey(name), [&](NameRecord& held) {
     if (held.run_id() != run_id) return absl::OkStatus();
     OUTFEED_ASSIGN_OR_RETURN(const RunRecord run, ReadRunRecord(store_, run_id));
-    if (run.deleted_us() == 0 && run.name() == name) return absl::OkStatus();
+    if (NamelessSince(run) == 0 && run.name() == name) return absl::OkStatus();
     held.clear_run_id();
     storage::FormerRun& former = *held.add_former_runs();
     former.set_run_id(run_id);
@@ -353,38 +362,6 @@ absl::Status Catalog::Rename(std::string_view name, std::string_view new_name) {
     OUTFEED_RETURN_IF_ERROR(Release(held, run_id, Now()));
   }
   return absl::OkStatus();
-}
-
-absl::Status Catalog::MarkDeleted(std::string_view run_id) {
-  std::string name;
-  OUTFEED_RETURN_IF_ERROR(UpdateRun(store_, run_id, [&](RunRecord& run) {
-    RunRecord tombstone;
-    tombstone.set_name(name = run.name());
-    tombstone.set_created_us(run.created_us());
-    tombstone.set_deleted_us(absl::ToUnixMicros(Now()));
-    run = std::move(tombstone);
-  }));
-  return Holder(name).status();
-}
-
-absl::Status Catalog::MarkDeleted(const Lineage& lineage, const RunView& run) {
-  std::set<Slot> own;
-  for (const WriterInfo& writer : run.writers) own.insert(writer.slot);
-  for (size_t i = 0; i < lineage.run_count(); ++i) {
-    const RunView other = lineage.Run(i);
-    if (other.number == run.number) continue;
-    if (other.Owns(run.LatestAttemptId())) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          Quoted(other.name), " resumes ", Quoted(run.name), "; delete that one first"));
-    }
-    for (const WriterInfo& writer : other.writers) own.erase(writer.slot);
-  }
-  return UpdateRun(store_, run.id, [&](RunRecord& record) {
-    storage::Deletion& deletion = *record.add_deletions();
-    deletion.set_time_us(absl::ToUnixMicros(Now()));
-    for (const Slot slot : own) deletion.add_slots(SlotNumber(slot));
-    if (run.number == 0) ClearStops("", record);
-  });
 }
 
 }  // namespace outfeed

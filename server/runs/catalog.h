@@ -31,8 +31,9 @@ struct Enrolment {
   ShardId shard() const { return {run_id, slot.shard}; }
 };
 
-// The refusal that a deleted run's writers get.
+// The refusal that a purged run's writers get, and what those of a deleted one are told.
 absl::Status DeletedRunError(std::string_view name);
+std::string DeletedRunNotice(std::string_view name);
 
 // Empty if there has never been such a run.
 absl::StatusOr<storage::RunRecord> ReadRunRecord(Store& store, std::string_view run_id);
@@ -70,6 +71,7 @@ class Catalog {
   absl::StatusOr<RunView> View(std::string_view name, std::string_view attempt_id = "");
   absl::StatusOr<std::pair<Lineage, RunView>> Find(std::string_view name);
 
+  // These two also read a name whose runs are all deleted, until those are purged.
   absl::StatusOr<Lineage> ReadLineage(std::string_view run_id);
   // The run that the name shows.
   absl::StatusOr<RunView> ViewById(std::string_view run_id);
@@ -86,10 +88,10 @@ class Catalog {
                                                       std::string_view attempt_id);
   absl::Status Rename(std::string_view name, std::string_view new_name);
 
-  // Writes the tombstone and frees the name. The run's data is left for PurgeRun.
-  absl::Status MarkDeleted(std::string_view run_id);
-  // For a run that is not the only one of its name. Its data stays in the store, unread.
-  absl::Status MarkDeleted(const Lineage& lineage, const RunView& run);
+  // The run that has `name` now, or an empty id. It frees the name if that run is deleted.
+  absl::StatusOr<std::string> Holder(std::string_view name);
+  // Points `name` at the run, unless another has it.
+  absl::Status Claim(std::string_view name, std::string_view run_id);
 
  private:
   struct Resolved {
@@ -106,10 +108,6 @@ class Catalog {
   absl::StatusOr<Resolved> ResolveEarlier(std::string_view name, bool or_resumed = false);
   // The run that had `name` at `started`; if none had, the one that has it now or a new one.
   absl::StatusOr<std::string> FindOrCreate(std::string_view name, absl::Time started);
-  // The run that has `name` now, or an empty id. It frees the name if that run is deleted.
-  absl::StatusOr<std::string> Holder(std::string_view name);
-  // Points `name` at the run, unless another has it.
-  absl::Status Claim(std::string_view name, std::string_view run_id);
   absl::Status Release(std::string_view name, std::string_view run_id, absl::Time until);
 
   Store& store_;

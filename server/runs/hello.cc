@@ -18,6 +18,7 @@ constexpr size_t kMaxRunNameBytes = 512;
 constexpr size_t kMaxIdBytes = 64;
 constexpr size_t kMaxLaunchIdBytes = 256;
 constexpr size_t kMaxHostBytes = 255;
+constexpr int kMaxLogIds = 4;
 // A smaller offset is more likely the network's delay than a wrong clock, and would only add noise
 // to the order of writers that started close together.
 constexpr absl::Duration kMinClockOffset = absl::Milliseconds(500);
@@ -26,6 +27,18 @@ absl::Status CheckLength(std::string_view field, std::string_view text, size_t l
   if (text.size() >= least && text.size() <= most) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrFormat("%s has %d bytes, and must have %d to %d", field, text.size(), least, most));
+}
+
+absl::Status CheckSource(const v1::Writer& writer) {
+  const v1::ImportSource& source = writer.source();
+  if (writer.kind() != v1::WRITER_KIND_SIDE_JOB || source.log_ids_size() > kMaxLogIds) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "a writer with a source must be a side job, and have at most ", kMaxLogIds, " log_ids"));
+  }
+  for (const std::string& id : source.log_ids()) {
+    OUTFEED_RETURN_IF_ERROR(CheckLength("a log's id", id, 1, kMaxIdBytes));
+  }
+  return CheckLength("the import's id", source.import_id(), 1, kMaxIdBytes);
 }
 
 absl::Status CheckWriter(const v1::Writer& writer) {
@@ -39,6 +52,7 @@ absl::Status CheckWriter(const v1::Writer& writer) {
     return absl::InvalidArgumentError(
         absl::StrCat("rank ", writer.rank(), " is past the limit of ", kMaxRank));
   }
+  if (writer.has_source()) OUTFEED_RETURN_IF_ERROR(CheckSource(writer));
   if (writer.kind() != v1::WRITER_KIND_CHILD) return absl::OkStatus();
   if (writer.parent_id() == writer.id()) {
     return absl::InvalidArgumentError("a child needs an id of its own, not its parent's");
@@ -96,6 +110,11 @@ absl::StatusOr<Introduction> ReadHello(const v1::Hello& hello, absl::Time receiv
   introduction.member =
       member(given.id(), unspecified ? v1::WRITER_KIND_RANK : given.kind(), given.start_time_us());
   introduction.member.mutable_writer()->set_pid(given.pid());
+  if (given.has_source()) {
+    v1::ImportSource& source = *introduction.member.mutable_writer()->mutable_source();
+    source.set_import_id(given.source().import_id());
+    *source.mutable_log_ids() = given.source().log_ids();
+  }
   introduction.started_by = corrected(given.start_time_us(), measured);
   if (given.kind() == v1::WRITER_KIND_CHILD) {
     introduction.member.mutable_writer()->set_parent_id(given.parent_id());

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <ranges>
 #include <set>
 #include <tuple>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "server/runs/stops.h"
 
@@ -38,7 +38,7 @@ Lineage::Lineage(std::string id, storage::RunRecord record, std::vector<WriterRe
     : id_(std::move(id)),
       record_(std::move(record)),
       writers_(std::move(writers)),
-      deleted_(writers_.size(), absl::InfiniteFuture()),
+      deleted_(writers_.size()),
       node_of_(writers_.size(), kNone) {
   for (Launch& launch : GroupIntoLaunches(writers_, now)) {
     for (const size_t writer : launch.writers) node_of_[writer] = nodes_.size();
@@ -52,15 +52,14 @@ Lineage::Lineage(std::string id, storage::RunRecord record, std::vector<WriterRe
 }
 
 void Lineage::NoteDeletions() {
-  absl::flat_hash_map<uint64_t, int64_t> times;
-  for (const storage::Deletion& deletion : record_.deletions()) {
-    for (const uint64_t slot : deletion.slots()) times[slot] = deletion.time_us();
-  }
-  for (size_t i = 0; i < writers_.size() && !times.empty(); ++i) {
-    const auto found = times.find(SlotNumber(writers_[i].slot));
-    if (found == times.end()) continue;
-    deleted_[i] = absl::FromUnixMicros(found->second);
-    if (node_of_[i] != kNone) nodes_[node_of_[i]].deleted = deleted_[i];
+  for (size_t i = 0; i < writers_.size() && !record_.deletions().empty(); ++i) {
+    Absences absences(record_, writers_[i].slot);
+    deleted_[i] = absences.Lasting();
+    if (node_of_[i] == kNone) continue;
+    // A rank that came later shares the fate of the first.
+    Node& node = nodes_[node_of_[i]];
+    node.deleted |= deleted_[i];
+    if (node.absences.empty()) node.absences = std::move(absences);
   }
 }
 
@@ -72,15 +71,17 @@ void Lineage::FindAttempts() {
     Node& node = nodes_[i];
     const LaunchSummary& own = node.summary;
     AttemptInfo& info = node.launch.info;
-    const auto is_gone = [&](size_t earlier) { return nodes_[earlier].deleted <= info.started; };
+    const auto is_gone = [&](size_t earlier) { return nodes_[earlier].absences.At(info.started); };
+    std::vector<size_t> kept;
     if (!record_.deletions().empty()) {
-      std::erase_if(trained, is_gone);
+      std::ranges::remove_copy_if(trained, std::back_inserter(kept), is_gone);
       std::erase_if(untrained, is_gone);
     }
+    const std::vector<size_t>& present = record_.deletions().empty() ? trained : kept;
     if (own.opened_number != 0) NumberAttempts();
 
-    const size_t found = ChooseParent(node, trained);
-    const bool is_first = trained.empty() && untrained.empty();
+    const size_t found = ChooseParent(node, present);
+    const bool is_first = present.empty() && untrained.empty();
     // With no curves to compare with, or if it calls itself an attempt, all but a test score
     // counts.
     const bool is_plain = (found == kNone || own.resume_step.has_value() || own.is_named) &&
@@ -200,7 +201,7 @@ void Lineage::FindRuns() {
 void Lineage::PlaceGuests() {
   std::vector<size_t> hosts;
   for (size_t i = 0; i < nodes_.size(); ++i) {
-    if (nodes_[i].exists() && nodes_[i].launch.info.supersedes) hosts.push_back(i);
+    if (nodes_[i].is_attempt && nodes_[i].launch.info.supersedes) hosts.push_back(i);
   }
   std::set<ProcessStart> starts;
   for (const WriterRecord& writer : writers_) {
@@ -208,12 +209,6 @@ void Lineage::PlaceGuests() {
   }
   // An evaluation process may be started just before its job, so it goes by when it first logged.
   const auto host_of = [&](const WriterRecord& guest) {
-    if (hosts.empty()) return ends_[0];
-    if (const uint32_t number = guest.member.opened_number(); number != 0) {
-      const auto named =
-          std::ranges::find(hosts, number, [&](size_t i) { return nodes_[i].number; });
-      if (named != hosts.end()) return *named;
-    }
     int64_t time_us =
         std::max(guest.writer().start_time_us(), guest.status->activity().first_logged_us());
     // What a process logged before it knew its rank is of the launch that it then joined.
@@ -223,14 +218,25 @@ void Lineage::PlaceGuests() {
       time_us = has_come ? next->second : guest.status->end().time_us();
     }
     const absl::Time time = absl::FromUnixMicros(time_us);
-    const auto has_begun = [&](size_t i) { return nodes_[i].launch.info.started <= time; };
-    return *(std::find_if(hosts.rbegin(), hosts.rend() - 1, has_begun));
+    auto present =
+        hosts | std::views::filter([&](size_t i) { return !nodes_[i].absences.At(time); });
+    if (present.empty()) return ends_[0];
+    const uint32_t number = guest.member.opened_number();
+    size_t host = present.front();
+    for (const size_t i : present) {
+      if (number != 0 && nodes_[i].number == number) return i;
+      if (nodes_[i].launch.info.started <= time) host = i;
+    }
+    return host;
   };
   for (size_t i = 0; i < writers_.size(); ++i) {
     Node* own = node_of_[i] == kNone ? nullptr : &nodes_[node_of_[i]];
-    if (deleted_[i] != absl::InfiniteFuture() || (own != nullptr && own->is_attempt)) continue;
+    if (deleted_[i] || (own != nullptr && own->is_attempt)) continue;
     const size_t host = host_of(writers_[own == nullptr ? i : own->launch.writers.front()]);
-    if (own != nullptr) own->parent = host;
+    if (own != nullptr) {
+      own->parent = host;
+      own->deleted |= host != kNone && nodes_[host].deleted;
+    }
     (host == kNone ? unhosted_ : nodes_[host].guests).push_back(i);
   }
 }
@@ -240,7 +246,7 @@ RunView Lineage::ViewUpTo(size_t end, size_t run) const {
       .id = id_, .name = record_.name(), .created = absl::FromUnixMicros(record_.created_us())};
   std::vector<size_t> path;
   for (size_t i = end; i != kNone; i = nodes_[i].parent) {
-    if (nodes_[i].deleted == absl::InfiniteFuture()) path.push_back(i);
+    if (!nodes_[i].deleted) path.push_back(i);
   }
   const auto add_guest = [&](size_t index) {
     const size_t node = node_of_[index];
@@ -289,10 +295,16 @@ bool Lineage::HasAttempt(uint32_t number) const {
       nodes_, [&](const Node& node) { return node.exists() && node.number == number; });
 }
 
+bool Lineage::HasDeleted(std::string_view attempt_id) const {
+  return record_.hidden_us() != 0 || std::ranges::any_of(nodes_, [&](const Node& node) {
+           return node.deleted && node.launch.info.id == attempt_id;
+         });
+}
+
 std::optional<RunView> Lineage::Showing(std::string_view attempt_id) const {
   for (size_t i = 0; i < nodes_.size(); ++i) {
     const Node& node = nodes_[i];
-    if (node.launch.info.id != attempt_id || node.deleted != absl::InfiniteFuture()) continue;
+    if (node.launch.info.id != attempt_id || node.deleted) continue;
     if (node.is_attempt) return Run(node.run);
     return ViewUpTo(i, node.parent == kNone ? 0 : nodes_[node.parent].run);
   }
@@ -313,12 +325,6 @@ std::vector<std::string_view> Lineage::LaunchIds() const {
     if (node_of_[i] != kNone) ids[i] = nodes_[node_of_[i]].launch.info.id;
   }
   return ids;
-}
-
-bool IsDeleted(const storage::RunRecord& run, Slot slot) {
-  return std::ranges::any_of(run.deletions(), [&](const storage::Deletion& deletion) {
-    return std::ranges::count(deletion.slots(), SlotNumber(slot)) > 0;
-  });
 }
 
 }  // namespace outfeed

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "server/runs/deletions.h"
 #include "server/runs/launch_summary.h"
 #include "server/runs/launches.h"
 #include "server/runs/records.pb.h"
@@ -23,7 +24,8 @@ namespace outfeed {
 // So the attempts form trees, and a run is the path from a root to an attempt that nothing has
 // resumed, or that went on although something did. The name shows the run of the latest attempt.
 // A launch that does not train is a reopening, and adds to the run that it found, as a side job
-// does. Nothing of this is stored: docs/data-model.md gives the rules.
+// does. What starts while a run is deleted never becomes part of it, even if it is brought back.
+// Nothing of this is stored: docs/data-model.md gives the rules.
 class Lineage {
  public:
   Lineage(std::string id, storage::RunRecord record, std::vector<WriterRecord> writers,
@@ -32,7 +34,8 @@ class Lineage {
   const storage::RunRecord& record() const { return record_; }
   const std::vector<WriterRecord>& writers() const { return writers_; }
 
-  // At least 1. Run 0 is the one that the name shows, and the earlier ones follow by number.
+  // At least 1. Run 0 is the one that the name shows, and the earlier ones follow by number. It has
+  // no writers if all are deleted.
   size_t run_count() const { return ends_.size(); }
   RunView Run(size_t index) const;
 
@@ -40,6 +43,8 @@ class Lineage {
   std::optional<RunView> Numbered(uint32_t number) const;
 
   bool HasAttempt(uint32_t number) const;
+
+  bool HasDeleted(std::string_view attempt_id) const;
 
   // The run that shows this attempt whole, if one does, and otherwise the latest that has it. For a
   // reopening, it is the run up to there, with the reopening as its last attempt.
@@ -66,11 +71,12 @@ class Lineage {
     // Side jobs and the writers of reopenings that add to it.
     std::vector<size_t> guests;
     uint32_t number = 0;
-    absl::Time deleted = absl::InfiniteFuture();
+    Absences absences;
+    bool deleted = false;
     // The index of the run that shows it.
     size_t run = kNone;
 
-    bool exists() const { return is_attempt && deleted == absl::InfiniteFuture(); }
+    bool exists() const { return is_attempt && !deleted; }
   };
 
   void NoteDeletions();
@@ -86,8 +92,8 @@ class Lineage {
   std::string id_;
   storage::RunRecord record_;
   std::vector<WriterRecord> writers_;
-  // When each of `writers_` was deleted, or the infinite future.
-  std::vector<absl::Time> deleted_;
+  // For each of `writers_`.
+  std::vector<bool> deleted_;
   // The index in `nodes_` of each of `writers_`, or kNone.
   std::vector<size_t> node_of_;
   // Oldest first.
@@ -97,10 +103,6 @@ class Lineage {
   // The last attempt of each run; or only kNone.
   std::vector<size_t> ends_;
 };
-
-// For storage::Deletion.
-inline uint64_t SlotNumber(Slot slot) { return uint64_t{slot.shard} << 8 | slot.index; }
-bool IsDeleted(const storage::RunRecord& run, Slot slot);
 
 }  // namespace outfeed
 

@@ -92,6 +92,8 @@ WriterInfo WriterRecord::Describe() const {
           .enrolled = absl::FromUnixMicros(member.enrolled_us()),
           .host = writer().host(),
           .pid = writer().pid(),
+          .import_id = writer().source().import_id(),
+          .log_ids = {writer().source().log_ids().begin(), writer().source().log_ids().end()},
           .tracked = member.tracked(),
           .status = status};
 }

@@ -250,19 +250,6 @@ TEST_F(RunsTest, StateIsTheWorstOfTheLatestAttemptsRanks) {
   EXPECT_EQ(State(), v1::RUN_STATE_FAILED);
 }
 
-TEST_F(RunsTest, DeletionRefusesOldWritersEvenIfTheyNeverConnected) {
-  const Enrolment first = *Enrol({"a", 10});
-  ASSERT_OK(catalog_.MarkDeleted(first.run_id));
-  EXPECT_THAT(catalog_.View("p/run").status(), FailsWith(StatusCode::kNotFound, "\"p/run\""));
-  now_ = At(200);
-  ASSERT_OK_AND_ASSIGN(const Enrolment fresh, Enrol({.id = "new", .start_s = 101, .skew_s = -900}));
-  EXPECT_NE(fresh.run_id, first.run_id);
-  for (const Who& old : {Who{"a", 10}, Who{"offline", 99}}) {
-    EXPECT_THAT(Enrol(old).status(), FailsWith(StatusCode::kFailedPrecondition, "was deleted"));
-  }
-  EXPECT_EQ(Grouping(), "new");
-}
-
 TEST_F(RunsTest, OldWritersFollowARenamedRunAndNewOnesTakeItsName) {
   const Enrolment first = *Enrol({"a", 10});
   ASSERT_OK(Enrol({.id = "x", .run = "p/taken"}));

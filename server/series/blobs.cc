@@ -14,10 +14,6 @@ namespace {
 constexpr size_t kWriteBytes = 4 << 20;
 constexpr size_t kEntryOverheadBytes = 256;
 
-std::string BlobKey(char tag, BlobId id) {
-  return Key(tag, id.commit.generation, id.commit.nonce, id.index);
-}
-
 }  // namespace
 
 absl::StatusOr<BlobId> BlobWriter::Add(char tag, std::string_view bytes) {

@@ -41,6 +41,10 @@ struct BlobId {
   uint32_t index = 0;
 };
 
+inline std::string BlobKey(char tag, BlobId id) {
+  return Key(tag, id.commit.generation, id.commit.nonce, id.index);
+}
+
 // Writes the blobs of one commit, a few megabytes at a time. With each write goes the commit's
 // intent, by which they are found and deleted if it never commits.
 class BlobWriter {

@@ -102,11 +102,12 @@ class CommitWriter {
   // much larger. So each loose record is rewritten a logarithmic number of times, until its stream
   // has enough for a chunk; chunks are never rewritten.
   absl::Status Finish(Manifest& manifest, absl::Time now) {
-    if (fresh_.empty()) return absl::OkStatus();
+    if (fresh_.empty() && !options_.merges_all) return absl::OkStatus();
     uint64_t bytes = options_.page_bytes;
     for (const Stretch& s : fresh_) bytes += s.head.key.name.size() + s.spine.size();
     std::vector<SegmentCursor> merged;
-    while (!manifest.segments.empty() && manifest.segments.back().bytes <= 2 * bytes) {
+    while (!manifest.segments.empty() &&
+           (options_.merges_all || manifest.segments.back().bytes <= 2 * bytes)) {
       const Segment last = manifest.segments.back();
       manifest.segments.pop_back();
       manifest.retired.push_back({last.index.commit, now});
@@ -115,6 +116,9 @@ class CommitWriter {
       merged.insert(merged.begin(), std::move(cursor));
     }
     OUTFEED_ASSIGN_OR_RETURN(manifest.segments.emplace_back(), WriteSegment(merged));
+    // Before the commit, after which nothing would lead to them. A node sorts after its children.
+    std::ranges::sort(erased_, {}, &KeyRange::begin);
+    if (!erased_.empty()) OUTFEED_RETURN_IF_ERROR(cache_.store().Delete(partition_, erased_));
     return blobs_.Flush();
   }
 
@@ -143,10 +147,30 @@ class CommitWriter {
       }
       if (fresh != fresh_.end() && fresh->head.key == *key)
         stretches.push_back(std::move(*fresh++));
-      if (stretches.size() > 1) OUTFEED_RETURN_IF_ERROR(Join(stretches));
-      OUTFEED_RETURN_IF_ERROR(writer.Add(stretches[0].head, stretches[0].spine));
+      if (options_.purged[key->slot]) {
+        for (const Stretch& s : stretches) OUTFEED_RETURN_IF_ERROR(NoteErased(s.spine));
+      } else {
+        if (stretches.size() > 1) OUTFEED_RETURN_IF_ERROR(Join(stretches));
+        OUTFEED_RETURN_IF_ERROR(writer.Add(stretches[0].head, stretches[0].spine));
+      }
       for (SegmentCursor* cursor : taken) OUTFEED_RETURN_IF_ERROR(cursor->Next());
     }
+  }
+
+  // Of a spine or a node.
+  absl::Status NoteErased(std::string_view list) {
+    std::vector<Piece> pieces;
+    OUTFEED_RETURN_IF_ERROR(DecodePieces(list, pieces));
+    for (const Piece& piece : pieces) {
+      if (piece.form == Piece::Form::kLoose) continue;
+      erased_.push_back(KeyRange::WithPrefix(BlobKey(kChunkTag, piece.blob)));
+      if (piece.form != Piece::Form::kNode) continue;
+      const auto children = cache_.GetUncached(partition_, kChunkTag, piece.blob);
+      // An earlier try has erased it.
+      if (absl::IsAborted(children.status())) continue;
+      OUTFEED_RETURN_IF_ERROR(children.ok() ? NoteErased(*children) : children.status());
+    }
+    return absl::OkStatus();
   }
 
   // Makes the first stretch the whole of them.
@@ -167,6 +191,7 @@ class CommitWriter {
   const SealOptions& options_;
   BlobWriter blobs_;
   std::vector<Stretch> fresh_;
+  std::vector<KeyRange> erased_;
 };
 
 }  // namespace
@@ -194,6 +219,7 @@ absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Ti
   v1::Batch batch;
   const auto add = [&](uint8_t slot, uint64_t number, std::string_view bytes) {
     result.journal_bytes += bytes.size();
+    if (options.purged[slot]) return absl::OkStatus();
     if (!batch.ParseFromString(bytes)) return Damaged("a batch of the journal");
     const auto all = [](std::string_view) { return true; };
     return ForEachKind([&]<typename Kind>(Kind) {
@@ -203,7 +229,7 @@ absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Ti
   manifest.sealed_before = manifest.sealed;
   OUTFEED_ASSIGN_OR_RETURN(
       result.more, ReadJournal(store, partition, manifest.sealed, add, options.max_journal_bytes));
-  if (manifest.sealed == manifest.sealed_before) {
+  if (manifest.sealed == manifest.sealed_before && !options.merges_all) {
     // Or it only looked empty, because another sealer has just deleted the start of it.
     OUTFEED_ASSIGN_OR_RETURN(const Manifest latest, Manifest::Read(store, partition));
     return SealResult{.more = latest.commit != manifest.commit};

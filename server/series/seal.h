@@ -5,6 +5,7 @@
 #ifndef OUTFEED_SERVER_SERIES_SEAL_H_
 #define OUTFEED_SERVER_SERIES_SEAL_H_
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -27,6 +28,10 @@ struct SealOptions {
   size_t page_bytes = 32 << 10;
   // How long a merged segment is kept for the readers that began before.
   absl::Duration grace = absl::Seconds(10);
+  // The streams of these slots, which nothing reads, are erased from all that the seal touches.
+  std::bitset<kSlotsPerShard> purged;
+  // Has it touch every segment, even with no journal to seal.
+  bool merges_all = false;
 };
 
 struct SealResult {

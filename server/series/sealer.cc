@@ -8,6 +8,7 @@
 #include "absl/time/clock.h"
 #include "server/base/metrics.h"
 #include "server/runs/catalog.h"
+#include "server/runs/deletions.h"
 #include "server/runs/roster.h"
 #include "server/series/seal.h"
 #include "status/macros.h"
@@ -25,6 +26,14 @@ constexpr size_t kEverything = std::numeric_limits<size_t>::max();
 const metrics::Latency kSealTime("outfeed_seal_seconds", "The time that a seal takes.");
 const metrics::Gauge kBacklog("outfeed_seal_backlog_bytes",
                               "The journal that waits to be sealed, with 1 KiB for each batch.");
+
+SealOptions OptionsFor(const storage::RunRecord& run, const ShardId& shard) {
+  SealOptions options;
+  for (const Slot slot : PurgedSlots(run)) {
+    if (slot.shard == shard.number) options.purged.set(slot.index);
+  }
+  return options;
+}
 
 }  // namespace
 
@@ -54,12 +63,15 @@ bool Sealer::PauseIfBehind(const ShardId& shard, std::function<void()> resume) {
   return true;
 }
 
-absl::Status Sealer::DeleteRun(Catalog& catalog, const std::string& run_id) {
-  blobs_.store().PrepareToFreeSpace();
-  // A visit purges a deleted run, so the lease sees the purge through a crash.
-  OUTFEED_ASSIGN_OR_RETURN(const auto lease, scheduler_.Hold({run_id, 0}));
-  OUTFEED_RETURN_IF_ERROR(catalog.MarkDeleted(run_id));
-  scheduler_.Wake({run_id, 0}, absl::ZeroDuration());
+absl::Status Sealer::ErasePurged(const storage::RunRecord& run, const ShardId& shard) {
+  // A visit collects the segments that this retires.
+  OUTFEED_ASSIGN_OR_RETURN(const auto lease, scheduler_.Hold(shard));
+  SealOptions options = OptionsFor(run, shard);
+  options.merges_all = true;
+  for (SealResult result{.more = true}; result.more; options.merges_all &= !result.committed) {
+    OUTFEED_ASSIGN_OR_RETURN(result, Seal(blobs_, shard, absl::Now(), options));
+  }
+  scheduler_.Wake(shard, options.grace);
   return absl::OkStatus();
 }
 
@@ -85,7 +97,7 @@ absl::StatusOr<absl::Duration> Sealer::Visit(const ShardId& shard) {
     absl::MutexLock lock(mutex_);
     weight_before = backlogs_[shard].weight;
   }
-  SealOptions options;
+  SealOptions options = OptionsFor(run, shard);
   if (draining_) options.grace = absl::ZeroDuration();
   const absl::Time began = absl::Now();
   OUTFEED_ASSIGN_OR_RETURN(const SealResult result, Seal(blobs_, shard, began, options));

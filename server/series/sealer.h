@@ -16,7 +16,9 @@
 
 namespace outfeed {
 
-class Catalog;
+namespace storage {
+class RunRecord;
+}  // namespace storage
 
 // Seals shards in the background: at once when their journal is large, and otherwise within
 // seconds, so that readers never have much of it to go through. Any thread may call it.
@@ -34,8 +36,8 @@ class Sealer {
   // once sealing has caught up. Writers wait for that, which bounds what a reader must hold.
   bool PauseIfBehind(const ShardId& shard, std::function<void()> resume);
 
-  // Writes the run's tombstone, even on a full disk, and has its data purged.
-  absl::Status DeleteRun(Catalog& catalog, const std::string& run_id);
+  // Erases the streams of the shard's writers that `run` has as purged. It blocks.
+  absl::Status ErasePurged(const storage::RunRecord& run, const ShardId& shard);
 
   // Seals all that it can within `timeout`, for a server that has stopped serving.
   void Drain(absl::Duration timeout);
@@ -57,7 +59,7 @@ class Sealer {
   ShardScheduler scheduler_;
 };
 
-// Deletes all of a deleted run but its tombstone.
+// Deletes all of a purged run but its tombstone.
 absl::Status PurgeRun(Store& store, std::string_view run_id);
 
 }  // namespace outfeed

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "formats/text/pattern.h"
 #include "outfeed/v1/batch.pb.h"
+#include "server/runs/import_cuts.h"
 #include "server/series/fresh_streams.h"
 #include "server/series/manifest.h"
 #include "status/macros.h"
@@ -70,13 +71,32 @@ class SnapshotReader {
     return absl::OkStatus();
   }
 
-  Snapshot<Kind> Finish() && {
+  absl::StatusOr<Snapshot<Kind>> Finish() && {
+    OUTFEED_RETURN_IF_ERROR(CutImports());
     MarkSuperseded(run_, snapshot_.series);
     SortByFirstLogged(snapshot_.series);
     return std::move(snapshot_);
   }
 
  private:
+  // What is hidden whole is left out, since no query can ask for it.
+  absl::Status CutImports() {
+    OUTFEED_ASSIGN_OR_RETURN(const ImportCuts cuts,
+                             ImportCuts::Read(blobs_.store(), run_, Kind::kSeriesKind));
+    if (cuts.empty()) return absl::OkStatus();
+    for (Series<Kind>& series : snapshot_.series) {
+      for (auto& stream : series.streams) {
+        stream.superseded_from = cuts.From(series.name, *stream.writer);
+      }
+      std::erase_if(series.streams, [](const RecordStream<Kind>& stream) {
+        return stream.superseded_from.has_value() &&
+               *stream.superseded_from <= stream.extent.step.low;
+      });
+    }
+    std::erase_if(snapshot_.series, [](const Series<Kind>& one) { return one.streams.empty(); });
+    return absl::OkStatus();
+  }
+
   absl::Status AddSegment(uint32_t shard, const std::string& partition, const Segment& segment) {
     OUTFEED_ASSIGN_OR_RETURN(
         auto cursor, SegmentCursor::Open(blobs_, partition, segment, {Kind::kTag, filter_.lowest}));

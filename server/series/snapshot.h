@@ -32,7 +32,7 @@ struct RecordStream {
   // Its records, in logging order: those of the spines, then the fresh ones.
   absl::InlinedVector<SpineLocation, 1> spines;
   std::vector<typename Kind::Record> fresh;
-  // A later attempt hides its records from this step onward.
+  // A later attempt or import hides its records from this step onward.
   std::optional<int64_t> superseded_from;
 };
 

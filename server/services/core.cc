@@ -52,7 +52,7 @@ class RunningCore : public Core {
       : catalog_(store, std::move(clock)),
         blobs_(store, 32 * kMiB),
         sealer_(blobs_, std::max(2, cores / 4)),
-        retention_(options.retention, catalog_, survey_, sealer_),
+        retention_(options.retention, catalog_, survey_, deleted_),
         decode_pool_(DecodePoolOptions(cores)),
         evaluator_(store, decoder, decode_pool_),
         series_limit_(store, options.max_series_per_run == 0 ? SeriesLimit::kDefaultMaxNames
@@ -108,6 +108,7 @@ class RunningCore : public Core {
   AucCache areas_;
   Sealer sealer_;
   RunSurvey survey_{catalog_};
+  DeletedRuns deleted_{catalog_, sealer_};
   Retention retention_;
   std::unique_ptr<BackupSource> backups_ = BackupsOf(catalog_);
   WorkPool decode_pool_;
@@ -128,7 +129,7 @@ class RunningCore : public Core {
                           writer_pool_};
   const ServiceParts parts_ = {{catalog_, blobs_, areas_},
                                streams_,
-                               sealer_,
+                               deleted_,
                                *watchdog_,
                                survey_,
                                backups_.get(),

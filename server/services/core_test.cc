@@ -80,7 +80,7 @@ TEST_F(CoreTest, EveryMethodOfItsServicesIsInTheTableOnceAndSaysWhoMayCallIt) {
   EXPECT_EQ(added, declared);
 }
 
-TEST_F(CoreTest, BatchThatFollowsTheDeletionOfItsRunIsNotAcknowledged) {
+TEST_F(CoreTest, BatchThatFollowsThePurgeOfItsRunIsNotAcknowledged) {
   const auto stream = std::make_shared<RecordingStream>();
   const auto& methods = core_->methods().methods();
   auto session = std::ranges::find_if(methods, [](const Method& method) {
@@ -92,7 +92,7 @@ TEST_F(CoreTest, BatchThatFollowsTheDeletionOfItsRunIsNotAcknowledged) {
   session->OnMessage(request.SerializeAsString());
   stream->opened.WaitForNotification();
 
-  ASSERT_OK(Ask("DeleteRun", R"(run: "p/a")"));
+  ASSERT_OK(Ask("DeleteRun", R"(run: "p/a" purge: true)"));
   request.mutable_batch()->set_number(1);
   session->OnMessage(request.SerializeAsString());
   session->OnClosed();

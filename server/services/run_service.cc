@@ -20,7 +20,6 @@
 #include "server/runs/run_config.h"
 #include "server/runs/run_status.h"
 #include "server/runs/writer_status.h"
-#include "server/series/sealer.h"
 #include "server/services/services.h"
 
 namespace outfeed {
@@ -132,7 +131,7 @@ absl::Status ListRuns(const QueryParts& parts, const Call& call, const v1::ListR
     const absl::StatusOr<Lineage> lineage = catalog.ReadLineage(entries[i].run_id);
     if (absl::IsNotFound(lineage.status())) continue;
     OUTFEED_RETURN_IF_ERROR(lineage.status());
-    if (lineage->record().name() != name) continue;
+    if (lineage->record().name() != name || lineage->record().hidden_us() != 0) continue;
     for (size_t k = name == start.name ? start.listed : 0; k < lineage->run_count(); ++k) {
       OUTFEED_RETURN_IF_ERROR(call.CheckLive());
       OUTFEED_ASSIGN_OR_RETURN(auto run,
@@ -229,20 +228,78 @@ absl::Status RenameRun(const QueryParts& parts, const Call&, const v1::RenameRun
   return parts.catalog.Rename(request.run(), request.new_name());
 }
 
+absl::Status PurgeNow(const ServiceParts& parts, const DeletedRun& deleted) {
+  const absl::Status purged = parts.deleted.Purge(deleted.marker);
+  parts.streams.watch.Refresh(deleted.marker.run_id);
+  if (purged.ok()) LogInfo(absl::StrCat("purged the deleted run ", Quoted(deleted.name)));
+  // Never ABORTED, for which DeleteRun would be done again, to the next run of the name.
+  return absl::IsAborted(purged) ? absl::DataLossError(purged.message()) : purged;
+}
+
 absl::Status DeleteRun(const ServiceParts& parts, const Call&, const v1::DeleteRunRequest& request,
-                       v1::DeleteRunResponse&) {
-  Catalog& catalog = parts.catalog;
-  const std::string& name = request.run();
-  OUTFEED_ASSIGN_OR_RETURN(const std::string run_id, catalog.IdOf(name));
-  // A run whose records are damaged can still be deleted.
-  const auto found = catalog.Find(name);
-  if (!found.ok() && !absl::IsDataLoss(found.status())) return found.status();
-  OUTFEED_RETURN_IF_ERROR(found.ok() && found->first.run_count() > 1
-                              ? catalog.MarkDeleted(found->first, found->second)
-                              : parts.sealer.DeleteRun(catalog, run_id));
-  LogInfo(absl::StrCat("deleted the run ", Quoted(name)));
-  parts.streams.watch.Refresh(run_id);
+                       v1::DeleteRunResponse& response) {
+  OUTFEED_ASSIGN_OR_RETURN(const DeletedRun deleted, parts.deleted.Delete(request.run()));
+  LogInfo(absl::StrCat("deleted the run ", Quoted(deleted.name)));
+  // Without this, the limit only goes on counting the deleted names.
+  parts.streams.ingest.series_limit.StartOver(deleted.marker.run_id).IgnoreError();
+  if (request.purge()) return PurgeNow(parts, deleted);
+  parts.streams.watch.Refresh(deleted.marker.run_id);
+  *response.mutable_deleted() = parts.deleted.Describe(deleted);
   return absl::OkStatus();
+}
+
+// A page token is the time and the run id of the first that is not listed.
+absl::Status ListDeletedRuns(const ServiceParts& parts, const Call& call,
+                             const v1::ListDeletedRunsRequest& request,
+                             v1::ListDeletedRunsResponse& response) {
+  const std::string& project = request.project();
+  if (!project.empty()) OUTFEED_RETURN_IF_ERROR(call.grant().CheckCovers(project));
+  const std::pair<std::string, std::string> token = absl::StrSplit(request.page_token(), '-');
+  DeletionMarker start = {.run_id = token.second};
+  if (!request.page_token().empty() && !absl::SimpleAtoi(token.first, &start.time_us)) {
+    return absl::InvalidArgumentError("the page token is not one that this listing gave");
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const auto markers,
+                           ListDeletionMarkers(parts.catalog.store(), start.time_us));
+  for (const DeletionMarker& marker : markers) {
+    OUTFEED_RETURN_IF_ERROR(call.CheckLive());
+    if (marker < start) continue;
+    const auto read = parts.deleted.Read(marker);
+    // Not even its name is known.
+    if (absl::IsDataLoss(read.status())) continue;
+    OUTFEED_ASSIGN_OR_RETURN(const std::optional<DeletedRun> deleted, read);
+    if (!deleted.has_value() || !call.grant().Covers(deleted->name) ||
+        (!project.empty() && !deleted->name.starts_with(project + "/"))) {
+      continue;
+    }
+    if (std::cmp_equal(response.runs_size(), kMaxPageSize)) {
+      response.set_next_page_token(absl::StrCat(marker.time_us, "-", marker.run_id));
+      break;
+    }
+    *response.add_runs() = parts.deleted.Describe(*deleted);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UndeleteRun(const ServiceParts& parts, const Call& call,
+                         const v1::UndeleteRunRequest& request, v1::UndeleteRunResponse& response) {
+  if (!request.new_name().empty()) {
+    OUTFEED_RETURN_IF_ERROR(call.grant().CheckCovers(request.new_name()));
+  }
+  OUTFEED_ASSIGN_OR_RETURN(const DeletedRun deleted,
+                           parts.deleted.Find(request.run(), request.id()));
+  OUTFEED_ASSIGN_OR_RETURN(*response.mutable_run(),
+                           parts.deleted.Undelete(deleted, request.new_name()));
+  LogInfo(absl::StrCat("brought back the run ", Quoted(response.run())));
+  parts.streams.watch.Refresh(deleted.marker.run_id);
+  return absl::OkStatus();
+}
+
+absl::Status PurgeDeletedRun(const ServiceParts& parts, const Call&,
+                             const v1::PurgeRunRequest& request, v1::PurgeRunResponse&) {
+  OUTFEED_ASSIGN_OR_RETURN(const DeletedRun deleted,
+                           parts.deleted.Find(request.run(), request.id()));
+  return PurgeNow(parts, deleted);
 }
 
 }  // namespace
@@ -253,6 +310,9 @@ void AddRunMethods(const ServiceParts& parts, MethodTable& table) {
   table.Add(parts.write_pool, parts, StopRun).OnRuns(Role::kWrite);
   table.Add(parts.write_pool, parts, RenameRun).OnRuns(Role::kWrite, {"run", "new_name"});
   table.Add(parts.write_pool, parts, DeleteRun).OnRuns(Role::kAdmin);
+  table.Add(parts.read_pool, parts, ListDeletedRuns).OnOwnProjects(Role::kRead);
+  table.Add(parts.write_pool, parts, UndeleteRun).OnRuns(Role::kAdmin);
+  table.Add(parts.write_pool, parts, PurgeDeletedRun).OnRuns(Role::kAdmin);
 }
 
 }  // namespace outfeed

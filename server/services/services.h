@@ -9,6 +9,7 @@
 
 #include "decoder/service/decode_service.h"
 #include "server/admin/backup_source.h"
+#include "server/admin/retention/deleted_runs.h"
 #include "server/admin/retention/run_survey.h"
 #include "server/ingest/ingest_session.h"
 #include "server/query/scope.h"
@@ -19,7 +20,7 @@ namespace outfeed {
 // What handlers work with.
 struct ServiceParts : QueryParts {
   StreamParts& streams;
-  Sealer& sealer;
+  DeletedRuns& deleted;
   Watchdog& watchdog;
   RunSurvey& survey;
   // Null unless the store is embedded.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdint>
 #include <functional>
 
 #include "outfeed/v1/storage.pb.h"
@@ -17,10 +18,16 @@ constexpr uint32_t kMaxRuns = 1000;
 absl::Status GetStorage(const ServiceParts& parts, const Call& call,
                         const v1::GetStorageRequest& request, v1::GetStorageResponse& response) {
   OUTFEED_ASSIGN_OR_RETURN(auto runs, parts.survey.All([&] { return call.CheckLive(); }));
-  std::ranges::stable_sort(runs, std::greater(), &SurveyedRun::bytes);
+  std::ranges::stable_sort(runs, std::greater(), [](const SurveyedRun& run) {
+    return run.damage.empty() ? run.bytes : UINT64_MAX;
+  });
   const int listed = request.max_runs() == 0 ? kMaxRuns : std::min(request.max_runs(), kMaxRuns);
-  response.set_run_count(runs.size());
   for (const SurveyedRun& run : runs) {
+    if (run.deleted) {
+      response.set_deleted_bytes(response.deleted_bytes() + run.bytes);
+      continue;
+    }
+    response.set_run_count(response.run_count() + 1);
     response.set_run_bytes(response.run_bytes() + run.bytes);
     if (response.runs_size() == listed) continue;
     v1::RunStorage& out = *response.add_runs();
@@ -28,6 +35,7 @@ absl::Status GetStorage(const ServiceParts& parts, const Call& call,
     out.set_bytes(run.bytes);
     out.set_raw_tensor_bytes(run.raw_tensor_bytes);
     out.set_updated_time_ms(absl::ToUnixMillis(run.updated));
+    out.set_damage(run.damage);
   }
   Store& store = parts.catalog.store();
   absl::Status writable = store.Health();

@@ -113,7 +113,8 @@ class RunningWatchdog : public Watchdog {
     OUTFEED_ASSIGN_OR_RETURN(
         std::shared_ptr<WatchedWriter> watched,
         run->Connect(
-            {.reporter = {enrolment.run_id, attempt_id, attempt_id.empty() ? "" : writer.id()},
+            {.reporter = {enrolment.run_id, attempt_id, attempt_id.empty() ? "" : writer.id(),
+                          writer.source().import_id()},
              .slot = enrolment.slot,
              .rank = writer.rank(),
              .is_rank = is_rank,

@@ -62,6 +62,10 @@ def test_a_stop_a_rename_and_a_deletion_reach_the_other_servers_rank(ranks, clie
     assert len(clients[1].history(renamed, "loss")) == 3
 
     clients[0].delete(renamed)
+    log(ranks[1], {"loss": 1}, 2)
+    assert len(clients[0].history(clients[1].undelete(renamed), "loss")) == 4
+
+    clients[0].delete(renamed, purge=True)
     wait_until(lambda: ranks[1].log({"loss": 1}) or not ranks[1].flush(timeout=0.2), "the rank to be refused")
     assert not [run for run in clients[1].runs() if run.name.startswith(run_name)]
 

@@ -70,10 +70,20 @@ def test_a_stops_fields_say_who_announces_it_and_which_rule_to_turn_off(open_job
     assert suggested == [["rules", "a/b", *([] if rule == "threshold" else [rule, "--action", "off"])]] * speaks
 
 
-def test_a_job_whose_run_is_deleted_is_told_once_and_goes_on(job, client, run_name):
+def test_a_job_whose_run_is_deleted_is_told_once_and_loses_nothing(job, client, run_name):
     job.log({"x": 0})
     assert job.flush() == "OK"
     client.delete(run_name)
+    job.log({"x": 1})
+    assert job.close() == "OK"
+    assert ["outfeed undelete" in warning for warning in job.warnings] == [True]
+    assert client.history(client.undelete(run_name), "x").values.tolist() == [0, 1]
+
+
+def test_a_job_whose_run_is_purged_is_told_once_and_goes_on(job, client, run_name):
+    job.log({"x": 0})
+    assert job.flush() == "OK"
+    client.delete(run_name, purge=True)
     for _ in range(2):
         job.log({"x": 1})
         assert job.flush() == job.failure("FAILED_PRECONDITION")

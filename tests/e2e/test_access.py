@@ -175,6 +175,18 @@ def test_a_projects_admin_reaches_only_its_own_tokens_and_cannot_outlast_itself(
     secured.api(lead, "RevokeToken", name="member")
 
 
+def test_deleted_runs_are_listed_and_brought_back_only_within_the_tokens_projects(secured):
+    for run in ("mine/run", "theirs/run"):
+        secured.api(secured.admin, "Log", run=run, values={"loss": 1})
+        theirs = secured.api(secured.admin, "DeleteRun", run=run)["deleted"]
+    token = secured.token("admin", "mine")
+    assert [run["name"] for run in secured.api(token, "ListDeletedRuns")["runs"]] == ["mine/run"]
+    for method in ("UndeleteRun", "PurgeRun"):
+        secured.api(token, method, status=404, run="mine/run", id=theirs["id"])
+    secured.api(token, "UndeleteRun", status=403, run="mine/run", new_name="theirs/gift")
+    assert secured.api(token, "UndeleteRun", run="mine/run") == {"run": "mine/run"}
+
+
 def test_listings_and_their_page_tokens_show_only_the_tokens_projects(secured):
     for project in ("l", "l-a", "l-hidden", "l0", "lz"):
         for n in range(3):

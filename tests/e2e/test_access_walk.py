@@ -22,7 +22,17 @@ OPEN_SERVICES = {
 OPEN_PATHS = {"/", "/healthz", "/readyz", "/api/session"}
 # Any other method changes something, and must refuse a read token.
 READING = ("Get", "List", "Read", "Tail", "Decode", "Score", "Align")
-FOR_ADMINS = {"GetStorage", "StartBackup", "ContinueBackup", "DeleteRun", "CreateToken", "ListTokens", "RevokeToken"}
+FOR_ADMINS = {
+    "GetStorage",
+    "StartBackup",
+    "ContinueBackup",
+    "DeleteRun",
+    "UndeleteRun",
+    "PurgeRun",
+    "CreateToken",
+    "ListTokens",
+    "RevokeToken",
+}
 # These name no run, so any project's token will do.
 WITHOUT_RUNS = {
     "Decode",

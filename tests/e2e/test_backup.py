@@ -67,7 +67,7 @@ def test_backup_is_of_one_moment_however_slowly_it_is_fetched(own_server, tmp_pa
     with Wire(own_server.address) as wire, (folder / "entries").open("wb") as entries:
         token = wire.call("StartBackup").page_token
         first.write(own_server, 1, end=True)
-        cli(own_server, "delete", "backup/first")
+        cli(own_server, "delete", "backup/first", "--purge")
         Writer("backup/second").write(own_server, 1)
         while token:
             page = wire.call("ContinueBackup", page_token=token)

@@ -189,14 +189,14 @@ def test_a_stop_reaches_an_idle_job_and_can_be_withdrawn(client, run):
     assert (client.run(run).state, client.run(run).stop_reason) == ("stopped", "diverged")
 
 
-def test_a_job_follows_its_renamed_run_and_cannot_bring_back_a_deleted_one(client, run, run_name, caplog):
+def test_a_job_follows_its_renamed_run_and_cannot_bring_back_a_purged_one(client, run, run_name, caplog):
     run.log({"x": 1})
     assert run.flush()
     client.rename(run, renamed := f"{run_name}-renamed")
     run.log({"x": 2})
     assert run.flush()
     assert client.history(renamed, "x").values.tolist() == [1, 2]
-    client.delete(renamed)
+    client.delete(renamed, purge=True)
     for _ in range(2):
         run.log({"x": 3})
         assert not run.flush(None)

@@ -94,6 +94,27 @@ def test_store_that_outgrows_its_disk_goes_on_once_a_run_is_deleted(cramped, tmp
     kept.write(cramped, 3).check(cramped)
 
 
+def test_deleted_runs_give_way_oldest_first_before_any_batch_is_refused(cramped, disk):
+    def deleted():
+        return [run["name"] for run in json.loads(cli(cramped, "--json", "deleted").stdout)]
+
+    for name in ("disk/older", "disk/newer"):
+        Writer(name, rows=20_000).write(cramped, 10, end=True)
+    cramped.restart()
+    for name in ("disk/older", "disk/newer"):
+        cli(cramped, "delete", name)
+    # Three reserves are 24 MiB here, and batches are refused below 12.
+    assert storage(cramped)["free_bytes"] > 24 * MIB and deleted() == ["disk/older", "disk/newer"]
+    (disk / "checkpoint").write_bytes(bytes(storage(cramped)["free_bytes"] - 24 * MIB + MIB // 2))
+    wait_until(lambda: "purged the deleted run" in cramped.log.read_text(), "a deleted run to go")
+    assert "disk/older" in cramped.log.read_text().partition("purged the deleted run")[2].splitlines()[0]
+    with (disk / "checkpoint").open("ab") as file:
+        file.write(bytes(6 * MIB))
+    wait_until(lambda: deleted() == [], "the other to go")
+    Writer("disk/job").write(cramped, 3).check(cramped)
+    assert "refuses writes" not in cramped.log.read_text()
+
+
 def test_job_keeps_its_spool_while_another_program_fills_the_disk(cramped, disk, tmp_path):
     source = """
     with outfeed.Run(NAME) as run:

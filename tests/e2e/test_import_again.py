@@ -65,7 +65,7 @@ def test_only_what_is_new_is_added(server, run_name, tmp_path):
     assert add("a.csv", "step,a\n1,nan\n2,5\n2,5\n3,6\n") == (2, 2), "it grew, and repeats a row"
     assert add("elsewhere", "A;STEP;a\n7;3;6,0\n;2;5\n;1;NaN\n") == (1, 3), "saved again, with a new column"
     assert add("a.csv", "step,a\n3,6\n4,7\n") == (1, 1), "rotated"
-    assert add("a.csv", "step,a\n1,nan\n2,4\n") == (1, 1), "another job that began the same"
+    assert add("b.csv", "step,a\n1,nan\n2,4\n") == (1, 1), "another job that began the same"
     assert add("a.jsonl", '{"step": 4, "a": 7}\n') == (0, 1)
     assert points(server, run_name) == {"a": [(1, "nan"), (2, 5), (2, 5), (2, 4), (3, 6), (4, 7)], "A": [(3, 7)]}
     assert import_log(server, tmp_path / "a.jsonl", run_name, "--rank", 1)["points_added"] == 1
@@ -95,14 +95,15 @@ def test_a_cut_off_last_line_waits_until_it_is_whole(server, run_name, tmp_path,
     assert points(server, run_name)["a"] == [(1, 0.5), (2, 0.25)]
 
 
-def test_a_better_guess_of_the_epochs_length_doubles_nothing(server, run_name, tmp_path):
+def test_a_better_guess_of_the_epochs_length_renumbers_its_own_log_and_doubles_no_other(server, run_name, tmp_path):
     path = tmp_path / "loss.log"
     path.write_text("epoch: 1, step: 20, a: 1\nepoch: 2, step: 15, a: 2\n")
     import_log(server, path, run_name)
     append(path, "epoch: 2, step: 25, a: 3\n")
-    for options, added in (([], 1), (["--steps-per-epoch", 30], 0)):
-        account = import_log(server, path, run_name, *options)
-        assert account["points_added"] == added and "at other steps" in account["notes"][-1]
+    import_log(server, path, run_name)
+    assert points(server, run_name) == {"a": [(20, 1), (40, 2), (50, 3)]}
+    account = import_log(server, path.rename(tmp_path / "moved.log"), run_name, "--steps-per-epoch", 30)
+    assert account["points_added"] == 0 and "at other steps" in account["notes"][-1]
 
 
 def test_a_resumed_mmcv_log_keeps_values_that_repeat(server, run_name, tmp_path):

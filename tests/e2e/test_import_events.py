@@ -96,12 +96,27 @@ def test_a_restart_supersedes_the_steps_that_it_redoes_in_its_own_folder(server,
     }
 
 
-def test_a_restart_after_an_import_takes_nothing_back_and_says_so(server, run_name, tmp_path):
-    write(tmp_path, 1, {"loss": [(1, 1), (2, 1)]})
-    assert import_log(server, tmp_path, run_name)["notes"] == []
-    write(tmp_path, 2, {"loss": [(2, 2)]})
-    assert "where the run had others, which stay" in import_log(server, tmp_path, run_name)["notes"][0]
-    assert points(server, run_name) == {"loss": [(1, 1), (2, 1), (2, 2)]}
+def test_importing_again_after_a_restart_gives_what_a_fresh_import_gives(server, run_name, tmp_path):
+    write(tmp_path, 1, {"loss": [(1, 1), (2, 1), (3, 1)], "eval": [(3, 1)]})
+    import_log(server, tmp_path, run_name)
+    write(tmp_path, 2, {"loss": [(2, 2)]}, purge_step=2)
+    account = import_log(server, tmp_path, run_name)
+    assert (account["points_superseded"], account["notes"]) == (3, [])
+    assert points(server, run_name) == imported(server, tmp_path) == {"loss": [(1, 1), (2, 2)]}
+
+
+def test_following_supersedes_as_a_restarts_file_grows(server, run_name, tmp_path):
+    def expect(expected):
+        wait_until(lambda: stored(server, run_name) and points(server, run_name) == expected, expected)
+
+    old = [(1, 1), (2, 1), (3, 1)]
+    write(tmp_path, 1, {"loss": old, "eval": old}).rename(tmp_path / "events.out.tfevents.1000000000.host")
+    with importing(server, tmp_path, run_name, "--follow"), SummaryWriter(tmp_path) as writer:
+        expect({"loss": old, "eval": old})
+        for name in ("loss", "eval"):
+            writer.add_scalar(name, 2, 2)
+            writer.flush()
+            expect({"loss": [(1, 1), (2, 2)], "eval": old if name == "loss" else [(1, 1), (2, 2)]})
 
 
 def test_purge_step_supersedes_every_series_as_in_tensorboard(server, tmp_path):

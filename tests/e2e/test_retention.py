@@ -8,7 +8,7 @@ import numpy as np
 import outfeed
 from tests.support.harness import Server, cli, wait_until
 from tests.support.load import Writer
-from tests.support.operating import refused_start, storage, store_bytes
+from tests.support.operating import flip_bit, refused_start, storage, store_bytes
 
 
 def configure(server, **retention):
@@ -58,14 +58,14 @@ def test_raw_tensors_go_before_any_run(own_server):
 
 
 def test_run_goes_once_it_is_old(tmp_path):
-    with configure(Server(tmp_path), max_age_days=1 / 86_400) as server:
+    with configure(Server(tmp_path), max_age_days=1 / 86_400, deleted_max_age_days=0) as server:
         Writer("p/running").write(server, 1)
         Writer("p/finished", rows=20_000).write(server, 5, end=True)
         wait_until(lambda: names(server) == ["p/running"], "the run to expire")
         wait_until(lambda: store_bytes(server) < 100_000, "the space to come back")
 
 
-def test_deleted_runs_space_comes_back_while_others_log(own_server):
+def test_purged_runs_space_comes_back_while_others_log(own_server):
     Writer("p/large", rows=20_000).write(own_server, 20, end=True)
     own_server.restart()
     before = store_bytes(own_server)
@@ -73,12 +73,25 @@ def test_deleted_runs_space_comes_back_while_others_log(own_server):
     logging = threading.Thread(target=busy.stream, args=(own_server, stop, 0.05))
     logging.start()
     try:
-        cli(own_server, "delete", "p/large")
+        cli(own_server, "delete", "p/large", "--purge")
         wait_until(lambda: busy.acknowledged and store_bytes(own_server) < before / 10, "the space to come back")
     finally:
         stop.set()
         logging.join()
     busy.check(own_server)
+
+
+def test_damaged_run_halts_neither_retention_nor_the_listing(own_server):
+    for name, batches in (("p/damaged", 5), ("p/old", 1), ("p/new", 1)):
+        Writer(name, rows=20_000).write(own_server, batches, end=True)
+    own_server.restart().stop()
+    table = max((own_server.data / "store").glob("*.sst"), key=lambda file: file.stat().st_size)
+    flip_bit(table, table.stat().st_size // 2)
+    own_server.start()
+    damaged, *sound = storage(own_server)["runs"]
+    assert (damaged["run"], damaged["bytes"], table.name in damaged["damage"]) == ("p/damaged", None, True)
+    configure(own_server, max_bytes=int(1.5 * sound[0]["bytes"])).restart()
+    wait_until(lambda: names(own_server) == ["p/damaged", "p/new"], "the old run to go")
 
 
 def test_limit_of_zero_is_refused(tmp_path):

@@ -159,7 +159,7 @@ def test_runs_are_listed_in_pages_and_filtered(server, run_name):
     assert listed(tags=["tag2"]) == listed(name_pattern="*/r?n2") == "2"
 
 
-def test_a_deleted_runs_space_comes_back(own_server, run_name):
+def test_a_purged_runs_space_comes_back(own_server, run_name):
     def size():
         with os.scandir(own_server.data / "store") as files:
             try:
@@ -173,5 +173,5 @@ def test_a_deleted_runs_space_comes_back(own_server, run_name):
         wire.call("Write", hello={"writer": {"id": "w", "run": run_name}}, batches=[batch], end={})
     own_server.restart()
     assert 700_000 < size() < 900_000
-    api(own_server, "DeleteRun", run=run_name)
+    api(own_server, "DeleteRun", run=run_name, purge=True)
     wait_until(lambda: size() < 50_000, "the space to come back")

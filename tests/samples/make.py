@@ -63,7 +63,7 @@ def log_sealed_runs(server, wire, client):
     wait_until(lambda: client.why("sample/diverged"), "the watchdog")
 
     write(wire, "sample/deleted", rows(1, (0, {"loss": 1})), end={}, start_time_us=1)
-    cli(server, "delete", "sample/deleted")
+    cli(server, "delete", "sample/deleted", "--purge")
 
 
 def threshold(name):

@@ -17,13 +17,14 @@ namespace {
 
 // In the order in which the help lists them.
 constexpr std::unique_ptr<Command> (*kCommands[])() = {
-    MakeRunsCommand,    MakeShowCommand,     MakeSeriesCommand, MakeHistoryCommand,
-    MakeAverageCommand, MakeStatsCommand,    MakePlotCommand,   MakeTailCommand,
-    MakeCompareCommand, MakeExamplesCommand, MakeAlertsCommand, MakeWhyCommand,
-    MakeTensorsCommand, MakeRulesCommand,    MakeStopCommand,   MakeRenameCommand,
-    MakeDeleteCommand,  MakeImportCommand,   MakeExportCommand, MakeSyncCommand,
-    MakeDecodeCommand,  MakeAlignCommand,    MakeScoreCommand,  MakeModelsCommand,
-    MakeTokenCommand,   MakeStorageCommand,  MakeBackupCommand, MakeCompletionCommand,
+    MakeRunsCommand,    MakeShowCommand,     MakeSeriesCommand,   MakeHistoryCommand,
+    MakeAverageCommand, MakeStatsCommand,    MakePlotCommand,     MakeTailCommand,
+    MakeCompareCommand, MakeExamplesCommand, MakeAlertsCommand,   MakeWhyCommand,
+    MakeTensorsCommand, MakeRulesCommand,    MakeStopCommand,     MakeRenameCommand,
+    MakeDeleteCommand,  MakeDeletedCommand,  MakeUndeleteCommand, MakePurgeCommand,
+    MakeImportCommand,  MakeUnimportCommand, MakeExportCommand,   MakeSyncCommand,
+    MakeDecodeCommand,  MakeAlignCommand,    MakeScoreCommand,    MakeModelsCommand,
+    MakeTokenCommand,   MakeStorageCommand,  MakeBackupCommand,   MakeCompletionCommand,
 };
 
 std::vector<std::string> NamesOnServer(ClientOptions options, const std::string& run,

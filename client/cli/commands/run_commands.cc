@@ -1,8 +1,5 @@
 // The commands that list, describe and manage runs.
 
-#include <unistd.h>
-
-#include <iostream>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/confirmation.h"
 #include "client/cli/commands/run_parameters.h"
 #include "client/cli/output/flat_config.h"
 #include "client/cli/output/table.h"
@@ -37,12 +35,6 @@ Json ConfigOf(const RunOrAttempt& owner) {
 }
 
 Cell StopReasonOf(const v1::Run& run) { return run.has_stop() ? run.stop().reason() : Cell(); }
-
-// What a command that changes a run prints.
-absl::Status Confirm(const Context& context, std::string_view sentence, const Json::Members& json) {
-  PrintLine(context.json ? Json::Object(json).text() : Printable(sentence));
-  return absl::OkStatus();
-}
 
 class RunsCommand : public Command {
   Usage Describe() override {
@@ -309,45 +301,11 @@ class RenameCommand : public Command {
   std::string new_name_;
 };
 
-class DeleteCommand : public Command {
-  Usage Describe() override {
-    return {
-        .name = "delete",
-        .summary = "Delete a run and all its data",
-        .parameters = {RunArgument(run_), Flag("-y,--yes", "Do not ask first", yes_)},
-        .notes =
-            "It asks first only at a terminal. Jobs that still log to the run are refused.\n"
-            "Other runs of the name stay, and the name then shows the latest of them.",
-        .examples = {"outfeed delete speech/test"},
-    };
-  }
-
-  absl::Status Execute(const Context& context) override {
-    if (!yes_ && isatty(STDIN_FILENO) != 0 && isatty(STDERR_FILENO) != 0) {
-      OUTFEED_RETURN_IF_ERROR(context.client.Details(run_).status());
-      std::cerr << "Delete " << Printable(run_) << " for good? [y/N] ";
-      std::string answer;
-      std::getline(std::cin, answer);
-      absl::AsciiStrToLower(&answer);
-      if (answer != "y" && answer != "yes") return absl::CancelledError("nothing was deleted");
-    }
-    OUTFEED_RETURN_IF_ERROR(context.client.Delete(run_));
-    if (context.client.Details(run_).ok()) {
-      PrintNotice(absl::StrCat(run_, " now shows an earlier run of that name"));
-    }
-    return Confirm(context, "Deleted " + run_, {{"run", run_}, {"deleted", true}});
-  }
-
-  std::string run_;
-  bool yes_ = false;
-};
-
 }  // namespace
 
 std::unique_ptr<Command> MakeRunsCommand() { return std::make_unique<RunsCommand>(); }
 std::unique_ptr<Command> MakeShowCommand() { return std::make_unique<ShowCommand>(); }
 std::unique_ptr<Command> MakeStopCommand() { return std::make_unique<StopCommand>(); }
 std::unique_ptr<Command> MakeRenameCommand() { return std::make_unique<RenameCommand>(); }
-std::unique_ptr<Command> MakeDeleteCommand() { return std::make_unique<DeleteCommand>(); }
 
 }  // namespace outfeed::cli

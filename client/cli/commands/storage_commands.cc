@@ -48,17 +48,24 @@ class StorageCommand : public Command {
     Table table({{"run", "Run"},
                  {"bytes", "Size"},
                  {"raw_tensor_bytes", "Raw tensors"},
-                 {"updated_time_ms", "Updated"}},
+                 {"updated_time_ms", "Updated"},
+                 {"damage", ""}},
                 context.json);
     for (const v1::RunStorage& run : storage.runs()) {
-      table.Add({run.run(), Size(run.bytes()), Size(run.raw_tensor_bytes()),
-                 Cell::Time(run.updated_time_ms())});
+      if (run.damage().empty()) {
+        table.Add({run.run(), Size(run.bytes()), Size(run.raw_tensor_bytes()),
+                   Cell::Time(run.updated_time_ms()), Cell()});
+      } else {
+        table.Add({run.run(), Cell(), Cell(), Cell(), run.damage()});
+        PrintNotice(absl::StrCat("the size of ", run.run(), " is not known: ", run.damage()));
+      }
     }
     if (context.json) {
       PrintLine(
           Json::Object({{"runs", table.ToJson()},
                         {"run_count", storage.run_count()},
                         {"run_bytes", storage.run_bytes()},
+                        {"deleted_bytes", storage.deleted_bytes()},
                         {"file_bytes", storage.has_file_bytes() ? storage.file_bytes() : Json()},
                         {"free_bytes", storage.has_free_bytes() ? storage.free_bytes() : Json()},
                         {"refusal", storage.refusal().empty() ? Json() : storage.refusal()}})
@@ -71,6 +78,9 @@ class StorageCommand : public Command {
     }
     std::string total =
         absl::StrCat(SizeText(storage.run_bytes()), " in ", Runs(storage.run_count()));
+    if (storage.deleted_bytes() > 0) {
+      absl::StrAppend(&total, ", and ", SizeText(storage.deleted_bytes()), " in deleted ones");
+    }
     if (storage.has_file_bytes()) {
       absl::StrAppend(&total, ". The store's files take ", SizeText(storage.file_bytes()), ", and ",
                       SizeText(storage.free_bytes()), " are free");

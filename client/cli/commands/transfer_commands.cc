@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/confirmation.h"
 #include "client/cli/commands/run_parameters.h"
 #include "client/cli/output/progress.h"
 #include "client/cli/output/table.h"
@@ -95,6 +96,7 @@ class ImportCommand : public Command, private ImportListener {
 
   absl::Status Execute(const Context& context) override {
     CatchInterruptions();
+    context_ = &context;
     OUTFEED_ASSIGN_OR_RETURN(const auto runs, logs::FindMlflowRuns(options_.path));
     if (runs.empty()) return ImportOne(context);
     if (options_.log.growing) {
@@ -123,9 +125,10 @@ class ImportCommand : public Command, private ImportListener {
     progress_.Clear();
     if (!status.ok()) {
       const std::string extent =
-          result.began ? absl::StrCat("The import is incomplete: it added at least ",
-                                      Records(result.added), ". Run it again to add the rest.")
-                       : "Nothing was imported.";
+          result.began
+              ? absl::StrCat("The import is incomplete: it added at least ", Records(result.added),
+                             ". Run it again to add the rest, or undo it: ", UndoCommand(result.id))
+              : "Nothing was imported.";
       return {status.code(), absl::StrCat(status.message(), ". ", extent)};
     }
     context.json ? PrintJson(result) : PrintReport(result);
@@ -137,6 +140,10 @@ class ImportCommand : public Command, private ImportListener {
     PrintLine(Printable(
         absl::StrCat("Read ", Counted(result.series, "series", "series"), " from ", options_.path,
                      result.format.empty() ? "" : " (" + result.format + ")", ".")));
+    if (result.superseded.total() > 0) {
+      PrintLine(
+          absl::StrCat("Superseded ", Records(result.superseded), " that the log no longer has."));
+    }
     PrintLine(Printable(absl::StrCat("Added ", Records(result.added), " to ", options_.run, ".")));
     if (result.held.total() > 0)
       PrintLine(absl::StrCat("The run had ", Records(result.held), " already."));
@@ -149,6 +156,7 @@ class ImportCommand : public Command, private ImportListener {
     }
     for (const std::string& note : result.report.notes())
       PrintLine(Printable("Note: " + note + "."));
+    if (result.began) PrintLine(Printable("To undo this import: " + UndoCommand(result.id)));
   }
 
   void PrintJson(const ImportResult& result) const {
@@ -161,6 +169,10 @@ class ImportCommand : public Command, private ImportListener {
     PrintLine(Json::Object({{"run", options_.run},
                             {"format", result.format},
                             {"series", result.series},
+                            {"import_id", result.began ? result.id : Json()},
+                            {"undo", result.began ? UndoCommand(result.id) : Json()},
+                            {"points_superseded", result.superseded.points},
+                            {"tensors_superseded", result.superseded.tensors},
                             {"points_added", result.added.points},
                             {"tensors_added", result.added.tensors},
                             {"points_held", result.held.points},
@@ -188,8 +200,20 @@ class ImportCommand : public Command, private ImportListener {
     PrintNotice(message);
   }
 
+  void OnSuperseded(const ImportResult::Counts& stale, const std::string& part_id) override {
+    if (!options_.log.growing) return;
+    OnNotice(absl::StrCat("superseded ", Records(stale),
+                          " that the log no longer has; to undo that, end this import and run: ",
+                          UndoCommand(part_id)));
+  }
+
   bool interrupted() const override { return WasInterrupted(); }
 
+  std::string UndoCommand(const std::string& import_id) const {
+    return CommandFor(*context_, {"unimport", options_.run, import_id});
+  }
+
+  const Context* context_ = nullptr;
   ImportOptions options_;
   ProgressLine progress_;
 };

@@ -12,6 +12,7 @@ cc_folder(
         "//proto:query_proto",
         "//proto:run_proto",
         "//proto:tensor_conversion",
+        "//proto:transfer_proto",
         "//proto:watchdog_proto",
         "//status:macros",
         "@conda//:absl",

@@ -41,6 +41,7 @@ void ToProto(const PointSelection& selection, v1::Selection& message) {
   if (selection.epoch) message.set_epoch(*selection.epoch);
   if (selection.first_time) message.set_first_time_ms(absl::ToUnixMillis(*selection.first_time));
   if (selection.last_time) message.set_last_time_ms(absl::ToUnixMillis(*selection.last_time));
+  message.mutable_log_ids()->Assign(selection.log_ids.begin(), selection.log_ids.end());
 }
 
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
@@ -215,12 +216,6 @@ absl::Status Client::Rename(std::string_view run, std::string_view new_name) con
   auto request = RequestFor<v1::RenameRunRequest>(run);
   request.set_new_name(new_name);
   return Ask<v1::RenameRunResponse>(*this, "RunService/RenameRun", request).status();
-}
-
-absl::Status Client::Delete(std::string_view run) const {
-  return Ask<v1::DeleteRunResponse>(*this, "RunService/DeleteRun",
-                                    RequestFor<v1::DeleteRunRequest>(run))
-      .status();
 }
 
 double Quantile(const v1::TensorStats& stats, double q) {

@@ -114,7 +114,19 @@ class Client {
   absl::Status Stop(std::string_view run, std::string_view reason = "") const;
   absl::Status ClearStop(std::string_view run) const;
   absl::Status Rename(std::string_view run, std::string_view new_name) const;
-  absl::Status Delete(std::string_view run) const;
+
+  // The run can be brought back for some days, unless it is purged or the server needs the room.
+  absl::Status Delete(std::string_view run, DeleteMode mode = DeleteMode::kUndoable) const;
+  // Those that can be brought back, in the order in which they were deleted.
+  absl::StatusOr<std::vector<v1::DeletedRun>> DeletedRuns(std::string_view project = "") const;
+  // Returns the name that it has now.
+  absl::StatusOr<std::string> Undelete(std::string_view run,
+                                       const UndeleteOptions& options = {}) const;
+  // Erases a deleted run for good. `id` is as in UndeleteOptions.
+  absl::Status Purge(std::string_view run, std::string_view id = "") const;
+  // Leaves the run as it was before an `outfeed import`: by default, its latest.
+  absl::StatusOr<v1::DeletedRun> UndoImport(std::string_view run,
+                                            std::string_view import_id = "") const;
 
   // The most probable transcriptions of CTC emissions of shape [frames, classes], best first.
   // Emissions too large for one message are streamed.

@@ -43,6 +43,8 @@ struct PointSelection {
   std::optional<int64_t> epoch;
   std::optional<absl::Time> first_time;
   std::optional<absl::Time> last_time;
+  // As in v1::Selection.
+  std::vector<std::string> log_ids;
 };
 
 struct AverageOptions {
@@ -98,6 +100,16 @@ struct TailOptions {
   bool from_start = false;
   // How long to wait if there is nothing new, up to 30 seconds.
   absl::Duration wait;
+};
+
+// Whether a run that is deleted can be brought back.
+enum class DeleteMode { kUndoable, kPurge };
+
+struct UndeleteOptions {
+  // v1::DeletedRun::id. By default the latest deletion of a run of that name.
+  std::string id;
+  // For when another run has taken the name.
+  std::string new_name;
 };
 
 // Whether new rules replace a run's own, or are laid over them.

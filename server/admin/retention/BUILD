@@ -14,10 +14,15 @@ cc_folder(
     deps = [
         ":policy_proto",
         "//formats/text",
+        "//proto:run_proto",
         "//server/base",
         "//server/runs",
         "//server/series",
+        "//server/series/evaluation",
         "//server/store",
+        "//server/watchdog/alerts",
+        "//server/watchdog/rules:records_proto",
+        "//server/watchdog/why",
         "//status:macros",
         "@conda//:absl",
     ],
@@ -25,8 +30,11 @@ cc_folder(
 
 cc_folder_test(
     deps = [
+        "//proto:batch_proto",
         "//server/runs",
         "//server/series",
+        "//server/series/evaluation",
         "//server/testing",
+        "@conda//:absl",
     ],
 )

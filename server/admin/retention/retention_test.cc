@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "server/runs/catalog.h"
@@ -25,15 +26,17 @@ struct Server {
   Server(Store& store, const absl::Time& now, const config::Retention& policy)
       : catalog(store, [&now] { return now; }),
         blobs(store, 1 << 20),
-        // With no thread, so that a test may stage races. Nothing is purged, then.
+        // With no thread, so that a test may stage races.
         sealer(blobs, 0),
         survey(catalog),
-        retention(policy, catalog, survey, sealer) {}
+        deleted(catalog, sealer),
+        retention(policy, catalog, survey, deleted) {}
 
   Catalog catalog;
   BlobCache blobs;
   Sealer sealer;
   RunSurvey survey;
+  DeletedRuns deleted;
   Retention retention;
 };
 
@@ -65,9 +68,25 @@ class RetentionTest : public testing::Test {
     const auto runs = observer_.survey.All([] { return absl::OkStatus(); });
     std::vector<std::string> names;
     for (const SurveyedRun& run : *runs) {
-      names.push_back(run.name + (run.raw_tensor_bytes > 0 ? "*" : ""));
+      if (!run.deleted) names.push_back(run.name + (run.raw_tensor_bytes > 0 ? "*" : ""));
     }
     return names;
+  }
+
+  // Those that can be brought back, oldest first.
+  std::vector<std::string> Deleted() {
+    std::vector<std::string> names;
+    const auto markers = ListDeletionMarkers(store_);
+    for (const DeletionMarker& marker : *markers) {
+      names.push_back(observer_.deleted.Read(marker)->value_or(DeletedRun()).name);
+    }
+    return names;
+  }
+
+  // A day then passes.
+  void Delete(const std::string& name) {
+    EXPECT_OK(observer_.deleted.Delete(name));
+    now_ += kDay;
   }
 
   void Apply() { EXPECT_OK(Server(store_, now_, policy_).retention.Apply()); }
@@ -98,6 +117,73 @@ TEST_F(RetentionTest, SizeTakesAllRawTensorsBeforeAnyRunAndNoMoreThanItMust) {
   EXPECT_THAT(runs_within(310'000), ElementsAre("p/c", "p/b", "p/a"));
   EXPECT_THAT(runs_within(290'000), ElementsAre("p/b", "p/a"));
   EXPECT_THAT(runs_within(290'000), ElementsAre("p/b", "p/a"));
+}
+
+TEST_F(RetentionTest, DeletedRunsGoAfterAWeekWithNoPolicy) {
+  const Enrolment first = AddRun("p/a");
+  AddRun("p/b");
+  for (const char* name : {"p/a", "p/b"}) Delete(name);
+  now_ += 5 * kDay - absl::Seconds(1);
+  Apply();
+  EXPECT_THAT(Deleted(), ElementsAre("p/a", "p/b"));
+  now_ += absl::Seconds(1);
+  Apply();
+  EXPECT_THAT(Deleted(), ElementsAre("p/b"));
+  EXPECT_EQ(*store_.Size(first.shard().partition(), std::array{KeyRange::All()}), 0);
+}
+
+TEST_F(RetentionTest, RunThatAgeTookCanBeBroughtBackAndIsThenYoung) {
+  AddRun("p/a");
+  policy_.set_max_age_days(0.5);
+  Apply();
+  ASSERT_OK_AND_ASSIGN(const DeletedRun gone, observer_.deleted.Find("p/a", ""));
+  ASSERT_OK(observer_.deleted.Undelete(gone, ""));
+  Apply();
+  EXPECT_THAT(Runs(), ElementsAre("p/a*"));
+}
+
+TEST_F(RetentionTest, SizeTakesTheOldestDeletedRunsBeforeAnythingElse) {
+  for (const char* name : {"p/old", "p/b", "q/a"}) AddRun(name);
+  for (const char* name : {"q/a", "p/b"}) Delete(name);
+  policy_.set_max_bytes(590'000);
+  Apply();
+  EXPECT_THAT(Deleted(), ElementsAre("p/b"));
+  policy_.set_max_bytes(210'000);
+  Apply();
+  EXPECT_THAT(Deleted(), IsEmpty());
+  EXPECT_THAT(Runs(), ElementsAre("p/old*"));
+}
+
+TEST_F(RetentionTest, GrowthOfOneProjectCostsOnlyThoseThatArePastTheirShare) {
+  for (const char* name : {"small/a", "middle/a", "middle/b"}) AddRun(name);
+  for (const char* name : {"large/a", "large/b", "large/c", "large/d", "large/e"}) AddRun(name);
+  // The large one gets all that the others leave.
+  policy_.set_max_bytes(1'030'000);
+  Apply();
+  EXPECT_THAT(Runs(), ElementsAre("small/a*", "middle/a*", "middle/b*", "large/b", "large/c",
+                                  "large/d", "large/e"));
+  // The two larger have 205 kB each.
+  policy_.set_max_bytes(610'000);
+  Apply();
+  EXPECT_THAT(Runs(), ElementsAre("small/a*", "middle/a", "middle/b", "large/d", "large/e"));
+}
+
+TEST_F(RetentionTest, DamagedRunsAreNamedAndLeftWhileTheRestGo) {
+  const Enrolment unsized = AddRun("p/manifest");
+  const Enrolment unlisted = AddRun("p/roster");
+  const Enrolment gone = AddRun("p/deleted");
+  for (const char* name : {"p/a", "p/b"}) AddRun(name);
+  Delete("p/deleted");
+  for (const auto& [partition, key] :
+       {std::pair(unsized.shard().partition(), Key(kManifestTag)),
+        std::pair(RunPartition(unlisted.run_id), Key(kRosterTag, 0U)),
+        std::pair(RunPartition(gone.run_id), Key(kRunTag))}) {
+    ASSERT_OK(store_.CompareAndSet(partition, key, *store_.Get(partition, key), "\xff"));
+  }
+  policy_.set_max_bytes(110'000);
+  Apply();
+  EXPECT_THAT(Runs(), testing::UnorderedElementsAre("p/manifest", "p/roster", "p/b"));
+  EXPECT_OK(observer_.deleted.Delete("p/roster"));
 }
 
 TEST_F(RetentionTest, KeptRunsAreLeftWhole) {
@@ -155,8 +241,7 @@ TEST_F(RetentionTest, JobThatStartedOfflineBeforeTheDeletionBeginsANewRun) {
   now_ += kDay;
   policy_.set_max_age_days(1);
   Apply();
-  EXPECT_THAT(observer_.catalog.Enrol(hello, now_).status(),
-              FailsWith(absl::StatusCode::kFailedPrecondition, "was deleted"));
+  EXPECT_EQ(observer_.catalog.Enrol(hello, now_)->run_id, old.run_id);
   hello.mutable_writer()->set_start_time_us(absl::ToUnixMicros(started));
   ASSERT_OK_AND_ASSIGN(const Enrolment late, observer_.catalog.Enrol(hello, now_));
   EXPECT_NE(late.run_id, old.run_id);

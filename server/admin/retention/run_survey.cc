@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "server/runs/catalog.h"
+#include "server/runs/deletions.h"
 #include "server/runs/lifetime.h"
 #include "server/series/manifest.h"
 #include "server/store/layout.h"
@@ -16,7 +17,7 @@
 namespace outfeed {
 namespace {
 
-// By then a run's last batches are sealed.
+// By then a run's last batches are sealed, and an engine's estimate has lost what was purged.
 constexpr absl::Duration kSettlingTime = absl::Minutes(5);
 
 // `tags` ascend.
@@ -59,6 +60,15 @@ absl::StatusOr<SurveyedRun> RunSurvey::One(const std::string& run_id) {
     run.updated = std::max(run.updated, LifetimeOf(writer.Describe(), now).last_seen);
     run.all_writers_ended &= writer.status->has_end();
   }
+  absl::Time purged = absl::InfinitePast();
+  for (const storage::Deletion& deletion : lineage.record().deletions()) {
+    purged = std::max(purged, absl::FromUnixMicros(deletion.purged_us()));
+    // Or retention would take again at once what has just been brought back.
+    run.updated = std::max(run.updated, absl::FromUnixMicros(deletion.undone_us()));
+  }
+  run.deleted = lineage.record().hidden_us() != 0;
+  run.shrinking = now - purged <= kSettlingTime;
+  const absl::Time changed = std::max(run.updated, purged);
   OUTFEED_ASSIGN_OR_RETURN(
       run.raw_tensor_bytes,
       store.Size(RunPartition(run_id), std::array{KeyRange::WithPrefix(Key(kRawTensorTag))}));
@@ -68,10 +78,10 @@ absl::StatusOr<SurveyedRun> RunSurvey::One(const std::string& run_id) {
     absl::MutexLock lock(mutex_);
     if (const auto known = settled_.find(run_id); known != settled_.end()) size = known->second;
   }
-  if (size.bytes == 0 || size.updated != run.updated) {
+  if (size.bytes == 0 || size.changed != changed) {
     OUTFEED_ASSIGN_OR_RETURN(size.bytes, SizeWithoutRawTensors(store, view));
     absl::MutexLock lock(mutex_);
-    if (now - run.updated > kSettlingTime) settled_[run_id] = {run.updated, size.bytes};
+    if (now - changed > kSettlingTime) settled_[run_id] = {changed, size.bytes};
   }
   run.bytes = size.bytes + run.raw_tensor_bytes;
   return run;
@@ -79,8 +89,9 @@ absl::StatusOr<SurveyedRun> RunSurvey::One(const std::string& run_id) {
 
 absl::StatusOr<std::vector<SurveyedRun>> RunSurvey::All(
     const std::function<absl::Status()>& check_live) {
-  OUTFEED_ASSIGN_OR_RETURN(const auto entries,
-                           catalog_.List("", "", std::numeric_limits<size_t>::max()));
+  OUTFEED_ASSIGN_OR_RETURN(auto entries, catalog_.List("", "", std::numeric_limits<size_t>::max()));
+  OUTFEED_ASSIGN_OR_RETURN(const auto markers, ListDeletionMarkers(catalog_.store()));
+  for (const DeletionMarker& marker : markers) entries.push_back({.run_id = marker.run_id});
   std::vector<SurveyedRun> runs;
   // While a run is being renamed, two names lead to it.
   absl::flat_hash_set<std::string> ids;
@@ -89,6 +100,12 @@ absl::StatusOr<std::vector<SurveyedRun>> RunSurvey::All(
     if (!ids.insert(entry.run_id).second) continue;
     absl::StatusOr<SurveyedRun> run = One(entry.run_id);
     if (absl::IsNotFound(run.status())) continue;
+    if (absl::IsDataLoss(run.status())) {
+      run = SurveyedRun{.id = entry.run_id,
+                        .name = entry.name,
+                        .deleted = entry.name.empty(),
+                        .damage = std::string(run.status().message())};
+    }
     OUTFEED_RETURN_IF_ERROR(run.status());
     runs.push_back(*std::move(run));
   }

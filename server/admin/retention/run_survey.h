@@ -16,6 +16,7 @@ namespace outfeed {
 
 class Catalog;
 
+// All the runs of one name, with those that are deleted and not yet purged.
 struct SurveyedRun {
   std::string id;
   std::string name;
@@ -25,6 +26,12 @@ struct SurveyedRun {
   // With the raw tensors, and without what is about to be sealed, decoded or collected.
   uint64_t bytes = 0;
   uint64_t raw_tensor_bytes = 0;
+  // All of them are.
+  bool deleted = false;
+  // One of them has just been purged, and `bytes` may still count it.
+  bool shrinking = false;
+  // Unless this is empty, only its id and name are known.
+  std::string damage;
 };
 
 // Finds how large and how old the runs are. It remembers the sizes of those that have long been
@@ -36,12 +43,12 @@ class RunSurvey {
   // The least recently updated first. It ends early if `check_live` fails.
   absl::StatusOr<std::vector<SurveyedRun>> All(const std::function<absl::Status()>& check_live);
 
-  // NOT_FOUND if it has been deleted.
+  // NOT_FOUND if it has been purged.
   absl::StatusOr<SurveyedRun> One(const std::string& run_id);
 
  private:
   struct Settled {
-    absl::Time updated;
+    absl::Time changed;
     uint64_t bytes = 0;
   };
 

@@ -13,6 +13,7 @@
 #include "formats/text/quote.h"
 #include "server/admin/salvage/shard_check.h"
 #include "server/runs/catalog.h"
+#include "server/runs/deletions.h"
 #include "server/runs/roster.h"
 #include "server/runs/tally.h"
 #include "server/series/sealer.h"
@@ -61,8 +62,17 @@ class RunChecker {
     if (traces_.name.empty() && traces_.shards.empty() && run_.shards.empty()) {
       return absl::OkStatus();
     }
-    ++findings_.runs;
-    OUTFEED_RETURN_IF_ERROR(CheckName(record.name()));
+    if (record.hidden_us() == 0) {
+      ++findings_.runs;
+      OUTFEED_RETURN_IF_ERROR(CheckName(record.name()));
+    } else {
+      run_.name = record.name();
+    }
+    // Without its marker, a deleted run could be neither brought back nor purged.
+    for (const storage::Deletion& deletion : record.deletions()) {
+      if (!repair_ || deletion.undone_us() != 0) continue;
+      OUTFEED_RETURN_IF_ERROR((DeletionMarker{deletion.time_us(), run_.id}.Add(store_)));
+    }
 
     const size_t losses_before = findings_.losses.size();
     for (const uint32_t number : traces_.shards) {
@@ -71,7 +81,11 @@ class RunChecker {
       OUTFEED_RETURN_IF_ERROR(CheckEvaluations(store_, shard, repair_, found.losses));
       findings_.records += found.records;
       OUTFEED_RETURN_IF_ERROR(CheckRoster(number, found.slots));
-      for (const Loss& loss : found.losses) OUTFEED_RETURN_IF_ERROR(Note(number, loss));
+      for (const Loss& loss : found.losses) {
+        // A purge was under way.
+        if (loss.first_batch > 0 && FateOf(record, {number, loss.slot}) == Fate::kPurged) continue;
+        OUTFEED_RETURN_IF_ERROR(Note(number, loss));
+      }
     }
     // A shard's losses can mostly be named, and those of the run's own records cannot.
     const bool named = findings_.losses.size() > losses_before;

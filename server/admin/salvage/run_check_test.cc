@@ -14,6 +14,7 @@
 #include "absl/time/clock.h"
 #include "outfeed/v1/batch.pb.h"
 #include "server/runs/catalog.h"
+#include "server/runs/deletions.h"
 #include "server/runs/gaps.h"
 #include "server/series/evaluation/part_store.h"
 #include "server/series/seal.h"
@@ -190,6 +191,27 @@ TEST_F(RunCheckTest, OlderManifestThatComesBackCostsNothing) {
     EXPECT_EQ(outcome.points.size(), kAllPoints);
     EXPECT_THAT(outcome.found, Contains(HasSubstr("made anew")));
   }
+}
+
+TEST_F(RunCheckTest, DeletedRunStaysDeletedAndGetsItsMarkerBack) {
+  MemoryStore store;
+  for (const auto& [key, value] : sound_) {
+    ASSERT_OK(store.Insert(std::array{Store::Entry{key.first, key.second, value}}));
+  }
+  const std::string partition = RunPartition(shard_.run_id);
+  ASSERT_OK(UpdateRecord<storage::RunRecord>(store, partition, Key(kRunTag), [](auto& run) {
+    run.set_hidden_us(5);
+    run.add_deletions()->set_time_us(5);
+    return absl::OkStatus();
+  }));
+  Catalog catalog(store, absl::Now);
+  ASSERT_EQ(*catalog.Holder(kRun), "");
+  ASSERT_OK_AND_ASSIGN(const RunFindings findings,
+                       RepairRuns(store, std::array{partition, shard_.partition()}, {}));
+  EXPECT_THAT(findings.losses, IsEmpty());
+  EXPECT_EQ(findings.records, 2 * 2 * kRows * (kBatches - 3));
+  EXPECT_EQ(*catalog.Holder(kRun), "");
+  EXPECT_THAT(*ListDeletionMarkers(store), testing::ElementsAre(DeletionMarker{5, shard_.run_id}));
 }
 
 }  // namespace

@@ -126,6 +126,25 @@ absl::Status StoreResult(Store& store, const ShardId& shard, const WaitingEvalua
                       std::array{KeyRange::WithPrefix(IdKey(kEmissionsTag, waiting.id))});
 }
 
+absl::Status EraseParts(Store& store, const ShardId& shard, const std::set<uint8_t>& slots) {
+  std::vector<KeyRange> ranges;
+  OUTFEED_RETURN_IF_ERROR(store.Scan(
+      shard.partition(), RangesOf(std::nullopt), [&](std::string_view key, std::string_view) {
+        ByteReader in(key.substr(1));
+        const std::string_view name = in.Bytes(in.BigEndian<uint16_t>());
+        const uint8_t slot = ReadId(in).slot;
+        const std::string prefix = NamePrefix(name) + Key('/', slot);
+        if (slots.contains(slot) && (ranges.empty() || ranges.back().begin != prefix)) {
+          ranges.push_back(KeyRange::WithPrefix(prefix));
+        }
+        return true;
+      }));
+  for (const char tag : {kEmissionsTag, kEvaluationDetailTag}) {
+    for (const uint8_t slot : slots) ranges.push_back(KeyRange::WithPrefix(Key(tag, slot)));
+  }
+  return store.Delete(shard.partition(), ranges);
+}
+
 absl::StatusOr<std::vector<Part>> ReadParts(Store& store, const RunView& run,
                                             const Positions& reached,
                                             const std::optional<std::vector<std::string>>& names) {

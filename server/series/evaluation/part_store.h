@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,6 +66,9 @@ absl::StatusOr<bool> AnyWaiting(Store& store, const RunView& run);
 // Stores the result, and then drops the emissions.
 absl::Status StoreResult(Store& store, const ShardId& shard, const WaitingEvaluation& waiting,
                          const storage::ErrorCounts& counts, const storage::WorstRows& worst);
+
+// Deletes all that is kept of these writers' evaluations.
+absl::Status EraseParts(Store& store, const ShardId& shard, const std::set<uint8_t>& slots);
 
 // The parts of the batches up to `reached`. Those of one name and writer are together, in order.
 // With `names`, those of other names are left out.

@@ -142,6 +142,7 @@ class Update {
     episode.set_rank(finding.alert.rank());
     episode.set_phase(finding.phase);
     episode.set_writer_id(reporter_.writer_id);
+    episode.set_import_id(reporter_.import_id);
     // The rules that span ranks look back, and servers differ in how far.
     episode.set_first_position(finding.batch == 0 ? std::numeric_limits<int64_t>::min()
                                                   : finding.position);
@@ -237,6 +238,25 @@ absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& report
     Discard(store, partition, std::move(unlisted));
     stop = update.recorded.stop;
   }
+}
+
+absl::Status EraseAlerts(Store& store, std::string_view run_id,
+                         absl::FunctionRef<bool(const Episode&)> is_erased) {
+  std::vector<std::string> keys;
+  OUTFEED_RETURN_IF_ERROR(UpdateRecord<WatchdogRecord>(
+      store, RunPartition(run_id), WatchdogRecordKey(), [&](WatchdogRecord& record) {
+        keys.clear();
+        for (Episode& episode : std::exchange(*record.mutable_episodes(), {})) {
+          if (is_erased(episode)) {
+            keys.push_back(KeyOf(episode));
+          } else {
+            *record.add_episodes() = std::move(episode);
+          }
+        }
+        return absl::OkStatus();
+      }));
+  Discard(store, RunPartition(run_id), std::move(keys));
+  return absl::OkStatus();
 }
 
 absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Duration pause) {

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/runs/catalog.h"
 #include "server/watchdog/rules/finding.h"
@@ -26,6 +27,7 @@ struct Reporter {
   std::string attempt_id;
   // Empty for side jobs, which speak as one, and for the rules that span ranks.
   std::string writer_id;
+  std::string import_id;
 };
 
 struct Recorded {
@@ -40,6 +42,9 @@ struct Recorded {
 // With `announce`, new alerts wait for the notifier.
 absl::StatusOr<Recorded> RecordFindings(Catalog& catalog, const Reporter& reporter,
                                         std::span<const Finding> findings, bool announce);
+
+absl::Status EraseAlerts(Store& store, std::string_view run_id,
+                         absl::FunctionRef<bool(const storage::Episode&)> is_erased);
 
 absl::Status RecordLongestPause(Store& store, const Reporter& reporter, absl::Duration pause);
 

@@ -74,8 +74,11 @@ absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
       }));
   if (claim.webhook == nullptr) return claim.next_due - catalog_.Now();
 
+  const std::string& attempt_id = claim.episode.attempt_id();
   absl::StatusOr<absl::Time> again =
-      Deliver(lineage->Showing(claim.episode.attempt_id()).value_or(latest), claim);
+      lineage->HasDeleted(attempt_id)
+          ? absl::InfiniteFuture()
+          : Deliver(lineage->Showing(attempt_id).value_or(latest), claim);
   if (absl::IsAborted(again.status())) again = catalog_.Now() + kFirstDelay;
   OUTFEED_RETURN_IF_ERROR(again.status());
   OUTFEED_RETURN_IF_ERROR(UpdateRecord<WatchdogRecord>(

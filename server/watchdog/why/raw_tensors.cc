@@ -141,6 +141,19 @@ absl::Status KeepRecent(Store& store, std::string_view run_id, std::deque<Elemen
   return absl::OkStatus();
 }
 
+absl::Status EraseRawTensors(Store& store, std::string_view run_id,
+                             const std::set<std::string>& attempt_ids) {
+  OUTFEED_ASSIGN_OR_RETURN(const std::vector<KeptTensor> all, List(store, run_id, ""));
+  std::vector<KeyRange> ranges;
+  for (const KeptTensor& kept : all) {
+    if (!attempt_ids.contains(kept.tensor().attempt_id())) continue;
+    ranges.push_back(KeyRange::WithPrefix(PartsPrefix(kept.tensor().id()) + '#'));
+    ranges.push_back(KeyRange::Only(RecordKey(kept.tensor().id())));
+  }
+  std::ranges::sort(ranges, {}, &KeyRange::begin);
+  return store.Delete(RunPartition(run_id), ranges);
+}
+
 absl::StatusOr<std::vector<v1::RawTensor>> ListRawTensors(Store& store, std::string_view run_id) {
   OUTFEED_ASSIGN_OR_RETURN(std::vector<KeptTensor> all, List(store, run_id, kOffender));
   OUTFEED_ASSIGN_OR_RETURN(const std::vector<KeptTensor> recent, List(store, run_id, kRecent));

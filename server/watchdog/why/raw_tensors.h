@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,6 +39,9 @@ absl::Status KeepOffenders(Store& store, std::string_view run_id,
 // Adds these, and deletes the oldest past kMaxRecentTensors and `max_bytes`.
 absl::Status KeepRecent(Store& store, std::string_view run_id, std::deque<Elements> recent,
                         size_t max_bytes);
+
+absl::Status EraseRawTensors(Store& store, std::string_view run_id,
+                             const std::set<std::string>& attempt_ids);
 
 // In the order of ListRawTensors.
 absl::StatusOr<std::vector<v1::RawTensor>> ListRawTensors(Store& store, std::string_view run_id);

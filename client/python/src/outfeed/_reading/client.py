@@ -17,6 +17,7 @@ from outfeed._reading.results import (
     Bucket,
     Chart,
     CtcExamples,
+    DeletedRun,
     History,
     Point,
     RunDetails,
@@ -40,6 +41,10 @@ def _choice(enum: Enum, name: str, argument: str) -> int:
         return enum.number(name, argument)
     except ValueError as error:
         raise InvalidArgumentError(str(error)) from None
+
+
+def _deletion(run: str | Named) -> dict[str, Any]:
+    return {"run": name_of(run), "id": run.id if isinstance(run, DeletedRun) else None}
 
 
 class Client(DecodingClient, WatchdogClient):
@@ -281,9 +286,29 @@ class Client(DecodingClient, WatchdogClient):
         """Jobs that are logging to the run follow it."""
         self._connection.call("RenameRun", run=name_of(run), new_name=new_name)
 
-    def delete(self, run: str | Named) -> None:
-        """Deletes the run for good. Neither its jobs nor their spools can bring it back."""
-        self._connection.call("DeleteRun", run=name_of(run))
+    def delete(self, run: str | Named, *, purge: bool = False) -> None:
+        """`undelete` brings the run back for some days, unless it is purged or the server needs the room."""
+        self._connection.call("DeleteRun", run=name_of(run), purge=purge)
+
+    def deleted_runs(self, project: str | None = None) -> list[DeletedRun]:
+        """The deleted runs and undone imports that can be brought back, in the order in which they were deleted."""
+        pages = self._connection.pages("ListDeletedRuns", project=project)
+        return [replies.deleted_run(run) for page in pages for run in page.runs]
+
+    def undelete(self, run: str | Named, *, new_name: str | None = None) -> str:
+        """Brings back one of `deleted_runs`, or the run of that name that was deleted last. Returns its name.
+
+        If another run has taken the name, give `new_name`.
+        """
+        return str(self._connection.call("UndeleteRun", **_deletion(run), new_name=new_name).run)
+
+    def purge(self, run: str | Named) -> None:
+        """Erases a deleted run for good, given as for `undelete`. Neither its jobs nor their spools bring it back."""
+        self._connection.call("PurgeRun", **_deletion(run))
+
+    def undo_import(self, run: str | Named, import_id: str | None = None) -> DeletedRun:
+        """Leaves the run as it was before an `outfeed import`: by default, its latest."""
+        return replies.deleted_run(self._connection.call("UndoImport", run=name_of(run), import_id=import_id).deleted)
 
     def close(self) -> None:
         self._connection.close()

@@ -38,6 +38,16 @@ def run_info(run: Any) -> results.RunInfo:
     )
 
 
+def deleted_run(run: Any) -> results.DeletedRun:
+    return from_message(
+        results.DeletedRun,
+        run,
+        deleted=to_datetime(run.deleted_time_ms),
+        expires=to_datetime(run.expires_time_ms),
+        import_id=run.import_id or None,
+    )
+
+
 def _json_or_text(text: str) -> Any:
     try:
         return json.loads(text)

@@ -27,6 +27,17 @@ class RunInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DeletedRun:
+    """It is purged at `expires`, or sooner if the server needs the room. With `import_id`, it is that import alone."""
+
+    id: str
+    name: str
+    deleted: datetime
+    expires: datetime
+    import_id: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class RankStatus:
     """`message` says why the rank ended, such as its exception."""
 
