@@ -110,6 +110,12 @@ ENDINGS = {
         "stopped",
         "SIGTERM",
     ),
+    "SIGTERM, opened on a thread, and taken by one that runs no Python": (
+        "libc = ctypes.CDLL(None); libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [15])\n" + in_thread(f"{OPEN}; {KILL}; time.sleep(600)"),
+        "stopped",
+        "SIGTERM",
+    ),
     "SIGTERM after a handler came and went": (
         f"{OPEN}; signal.signal(15, signal.signal(15, print)); {KILL}; print('too late')",
         "stopped",

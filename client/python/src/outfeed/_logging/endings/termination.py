@@ -19,6 +19,7 @@ from outfeed._logging.endings import last_resort
 
 CLOSING_SECONDS = 5
 _KILLING_SECONDS = 8
+_POLL_MS = 250
 
 _libc = ctypes.CDLL(None)
 _register, _unregister = faulthandler.register, faulthandler.unregister  # `Signals` wraps them.
@@ -42,12 +43,21 @@ def _native_handler() -> int:
     return int(action[0])
 
 
+def _last_noted() -> ctypes.c_ulong:
+    """glibc's `re_set_syntax` only stores its argument here, so it can serve as a handler that notes a signal.
+
+    No syntax that a program would choose has the number of SIGTERM.
+    """
+    return ctypes.c_ulong.in_dll(_libc, "re_syntax_options")
+
+
 class Termination:
     """One for each process.
 
     A Python handler runs only once the main thread returns from native code, and only that thread can set one. So the
     signal is caught by faulthandler, whose report is what wakes a thread to close the runs and kill the process. Where
     there can be a Python handler too, it calls `hold`, so that the job does nothing after the signal.
+    faulthandler reports nothing from a thread that runs no Python, so otherwise it passes the signal on to be noted.
     """
 
     def __init__(self, close_runs: Callable[[], None]) -> None:
@@ -62,7 +72,12 @@ class Termination:
     def prepare(self) -> bool:
         """Whether SIGTERM has its default action, and can be caught without keeping the process from dying of it."""
         # The first process of a container does not die of a signal that it has no handler for.
-        if sys.platform != "linux" or not hasattr(_libc, "makecontext") or os.getpid() == 1 or _native_handler():
+        if (
+            sys.platform != "linux"
+            or not hasattr(_libc, "gnu_get_libc_version")
+            or os.getpid() == 1
+            or _native_handler()
+        ):
             return False
         try:
             if not self._sockets:
@@ -84,8 +99,10 @@ class Termination:
 
     def catch(self, *, has_python_handler: bool) -> None:
         """Follows `prepare`."""
+        if not has_python_handler:
+            _libc.signal(signal.SIGTERM, _libc.re_set_syntax)
         # A report of all threads reads their frames while they run, and now and then crashes.
-        _register(signal.SIGTERM, self._sockets[1], all_threads=False, chain=has_python_handler)
+        _register(signal.SIGTERM, self._sockets[1], all_threads=False, chain=True)
         self._handler = _native_handler()
 
     def release(self) -> None:
@@ -105,18 +122,21 @@ class Termination:
         """In a forked child, whose signals must not reach its parent."""
         self.stop()
         self._closers = []
+        if self._sockets and _last_noted().value == signal.SIGTERM:
+            _last_noted().value = 0
         while self._sockets:
             self._sockets.pop().close()
 
     def has_begun(self) -> bool:
+        if self._handler and _last_noted().value == signal.SIGTERM:
+            self._report()
         return self._signalled_pid() == os.getpid()
 
     def hold(self) -> None:
         """The Python handler. It returns only into a `closing` block."""
         if self._thread is None or self._pid != os.getpid():
             self._die()
-        with contextlib.suppress(OSError):
-            self._sockets[1].send(b"!")
+        self._report()
         if threading.get_ident() not in self._closers:
             self._await_death()
 
@@ -132,11 +152,15 @@ class Termination:
             if me not in closers and self.has_begun():
                 self._await_death()
 
+    def _report(self) -> None:
+        with contextlib.suppress(OSError):
+            self._sockets[1].send(b"!")
+
     def _watch(self) -> None:
         poller = select.poll()
         poller.register(self._sockets[0], select.POLLIN)
         while not self.has_begun() and self._thread is threading.current_thread():
-            if poller.poll(1000):
+            if poller.poll(_POLL_MS):
                 self._ignore_children()
         if self.has_begun():
             self._closers.append(threading.get_ident())
