@@ -1,6 +1,7 @@
 #include "client/transfer/output_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -39,9 +40,12 @@ absl::Status OutputFile::Failure() const {
 absl::Status OutputFile::Write(bool last) {
   if (descriptor_ < 0) {
     const std::filesystem::path& path = partial_.empty() ? path_ : partial_;
+    // What replaces a private file is private too.
+    struct stat earlier;
+    const mode_t mode = stat(path_.c_str(), &earlier) == 0 ? (earlier.st_mode & 0666) | 0600 : 0666;
     descriptor_ = path.empty()
                       ? dup(STDOUT_FILENO)
-                      : open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+                      : open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, mode);
     if (descriptor_ < 0) return Failure();
   }
   for (std::string_view rest = pending_; !rest.empty();) {

@@ -162,6 +162,12 @@ def test_error_rates_are_exported_as_points(server, run_name, tmp_path):
     assert points(server, run_name + "-back")["auc"] == [(4, 1.0)]
 
 
+def test_an_export_over_a_private_file_is_private(server, awkward, tmp_path):
+    (tmp_path / "run.csv").touch(0o600)
+    cli(server, "export", awkward, "--output", tmp_path / "run.csv", umask=0o022)
+    assert (tmp_path / "run.csv").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_failed_export_leaves_the_old_file_and_says_why(server, awkward, tmp_path):
     folder = tmp_path / "out"
     folder.mkdir()
