@@ -119,16 +119,22 @@ def test_a_server_that_lost_its_data_is_told_how_much_and_gets_the_config_again(
 
 
 def test_sync_blames_the_server_for_what_it_had_acknowledged(open_job, own_server, own_client, run_name):
-    job = open_job(own_server.address, run_name)
+    def knows_of_the_outage():
+        job.send("flush", ms=0)
+        return "no Outfeed server answers" in job.answer() or job.outage_warnings
+
+    job = open_job(own_server.address, run_name, config='{"lr": 1}', tags=["big"])
     log_durably(job, 0, 100)
     own_server.stop()
     job.rows(name="x", first=100, rows=5)
+    wait_until(knows_of_the_outage, "the job to notice")
     assert job.close(ms=0) == job.failure("DEADLINE_EXCEEDED")
     shutil.rmtree(own_server.data)
     own_server.start()
     assert "another store" in cli(None, "sync").stderr
     assert values(own_client, run_name) == list(range(100, 105))
     assert [(gap.points, "another store" in gap.reason) for gap in own_client.run(run_name).gaps] == [(100, True)]
+    assert (own_client.run(run_name).config, own_client.run(run_name).tags) == ({"lr": 1}, ["big"])
 
 
 def test_a_spool_that_is_deleted_under_the_job_leaves_a_gap_and_is_made_again(

@@ -192,6 +192,7 @@ void BatchQueue::Add(size_t bytes, Tally records, absl::FunctionRef<void(bool fi
       "the client's ", fits_memory ? "spool" : "memory", " limit of ",
       fits_memory ? budget_.max_spool_bytes : budget_.max_memory_bytes, " bytes was reached");
   CountDropped(records, reason);
+  has_unreported_drops_ = true;
   ReportDropsWithNextBatch();
   lock.Release();
   warner_.Once("dropped",
@@ -282,6 +283,7 @@ void BatchQueue::CutLocked() {
   item.batch->set_number(++last_number_);
   if (reports_drops) {
     *item.batch->mutable_dropped() = *std::exchange(dropped_, std::nullopt);
+    has_unreported_drops_ = false;
     next_drop_report_ = now + kRefusalReportInterval;
   } else if (dropped_) {
     item.logged =

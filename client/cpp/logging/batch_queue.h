@@ -77,6 +77,8 @@ class BatchQueue {
   std::optional<int64_t> last_step() const;
   // How many logging calls have lost data.
   uint64_t drop_count() const { return drop_count_; }
+  // Whether data was dropped at a limit that no batch tells of yet.
+  bool has_unreported_drops() const { return has_unreported_drops_; }
   // Includes what was dropped or refused.
   Tally logged() const { return {points_, tensors_, evaluations_}; }
 
@@ -103,6 +105,7 @@ class BatchQueue {
   std::atomic<bool> step_was_used_;
   std::atomic<uint64_t> drop_count_ = 0;
   std::atomic<uint64_t> points_ = 0, tensors_ = 0, evaluations_ = 0;
+  std::atomic<bool> has_unreported_drops_ = false;
   std::atomic<bool> closed_ = false;
 
   absl::Mutex mutex_;

@@ -30,7 +30,8 @@ struct Budget {
   // Raw tensors leave half of each limit to summaries and scalars.
   bool HasRoomForRawTensor(size_t bytes) const {
     return MemoryBytes() + bytes <= max_memory_bytes / 2 &&
-           SpoolBytes() + bytes <= max_spool_bytes / 2;
+           SpoolBytes() + bytes <= max_spool_bytes / 2 &&
+           !(spool_is_crowded && (spooled_bytes > 0 || spool_is_broken));
   }
 
   const size_t max_memory_bytes;
@@ -39,6 +40,8 @@ struct Budget {
   const bool has_threads = false;
   std::atomic<bool> server_is_away = false;
   std::atomic<bool> spool_is_broken = false;
+  // Half of the room that it shares with other writers is in use.
+  std::atomic<bool> spool_is_crowded = false;
   // The batch that is being filled.
   std::atomic<size_t> open_bytes = 0;
   // Batches that are closed but not yet serialised.

@@ -61,7 +61,8 @@ absl::Status ForkedWriter::Close(const v1::End& end, absl::Time deadline) {
 
 void ForkedWriter::Commit() {
   while (std::optional<BatchQueue::Item> item = queue().TryTake()) Pack(*std::move(item));
-  if (!outbox().FirstUnspooled() || outbox().state().end) return;
+  if (outbox().state().end) return;
+  if (!outbox().FirstUnspooled()) return UpdateTally();
   SpoolUpTo(absl::InfiniteFuture()).IgnoreError();
   has_spool_ |= spool().is_open();
 }

@@ -51,7 +51,7 @@ void Outbox::AddLast(v1::Batch batch) {
   AddLocked(batch.number(), batch.SerializeAsString());
 }
 
-void Outbox::End(v1::End end) {
+void Outbox::End(v1::End end, std::optional<v1::Batch> description) {
   const absl::MutexLock lock(mutex_);
   if (state_.end) return;
   const Tally logged = queue_.logged();
@@ -62,6 +62,7 @@ void Outbox::End(v1::End end) {
     AddLast(std::move(batch));
     ++state_.rejection_count;
   }
+  if (description) AddLast(*std::move(description));
   logged.AddTo(*end.mutable_logged());
   state_.end = std::move(end);
   ++version_;
@@ -94,6 +95,16 @@ void Outbox::MarkSpooled(uint64_t number) {
   } else {
     entries_.erase(entry);
   }
+}
+
+SpoolTally Outbox::TallySoFar() const {
+  const absl::MutexLock lock(mutex_);
+  if (state_.end) return {state_.last_number, *state_.end};
+  const Tally logged = queue_.logged();
+  SpoolTally tally = {state_.last_number + (logged == tallies_.rbegin()->second ? 0 : 1)};
+  tally.end.set_outcome(v1::OUTCOME_LOST);
+  logged.AddTo(*tally.end.mutable_logged());
+  return tally;
 }
 
 Outbox::State Outbox::state() const {

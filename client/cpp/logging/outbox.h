@@ -16,6 +16,7 @@
 #include "client/cpp/logging/batch_queue.h"
 #include "client/cpp/logging/budget.h"
 #include "client/cpp/logging/tally.h"
+#include "client/cpp/spool/folder.h"
 #include "client/cpp/spool/outgoing.h"
 #include "client/cpp/spool/reader.h"
 #include "client/cpp/transport/progress.h"
@@ -53,13 +54,17 @@ class Outbox final : public BatchSource {
 
   // Numbers rise by one. Nothing is added after the end.
   void Add(uint64_t number, std::string bytes, Tally logged);
-  // Whatever the queue has counted and has not given up by now becomes a gap.
-  void End(v1::End end);
+  // Whatever the queue has counted and has not given up by now becomes a gap. A `description` goes
+  // just before the end.
+  void End(v1::End end, std::optional<v1::Batch> description = std::nullopt);
   void SetFailure(absl::Status failure);
 
   // The oldest batch that is neither spooled nor acknowledged.
   std::optional<Entry> FirstUnspooled() const;
   void MarkSpooled(uint64_t number);
+
+  // The end with its batch's number, or else what would stand for them if the process were killed.
+  SpoolTally TallySoFar() const;
 
   State state() const;
   bool stop_requested() const { return stop_requested_; }

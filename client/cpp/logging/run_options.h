@@ -18,7 +18,7 @@
 namespace outfeed {
 
 struct RunOptions {
-  // HOST:PORT. By default OUTFEED_SERVER, or else 127.0.0.1:7411.
+  // HOST:PORT. By default OUTFEED_SERVER, or else 127.0.0.1:7411 if this user or root holds it.
   std::string server;
   // By default OUTFEED_TOKEN.
   std::string token;
@@ -38,7 +38,7 @@ struct RunOptions {
   // By default OUTFEED_SPOOL_DIR, or else outfeed/spool in the user's state folder.
   std::string spool_dir;
   // How much may wait for the server. By default OUTFEED_MAX_MEMORY_BYTES or 512 MiB, and
-  // OUTFEED_MAX_SPOOL_BYTES or 4 GiB.
+  // OUTFEED_MAX_SPOOL_BYTES or 4 GiB. The second is for all spools in `spool_dir` together.
   std::optional<size_t> max_memory_bytes;
   std::optional<size_t> max_spool_bytes;
   // A larger tensor is summarised within LogTensor, which costs about as much as copying it and

@@ -60,8 +60,8 @@ RunWriter::RunWriter(WriterSettings settings, Sends sends, std::optional<int64_t
               sends == Sends::kItself ? std::min(32 * kMebibyte, budget_.max_memory_bytes / 8) : 0,
               queue_, budget_, warner_),
       // Space comes back a segment at a time, so a small spool needs small segments.
-      spool_(folder_, {settings_.writer, settings_.endpoint.server}, sends == Sends::kItself,
-             std::min(4 * kMebibyte, budget_.max_spool_bytes / 8)) {}
+      spool_(folder_, settings_.MakeHeader(), sends == Sends::kItself,
+             std::min(4 * kMebibyte, budget_.max_spool_bytes / 8), budget_.max_spool_bytes) {}
 
 void RunWriter::Pack(BatchQueue::Item item) {
   outbox_.Add(item.batch->number(), item.batch->SerializeAsString(), item.logged);
@@ -71,6 +71,8 @@ void RunWriter::Pack(BatchQueue::Item item) {
 absl::Status RunWriter::SpoolUpTo(absl::Time cutoff) {
   absl::Status status = AppendUpTo(cutoff);
   budget_.spool_is_broken = !status.ok();
+  budget_.spool_is_crowded = spool_.room().is_crowded();
+  UpdateTally();
   if (!status.ok()) {
     warner_.Once("spool", absl::StrCat("the spool cannot be written (", status.message(),
                                        "), so data waits in memory, where a crash would lose it; ",
@@ -98,11 +100,14 @@ absl::Status RunWriter::AppendUpTo(absl::Time cutoff) {
   return absl::OkStatus();
 }
 
+void RunWriter::UpdateTally() {
+  const bool lacks_some = budget_.spool_is_broken || queue_.has_unreported_drops();
+  if (!std::exchange(has_tally_, lacks_some) && !lacks_some) return;
+  folder_.WriteTally(lacks_some ? std::optional(outbox_.TallySoFar()) : std::nullopt).IgnoreError();
+}
+
 void RunWriter::LeaveSpoolForOthers() {
-  if (!SpoolUpTo(absl::InfiniteFuture()).ok()) {
-    const Outbox::State state = outbox_.state();
-    if (state.end) folder_.WriteTally({state.last_number, *state.end}).IgnoreError();
-  }
+  SpoolUpTo(absl::InfiniteFuture()).IgnoreError();
   spool_.Close();
 }
 

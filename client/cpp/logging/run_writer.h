@@ -30,6 +30,8 @@ namespace outfeed {
 struct WriterSettings {
   static absl::StatusOr<WriterSettings> Resolve(std::string_view run, const RunOptions& options);
 
+  SpoolHeader MakeHeader() const { return {writer, endpoint.server, !endpoint.is_unnamed}; }
+
   v1::Writer writer;
   Endpoint endpoint;
   std::filesystem::path spool_root;
@@ -78,11 +80,14 @@ class RunWriter {
 
   void Pack(BatchQueue::Item item);
 
-  // These four are for one thread at a time.
+  // These five are for one thread at a time.
   // Spools the batches added up to `cutoff`, and the end once all are. Warns of a failure, after
   // which they stay in memory.
   absl::Status SpoolUpTo(absl::Time cutoff);
-  // Spools all, or else leaves word of how much is missing, and lets go of the spool.
+  // Leaves word of all that the segments lack, so that it becomes a gap of its true size even if
+  // the process is killed.
+  void UpdateTally();
+  // Spools all that it can, and lets go of the spool.
   void LeaveSpoolForOthers();
   void TrimSpool(uint64_t durable_number);
   SpoolWriter& spool() { return spool_; }
@@ -106,6 +111,7 @@ class RunWriter {
   Outbox outbox_;
   SpoolWriter spool_;
   bool end_is_spooled_ = false;
+  bool has_tally_ = false;
   std::atomic<uint64_t> reported_losses_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "absl/time/clock.h"
 #include "client/cpp/logging/endings/signals.h"
 #include "client/cpp/logging/system_monitor.h"
+#include "client/cpp/transport/trust.h"
 
 namespace outfeed {
 namespace {
@@ -47,8 +48,8 @@ StreamingWriter::StreamingWriter(WriterSettings settings)
     : RunWriter(std::move(settings), Sends::kItself, std::nullopt),
       connection_(this->settings().endpoint, kConnectTimeout),
       sender_(connection_),
-      uploader_(this->settings().spool_root,
-                {this->settings().writer, connection_.endpoint().server}, connection_, warner()) {}
+      uploader_(this->settings().spool_root, this->settings().MakeHeader(), connection_, warner()) {
+}
 
 void StreamingWriter::PackBatches() {
   while (std::optional<BatchQueue::Item> item = queue().Take()) {
@@ -70,8 +71,9 @@ void StreamingWriter::SendBatches() {
                                             MeansRunDeleted(status)
                                                 ? "is discarded"
                                                 : "waits in the spool for `outfeed sync`"));
-    } else if (absl::Now() - outage_began >= kQuietOutage) {
-      warner().Once("outage", absl::StrCat(status.message(), ". Logging goes on into the spool"));
+    } else if (MeansUntrustedServer(status) || absl::Now() - outage_began >= kQuietOutage) {
+      warner().Once(MeansUntrustedServer(status) ? "untrusted" : "outage",
+                    absl::StrCat(status.message(), ". Logging goes on into the spool"));
     }
     outbox().SetFailure(status);
     if (IsRefusal(status)) return;
@@ -141,7 +143,7 @@ void StreamingWriter::SampleAndSync() {
     until_sample -= pause;
     if (until_sync <= absl::ZeroDuration()) {
       until_sync = kDiskSyncInterval;
-      if (budget().spooled_bytes > 0) folder().SyncToDisk();
+      if (budget().spooled_bytes > 0 || budget().spool_is_broken) folder().SyncToDisk();
     }
     if (until_sample <= absl::ZeroDuration()) {
       until_sample = settings().system_interval;
@@ -189,8 +191,11 @@ absl::Status StreamingWriter::Close(const v1::End& end, absl::Time deadline) {
 absl::Status StreamingWriter::Finish(const v1::End& end, absl::Time deadline) {
   const bool is_drained = queue().Close().has_value();
   const uint64_t round = uploader_.RequestRound();
-  if (is_drained) packing_.JoinBy(absl::Now() + kSpoolGrace);
-  outbox().End(end);
+  const bool is_packed = is_drained && packing_.JoinBy(absl::Now() + kSpoolGrace);
+  // The server may come back without it, and `outfeed sync` can send only what is in the spool.
+  const Outbox::State state = outbox().state();
+  const bool describes = is_packed && state.progress.durable_number() > 0 && !state.failure.ok();
+  outbox().End(end, describes ? queue().DescribeAgain() : std::nullopt);
   sender_.Wake();
   sender_.Hurry();
   outbox().WaitUntilDurable(UINT64_MAX, deadline);  // Until the end is acknowledged.

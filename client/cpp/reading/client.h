@@ -22,7 +22,7 @@
 namespace outfeed {
 
 struct ClientOptions {
-  // HOST:PORT. By default OUTFEED_SERVER, or else 127.0.0.1:7411.
+  // HOST:PORT. By default OUTFEED_SERVER, or else 127.0.0.1:7411 if this user or root holds it.
   std::string server;
   // By default OUTFEED_TOKEN.
   std::string token;

@@ -88,6 +88,12 @@ bool IsNamedByWriterId(const fs::path& folder) {
   return name.size() == 32 && std::ranges::all_of(name, absl::ascii_isxdigit);
 }
 
+std::vector<fs::path> ListNamedByWriterId(const fs::path& folder) {
+  std::vector<fs::path> paths = List(folder).value_or(std::vector<fs::path>());
+  std::erase_if(paths, [](const fs::path& path) { return !IsNamedByWriterId(path); });
+  return paths;
+}
+
 bool IsAbandoned(const fs::path& folder) {
   std::error_code error;
   const fs::file_time_type changed = fs::last_write_time(folder, error);
@@ -151,6 +157,22 @@ absl::StatusOr<std::vector<SpoolFolder>> SpoolFolder::FindAll(const fs::path& pa
   return found;
 }
 
+std::vector<SpoolFolder> SpoolFolder::ListWriters(const fs::path& root) {
+  std::vector<SpoolFolder> found;
+  for (const fs::path& family : ListNamedByWriterId(root)) {
+    for (fs::path& path : ListNamedByWriterId(family)) found.emplace_back(std::move(path));
+  }
+  return found;
+}
+
+absl::Status SpoolFolder::MakeRoot(const fs::path& root) {
+  return absl::ErrnoToStatus(MakeFolders(root), "cannot create " + root.string());
+}
+
+fs::path SpoolFolder::UsagePath(const fs::path& root) {
+  return root / absl::StrCat("usage.", geteuid());
+}
+
 absl::StatusOr<SpoolLocks> SpoolFolder::Create(const SpoolHeader& header, bool sends) const {
   if (const int error = MakeFolders(path_); error != 0) {
     return absl::ErrnoToStatus(error, "cannot create " + path_.string());
@@ -170,7 +192,7 @@ absl::StatusOr<SpoolLocks> SpoolFolder::Create(const SpoolHeader& header, bool s
   }
   OUTFEED_RETURN_IF_ERROR(WriteWhole(
       path_ / "header", {{RecordType::kWriter, kFormatVersion, header.writer.SerializeAsString()},
-                         {RecordType::kServer, 0, header.server}}));
+                         {RecordType::kServer, header.server_is_named ? 1U : 0U, header.server}}));
   return locks;
 }
 
@@ -192,7 +214,10 @@ absl::StatusOr<SpoolHeader> SpoolFolder::ReadHeader() const {
   SpoolHeader header;
   bool has_writer = false;
   for (const Record& record : *records) {
-    if (record.type == RecordType::kServer) header.server = record.payload;
+    if (record.type == RecordType::kServer) {
+      header.server = record.payload;
+      header.server_is_named = record.number == 1;
+    }
     if (record.type != RecordType::kWriter) continue;
     if (record.number > kFormatVersion) {
       return absl::UnimplementedError(
@@ -229,12 +254,11 @@ std::optional<SpoolTally> SpoolFolder::ReadTally() const {
   return std::nullopt;
 }
 
-absl::Status SpoolFolder::WriteTally(const SpoolTally& tally) const {
+absl::Status SpoolFolder::WriteTally(const std::optional<SpoolTally>& tally) const {
   OUTFEED_ASSIGN_OR_RETURN(const auto file,
                            RecordFile::Open(path_ / "tally", RecordFile::Mode::kOverwrite));
-  OUTFEED_RETURN_IF_ERROR(
-      file->Append(RecordType::kTally, tally.last_number, tally.end.SerializeAsString()));
-  return file->SyncToDisk();
+  if (!tally) return file->AppendZeros(kTallyBytes);
+  return file->Append(RecordType::kTally, tally->last_number, tally->end.SerializeAsString());
 }
 
 absl::StatusOr<std::vector<uint64_t>> SpoolFolder::Segments() const {
@@ -270,9 +294,10 @@ void SpoolFolder::SyncToDisk() const {
   for (const uint64_t first : Segments().value_or(std::vector<uint64_t>())) {
     paths.push_back(SegmentPath(first));
   }
-  if (paths.empty()) return;
+  if (paths.empty() && !ReadTally()) return;
   const fs::path family = path_.parent_path();
-  paths.insert(paths.end(), {path_ / "header", path_, family, family.parent_path()});
+  paths.insert(paths.end(),
+               {path_ / "header", path_ / "tally", path_, family, family.parent_path()});
   for (const fs::path& path : paths) {
     // A segment may have been delivered and removed meanwhile.
     if (const auto file = RecordFile::Open(path); file.ok()) (*file)->SyncToDisk().IgnoreError();
@@ -286,7 +311,11 @@ void SpoolFolder::Remove() const {
     unlink((path_ / name).c_str());
   }
   rmdir(path_.c_str());
-  if (IsNamedByWriterId(path_.parent_path())) rmdir(path_.parent_path().c_str());
+  const fs::path family = path_.parent_path(), root = family.parent_path();
+  if (IsNamedByWriterId(family) && rmdir(family.c_str()) == 0 &&
+      ListNamedByWriterId(root).empty()) {
+    unlink(UsagePath(root).c_str());
+  }
 }
 
 }  // namespace outfeed

@@ -23,6 +23,8 @@ namespace outfeed {
 struct SpoolHeader {
   v1::Writer writer;
   std::string server;
+  // By the user, who thereby trusts it.
+  bool server_is_named = false;
 };
 
 // What a writer leaves when it cannot append all its records.
@@ -49,6 +51,12 @@ class SpoolFolder {
   // is left of spools that were never finished being made or removed.
   static absl::StatusOr<std::vector<SpoolFolder>> FindAll(const std::filesystem::path& path);
 
+  // Every writer's folder in `root`, whatever it holds.
+  static std::vector<SpoolFolder> ListWriters(const std::filesystem::path& root);
+  static absl::Status MakeRoot(const std::filesystem::path& root);
+  // Of the file that says how much this user's spools in `root` hold.
+  static std::filesystem::path UsagePath(const std::filesystem::path& root);
+
   const std::filesystem::path& path() const { return path_; }
 
   // Makes the folder, takes its write lock and, if asked, its send lock, and writes the header.
@@ -67,8 +75,8 @@ class SpoolFolder {
 
   // Empty if it is absent, blank or damaged.
   std::optional<SpoolTally> ReadTally() const;
-  // It needs no room on the disk, since Create has set that aside.
-  absl::Status WriteTally(const SpoolTally& tally) const;
+  // It needs no room on the disk, since Create has set that aside. With none, it is blanked.
+  absl::Status WriteTally(const std::optional<SpoolTally>& tally) const;
 
   // The first number of each, in order.
   absl::StatusOr<std::vector<uint64_t>> Segments() const;
@@ -77,7 +85,7 @@ class SpoolFolder {
   // Removes the segments that hold nothing above `durable_number`, but never the last.
   void RemoveDeliveredSegments(uint64_t durable_number) const;
 
-  // Makes the segments, if there are any, survive a loss of power.
+  // Makes the segments and the tally survive a loss of power.
   void SyncToDisk() const;
 
   // Removes the spool's own files, and the folders that this leaves empty.

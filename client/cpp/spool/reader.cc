@@ -24,6 +24,8 @@ absl::StatusOr<Outgoing> SpoolReader::Read(uint64_t number, bool writer_is_dead)
   OUTFEED_ASSIGN_OR_RETURN(const std::optional<RecordHeader> header, Seek(number));
   if (!header) {
     if (!writer_is_dead) return Outgoing();
+    // A segment's name alone shows that batches came before it.
+    if (number < segment_) return SkipOf(number, segment_ - 1, kMissing);
     if (damaged_ && number <= passed_number_ + 1) {
       return SkipOf(number, passed_number_ + 1, kDamaged);
     }
@@ -62,7 +64,7 @@ absl::StatusOr<std::optional<RecordHeader>> SpoolReader::Seek(uint64_t number) {
       const bool is_batch = header->type == RecordType::kBatch;
       if (header->type == RecordType::kEnd || (is_batch && header->number >= number)) return header;
       if (is_batch) passed_number_ = header->number;
-      damaged_ = false;
+      damaged_ = !is_batch && (damaged_ || found.passed_damage);
       offset_ = header->end();
       continue;
     }

@@ -25,7 +25,8 @@ enum class RecordType : uint32_t {
   kProgress = 3,
   kBatch = 4,
   kEnd = 5,
-  kTally = 6
+  kTally = 6,
+  kUsage = 7
 };
 
 inline constexpr size_t kRecordHeaderBytes = 28;

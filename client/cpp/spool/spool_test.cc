@@ -90,6 +90,12 @@ TEST_F(SpoolTest, GivesWhatTheServerLacksFromAnyNumber) {
   EXPECT_THAT(Sent(3), ElementsAre("b3", "b4", "b5", "b6", "b7", "finished"));
 }
 
+TEST_F(SpoolTest, AnEmptySegmentShowsThatBatchesCameBeforeIt) {
+  Append(1, 2);
+  WriteFile(folder_.SegmentPath(5), "");
+  EXPECT_THAT(Sent(), ElementsAre("b1", "b2", "skip 3-4", "lost"));
+}
+
 TEST_F(SpoolTest, FollowsALivingWriterAcrossSegmentsAndTrims) {
   for (uint64_t number = 1; number <= 9; ++number) {
     EXPECT_THAT(Sent(number, /*writer_is_dead=*/false), IsEmpty());

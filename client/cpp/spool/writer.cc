@@ -1,26 +1,32 @@
 #include "client/cpp/spool/writer.h"
 
+#include <filesystem>
+#include <system_error>
+
 #include "status/macros.h"
 
 namespace outfeed {
 
 absl::Status SpoolWriter::Open() {
   if (is_open()) return absl::OkStatus();
+  OUTFEED_ASSIGN_OR_RETURN(const auto turn, room_.Take(SharedRoom::kFolderBytes, /*held=*/0));
   OUTFEED_ASSIGN_OR_RETURN(locks_, folder_.Create(header_, sends_));
   return absl::OkStatus();
 }
 
 absl::Status SpoolWriter::Append(RecordType type, uint64_t number, std::string_view payload) {
+  if (file_ != nullptr && file_->IsRemoved()) file_.reset();
+  // Someone may have removed the whole folder.
+  if (std::error_code error;
+      file_ == nullptr && !std::filesystem::exists(folder_.path(), error) && !error) {
+    Close();
+  }
   OUTFEED_RETURN_IF_ERROR(Open());
-  if (file_ == nullptr || file_->IsRemoved()) {
-    auto file = RecordFile::Open(folder_.SegmentPath(number), RecordFile::Mode::kReplace);
-    if (absl::IsNotFound(file.status())) {
-      // Someone has removed the folder.
-      Close();
-      OUTFEED_RETURN_IF_ERROR(Open());
-      file = RecordFile::Open(folder_.SegmentPath(number), RecordFile::Mode::kReplace);
-    }
-    OUTFEED_ASSIGN_OR_RETURN(file_, std::move(file));
+  const size_t record_bytes = kRecordHeaderBytes + payload.size();
+  OUTFEED_ASSIGN_OR_RETURN(const auto turn, room_.Take(record_bytes, bytes_ + record_bytes));
+  if (file_ == nullptr) {
+    OUTFEED_ASSIGN_OR_RETURN(
+        file_, RecordFile::Open(folder_.SegmentPath(number), RecordFile::Mode::kReplace));
     segments_.push_back({number, number});
   }
   Segment& segment = segments_.back();
@@ -35,8 +41,8 @@ absl::Status SpoolWriter::Append(RecordType type, uint64_t number, std::string_v
     return status;
   }
   segment.last_number = number;
-  segment.bytes += kRecordHeaderBytes + payload.size();
-  bytes_ += kRecordHeaderBytes + payload.size();
+  segment.bytes += record_bytes;
+  bytes_ += record_bytes;
   if (segment.bytes >= segment_bytes_) file_.reset();
   return absl::OkStatus();
 }

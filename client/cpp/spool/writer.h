@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "client/cpp/spool/folder.h"
 #include "client/cpp/spool/record_file.h"
+#include "client/cpp/spool/room.h"
 
 namespace outfeed {
 
@@ -18,11 +19,14 @@ namespace outfeed {
 class SpoolWriter {
  public:
   // `sends` says whether this process delivers the spool itself. Nothing is written yet.
-  SpoolWriter(SpoolFolder folder, SpoolHeader header, bool sends, size_t segment_bytes)
+  // `limit_bytes` is for all spools in the root together.
+  SpoolWriter(SpoolFolder folder, SpoolHeader header, bool sends, size_t segment_bytes,
+              size_t limit_bytes = SIZE_MAX)
       : folder_(std::move(folder)),
         header_(std::move(header)),
         sends_(sends),
-        segment_bytes_(segment_bytes) {}
+        segment_bytes_(segment_bytes),
+        room_(folder_.path().parent_path().parent_path(), limit_bytes) {}
 
   // Makes the folder, unless that is done.
   absl::Status Open();
@@ -38,6 +42,7 @@ class SpoolWriter {
 
   bool is_open() const { return locks_.write != nullptr; }
   size_t bytes() const { return bytes_; }
+  const SharedRoom& room() const { return room_; }
 
  private:
   struct Segment {
@@ -50,6 +55,7 @@ class SpoolWriter {
   const SpoolHeader header_;
   const bool sends_;
   const size_t segment_bytes_;
+  SharedRoom room_;
   SpoolLocks locks_;
   std::deque<Segment> segments_;
   // The last segment, while it takes more.

@@ -15,6 +15,7 @@ cc_folder(
         "//client/cpp/spool",
         "//formats/text",
         "//proto:ingest_proto",
+        "//sockets",
         "//status:macros",
         "@conda//:absl",
         "@conda//:grpc",

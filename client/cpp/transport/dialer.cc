@@ -18,6 +18,7 @@
 #include "absl/time/clock.h"
 #include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/tls.h"
+#include "client/cpp/transport/trust.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/generic/generic_stub_callback.h"
 #include "grpcpp/security/credentials.h"
@@ -154,18 +155,29 @@ absl::StatusOr<Dialer::Link> Dialer::Current() {
         "call from the parent, or from a process started with exec");
   }
   grpc_process = getpid();
-  const absl::MutexLock lock(mutex_);
+  absl::ReleasableMutexLock lock(mutex_);
   // A channel that has failed would go on failing until its own backoff ended.
   if (link_.channel == nullptr ||
       link_.channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
     OUTFEED_ASSIGN_OR_RETURN(link_, NewLink(addresses_[index_], endpoint_.token,
                                             addresses_.size() > 1 ? kKeepaliveOfList : kKeepalive));
   }
-  return link_;
+  Link link = link_;
+  lock.Release();
+  // Before each call, since a channel dials again by itself.
+  OUTFEED_RETURN_IF_ERROR(Check(link));
+  return link;
+}
+
+absl::Status Dialer::Check(const Link& link) {
+  absl::Status status = link.uses_tls ? absl::OkStatus() : CheckUsableWithoutTls(endpoint_);
+  if (!status.ok()) Abandon(link);
+  return status;
 }
 
 void Dialer::Abandon(const Link& link) {
-  if (!has_choice_) return;
+  // A channel that has failed goes on dialling, and would reach whoever takes the port next.
+  if (!has_choice_ && !endpoint_.is_unnamed) return;
   const absl::MutexLock lock(mutex_);
   if (link_.channel != link.channel) return;
   link_ = {};
@@ -204,6 +216,7 @@ absl::StatusOr<Dialer::Link> Dialer::Search(int draws, GiveUp give_up) {
     if (const absl::Status up = AwaitConnection(link, give_up); !up.ok()) {
       if (!best.ok()) best = up;
     } else if (!has_choice_) {
+      OUTFEED_RETURN_IF_ERROR(Check(link));  // The port may have changed hands during the dial.
       return link;
     } else {
       const UnaryReply health = AskHealth(link, connect_timeout_, give_up);

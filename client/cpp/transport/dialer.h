@@ -54,6 +54,8 @@ class Dialer {
 
  private:
   absl::StatusOr<Link> Current();
+  // Says whether the link may be used now, and abandons it if not.
+  absl::Status Check(const Link& link);
   absl::Status AwaitConnection(const Link& link, GiveUp give_up) const;
 
   const Endpoint endpoint_;

@@ -15,8 +15,6 @@
 namespace outfeed {
 namespace {
 
-constexpr std::string_view kDefaultServer = "127.0.0.1:7411";
-
 bool IsVisibleAscii(std::string_view text) {
   return std::ranges::all_of(text, absl::ascii_isgraph);
 }
@@ -48,7 +46,8 @@ bool LeadToOneStore(std::string_view server, std::string_view other) {
 absl::StatusOr<Endpoint> Endpoint::Resolve(std::string_view server, std::string_view token) {
   const std::string_view origin = server.empty() ? "OUTFEED_SERVER" : "the server's address";
   if (server.empty()) server = absl::StripAsciiWhitespace(EnvironmentVariable("OUTFEED_SERVER"));
-  if (server.empty()) server = kDefaultServer;
+  const bool is_unnamed = server.empty();
+  if (is_unnamed) server = kDefaultServer;
   if (!std::ranges::all_of(SplitAddresses(server), IsHostAndPort)) {
     return absl::InvalidArgumentError(absl::StrCat(origin, " is ", Quoted(server),
                                                    "; give HOST:PORT, such as ", kDefaultServer,
@@ -58,7 +57,7 @@ absl::StatusOr<Endpoint> Endpoint::Resolve(std::string_view server, std::string_
   if (!IsVisibleAscii(token)) {
     return absl::InvalidArgumentError("the token may hold only ASCII letters, digits and marks");
   }
-  return Endpoint{std::string(server), std::string(token)};
+  return Endpoint{std::string(server), std::string(token), is_unnamed};
 }
 
 bool Endpoint::IsLoopback() const {

@@ -9,6 +9,8 @@
 
 namespace outfeed {
 
+inline constexpr std::string_view kDefaultServer = "127.0.0.1:7411";
+
 // A server, and what to tell it to be let in.
 struct Endpoint {
   // An empty `server` is taken from OUTFEED_SERVER, or else is 127.0.0.1:7411. An empty `token` is
@@ -20,6 +22,8 @@ struct Endpoint {
   // HOST:PORT, or several with commas between them, all of servers that share one store.
   std::string server;
   std::string token;
+  // The server is kDefaultServer, and the user has not said so, and thereby that it is trusted.
+  bool is_unnamed = false;
 };
 
 std::vector<std::string> SplitAddresses(std::string_view server);

@@ -76,10 +76,11 @@ absl::Status Sender::Deliver(BatchSource& source, WhenIdle when_idle) {
   };
   auto opened =
       connection_.Open("/outfeed.v1.IngestService/Ingest", std::move(listener), is_cancelled);
-  // A damaged token is the only fault on this side that another try cannot mend.
-  absl::Status status = absl::IsUnauthenticated(opened.status())
-                            ? opened.status()
-                            : absl::UnavailableError(opened.status().message());
+  // A token that is damaged or may not be sent is the only fault on this side that lasts.
+  absl::Status status =
+      absl::IsUnauthenticated(opened.status()) || absl::IsUnavailable(opened.status())
+          ? opened.status()
+          : absl::UnavailableError(opened.status().message());
   if (opened.ok()) {
     const std::shared_ptr<MessageStream> stream = *std::move(opened);
     {

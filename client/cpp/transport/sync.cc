@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "client/cpp/base/environment.h"
 #include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/sender.h"
 #include "client/cpp/transport/spool_delivery.h"
@@ -38,7 +39,11 @@ class Synchronizer {
     OUTFEED_ASSIGN_OR_RETURN(const auto delivery,
                              SpoolDelivery::Claim(spool.folder, SpoolDelivery::Writers::kDeadOnly));
     if (delivery == nullptr) return State::kInUse;
-    absl::Status status = DeliverWithRetries(*delivery, result.server);
+    OUTFEED_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Resolve(result.server, options_.token));
+    endpoint.is_unnamed = result.server == kDefaultServer && !spool.header->server_is_named &&
+                          options_.server.empty() &&
+                          !LeadToOneStore(EnvironmentVariable("OUTFEED_SERVER"), kDefaultServer);
+    absl::Status status = DeliverWithRetries(*delivery, std::move(endpoint));
     result.batches = delivery->acknowledged_batches();
     result.losses = delivery->TakeLosses();
     result.notices = delivery->TakeNotices();
@@ -50,8 +55,8 @@ class Synchronizer {
   }
 
  private:
-  absl::Status DeliverWithRetries(SpoolDelivery& delivery, const std::string& server) {
-    OUTFEED_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Resolve(server, options_.token));
+  absl::Status DeliverWithRetries(SpoolDelivery& delivery, Endpoint endpoint) {
+    const std::string server = endpoint.is_unnamed ? "" : endpoint.server;
     // A thousand ranks' spools must not each wait for the same dead server.
     OUTFEED_RETURN_IF_ERROR(unreachable_[server]);
     Sender sender(
@@ -73,6 +78,7 @@ class Synchronizer {
   }
 
   const SyncOptions& options_;
+  // By the server as it was named, if it was.
   std::map<std::string, Connection> connections_;
   std::map<std::string, absl::Status> unreachable_;
 };

@@ -28,7 +28,8 @@ from outfeed._logging.queue import ROW_OVERHEAD
 from outfeed._logging.values import PLAIN_TYPES, Number, take_number, take_values
 from outfeed._spool.outbox import Limits
 from outfeed._transport.addresses import host_name
-from outfeed._transport.connection import server_address
+from outfeed._transport.connection import named_server
+from outfeed._transport.trust import DEFAULT_SERVER
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -51,7 +52,7 @@ class Run(OpenRun):
 
     Args:
         name: "project/name". A job that starts later than its first step resumes the run of that name.
-        server: "host:port"; by default OUTFEED_SERVER, or else 127.0.0.1:7411.
+        server: "host:port"; by default OUTFEED_SERVER, or else 127.0.0.1:7411 if this user or root holds it.
         config: a dict, dataclass or argparse.Namespace.
         rank, world_size, attempt_id: by default from torch.distributed (even if initialised later) or the launcher.
         resume_step: hides what earlier attempts logged from this step onward.
@@ -59,7 +60,7 @@ class Run(OpenRun):
         rules: for the watchdog, as `set_rules` takes them.
         token: by default OUTFEED_TOKEN.
         spool_dir: where data waits for the server; by default OUTFEED_SPOOL_DIR, or else in the user's state folder.
-        max_memory_bytes, max_spool_bytes: how much may wait; by default 512 MiB and 4 GiB.
+        max_memory_bytes, max_spool_bytes: how much may wait, here and in all of `spool_dir`; 512 MiB and 4 GiB.
         system_interval: the seconds between samples of CPU, memory and GPU use, or None for no samples.
     """
 
@@ -85,7 +86,8 @@ class Run(OpenRun):
         kind = "side_job" if side_job else "rank"
         settings = WriterSettings(
             identity=first_identity(name, kind, rank, world_size, attempt_id, resume_step),
-            server=server_address(server),
+            server=named_server(server) or DEFAULT_SERVER,
+            server_is_named=bool(named_server(server)),
             spool_root=launch.spool_root(spool_dir),
             limits=launch.limits(max_memory_bytes, max_spool_bytes),
             family_host=host_name(),
@@ -312,6 +314,7 @@ class Run(OpenRun):
             "key": self._key,
             "writer": settings.identity.SerializeToString(),
             "server": settings.server,
+            "server_is_named": settings.server_is_named,
             "spool_dir": str(settings.spool_root),
             "max_memory_bytes": int(settings.limits.memory_bytes),
             "max_spool_bytes": int(settings.limits.spool_bytes),
@@ -389,6 +392,7 @@ def _join(state: Mapping[str, Any]) -> Run:
         settings = WriterSettings(
             identity=messages.Writer.FromString(state["writer"]),
             server=state["server"],
+            server_is_named=state.get("server_is_named", state["server"] != DEFAULT_SERVER),
             spool_root=Path(state["spool_dir"]),
             limits=Limits(state["max_memory_bytes"], state["max_spool_bytes"]),
             family_host="" if orphaned else state["family_host"],  # With no rank left, it delivers for itself.

@@ -38,7 +38,7 @@ class Delivery:
         identity = settings.identity
         self.hands_over = bool(identity.parent_id) and identity.host == settings.family_host
         sending = grpc_core.is_usable() and not self.hands_over
-        header = SpoolHeader(identity, settings.server)
+        header = SpoolHeader(identity, settings.server, settings.server_is_named)
         folder = SpoolFolder(settings.spool_root / (identity.parent_id or identity.id) / identity.id)
         self.outbox = Outbox(folder, header, settings.limits, warner, on_forgotten, sending=sending)
         self._warner = warner

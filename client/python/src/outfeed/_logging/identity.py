@@ -67,6 +67,7 @@ class WriterSettings:
 
     identity: Any  # A Writer message, which nothing changes.
     server: str
+    server_is_named: bool  # By the user, who thereby trusts it.
     spool_root: Path
     limits: Limits
     # Where the rank runs that delivers its children's spools.

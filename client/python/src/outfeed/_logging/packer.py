@@ -85,6 +85,7 @@ class Packer:
     def drop(self, lost: Entry | BatchBuilder, reason: str = _FULL) -> None:
         with self._lock:
             self._dropped[reason] = self._dropped.get(reason, Tally()).plus(lost.tally())
+            self._note_unreported()
         self._outbox.count_loss()
         self._warner.once(reason, f"data is being dropped, and the run will show how much: {reason}")
 
@@ -146,11 +147,15 @@ class Packer:
                 self.drop(batch)
         return BatchBuilder(self._warner)
 
+    def _note_unreported(self) -> None:
+        self._outbox.note_unreported(functools.reduce(Tally.plus, self._dropped.values(), Tally()))
+
     def _put(self, batch: BatchBuilder, losses: dict[str, Tally]) -> None:
         """The batch tells of one of the losses."""
         logged = batch.tally()
         if losses:
             lost = losses.pop(reason := next(iter(losses)))
+            self._note_unreported()
             batch.message.dropped.CopyFrom(messages.Dropped(**lost._asdict(), reason=reason))
             logged = logged.plus(lost)
             self._next_drop_report = time.monotonic() + _DROP_REPORT_SECONDS

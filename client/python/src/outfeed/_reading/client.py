@@ -50,7 +50,7 @@ def _deletion(run: str | Named) -> dict[str, Any]:
 class Client(DecodingClient, WatchdogClient):
     """Queries a server, from any thread. Failures raise subclasses of `outfeed.Error`.
 
-        client = outfeed.Client("127.0.0.1:7411")
+        client = outfeed.Client()
         for run in client.runs(project="speech"):
             print(run.name, run.state, client.average(run, last=100))
 

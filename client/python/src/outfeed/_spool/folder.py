@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from outfeed._base.api import messages
 from outfeed._spool.file_lock import FileLock
-from outfeed._spool.records import Kind, Record, list_segments, read_file, write_file
+from outfeed._spool.records import Kind, Record, list_segments, overwrite_file, read_file, write_file
 
 VERSION = 1
 
@@ -32,6 +32,24 @@ class UnreadableSpoolError(Exception):
 class SpoolHeader:
     writer: Any
     server: str
+    server_is_named: bool = False
+
+
+def is_named_by_id(path: Path) -> bool:
+    """The root may hold things that are not ours."""
+    return len(path.name) == 32 and not path.name.strip("0123456789abcdef")
+
+
+def usage_path(root: Path) -> Path:
+    return root / f"usage.{os.geteuid()}"
+
+
+def is_end(payload: bytes) -> bool:
+    try:
+        messages.End.FromString(payload)
+    except (DecodeError, UnicodeDecodeError):
+        return False
+    return True
 
 
 def subfolders(parent: Path) -> list[Path]:
@@ -65,9 +83,10 @@ class SpoolFolder:
         if (sending and not self.send_lock.acquire()) or not self.write_lock.acquire():
             raise BlockingIOError(errno.EAGAIN, "another process has locked it")
         with contextlib.suppress(OSError):
-            (self.path / "tally").write_bytes(bytes(_TALLY_BYTES))
+            overwrite_file(self.path / "tally", bytes(_TALLY_BYTES))
         writer = Record(Kind.WRITER, VERSION, header.writer.SerializeToString())
-        write_file(self.path / "header", writer, Record(Kind.SERVER, 0, header.server.encode(errors="replace")))
+        server = Record(Kind.SERVER, int(header.server_is_named), header.server.encode(errors="replace"))
+        write_file(self.path / "header", writer, server)
 
     def exists(self) -> bool:
         return (self.path / "header").exists()
@@ -80,14 +99,14 @@ class SpoolFolder:
             raise UnreadableSpoolError(f"its format is version {version} and this client reads {VERSION}; upgrade it")
         with contextlib.suppress(KeyError, DecodeError, UnicodeDecodeError):
             writer = messages.Writer.FromString(records[Kind.WRITER].payload)
-            return SpoolHeader(writer, records[Kind.SERVER].payload.decode())
+            return SpoolHeader(writer, records[Kind.SERVER].payload.decode(), records[Kind.SERVER].number == 1)
         if had_segments and list_segments(self.path):
             raise UnreadableSpoolError("its header is damaged, so nothing says which run it belongs to")
         return None
 
     def read_progress(self) -> Any:
         """The IngestResponse that was last saved, or an empty one."""
-        with contextlib.suppress(KeyError, DecodeError):
+        with contextlib.suppress(KeyError, DecodeError, UnicodeDecodeError):
             return messages.IngestResponse.FromString(read_file(self.path / "progress")[Kind.PROGRESS].payload)
         return messages.IngestResponse()
 
@@ -95,12 +114,12 @@ class SpoolFolder:
         write_file(self.path / "progress", Record(Kind.PROGRESS, 0, progress.SerializeToString()))
 
     def read_tally(self) -> Record | None:
-        return read_file(self.path / "tally").get(Kind.TALLY)
+        tally = read_file(self.path / "tally").get(Kind.TALLY)
+        return tally if tally is not None and is_end(tally.payload) else None
 
-    def write_tally(self, last_number: int, end: bytes) -> None:
-        """In place, so that it needs no more room on the disk."""
-        with (self.path / "tally").open("r+b") as file:
-            file.write(Record(Kind.TALLY, last_number, end).header() + end)
+    def write_tally(self, tally: Record | None) -> None:
+        """It needs no more room on the disk. None blanks it."""
+        overwrite_file(self.path / "tally", bytes(_TALLY_BYTES if tally is None else tally))
 
     def extent(self) -> tuple[int, int]:
         """A value that changes whenever a record is appended."""
@@ -141,12 +160,12 @@ class SpoolFolder:
         with contextlib.suppress(OSError):
             self.path.rmdir()
             self.path.parent.rmdir()
+            if not any(map(is_named_by_id, (root := self.path.parent.parent).iterdir())):
+                usage_path(root).unlink()
 
     def remove_if_abandoned(self) -> None:
-        """For a folder with no header. The root may hold things that are not ours, so the name must fit too."""
-        name = self.path.name
-        ours = len(name) == 32 and not name.strip("0123456789abcdef")
-        if ours and time.time() - self.path.stat().st_mtime > _ABANDONED_SECONDS:
+        """For a folder with no header."""
+        if is_named_by_id(self.path) and time.time() - self.path.stat().st_mtime > _ABANDONED_SECONDS:
             self.remove()
 
     def unlock(self) -> None:

@@ -8,11 +8,12 @@ from array import array
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from outfeed._base.api import messages, optional
+from outfeed._base.api import OUTCOME, messages, optional
 from outfeed._base.waiting import Condition
 from outfeed._base.warner import Tally, Warner
 from outfeed._spool.folder import SpoolFolder, SpoolHeader
 from outfeed._spool.records import Kind, Record, SegmentReader, SegmentWriter
+from outfeed._spool.room import FOLDER_BYTES, SharedRoom
 
 _SEGMENT_BYTES = 4 << 20
 
@@ -64,11 +65,15 @@ class Outbox:
         # The three counts of all that was logged up to each batch, from `durable_number` to `last_number`.
         self._tallies = array("Q", Tally())
         self._forgotten_number = 0
+        self._unreported = Tally()  # Dropped, and in no batch's count yet.
 
         self._disk = threading.RLock()  # Guards the rest.
         self._segments = SegmentWriter(folder.path, min(_SEGMENT_BYTES, limits.spool_bytes // 8))
+        self._room = SharedRoom(folder.path.parent.parent, limits.spool_bytes)
         self._created = False
         self._end_spooled = False
+        self._has_tally = False
+        self._saved_unreported = Tally()
         self._saved_news: tuple[str, Any] = ("", None)
         self._saved_number = 0
         self._released_number = 0
@@ -77,7 +82,8 @@ class Outbox:
         return self.deleted or self._fits(size, 1 / 2, 1)  # The other half of the memory is the queue's.
 
     def has_room_for_raw(self, size: int) -> bool:
-        return self.deleted or self._fits(size, 3 / 8, 1 / 2)
+        crowded = self._room.crowded and (self._segments.size > 0 or self.spool_failed)
+        return self.deleted or (self._fits(size, 3 / 8, 1 / 2) and not crowded)
 
     def has_room_or_never_will(self, size: int) -> bool:
         """False while spooling can still make room."""
@@ -123,6 +129,12 @@ class Outbox:
         with self._lock:
             self.losses += 1
 
+    def note_unreported(self, dropped: Tally) -> None:
+        """All that has been dropped and that no batch tells of yet."""
+        if dropped != self._unreported:
+            self._unreported = dropped
+            self.changes.notify()
+
     def note_forgotten(self) -> None:
         """The server no longer has all that it acknowledged."""
         with self._lock:
@@ -162,6 +174,8 @@ class Outbox:
         return (
             not self._created
             or bool(self._memory)
+            or self.spool_failed
+            or self._unreported != self._saved_unreported
             or (self._end is not None and not self._end_spooled)
             or (self._sending and (self.run_id, self.stop) != self._saved_news)
             or (self._segments.size > 0 and self.durable_number > self._released_number)
@@ -180,9 +194,11 @@ class Outbox:
                     f"cannot write the spool in {self.folder.path.parent.parent} ({error.strerror}), so what the "
                     "server has not acknowledged is only in memory; choose another folder with OUTFEED_SPOOL_DIR",
                 )
-                if self._end is not None and not self._end_spooled:
-                    with contextlib.suppress(OSError):
-                        self.folder.write_tally(self.last_number, self._end.payload)
+            self._saved_unreported = self._unreported
+            if (tally := self._tally()) is not None or self._has_tally:
+                self._has_tally = tally is not None
+                with contextlib.suppress(OSError):
+                    self.folder.write_tally(tally)
 
     def read_progress(self) -> None:
         """Learns what the server said to the process that delivers for this one."""
@@ -217,6 +233,21 @@ class Outbox:
             and in_memory + self._segments.size <= spool_share * self._limits.spool_bytes
         )
 
+    def _tally(self) -> Record | None:
+        """What gives a size to all that the segments lack, even if the process is killed. None if they lack nothing."""
+        with self._lock:
+            if self._end is not None:
+                return None if self._end_spooled else Record(Kind.TALLY, self.last_number, self._end.payload)
+            if not (any(dropped := self._unreported) or self.spool_failed):
+                return None
+            logged = Tally(*self._tallies[-3:]).plus(dropped)
+            end = messages.End(outcome=OUTCOME.numbers["lost"], logged=logged._asdict())
+            return Record(Kind.TALLY, self.last_number + any(dropped), end.SerializeToString())
+
+    def _append(self, record: Record) -> None:
+        with self._room.taking(record.size(), self._segments.size + record.size()):
+            self._segments.append(record)
+
     def _forget_through(self, number: int) -> None:
         while self._left_memory < number:
             self._left_memory += 1
@@ -232,7 +263,8 @@ class Outbox:
             return
         if not self._created or (self._sending and not self.folder.exists()):  # Temporary folders do get cleaned.
             self._segments.close()
-            self.folder.create(self.header, sending=self._sending)
+            with self._room.taking(FOLDER_BYTES, 0):
+                self.folder.create(self.header, sending=self._sending)
             self._created, self._saved_news = True, ("", None)
         self._released_number = self.durable_number
         self._segments.release(self._released_number)
@@ -246,9 +278,9 @@ class Outbox:
         end = self._end  # Read first: no batch follows it.
         for number in range(self._left_memory + 1, self.last_number + 1):
             if (batch := self._memory.get(number)) is not None:
-                self._segments.append(Record(Kind.BATCH, number, batch))
+                self._append(Record(Kind.BATCH, number, batch))
                 with self._lock:
                     self._forget_through(number)
         if end is not None and not self._end_spooled:
-            self._segments.append(end)
+            self._append(end)
             self._end_spooled = True

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import mmap
 import os
 import re
 import struct
@@ -17,6 +16,8 @@ from typing import BinaryIO, NamedTuple
 _MARKER = b"\xf5OFR"
 _FIELDS = struct.Struct("<4sIQII")
 _HEADER_BYTES = _FIELDS.size + 4
+_MAX_NUMBER = 2**63  # No writer gets so far, and the numbers that follow must fit a message.
+_SEARCH_BYTES = 1 << 16
 _SEGMENT_NAME = re.compile(r"[0-9]{20}\.seg")
 
 
@@ -28,6 +29,7 @@ class Kind(enum.IntEnum):
     BATCH = 4
     END = 5
     TALLY = 6
+    USAGE = 7
 
 
 class Record(NamedTuple):
@@ -38,6 +40,12 @@ class Record(NamedTuple):
     def header(self) -> bytes:
         fields = _FIELDS.pack(_MARKER, self.kind, self.number, len(self.payload), zlib.crc32(self.payload))
         return fields + zlib.crc32(fields).to_bytes(4, "little")
+
+    def __bytes__(self) -> bytes:
+        return self.header() + self.payload
+
+    def size(self) -> int:
+        return _HEADER_BYTES + len(self.payload)
 
 
 class _Header(NamedTuple):
@@ -51,13 +59,25 @@ def _parse_header(data: bytes) -> _Header | None:
     fields, crc = data[: _FIELDS.size], data[_FIELDS.size :]
     if len(data) != _HEADER_BYTES or data[:4] != _MARKER or zlib.crc32(fields) != int.from_bytes(crc, "little"):
         return None
-    return _Header(*_FIELDS.unpack(fields)[1:])
+    header = _Header(*_FIELDS.unpack(fields)[1:])
+    return header if header.number < _MAX_NUMBER else None
+
+
+def _open_privately(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def overwrite_file(path: Path, data: bytes) -> None:
+    """Writes over its start, which takes no new room on the disk."""
+    with open(path, "r+b", opener=_open_privately) as file:
+        file.write(data)
 
 
 def write_file(path: Path, *records: Record) -> None:
     """Replaces a small file atomically."""
     temporary = path.with_suffix(".tmp")
-    temporary.write_bytes(b"".join(record.header() + record.payload for record in records))
+    with open(temporary, "wb", opener=_open_privately) as file:
+        file.write(b"".join(map(bytes, records)))
     temporary.replace(path)
 
 
@@ -65,7 +85,8 @@ def read_file(path: Path) -> dict[int, Record]:
     """The records of a small file by kind, up to any damage. A missing file has none."""
     records: dict[int, Record] = {}
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        while header := _parse_header(file.read(_HEADER_BYTES)):
+        size = os.fstat(file.fileno()).st_size
+        while (header := _parse_header(file.read(_HEADER_BYTES))) and file.tell() + header.length <= size:
             payload = file.read(header.length)
             if zlib.crc32(payload) != header.crc:
                 break
@@ -76,9 +97,10 @@ def read_file(path: Path) -> dict[int, Record]:
 def list_segments(folder: Path) -> list[tuple[int, Path]]:
     """Each segment with the number of its first record, in order."""
     try:
-        return sorted((int(path.stem), path) for path in folder.iterdir() if _SEGMENT_NAME.fullmatch(path.name))
+        named = [(int(path.stem), path) for path in folder.iterdir() if _SEGMENT_NAME.fullmatch(path.name)]
     except FileNotFoundError:
         return []
+    return sorted(segment for segment in named if segment[0] < _MAX_NUMBER)
 
 
 @dataclass
@@ -145,8 +167,8 @@ class SegmentReader:
         self._folder = folder
         self._segment: tuple[int, Path] | None = None
         self._offset = 0
-        self._passed = 0  # The number of the last record before the offset.
-        self._garbage = False  # Whether unreadable bytes follow that record.
+        self._passed = 0  # The number of the last batch before the offset.
+        self._garbage = False  # Whether unreadable bytes follow that batch.
 
     def read(self, number: int, until: tuple[int, int] | None = None) -> Record | None:
         """The first batch that has at least this number, or else the End, or else None.
@@ -160,7 +182,8 @@ class SegmentReader:
                 return record
             later = [segment for segment in list_segments(self._folder) if segment > self._segment]
             if not later:
-                return Record(Kind.LOST, number) if self._garbage and number == self._passed + 1 else None
+                last_lost = self._passed + self._garbage  # A segment's name alone shows that batches came before it.
+                return Record(Kind.LOST, last_lost) if number <= last_lost else None
             # The segment may have grown before the next was begun.
             if record := self._scan(self._segment[1], number):
                 return record
@@ -182,13 +205,16 @@ class SegmentReader:
             while (header := self._next_header(file, size)) and self._offset + _HEADER_BYTES + header.length <= size:
                 wanted = header.kind == Kind.END or (header.kind == Kind.BATCH and header.number >= number)
                 payload = file.read(header.length) if wanted else b""
-                if header.kind != Kind.END:  # An End is read again until it is acknowledged.
-                    self._offset += _HEADER_BYTES + header.length
-                    self._passed = header.number if header.kind == Kind.BATCH else self._passed
-                if wanted and zlib.crc32(payload) == header.crc:
+                intact = wanted and zlib.crc32(payload) == header.crc
+                if intact and header.kind == Kind.END:  # It is read again until it is acknowledged.
                     return Record(header.kind, header.number, payload)
-                if wanted:
-                    return Record(Kind.LOST, header.number) if header.number >= number else None
+                self._offset += _HEADER_BYTES + header.length
+                if header.kind in (Kind.BATCH, Kind.END):
+                    self._passed, self._garbage = header.number - (header.kind == Kind.END), False
+                    if intact:
+                        return Record(header.kind, header.number, payload)
+                    if self._passed >= number:
+                        return Record(Kind.LOST, self._passed)
         return None
 
     def _next_header(self, file: BinaryIO, size: int) -> _Header | None:
@@ -196,15 +222,18 @@ class SegmentReader:
         if self._offset + _HEADER_BYTES > size:
             return None
         file.seek(self._offset)
-        header = _parse_header(file.read(_HEADER_BYTES))
-        if header is None:
-            with mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ) as data:
-                at = self._offset
-                while header is None and (at := data.find(_MARKER, at + 1)) >= 0:
-                    header = _parse_header(data[at : at + _HEADER_BYTES])
-                if header is None:
-                    self._garbage = any(data[self._offset :])
-                    return None
-            self._offset, self._garbage = at, False
-            file.seek(at + _HEADER_BYTES)
-        return header
+        if header := _parse_header(file.read(_HEADER_BYTES)):
+            return header
+        for start in range(self._offset, size, _SEARCH_BYTES):
+            file.seek(start)
+            block, at = (
+                file.read(_SEARCH_BYTES + _HEADER_BYTES),
+                -1,
+            )  # Blocks overlap, so each header lies whole in one.
+            self._garbage |= any(block)
+            while 0 <= (at := block.find(_MARKER, at + 1)) < _SEARCH_BYTES:
+                if header := _parse_header(block[at : at + _HEADER_BYTES]):
+                    self._offset = start + at
+                    file.seek(self._offset + _HEADER_BYTES)
+                    return header
+        return None

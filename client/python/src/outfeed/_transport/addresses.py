@@ -22,7 +22,7 @@ def is_name(address: str) -> bool:
 
 def is_loopback(address: str) -> bool:
     ip = _ip_of(address)
-    return _host_of(address) == "localhost" if ip is None else ip.is_loopback
+    return f".{_host_of(address)}".endswith(".localhost") if ip is None else ip.is_loopback or ip.is_unspecified
 
 
 def _host_of(address: str) -> str:

@@ -17,10 +17,9 @@ from outfeed._base import errors
 from outfeed._base.api import METHODS, messages
 from outfeed._base.waiting import Deadline
 from outfeed._transport import grpc_core
-from outfeed._transport.addresses import is_loopback, is_name, split_addresses
+from outfeed._transport.addresses import is_loopback, is_name, lead_to_one_store, split_addresses
 from outfeed._transport.tls import read_tls
-
-DEFAULT_SERVER = "127.0.0.1:7411"
+from outfeed._transport.trust import DEFAULT_SERVER, check_default_server, check_token_stays_here
 
 _ERRORS = {
     grpc.StatusCode.INVALID_ARGUMENT: errors.InvalidArgumentError,
@@ -71,8 +70,9 @@ def _abandon_grpc() -> None:
 os.register_at_fork(after_in_child=_abandon_grpc)
 
 
-def server_address(server: str | None) -> str:
-    return server or os.environ.get("OUTFEED_SERVER") or DEFAULT_SERVER
+def named_server(server: str | None) -> str:
+    """Empty if the user has named none."""
+    return server or os.environ.get("OUTFEED_SERVER", "")
 
 
 class UnknownCallError(errors.InvalidArgumentError):
@@ -91,10 +91,15 @@ class Connection:
     """Calls the API's methods by name, from any thread. It dials when first used, and again after a failure.
 
     Of several servers it begins at a random one, which spreads a job's ranks, and stays there until that fails.
+    `named` is False for a `server` that was saved, but that the user may not have named.
     """
 
-    def __init__(self, server: str | None = None, token: str | None = None, timeout: float | None = None) -> None:
-        self.address = server_address(server)
+    def __init__(
+        self, server: str | None = None, token: str | None = None, timeout: float | None = None, *, named: bool = True
+    ) -> None:
+        self.address = named_server(server) or DEFAULT_SERVER
+        trusted = named_server(server if named else None)
+        self._is_unnamed = self.address == DEFAULT_SERVER and not lead_to_one_store(trusted, self.address)
         self.token = (token or os.environ.get("OUTFEED_TOKEN") or "").strip()
         self.timeout = timeout
         self._metadata = (("authorization", f"Bearer {self.token}"),) if self.token else ()
@@ -120,7 +125,7 @@ class Connection:
         tries_left = _MAX_TRIES if repeatable and self._has_choice else 1
         while True:
             # What cannot be repeated goes to a server that has just answered.
-            searching = self._has_choice and (self._channel is None or not repeatable)
+            searching = self._is_unnamed or (self._has_choice and (self._channel is None or not repeatable))
             channel = self._search(deadline, _THOROUGH_DRAWS) if searching else self._open()
             stub: Any = channel.unary_unary(_path(descriptor), response_deserializer=parse)
             try:
@@ -196,7 +201,7 @@ class Connection:
             address, channel = self._addresses[self._index], self._open()
             try:
                 if self._is_ready(channel, deadline) or not self._has_choice:
-                    return channel
+                    return self._checked(channel)  # The port may have changed hands during the dial.
                 # The call then gets the server's own account of what is wrong.
                 answering = channel
                 name_answered |= is_name(address)
@@ -281,6 +286,18 @@ class Connection:
         if channel is None:
             channel = self._channel = self._new_channel()
             _grpc_objects.add(channel)
+        return self._checked(channel)
+
+    def _checked(self, channel: grpc.Channel) -> grpc.Channel:
+        """Before each call, since a channel dials again by itself."""
+        try:
+            if self.token and not self._uses_tls:
+                check_token_stays_here(self.address)
+            if self._is_unnamed and not self._uses_tls:
+                check_default_server()
+        except errors.Error:
+            self._abandon(channel)
+            raise
         return channel
 
     def _new_channel(self) -> grpc.Channel:
@@ -295,6 +312,8 @@ class Connection:
         address = self._addresses[self._index]
         if is_loopback(address):
             options.append(("grpc.enable_http_proxy", 0))
+        if self._is_unnamed:  # gRPC would take a call that a closing server turned away to the port's next holder.
+            options.append(("grpc.enable_retries", 0))
         tls = read_tls(self.token)
         self._uses_tls = tls is not None
         if tls is not None and tls.server_name:

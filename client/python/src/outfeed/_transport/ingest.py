@@ -143,7 +143,7 @@ class _Requests:
 
 
 def _parts(batch: Record) -> Iterator[Any]:
-    for start in range(0, len(batch.payload), _PART_BYTES):
+    for start in range(0, len(batch.payload) or 1, _PART_BYTES):
         request = messages.IngestRequest()
         request.part.number = batch.number
         request.part.total_bytes = len(batch.payload)

@@ -13,6 +13,7 @@ from outfeed._spool.outbox import Outbox
 from outfeed._spool.records import Record, SegmentReader
 from outfeed._transport.connection import AbortedError, Connection, RunDeletedError
 from outfeed._transport.ingest import FINAL_ERRORS, Backoff, ingest
+from outfeed._transport.trust import UntrustedServerError
 
 _HEARTBEAT_SECONDS = 10
 _HURRIED_DELAY_SECONDS = 0.25
@@ -50,7 +51,7 @@ class Sender:
 
     def __init__(self, outbox: Outbox, token: str | None, warner: Warner) -> None:
         self._outbox = outbox
-        self._connection = Connection(outbox.header.server, token)
+        self._connection = Connection(outbox.header.server, token, named=outbox.header.server_is_named)
         self._warner = warner
         self._source = _OutboxSource(outbox)
         self._stopping = Event()
@@ -80,7 +81,8 @@ class Sender:
             except AbortedError:
                 backoff = Backoff()
             except Exception as error:
-                if backoff.failures >= _FAILURES_BEFORE_WARNING and not self._stopping.is_set():
+                lasting = backoff.failures >= _FAILURES_BEFORE_WARNING or isinstance(error, UntrustedServerError)
+                if lasting and not self._stopping.is_set():
                     self._warner.once(type(error), f"{error}. Logging goes on, and will be delivered when possible")
             # A server that answers the Hello and then fails at once has not recovered.
             if self.connected and (outbox.durable_number > known.durable_number or time.monotonic() - began > 5):
@@ -105,5 +107,5 @@ class Sender:
             outcome = "Logging goes on to the spool; run `outfeed sync` with a valid token in OUTFEED_TOKEN"
         else:
             outcome = "Logging goes on to the spool, for `outfeed sync`"
-        self._warner.once("refused", f"the server refused this run: {error}. {outcome}")
+        self._warner.once("refused", f"this run cannot be delivered: {error}. {outcome}")
         self._outbox.refuse(deleted=deleted)

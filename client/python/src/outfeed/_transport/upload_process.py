@@ -79,7 +79,8 @@ def main() -> None:
     warner = Warner(header.writer.run)
     uploader = SpoolUploader(folder.path, header, None, warner)
     threading.Thread(target=uploader.run, daemon=True).start()
-    spool, connection, backoff = SpoolDelivery(folder, header), Connection(header.server), Backoff()
+    connection = Connection(header.server, named=header.server_is_named)
+    spool, backoff = SpoolDelivery(folder, header), Backoff()
     while not spool.done:
         try:
             spool.visit(connection, warner, even_if_alive=True)

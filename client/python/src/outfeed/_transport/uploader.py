@@ -11,7 +11,7 @@ from outfeed._base import errors
 from outfeed._base.api import OUTCOME, WRITER_KIND, messages, optional
 from outfeed._base.waiting import Condition, Deadline, Event
 from outfeed._base.warner import Warner
-from outfeed._spool.folder import SpoolFolder, SpoolHeader, UnreadableSpoolError, subfolders
+from outfeed._spool.folder import SpoolFolder, SpoolHeader, UnreadableSpoolError, is_end, subfolders
 from outfeed._spool.records import Kind, Record, SegmentReader
 from outfeed._transport.addresses import lead_to_one_store
 from outfeed._transport.connection import Connection, RunDeletedError
@@ -60,7 +60,7 @@ class SpoolDelivery:
             if isinstance(error, RunDeletedError):
                 self.folder.remove()
             else:
-                warner.once("refused", f"the server refused {self.folder.path}, which is kept: {error}")
+                warner.once("refused", f"the spool {self.folder.path} cannot be delivered, and is kept: {error}")
         finally:
             self.folder.unlock()
 
@@ -90,10 +90,11 @@ class SpoolDelivery:
         self._delivered_extent = extent
 
     def read(self, number: int) -> Record | None:
-        if not self.alive:
-            return self._reader.read(number) or self._missing_end(number)
         # A writer that logs faster than it is delivered must not keep the visit from ending.
-        return self._reader.read(number, until=self._extent)
+        record = self._reader.read(number, until=self._extent if self.alive else None)
+        if record is not None and record.kind == Kind.END and not is_end(record.payload):
+            return record._replace(payload=_LOST_END)
+        return record if self.alive else record or self._missing_end(number)
 
     def wait(self, number: int, broken: Event) -> None:
         return None
@@ -129,7 +130,7 @@ class SpoolUploader:
         self._own = own
         self._header = header
         self._warner = warner
-        self._connection = Connection(header.server, token)
+        self._connection = Connection(header.server, token, named=header.server_is_named)
         self._children: dict[Path, SpoolDelivery] = {}
         self._leftovers: list[SpoolDelivery] | None = None
         self._changes = Condition()

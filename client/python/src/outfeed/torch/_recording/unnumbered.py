@@ -66,9 +66,10 @@ class Unnumbered:
 
     def _ask(self) -> None:
         run, steps = self._run, []
+        server = run._writer.settings.server if run._writer.settings.server_is_named else None
         with (
             contextlib.suppress(Exception),
-            Client(run._writer.settings.server, token=run._writer.token, timeout=_ANSWER_SECONDS) as client,
+            Client(server, token=run._writer.token, timeout=_ANSWER_SECONDS) as client,
         ):
             found = client.series(run.name, kind="scalar")
             steps = [series.last_step for series in found if not series.name.startswith(("watch/", "system/"))]
