@@ -96,7 +96,18 @@ Deletion DeletionOfAll(const Lineage& lineage, absl::FunctionRef<bool(const v1::
 
 // `lineage` is as it will be once the deletion is undone.
 absl::StatusOr<RunView> RunThatComesBack(const Lineage& lineage, const Deletion& deletion) {
+  absl::Status without_run =
+      absl::FailedPreconditionError("the run that it belongs to is deleted; bring that back first");
   if (deletion.slots().empty()) return lineage.Run(0);
+  // Side jobs are shown even where no attempt is.
+  const auto took_its_run = [&](const Deletion& later) {
+    return later.time_us() > deletion.time_us() && later.import_id().empty() &&
+           later.undone_us() == 0 && lineage.AttemptIds().empty();
+  };
+  if (!deletion.import_id().empty() &&
+      std::ranges::any_of(lineage.record().deletions(), took_its_run)) {
+    return without_run;
+  }
   const auto comes_back = [&](const WriterInfo& writer) {
     return std::ranges::binary_search(deletion.slots(), SlotNumber(writer.slot));
   };
@@ -115,8 +126,7 @@ absl::StatusOr<RunView> RunThatComesBack(const Lineage& lineage, const Deletion&
     }
     return run;
   }
-  return absl::FailedPreconditionError(
-      "the run that it belongs to is deleted; bring that back first");
+  return without_run;
 }
 
 }  // namespace

@@ -186,6 +186,19 @@ TEST(DeletedRunsTest, PurgeLeavesNothingOfItsWritersAndAllOfTheOthers) {
   }
 }
 
+TEST(DeletedRunsTest, ImportComesBackOnlyAfterItsRun) {
+  TwoImports run;
+  ASSERT_OK_AND_ASSIGN(const DeletedRun undone,
+                       run.deleted.UndoImport(*run.catalog.View("p/a"), "wrong"));
+  ASSERT_OK_AND_ASSIGN(const DeletedRun gone, run.deleted.Delete("p/a"));
+  EXPECT_THAT(run.deleted.Undelete(undone, ""),
+              FailsWith(absl::StatusCode::kFailedPrecondition, "bring that back first"));
+  ASSERT_OK(run.deleted.Undelete(gone, ""));
+  EXPECT_EQ(run.Points(), kPointsOfAnImport);
+  ASSERT_OK(run.deleted.Undelete(undone, ""));
+  EXPECT_EQ(run.Points(), 2 * kPointsOfAnImport);
+}
+
 TEST(DeletedRunsTest, OldWritersKeepToTheRunUntilItIsPurgedEvenIfTheyNeverConnected) {
   TwoImports run;
   const v1::Hello offline = TwoImports::HelloOf("offline", run.now - absl::Seconds(1));
