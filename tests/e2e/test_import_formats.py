@@ -130,7 +130,9 @@ def test_damage_is_skipped_on_request_and_accounted_for(server, run_name, tmp_pa
     )
     shown = cli(server, "import", "log", "--run", run_name, "--skip-damaged", cwd=tmp_path).stdout
     assert points(server, run_name) == {"a": [(1, 1), (5, 5)], "b": [(1, 1), (2, 2), (5, 5)]}
-    assert shown.splitlines() == [
+    *report, undo = shown.splitlines()
+    assert undo.startswith(f"To undo this import: outfeed unimport {run_name} ")
+    assert report == [
         "Read 2 series from log (CSV).",
         f"Added 5 points to {run_name}.",
         "Skipped:",
