@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "formats/text/quote.h"
 #include "server/runs/lifetime.h"
+#include "server/runs/writer_status.h"
 
 namespace outfeed {
 namespace {
@@ -14,6 +15,14 @@ bool Lives(const RunView& run, absl::Time now) {
   return std::ranges::any_of(run.writers, [&](const WriterInfo& writer) {
     return writer.kind == WriterInfo::Kind::kRank && writer.attempt + 1 == run.attempts.size() &&
            LifetimeOf(writer, now).lives();
+  });
+}
+
+// A writer that is between two streams does not live, but has not ended either.
+bool HasEnded(const RunView& run) {
+  return std::ranges::all_of(run.writers, [](const WriterInfo& writer) {
+    return writer.kind != WriterInfo::Kind::kRank ||
+           (HasOwnEnd(*writer.status) && writer.status->end().outcome() != v1::OUTCOME_REPLACED);
   });
 }
 
@@ -55,8 +64,9 @@ std::optional<std::string> NoticeFor(const Lineage& lineage, Slot slot, absl::Ti
     const RunView earlier = lineage.Showing(*--place).value_or(RunView());
     if (earlier.number == 0) {
       if (std::ranges::find(run.attempts, *place, &AttemptInfo::id)->supersedes) break;
+    } else if (!HasCurves(earlier) && !HasEnded(earlier)) {
+      break;
     } else if (Lives(earlier, now)) {
-      if (!HasCurves(earlier)) break;
       return absl::StrCat("another job is still running as ", name,
                           "; this one takes the name, and that one goes on as ",
                           Quoted(earlier.name));

@@ -246,3 +246,20 @@ def test_after_sigkill_every_acknowledged_point_is_there_once(own_server, run_na
                 assert len(history.steps) >= number * 20
                 assert np.array_equal(history.steps, np.arange(20, 20 + len(history.steps)))
                 assert np.array_equal(history.values, history.steps // 20)
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_writer_with_no_curve_is_called_an_earlier_run_only_once_it_has_ended(own_server, run_name, has_ended):
+    """It may be a rank that has yet to learn its place, and that is between two streams."""
+    config = [{"json": '{"lr": 1}'}]
+    with Wire(own_server.address) as wire:
+        early = wire.ingest(run_name, id="early", world_size=1)
+        early.send(batch=rows(1, (0, {"before": 0}), config_updates=config))
+        if has_ended:
+            early.send(end={})
+        early.finish()
+    with Wire(own_server.restart().address) as wire:
+        batch = rows(1, (0, {"loss": 1}), (1, {"loss": 1}), config_updates=config)
+        hello = {"writer": {"id": "placed", "run": run_name, "world_size": 2}}
+        notices = wire.call("Write", hello=hello, batches=[batch]).state.notices
+    assert ["does not resume" in notice for notice in notices] == [True] * has_ended
