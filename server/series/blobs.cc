@@ -42,6 +42,20 @@ absl::StatusOr<std::string> BlobCache::GetUncached(std::string_view partition, c
                                             id.index, id.commit.generation, partition));
 }
 
+std::shared_ptr<void> BlobCache::Pin(CommitId commit) {
+  absl::MutexLock lock(mutex_);
+  ++pins_[commit.nonce];
+  return {this, [this, commit](void*) {
+            absl::MutexLock unpinning(mutex_);
+            if (--pins_[commit.nonce] == 0) pins_.erase(commit.nonce);
+          }};
+}
+
+bool BlobCache::IsPinned(CommitId commit) {
+  absl::MutexLock lock(mutex_);
+  return pins_.contains(commit.nonce);
+}
+
 absl::StatusOr<BlobCache::Blob> BlobCache::Get(std::string_view partition, char tag, BlobId id) {
   std::string key = absl::StrCat(partition, " ", BlobKey(tag, id));
   {

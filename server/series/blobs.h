@@ -79,6 +79,11 @@ class BlobCache {
   // For chunks of records, which are many and would push out the summaries.
   absl::StatusOr<std::string> GetUncached(std::string_view partition, char tag, BlobId id);
 
+  // This server's sealer does not delete a commit's segment until the result is destroyed, so a
+  // slow query can finish.
+  std::shared_ptr<void> Pin(CommitId commit);
+  bool IsPinned(CommitId commit);
+
  private:
   using Entries = std::list<std::pair<std::string, Blob>>;
 
@@ -89,6 +94,8 @@ class BlobCache {
   Entries entries_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string_view, Entries::iterator> index_ ABSL_GUARDED_BY(mutex_);
   size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Counts, by the commit's nonce.
+  absl::flat_hash_map<uint64_t, size_t> pins_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace outfeed

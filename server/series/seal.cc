@@ -53,17 +53,19 @@ absl::Status SettleIntents(Store& store, std::string_view partition, const Manif
 }
 
 // Also takes the deleted segments off the manifest's list.
-absl::Status Tidy(Store& store, std::string_view partition, Manifest& manifest,
+absl::Status Tidy(BlobCache& blobs, std::string_view partition, Manifest& manifest,
                   absl::Time retired_before) {
+  Store& store = blobs.store();
   OUTFEED_RETURN_IF_ERROR(SettleIntents(store, partition, manifest));
   OUTFEED_RETURN_IF_ERROR(DeleteJournal(store, partition, manifest.sealed_before, manifest.sealed));
-  const auto expired = [&](const Manifest::Retired& r) { return r.since <= retired_before; };
-  for (const Manifest::Retired& segment : manifest.retired) {
-    if (!expired(segment)) continue;
+  for (const Manifest::Retired& segment : std::exchange(manifest.retired, {})) {
+    if (segment.since > retired_before || blobs.IsPinned(segment.commit)) {
+      manifest.retired.push_back(segment);
+      continue;
+    }
     OUTFEED_RETURN_IF_ERROR(store.Delete(
         partition, std::array{KeyRange::WithPrefix(segment.commit.KeyPrefix(kSegmentTag))}));
   }
-  std::erase_if(manifest.retired, expired);
   return absl::OkStatus();
 }
 
@@ -212,7 +214,7 @@ absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Ti
   Store& store = blobs.store();
   const std::string partition = shard.partition();
   OUTFEED_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Read(store, partition));
-  OUTFEED_RETURN_IF_ERROR(Tidy(store, partition, manifest, now - options.grace));
+  OUTFEED_RETURN_IF_ERROR(Tidy(blobs, partition, manifest, now - options.grace));
 
   SealResult result;
   PerKind<FreshStreams> fresh;
@@ -255,12 +257,13 @@ absl::StatusOr<SealResult> Seal(BlobCache& blobs, const ShardId& shard, absl::Ti
   return result;
 }
 
-absl::StatusOr<bool> CollectGarbage(Store& store, const ShardId& shard, absl::Time retired_before) {
+absl::StatusOr<bool> CollectGarbage(BlobCache& blobs, const ShardId& shard,
+                                    absl::Time retired_before) {
   const std::string partition = shard.partition();
-  OUTFEED_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Read(store, partition));
+  OUTFEED_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Read(blobs.store(), partition));
   // From the very start: a stale connection may have stored a batch again after it was sealed.
   manifest.sealed_before = {};
-  OUTFEED_RETURN_IF_ERROR(Tidy(store, partition, manifest, retired_before));
+  OUTFEED_RETURN_IF_ERROR(Tidy(blobs, partition, manifest, retired_before));
   return !manifest.retired.empty();
 }
 

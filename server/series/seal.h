@@ -51,7 +51,8 @@ absl::StatusOr<std::vector<Piece>> JoinPieces(char tag, std::vector<Piece> piece
 // Deletes all that no reader needs: what sealers left when they crashed or lost a race, sealed
 // batches, and segments retired before `retired_before`. Seal does the same as it goes, so this is
 // for a shard that has gone quiet. Returns whether segments retired since then remain.
-absl::StatusOr<bool> CollectGarbage(Store& store, const ShardId& shard, absl::Time retired_before);
+absl::StatusOr<bool> CollectGarbage(BlobCache& blobs, const ShardId& shard,
+                                    absl::Time retired_before);
 
 }  // namespace outfeed
 

@@ -106,7 +106,7 @@ absl::StatusOr<absl::Duration> Sealer::Visit(const ShardId& shard) {
   if (result.more) return absl::ZeroDuration();
   if (result.committed) return options.grace;
   OUTFEED_ASSIGN_OR_RETURN(const bool left,
-                           CollectGarbage(store, shard, absl::Now() - options.grace));
+                           CollectGarbage(blobs_, shard, absl::Now() - options.grace));
   return left ? std::max(options.grace, absl::Milliseconds(100)) : absl::InfiniteDuration();
 }
 

@@ -152,6 +152,29 @@ TEST_F(SealTest, TinyBatchesAcrossManyNamesStillMakeLargeChunks) {
   EXPECT_GE(in_chunks, 300);
 }
 
+TEST_F(SealTest, QueryOutlastsAnyNumberOfSealsAndItsSegmentGoesAfterIt) {
+  const SealOptions options = {.grace = absl::ZeroDuration()};
+  Journal(1, 1, 5);
+  ASSERT_OK(Seal(blobs_, shard_, absl::UnixEpoch(), options));
+  BlobCache blobs(store_, /*max_bytes=*/0);
+  {
+    ASSERT_OK_AND_ASSIGN(const auto snapshot, ReadSnapshot<ScalarKind>(blobs, run_, {}));
+    for (uint64_t number = 2; number < 10; ++number) {
+      Journal(number, 1, 5);
+      ASSERT_OK(Seal(blobs, shard_, absl::FromUnixSeconds(number), options));
+    }
+    EXPECT_TRUE(*CollectGarbage(blobs, shard_, absl::InfiniteFuture()));
+    const Call call;
+    int points = 0;
+    ASSERT_OK(StreamReader<ScalarKind>(blobs, call, run_, snapshot.series[0].streams[0])
+                  .Walk(
+                      Box::Everything(), [](const Piece&) { return false; },
+                      [&](const Point&) { ++points; }));
+    EXPECT_EQ(points, 5);
+  }
+  EXPECT_FALSE(*CollectGarbage(blobs, shard_, absl::InfiniteFuture()));
+}
+
 TEST_F(SealTest, CommitCostDoesNotGrowWithTheRun) {
   const SealOptions options = {.max_chunk_records = 64, .grace = absl::ZeroDuration()};
   int steps = 0;

@@ -48,6 +48,9 @@ class SnapshotReader {
 
     if (!std::ranges::equal(manifest.sealed, after, std::less_equal())) {
       for (const Segment& segment : manifest.segments) {
+        snapshot_.pins.push_back(blobs_.Pin(segment.index.commit));
+      }
+      for (const Segment& segment : manifest.segments) {
         OUTFEED_RETURN_IF_ERROR(AddSegment(shard, partition, segment));
       }
     }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -70,6 +71,8 @@ struct Snapshot {
   std::vector<Series<Kind>> series;
   // The batches that it holds.
   Positions reached;
+  // Of the segments that its spines lie in.
+  std::vector<std::shared_ptr<void>> pins;
 };
 
 // These are compiled once for each kind, and not in every file that reads.

@@ -66,18 +66,21 @@ struct Method {
   std::function<std::shared_ptr<StreamHandler>(std::shared_ptr<Stream>)> open_stream;
 };
 
-// Runs `query`, an absl::Status(), again if sealing took something away from under it.
+// Runs `query`, an absl::Status(), again for as long as sealing takes something away from under it.
+// Each try begins from the latest manifests, so what is missed again and again is lost.
 template <typename Query>
-absl::Status RetryIfAborted(google::protobuf::MessageLite& response, Query query) {
-  absl::Status status;
-  for (int tries = 0; tries < 3; ++tries) {
+absl::Status RetryIfAborted(const Call& call, google::protobuf::MessageLite& response,
+                            Query query) {
+  absl::Status last;
+  for (int misses = 0; misses < 3;) {
     response.Clear();
-    status = query();
+    absl::Status status = query();
     if (!absl::IsAborted(status)) return status;
+    if (call.cancelled()) return call.CheckLive();
+    misses = status == last ? misses + 1 : 1;
+    last = std::move(status);
   }
-  return absl::DataLossError(
-      absl::StrCat("the store is damaged, or the query is too slow to keep up with sealing: ",
-                   status.message()));
+  return absl::DataLossError(absl::StrCat("the store is damaged: ", last.message()));
 }
 
 // Filled before the server starts, and read-only after that.
@@ -90,7 +93,8 @@ class MethodTable {
               absl::Status (*handle)(const Parts&, const Call&, const Request&, Response&)) {
     return AddUnary<Request, Response>(
         pool, [handle, &parts](const Call& call, const Request& request, Response& response) {
-          return RetryIfAborted(response, [&] { return handle(parts, call, request, response); });
+          return RetryIfAborted(call, response,
+                                [&] { return handle(parts, call, request, response); });
         });
   }
 

@@ -30,5 +30,18 @@ TEST(MethodTableTest, AbortedMethodStartsAfreshButNotForEver) {
               FailsWith(absl::StatusCode::kDataLoss, "a blob is missing"));
 }
 
+TEST(MethodTableTest, QueryThatLosesManyRacesWithSealingStillAnswersUnlessItsCallerLeaves) {
+  v1::ListRunsResponse response;
+  Call call;
+  int generation = 0;
+  const auto query = [&] {
+    return ++generation % 50 == 0 ? absl::OkStatus()
+                                  : absl::AbortedError(absl::StrCat("generation ", generation));
+  };
+  EXPECT_OK(RetryIfAborted(call, response, query));
+  call.Cancel();
+  EXPECT_TRUE(absl::IsCancelled(RetryIfAborted(call, response, query)));
+}
+
 }  // namespace
 }  // namespace outfeed

@@ -19,7 +19,7 @@ absl::Status WaitingTail(const ServiceParts& parts, const Call& call, const v1::
   const absl::Time deadline =
       absl::Now() + std::min(absl::Milliseconds(request.wait_ms()), kMaxWait);
   const auto look = [&] {
-    return RetryIfAborted(response, [&] { return Tail(parts, call, request, response); });
+    return RetryIfAborted(call, response, [&] { return Tail(parts, call, request, response); });
   };
   OUTFEED_RETURN_IF_ERROR(look());
   const bool was_running = response.running();

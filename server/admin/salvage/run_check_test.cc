@@ -80,7 +80,7 @@ class RunCheckTest : public testing::Test {
                      {.max_chunk_records = 8, .fanout = 2, .page_bytes = 100, .grace = {}}));
       manifests_.push_back(**store.Get(shard_.partition(), Key(kManifestTag)));
     }
-    ASSERT_OK(CollectGarbage(store, shard_, absl::InfiniteFuture()));
+    ASSERT_OK(CollectGarbage(blobs, shard_, absl::InfiniteFuture()));
     v1::Batch scored = MakeBatch(1);
     v1::EvaluationRecord& record = *scored.add_evaluations();
     record.set_name_index(2);

@@ -226,7 +226,7 @@ class ShardChecker {
     for (SealResult sealed{.more = true}; sealed.more;) {
       OUTFEED_ASSIGN_OR_RETURN(sealed, Seal(blobs_, shard_, absl::Now()));
     }
-    return CollectGarbage(store_, shard_, absl::InfiniteFuture()).status();
+    return CollectGarbage(blobs_, shard_, absl::InfiniteFuture()).status();
   }
 
   Store& store_;

@@ -48,7 +48,8 @@ void CheckNoGarbage(History& history) {
   for (const auto& [number, slots] : history.run().shards) {
     const ShardId shard = {history.run().id, number};
     while (Seal(history.blobs(), shard, history.now()).value().committed) continue;
-    ASSERT_OK(CollectGarbage(store, shard, absl::InfiniteFuture()));
+    BlobCache blobs(store, 0);
+    ASSERT_OK(CollectGarbage(blobs, shard, absl::InfiniteFuture()));
     ASSERT_OK_AND_ASSIGN(const Manifest manifest, Manifest::Read(store, shard.partition()));
     std::set<std::string, std::less<>> segments;
     for (const Segment& segment : manifest.segments) {
