@@ -16,7 +16,9 @@ cc_folder(
         "//formats/backup",
         "//formats/text",
         "//proto:storage_proto",
+        "//server/admin/tokens",
         "//server/base",
+        "//server/runs",
         "//server/runs:records_proto",
         "//server/store",
         "//server/store:engines",
@@ -28,6 +30,7 @@ cc_folder(
 
 cc_folder_test(
     deps = [
+        "//server/runs",
         "//server/runs:records_proto",
         "//server/store",
         "//server/testing",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "absl/time/clock.h"
 #include "formats/text/quote.h"
 #include "server/base/log.h"
+#include "server/runs/copy_holds.h"
 #include "server/runs/records.pb.h"
 #include "server/store/engines.h"
 #include "server/store/layout.h"
@@ -135,9 +137,7 @@ absl::Status CopyCatalogPage(Page& page, Store& target, CopyReport& report) {
   return Verify(page, target, report);
 }
 
-}  // namespace
-
-absl::StatusOr<CopyReport> CopyStore(EmbeddedStore::Snapshot& source, Store& target) {
+absl::StatusOr<CopyReport> CopyHeldNames(EmbeddedStore::Snapshot& source, Store& target) {
   CopyReport report;
   // It is small, and goes last.
   std::vector<Page> catalog;
@@ -168,6 +168,26 @@ absl::StatusOr<CopyReport> CopyStore(EmbeddedStore::Snapshot& source, Store& tar
     return page.of_catalog() ? absl::OkStatus() : Verify(page, target, report);
   }));
   for (Page& page : catalog) OUTFEED_RETURN_IF_ERROR(CopyCatalogPage(page, target, report));
+  return report;
+}
+
+}  // namespace
+
+absl::StatusOr<CopyReport> CopyStore(EmbeddedStore::Snapshot& source, Store& target) {
+  std::set<std::string> names;
+  OUTFEED_RETURN_IF_ERROR(
+      source.Scan("", [&](std::string_view partition, std::string_view key, auto) {
+        if (partition != kCatalogPartition) return partition < kCatalogPartition;
+        if (key.starts_with(kNameTag)) names.emplace(key.substr(1));
+        return true;
+      }));
+  OUTFEED_RETURN_IF_ERROR(HoldNames(target, names));
+  absl::StatusOr<CopyReport> report = CopyHeldNames(source, target);
+  // Only a conflict, which copies nothing, is not mended by another try.
+  if (report.ok() || absl::IsAlreadyExists(report.status()) ||
+      absl::IsFailedPrecondition(report.status())) {
+    OUTFEED_RETURN_IF_ERROR(ReleaseNames(target, names));
+  }
   return report;
 }
 

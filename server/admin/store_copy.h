@@ -22,7 +22,7 @@ struct CopyReport {
 
 // Adds all of `source` to `target`, which may hold other runs and be in use. It writes nothing if
 // the two disagree about a name or a run, and runs appear only once their data has been verified.
-// After an interruption, calling it again finishes the job.
+// Their writers wait meanwhile. After an interruption, calling it again finishes the job.
 absl::StatusOr<CopyReport> CopyStore(EmbeddedStore::Snapshot& source, Store& target);
 
 // `outfeed-server copy-store`. Returns a report for the user.

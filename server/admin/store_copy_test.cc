@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "server/runs/copy_holds.h"
 #include "server/runs/records.pb.h"
 #include "server/store/bytes.h"
 #include "server/store/layout.h"
@@ -114,6 +115,38 @@ TEST_F(StoreCopyTest, CopyCutShortAtAnyStepShowsNoPartialRunAndCanBeFinished) {
     }
     ASSERT_OK(CopyStore(source_, target).status());
     EXPECT_EQ(target.contents(), source_.contents);
+  }
+}
+
+TEST_F(StoreCopyTest, JobsOfTheCopiedRunsWaitUntilTheirRunsAreThere) {
+  class Shared : public MemoryStore {
+   public:
+    bool shared() const override { return true; }
+  };
+  const auto check = [](Store& store, const std::string& run, const std::string& run_id) {
+    v1::Hello hello;
+    hello.mutable_writer()->set_run(run);
+    hello.set_run_id(run_id);
+    return CheckNotHeld(store, hello);
+  };
+  for (int cut_at = 0;; ++cut_at) {
+    Shared target;
+    int steps = 0;
+    target.before_step = [&] {
+      return steps++ < cut_at ? absl::OkStatus() : absl::UnavailableError("cut");
+    };
+    const bool done = CopyStore(source_, target).ok();
+    target.before_step = nullptr;
+    const MemoryStore::Contents left = target.contents();
+    const bool there = left.contains({"catalog", "np/one"});
+    EXPECT_OK(check(target, "p/new", ""));
+    if (!there) {
+      EXPECT_THAT(check(target, "p/one", "1"), FailsWith(StatusCode::kUnavailable, "copy-store"));
+      EXPECT_FALSE(left.contains({"run/1", "m"}) && check(target, "p/one~1", "").ok());
+    }
+    if (!done) continue;
+    EXPECT_OK(check(target, "p/one", "1"));
+    break;
   }
 }
 

@@ -22,6 +22,7 @@ cc_folder(
         "//server/watchdog/rules",
         "//status:macros",
         "@conda//:absl",
+        "@conda//:openssl",
     ],
 )
 

@@ -8,6 +8,10 @@
 #include "absl/random/random.h"
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/notification.h"
+#include "openssl/sha.h"
+#include "server/runs/copy_holds.h"
+#include "server/store/bytes.h"
+#include "server/store/layout.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -48,6 +52,39 @@ v1::Batch BatchOf(const v1::LogRequest& request, absl::Time now) {
     batch.add_names(name);
   }
   return batch;
+}
+
+// The same for a repeat of the call, and for no other. `run` tells the runs of a name apart.
+std::string KeyOfCall(const v1::LogRequest& request, std::string_view run) {
+  std::string call;
+  PutSized(run, call);
+  PutSized(request.request_id(), call);
+  PutVarint(request.rank(), call);
+  call += BatchOf(request, absl::UnixEpoch()).SerializeAsString();
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest;
+  SHA256(reinterpret_cast<const unsigned char*>(call.data()), call.size(), digest.data());
+  return Key(kLoggedCallTag).append(digest.begin(), digest.begin() + 16);
+}
+
+// The batch that a call is stored as.
+struct CallPlace {
+  uint64_t number = 0;
+  std::string writer_id;
+};
+
+// Gives the call `place`, unless an earlier try has given it one. Returns the one that it has.
+absl::StatusOr<CallPlace> PlaceCall(Store& store, std::string_view run_id, const std::string& key,
+                                    const CallPlace& place) {
+  std::string value;
+  PutVarint(place.number, value);
+  value += place.writer_id;
+  OUTFEED_ASSIGN_OR_RETURN(const bool set,
+                           store.CompareAndSet(RunPartition(run_id), key, std::nullopt, value));
+  if (set) return place;
+  OUTFEED_ASSIGN_OR_RETURN(const auto earlier, store.Get(RunPartition(run_id), key));
+  if (!earlier.has_value()) return absl::UnavailableError("the run has just been deleted");
+  ByteReader in(*earlier);
+  return CallPlace{in.Varint(), std::string(in.rest())};
 }
 
 }  // namespace
@@ -104,6 +141,7 @@ absl::Status UnaryIngest::Log(const Call& call, const v1::LogRequest& request,
   writer.set_run(request.run());
   writer.set_kind(v1::WRITER_KIND_SIDE_JOB);
   writer.set_rank(request.rank());
+  OUTFEED_RETURN_IF_ERROR(CheckNotHeld(parts_.catalog.store(), hello));
   // The lock goes by the run's id, since a run that is being renamed answers to two names.
   const auto admit = [&](std::string_view name) { return call.grant().CheckCovers(name); };
   OUTFEED_ASSIGN_OR_RETURN(const Enrolment enrolment,
@@ -123,14 +161,40 @@ absl::Status UnaryIngest::Log(const Call& call, const v1::LogRequest& request,
     const int64_t started = run.attempts.empty() ? 0 : absl::ToUnixMicros(run.attempts[0].started);
     writer.set_id(absl::StrFormat("%s-%x", writer.id(), started));
   }
-  OUTFEED_ASSIGN_OR_RETURN(auto connection,
-                           WriterConnection::Open(parts_, call, hello, parts_.catalog.Now()));
+  return LogAsNextBatch(call, request, hello, std::move(batch), response);
+}
+
+absl::Status UnaryIngest::LogAsNextBatch(const Call& call, const v1::LogRequest& request,
+                                         v1::Hello hello, v1::Batch batch,
+                                         v1::LogResponse& response) {
+  Store& store = parts_.catalog.store();
+  const auto open = [&] {
+    return WriterConnection::Open(parts_, call, hello, parts_.catalog.Now());
+  };
+  OUTFEED_ASSIGN_OR_RETURN(auto connection, open());
   v1::IngestResponse state = connection.greeting();
   if (state.has_stop()) *response.mutable_stop() = state.stop();
   batch.set_number(state.durable_number() + 1);
-  absl::Status committed = Commit(connection, std::move(batch), state);
-  // It may yet arrive, and would then take the place of the next call's batch of the same number.
-  if (!committed.ok() && parts_.catalog.store().shared()) ++log_writer_;
+  const bool has_id = !request.request_id().empty();
+  if (has_id) OUTFEED_RETURN_IF_ERROR(store.Health());
+
+  const auto commit = [&]() -> absl::Status {
+    if (!has_id) return Commit(connection, std::move(batch), state);
+    const std::string own_id = hello.writer().id();
+    const std::string key =
+        KeyOfCall(request, std::string_view(own_id).substr(LogWriterId(0).size()));
+    OUTFEED_ASSIGN_OR_RETURN(const CallPlace place,
+                             PlaceCall(store, hello.run_id(), key, {batch.number(), own_id}));
+    // A repeat is that batch of that writer again, which is ignored if it is durable.
+    batch.set_number(place.number);
+    if (place.writer_id == own_id) return Commit(connection, std::move(batch), state);
+    hello.mutable_writer()->set_id(place.writer_id);
+    OUTFEED_ASSIGN_OR_RETURN(auto earlier, open());
+    return Commit(earlier, std::move(batch), state);
+  };
+  absl::Status committed = commit();
+  // The batch may yet arrive, or be repeated, so no other call may have its number.
+  if (!committed.ok() && (has_id || store.shared())) ++log_writer_;
   return committed;
 }
 

@@ -23,6 +23,9 @@ class UnaryIngest {
 
  private:
   absl::Status Commit(WriterConnection& connection, v1::Batch batch, v1::IngestResponse& state);
+  // Under the lock of the run and rank that `hello` names.
+  absl::Status LogAsNextBatch(const Call& call, const v1::LogRequest& request, v1::Hello hello,
+                              v1::Batch batch, v1::LogResponse& response);
 
   const IngestParts parts_;
   // Log calls are batches of a side job that this process alone numbers, one call at a time.

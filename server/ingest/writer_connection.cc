@@ -13,6 +13,7 @@
 #include "server/ingest/batch_records.h"
 #include "server/ingest/missing_records.h"
 #include "server/ingest/notices.h"
+#include "server/runs/copy_holds.h"
 #include "server/runs/gaps.h"
 #include "server/runs/lifetime.h"
 #include "server/runs/run_config.h"
@@ -81,6 +82,7 @@ absl::StatusOr<WriterConnection> WriterConnection::Open(const IngestParts& parts
                                                         const v1::Hello& hello, absl::Time received,
                                                         bool is_stream) {
   const auto admit = [&](std::string_view name) { return call.grant().CheckCovers(name); };
+  OUTFEED_RETURN_IF_ERROR(CheckNotHeld(parts.catalog.store(), hello));
   OUTFEED_ASSIGN_OR_RETURN(const Enrolment enrolment, parts.catalog.Enrol(hello, received, admit));
   WriterConnection connection(parts, enrolment);
   Store& store = connection.store();

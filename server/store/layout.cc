@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
 #include "server/store/bytes.h"
 #include "status/macros.h"
 
@@ -15,8 +16,12 @@ absl::Status CheckFormat(Store& store) {
       store.CompareAndSet(kCatalogPartition, key, std::nullopt, absl::StrCat(kFormatVersion))
           .status());
   OUTFEED_ASSIGN_OR_RETURN(const auto text, store.Get(kCatalogPartition, key));
+  return CheckFormatVersion(text.value_or(""));
+}
+
+absl::Status CheckFormatVersion(std::string_view text) {
   int version = 0;
-  if (!absl::SimpleAtoi(text.value_or(""), &version)) return Damaged("its format version");
+  if (!absl::SimpleAtoi(text, &version)) return Damaged("its format version");
   if (version > kFormatVersion) {
     return absl::FailedPreconditionError(absl::StrFormat(
         "the store has format version %d, and this server reads up to %d; upgrade the server",
@@ -30,7 +35,10 @@ absl::Status RaiseFormat(Store& store) {
   const std::string key = Key(kFormatTag);
   OUTFEED_ASSIGN_OR_RETURN(const auto text, store.Get(kCatalogPartition, key));
   if (text == absl::StrCat(kFormatVersion)) return absl::OkStatus();
-  return store.CompareAndSet(kCatalogPartition, key, text, absl::StrCat(kFormatVersion)).status();
+  OUTFEED_RETURN_IF_ERROR(
+      store.CompareAndSet(kCatalogPartition, key, text, absl::StrCat(kFormatVersion)).status());
+  if (store.shared()) absl::SleepFor(kLongestUncheckedFormat);
+  return absl::OkStatus();
 }
 
 }  // namespace outfeed

@@ -12,17 +12,25 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "server/store/store.h"
 
 namespace outfeed {
 
 inline constexpr int kFormatVersion = 2;
 
+// An engine that servers share refuses all work unless it has checked the version this recently.
+inline constexpr absl::Duration kLongestUncheckedFormat = absl::Seconds(6);
+
 // Marks an empty store with kFormatVersion, and refuses one that a newer release wrote.
 absl::Status CheckFormat(Store& store);
 
-// The same, for a server that is about to write. It marks an older store too, which older releases
-// then refuse. The records of every earlier version are read as they are.
+// Of the stored text of a version.
+absl::Status CheckFormatVersion(std::string_view text);
+
+// CheckFormat for a server that is about to write. It marks an older store too, and waits until the
+// older servers that share it must have stopped using it. The records of every earlier version are
+// read as they are.
 absl::Status RaiseFormat(Store& store);
 
 // The catalogue.
@@ -30,6 +38,7 @@ inline constexpr std::string_view kCatalogPartition = "catalog";
 inline constexpr char kAccessTag = 'a';
 inline constexpr char kDeletionTag = 'd';
 inline constexpr char kFormatTag = 'f';
+inline constexpr char kHoldTag = 'h';
 inline constexpr char kNameTag = 'n';
 inline constexpr char kPendingTag = 'p';
 
@@ -42,6 +51,7 @@ inline constexpr char kGapTag = 'g';
 inline constexpr char kImportTag = 'l';
 inline constexpr char kRunTag = 'm';
 inline constexpr char kSeriesNamesTag = 'n';
+inline constexpr char kLoggedCallTag = 'q';
 inline constexpr char kRosterTag = 'r';
 inline constexpr char kWriterStatusTag = 's';
 inline constexpr char kRawTensorTag = 't';

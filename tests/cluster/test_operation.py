@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
+import grpc
 import numpy as np
 import pytest
 
@@ -17,6 +18,7 @@ from tests.cluster.valve import Valve
 from tests.support.harness import BIN, ROOT, Server, cli, wait_until
 from tests.support.jobs import SOAK
 from tests.support.secured import SecuredServer, environment
+from tests.support.wire import Wire
 from tools.mongodb import LocalMongoDb
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -108,16 +110,37 @@ def test_copy_store_moves_runs_and_their_writers_to_the_cluster(mongodb, own_ser
         own_server.kill()
         live.log({"x": 0.5})
 
-        assert "Copied 2 runs" in outfeed_server(*copy)
-        assert "Copied 2 runs" in outfeed_server(*copy)
         moved = Server(tmp_path / "moved", "--store", mongodb.uri(empty_database))
         moved.address = own_server.address
         with moved, outfeed.Client(moved.address) as client:
+            wait_until(lambda: 'code="UNAVAILABLE",method="Ingest"' in moved.scrape(), "the job to be told to wait")
+            assert "Copied 2 runs" in outfeed_server(*copy)
             assert live.close(timeout=120)
             done.check(client)
             assert client.history("moved/live", "x").values.tolist() == [*wide, 0.5]
             assert (client.run("moved/live").config, client.run("moved/live").gap_count) == ({"lr": 0.1}, 0)
     assert "nothing was copied" in outfeed_server(*copy, status=1)
+
+
+def test_a_running_server_refuses_all_work_once_a_later_release_raises_the_format(mongodb, tmp_path, empty_database):
+    with Server(tmp_path, "--store", mongodb.uri(empty_database)) as server, mongodb.entry.connect() as database:
+        assert is_ready(server)
+        entry = {"_id": f"catalog\t{b'f'.hex()}", "p": "catalog"}
+        assert database[empty_database].entries.update_one(entry, {"$set": {"v": b"99"}}).matched_count == 1
+        wait_until(lambda: "format version 99" in get(server, "/readyz")[1], "the server to notice")
+        with Wire(server.address) as wire:
+            for method, fields in (("ListRuns", {}), ("Log", {"run": "p/run", "values": {"x": 1}})):
+                with pytest.raises(grpc.RpcError, match="format version 99"):
+                    wire.call(method, **fields)
+        assert database[empty_database].entries.count_documents({}) == 1
+
+
+def test_a_log_call_with_an_id_can_be_repeated_on_another_server(pair, run_name):
+    for server in pair:
+        with Wire(server.address) as wire:
+            wire.call("Log", run=run_name, values={"x": 1}, request_id="once")
+    with outfeed.Client(pair[0].address) as client:
+        assert client.history(run_name, "x").values.tolist() == [1]
 
 
 @pytest.mark.skipif(not SOAK, reason="starts a second cluster; set OUTFEED_SOAK=1")

@@ -4,6 +4,7 @@ import http.client
 import json
 import math
 import os
+import socket
 import subprocess
 
 import grpc
@@ -127,6 +128,27 @@ def test_http_errors_have_a_status_and_a_cause(server):
 def test_http_takes_a_large_body_labelled_as_curl_labels_it(server, run_name):
     body = json.dumps({"run": run_name, "tensors": {"t": {"shape": [20_000], "values": [1.5] * 20_000}}})
     assert request(server, "/api/v1/Log", body, **{"Content-Type": "application/x-www-form-urlencoded"})[0] == 200
+
+
+@pytest.mark.parametrize("line", ["DELETE /api/session", "POST /api/v1/ListRuns", "PUT /api/session"])
+def test_a_request_with_no_content_length_has_no_body_and_the_next_one_is_served(server, line):
+    host, _, port = server.http.rpartition(":")
+    with socket.create_connection((host, int(port)), timeout=60) as connection, connection.makefile("rb") as replies:
+        for request_line in (line, "GET /healthz"):
+            connection.sendall(f"{request_line} HTTP/1.1\r\nHost: {server.http}\r\n\r\n".encode())
+            assert replies.readline().split()[1] == (b"405" if "PUT" in request_line else b"200")
+            replies.read(int(http.client.parse_headers(replies)["Content-Length"]))
+
+
+def test_a_log_call_with_an_id_can_be_repeated_even_across_a_crash(own_server, run_name):
+    row = {"run": run_name, "step": 1, "values": {"loss": 0.5}, "request_id": "step-1"}
+    for _ in range(2):
+        grpcurl(own_server, "outfeed.v1.IngestService/Log", data=row)
+    own_server.kill()
+    api(own_server.start(), "Log", **row)
+    api(own_server, "Log", **{**row, "values": {"loss": 0.25}})
+    api(own_server, "Log", **{**row, "request_id": "another"})
+    assert sorted(api(own_server, "GetHistory", run=run_name, name="loss")["points"]["values"]) == [0.25, 0.5, 0.5]
 
 
 def test_pages_of_other_sites_cannot_use_the_api(server, run_name):

@@ -227,10 +227,16 @@ class MongoStore : public Store {
     });
   }
 
+  // A newer server may raise the format at any time.
   absl::Status Probe() {
     OUTFEED_ASSIGN_OR_RETURN(const auto session, Session::Start(database_));
-    return session->Find(KeyFilter(kCatalogPartition, Key(kFormatTag)), Document(),
-                         [](const bson_t&) { return true; });
+    absl::Status format;
+    OUTFEED_RETURN_IF_ERROR(session->Find(
+        KeyFilter(kCatalogPartition, Key(kFormatTag)), Document(), [&](const bson_t& document) {
+          format = CheckFormatVersion(BytesOf(document, "v").value_or(""));
+          return true;
+        }));
+    return format;
   }
 
   const Database database_;

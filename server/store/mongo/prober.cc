@@ -9,6 +9,7 @@ namespace outfeed::mongo {
 namespace {
 
 constexpr absl::Duration kInterval = absl::Milliseconds(500);
+// With the interval, it must stay within kLongestUncheckedFormat.
 constexpr absl::Duration kPatience = absl::Seconds(5);
 
 }  // namespace
