@@ -44,7 +44,8 @@ void AddSecurityOptions(CLI::App& app, outfeed::SecurityOptions& options) {
   CLI::Option* secure =
       flag("--secure", options.secure,
            "Turn on tokens and TLS, for good; writes a first token to DIR/admin-token");
-  flag("--insecure", options.insecure, "Listen beyond loopback without tokens")->excludes(secure);
+  flag("--insecure", options.insecure, "Without tokens, serve other users and machines too")
+      ->excludes(secure);
   flag("--reset-admin-token", options.reset_admin_token, "Replace the token named admin")
       ->needs(secure);
   CLI::Option* certificate =
@@ -105,6 +106,7 @@ using Task = std::function<absl::StatusOr<std::string>()>;
 struct StoreCommands {
   std::string backup;
   std::string output;
+  bool keep_tokens = false;
   // Null unless one was given.
   Task chosen;
 
@@ -117,12 +119,14 @@ struct StoreCommands {
           ->capture_default_str();
       return command->callback([this, task = std::move(task)] { chosen = task; });
     };
-    add("restore", "Make a data folder from what `outfeed backup` wrote",
-        [this, &data] { return outfeed::Restore(backup, data); })
-        ->footer("Example:\n  outfeed-server restore /backups/monday --data /var/lib/outfeed")
-        ->add_option("BACKUP", backup, "The backup's folder")
-        ->type_name("DIR")
-        ->required();
+    CLI::App* restore =
+        add("restore", "Make a data folder from what `outfeed backup` wrote", [this, &data] {
+          return outfeed::Restore(backup, data, keep_tokens);
+        })->footer("Example:\n  outfeed-server restore /backups/monday --data /var/lib/outfeed");
+    restore->add_option("BACKUP", backup, "The backup's folder")->type_name("DIR")->required();
+    restore->add_flag(
+        "--keep-tokens", keep_tokens,
+        "Keep the backup's tokens, though a new data folder cannot tell which were revoked since");
     add("verify", "Look for damage in a data folder, or in a backup",
         [this, &data, &app] {
           return app.get_subcommand("verify")->count("--backup") > 0 ? outfeed::VerifyBackup(backup)

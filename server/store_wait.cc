@@ -33,8 +33,9 @@ absl::StatusOr<std::unique_ptr<Store>> AwaitStore(const std::string& uri, const 
                                                   const SecurityOptions& security,
                                                   const sigset_t& endings) {
   OUTFEED_ASSIGN_OR_RETURN(const auto tls, InterimTls(security));
+  // With no methods and no store, it has nothing of any run to show.
   const MethodTable no_methods;
-  Authenticator authenticator(/*store=*/nullptr, {}, absl::Now);
+  Authenticator authenticator(/*store=*/nullptr, Audience::kAnyone, {}, absl::Now);
   OUTFEED_RETURN_IF_ERROR(authenticator.Reload());
   const TransportParts parts = {
       no_methods, authenticator, tls.get(),

@@ -1,5 +1,6 @@
 #include "server/admin/restore.h"
 
+#include <set>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -8,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "formats/backup/backup_folder.h"
+#include "server/admin/tokens/valid_tokens.h"
 #include "server/store/bytes.h"
 #include "server/store/data_folder.h"
 #include "server/store/layout.h"
@@ -67,7 +69,8 @@ absl::Status Compare(const std::string& folder, const v1::BackupSummary& summary
 
 }  // namespace
 
-absl::StatusOr<std::string> Restore(const std::string& backup, const std::string& data_folder) {
+absl::StatusOr<std::string> Restore(const std::string& backup, const std::string& data_folder,
+                                    bool keep_tokens) {
   OUTFEED_ASSIGN_OR_RETURN(const v1::BackupSummary summary, ReadBackupSummary(backup));
   if (DataFolder(data_folder).HasStore()) {
     return absl::AlreadyExistsError(absl::StrCat(
@@ -80,8 +83,19 @@ absl::StatusOr<std::string> Restore(const std::string& backup, const std::string
   const absl::Cleanup tidy = [&folder] { folder->RemoveUnfinished(); };
   OUTFEED_RETURN_IF_ERROR(Fill(folder->unfinished_path(), backup, summary));
   OUTFEED_RETURN_IF_ERROR(Compare(folder->unfinished_path(), summary));
+  std::string revoked;
+  if (const std::set<std::string> valid = ReadValidTokens(*folder);
+      !keep_tokens || !valid.empty()) {
+    OUTFEED_ASSIGN_OR_RETURN(const auto store, OpenRocksDbStore(folder->unfinished_path()));
+    OUTFEED_ASSIGN_OR_RETURN(revoked, RevokeAllBut(valid, *store));
+    if (!revoked.empty() && valid.empty()) {
+      revoked +=
+          " The server will write a new admin token. If none was revoked, remove the store and "
+          "restore it again with --keep-tokens.";
+    }
+  }
   OUTFEED_RETURN_IF_ERROR(folder->AdoptUnfinished());
-  return absl::StrCat("Restored ", Describe(summary), " into ", data_folder);
+  return absl::StrCat("Restored ", Describe(summary), " into ", data_folder, revoked);
 }
 
 absl::StatusOr<std::string> VerifyBackup(const std::string& backup) {

@@ -32,10 +32,15 @@ absl::Status ListTokens(const TokenParts& parts, const Call& call, const v1::Lis
 }
 
 absl::Status RevokeToken(const TokenParts& parts, const Call& call,
-                         const v1::RevokeTokenRequest& request, v1::RevokeTokenResponse&) {
+                         const v1::RevokeTokenRequest& request, v1::RevokeTokenResponse& response) {
   const std::string& name = request.name();
-  OUTFEED_RETURN_IF_ERROR(TokenStore(parts.store, absl::Now).Revoke(call.grant(), name));
-  LogInfo(absl::StrCat("the token \"", call.grant().token_name, "\" revoked \"", name, "\""));
+  OUTFEED_ASSIGN_OR_RETURN(
+      const auto others,
+      TokenStore(parts.store, absl::Now)
+          .Revoke(call.grant(), name, {request.keep().begin(), request.keep().end()}));
+  response.mutable_also_revoked()->Assign(others.begin(), others.end());
+  LogInfo(absl::StrCat("the token \"", call.grant().token_name, "\" revoked \"", name, "\"",
+                       others.empty() ? "" : ", and with it ", absl::StrJoin(others, ", ")));
   return parts.reload();
 }
 

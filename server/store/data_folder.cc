@@ -40,7 +40,7 @@ absl::StatusOr<std::unique_ptr<DataFolder>> DataFolder::Create(const std::string
     return absl::FailedPreconditionError(absl::StrCat("the data folder ", path, " cannot be made (",
                                                       error.message(), "); see --data"));
   }
-  if (made) {
+  if (made || !folder->HasStore()) {
     // It will hold every project's runs, and perhaps the key of the server's authority. Some file
     // systems have no modes.
     chmod(folder->store_path().c_str(), S_IRWXU);

@@ -27,7 +27,7 @@ class DataFolder {
   const std::string& path() const { return path_; }
   // RocksDB's folder.
   std::string store_path() const { return path_ + "/store"; }
-  // A file that says, apart from the store, that this server has had tokens.
+  // A file that says, apart from the store, that this server has had tokens, and which.
   std::string secured_mark_path() const { return path_ + "/secured"; }
 
   // Where a restore or a salvage builds a store, as a data folder of its own, until that is whole.

@@ -123,6 +123,11 @@ def test_a_server_with_tokens_asks_for_one_and_a_read_token_cannot_stop(dashboar
         dashboard.chart("loss").expect_points(1)
         expect(page.get_by_role("button", name="Stop", exact=True)).to_be_disabled()
         assert secret not in page.evaluate("JSON.stringify([document.cookie, localStorage, sessionStorage])")
+        [cookie] = dashboard.context.cookies(f"http://{server.http}/api/session")
+        assert secret not in cookie["value"]
+        assert dashboard.context.request.post(f"http://{server.http}/api/v1/ListRuns").status == 401
+        page.reload()
+        dashboard.chart("loss").expect_points(1)
 
         page.get_by_role("button", name="Sign out").click()
         page.get_by_label("Token").fill(secret)

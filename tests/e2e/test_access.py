@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import shutil
 import stat
 import subprocess
 import sys
@@ -187,6 +188,37 @@ def test_deleted_runs_are_listed_and_brought_back_only_within_the_tokens_project
     assert secured.api(token, "UndeleteRun", run="mine/run") == {"run": "mine/run"}
 
 
+def test_revoking_a_token_takes_those_that_it_made_unless_they_are_kept(secured):
+    maker = secured.token("admin", "m", name="maker")
+    made = {
+        name: secured.api(maker, "CreateToken", name=name, role="ACCESS_ROLE_READ", projects=["m"])["secret"]
+        for name in ("goes", "stays")
+    }
+    words = ["revoke", "maker", "--keep"]
+    assert "nothing was revoked" in token_command(secured, secured.admin, *words, "stay", status=1).stderr
+    assert "that it made: goes\n" in token_command(secured, secured.admin, *words, "stays").stdout
+    secured.api(made["goes"], "ListRuns", status=401)
+    secured.api(made["stays"], "ListRuns")
+
+
+@pytest.mark.parametrize("place", ["the same folder", "a new folder"])
+def test_a_restore_brings_no_revoked_token_back(tmp_path, place):
+    with SecuredServer(tmp_path) as server:
+        admin, revoked, valid = server.admin, server.token("read", name="leaked"), server.token("read")
+        server.api(admin, "Log", run="p/run", values={"loss": 1})
+        cli(server, "backup", tmp_path / "backup", env=environment(admin))
+        server.api(admin, "RevokeToken", name="leaked")
+        server.kill()
+        shutil.rmtree(server.data / "store" if place == "the same folder" else server.data)
+        command = [BIN / "outfeed-server", "restore", tmp_path / "backup", "--data", server.data]
+        assert "leaked" in subprocess.check_output(command, text=True)
+
+        server.start().api(revoked, "ListRuns", status=401)
+        server.api(valid, "ListRuns", status=200 if place == "the same folder" else 401)
+        assert (server.admin == admin) == (place == "the same folder")
+        assert len(server.api(server.admin, "ListRuns")["runs"]) == 1
+
+
 def test_listings_and_their_page_tokens_show_only_the_tokens_projects(secured):
     for project in ("l", "l-a", "l-hidden", "l0", "lz"):
         for n in range(3):
@@ -277,13 +309,25 @@ def test_a_browser_signs_in_and_out(secured):
     cookie = f"other=1; {morsel.key}={morsel.value}"
     port = int(secured.address.rpartition(":")[2])
     expected = {"required": True, "signedIn": True, "name": "browser", "role": "read", "projects": ["web"]}
-    assert signed.json() == session(Cookie=cookie).json() == {**expected, "canWrite": False, "grpcPort": port}
-    assert secured.request("POST", "/api/v1/ListRuns", Cookie=cookie).json()["runs"] == []
-    assert secured.request("POST", "/api/v1/ListRuns", Cookie=cookie, Origin="https://127.0.0.1:1").status == 403
+    described = signed.json()
+    key = described["key"]
+    both = {"Cookie": cookie, "Outfeed-Session-Key": key}
+    assert described == {**expected, "canWrite": False, "grpcPort": port, "key": key}
+    assert session(**both).json() == {**described, "key": ""}
+    assert secured.request("POST", "/api/v1/ListRuns", **both).json()["runs"] == []
+    assert secured.request("POST", "/api/v1/ListRuns", **both, Origin="https://127.0.0.1:1").status == 403
 
-    assert SimpleCookie(session("DELETE", Cookie=cookie).headers["Set-Cookie"])[morsel.key]["max-age"] == "0"
+    # Another port of the host gets the cookie, and a script of the page can read the key.
+    for half in (morsel.value, key):
+        assert token[8:24].encode() not in bytes.fromhex(half)
+        assert secured.request("POST", "/api/v1/ListRuns", token=half).status == 401
+        for guess in ("", "0" * len(half), half):
+            headers = {"Cookie": f"{morsel.key}={half}", "Outfeed-Session-Key": guess}
+            assert secured.request("POST", "/api/v1/ListRuns", **headers).status == 401
+
+    assert SimpleCookie(session("DELETE", **both).headers["Set-Cookie"])[morsel.key]["max-age"] == "0"
     secured.api(secured.admin, "RevokeToken", name="browser")
-    assert secured.request("POST", "/api/v1/ListRuns", Cookie=cookie).status == 401
+    assert secured.request("POST", "/api/v1/ListRuns", **both).status == 401
 
 
 def test_the_page_is_served_with_its_policy_and_revalidated(secured):

@@ -169,7 +169,7 @@ def test_secured_store_of_version_1_asks_for_its_tokens_without_a_flag(sample, t
         server.data.mkdir()
         (folder / "store").rename(server.data / "store")
     else:
-        offline("restore", folder / "backup", "--data", server.data)
+        offline("restore", folder / "backup", "--data", server.data, "--keep-tokens")
     token = (folder / "throwaway-token").read_text()
     # It trusts only the sample's authority, whatever the date.
     context = ssl.create_default_context(cafile=folder / "ca.pem")

@@ -71,11 +71,15 @@ class TokenCommand : public Command {
                     .Repeated(),
                 Option("--expires", "DURATION", "How long it lasts, such as 90d (default for ever)",
                        IntoLifetime(lifetime_)),
+                Option("--keep", "NAME",
+                       "A token that is not to go with the one that made it; may be repeated",
+                       Into(keep_))
+                    .Repeated(),
             },
         .notes =
             "It needs an admin token in OUTFEED_TOKEN. `outfeed-server --secure` writes the first\n"
             "to admin-token in its data folder. A new token is printed once, and cannot be shown\n"
-            "again. Revoking one also ends the streams that are open with it.",
+            "again. Revoking one also revokes those that it made, and ends their open streams.",
         .examples = {"outfeed token create trainer --role write --project speech --expires 90d",
                      "outfeed token create prometheus --role read", "outfeed token list",
                      "outfeed token revoke trainer"},
@@ -85,6 +89,9 @@ class TokenCommand : public Command {
   absl::Status Execute(const Context& context) override {
     if (action_ != Action::kCreate && (role_ || lifetime_ || !projects_.empty())) {
       return UsageError("--role, --project and --expires are only for `outfeed token create`");
+    }
+    if (action_ != Action::kRevoke && !keep_.empty()) {
+      return UsageError("--keep is only for `outfeed token revoke`");
     }
     if (action_ == Action::kList) {
       return name_.empty() ? List(context) : UsageError("`outfeed token list` takes no NAME");
@@ -137,11 +144,19 @@ class TokenCommand : public Command {
   absl::Status Revoke(const Context& context) const {
     v1::RevokeTokenRequest request;
     request.set_name(name_);
+    request.mutable_keep()->Assign(keep_.begin(), keep_.end());
     v1::RevokeTokenResponse response;
     OUTFEED_RETURN_IF_ERROR(
         context.client.Call("/outfeed.v1.AccessService/RevokeToken", request, response));
-    PrintLine(context.json ? Json::Object({{"name", name_}, {"revoked", true}}).text()
-                           : Printable("Revoked " + name_));
+    const auto& others = response.also_revoked();
+    PrintLine(context.json
+                  ? Json::Object({{"name", name_},
+                                  {"revoked", true},
+                                  {"also_revoked", Json::Array({others.begin(), others.end()})}})
+                        .text()
+                  : Printable(absl::StrCat("Revoked ", name_,
+                                           others.empty() ? "" : ", and those that it made: ",
+                                           absl::StrJoin(others, ", "))));
     return absl::OkStatus();
   }
 
@@ -149,6 +164,7 @@ class TokenCommand : public Command {
   std::string name_;
   std::optional<v1::AccessRole> role_;
   std::vector<std::string> projects_;
+  std::vector<std::string> keep_;
   std::optional<absl::Duration> lifetime_;
 };
 

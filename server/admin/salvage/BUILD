@@ -9,6 +9,7 @@ cc_folder(
     deps = [
         "//formats/text",
         "//proto:writer_proto",
+        "//server/admin/tokens",
         "//server/runs",
         "//server/series",
         "//server/series/evaluation:parts_proto",

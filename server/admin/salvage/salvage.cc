@@ -14,6 +14,7 @@
 #include "absl/time/clock.h"
 #include "server/admin/salvage/file_rescue.h"
 #include "server/admin/salvage/run_check.h"
+#include "server/admin/tokens/valid_tokens.h"
 #include "server/store/bytes.h"
 #include "server/store/data_folder.h"
 #include "server/store/layout.h"
@@ -40,7 +41,7 @@ absl::StatusOr<std::vector<std::string>> ListPartitions(EmbeddedStore& store) {
 }
 
 // Returns the lines that say what was lost.
-absl::StatusOr<std::string> Rebuild(const std::string& damaged_store, const std::string& folder) {
+absl::StatusOr<std::string> Rebuild(const DataFolder& damaged, const std::string& folder) {
   // Every table is open at once, and one that cannot be opened would count as lost.
   if (rlimit files; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -48,7 +49,7 @@ absl::StatusOr<std::string> Rebuild(const std::string& damaged_store, const std:
   }
   OUTFEED_RETURN_IF_ERROR(DataFolder::Create(folder).status());
   OUTFEED_ASSIGN_OR_RETURN(const auto damage,
-                           RescueFiles(damaged_store, DataFolder(folder).store_path()));
+                           RescueFiles(damaged.store_path(), DataFolder(folder).store_path()));
   std::string report;
   std::vector<KeyRange> lost_keys;
   for (const FileDamage& file : damage) {
@@ -62,7 +63,8 @@ absl::StatusOr<std::string> Rebuild(const std::string& damaged_store, const std:
   OUTFEED_ASSIGN_OR_RETURN(const RunFindings findings, RepairRuns(*store, partitions, lost_keys));
   for (const std::string& loss : findings.losses) absl::StrAppend(&report, loss, ".\n");
   if (Touches(lost_keys, FullKey(kCatalogPartition, Key(kAccessTag)))) {
-    absl::StrAppend(&report, "Tokens may be lost, or revoked ones back: check them.\n");
+    OUTFEED_ASSIGN_OR_RETURN(const auto revoked, RevokeAllBut(ReadValidTokens(damaged), *store));
+    absl::StrAppend(&report, "Tokens may be lost: check them.", revoked, "\n");
   }
   return absl::StrCat(report, "Runs kept: ", findings.runs, ". `outfeed show` lists their gaps.\n");
 }
@@ -123,8 +125,7 @@ absl::StatusOr<std::string> Salvage(const std::string& data_folder, const std::s
   const DataFolder& target = elsewhere != nullptr ? *elsewhere : *source;
   target.RemoveUnfinished();
   absl::Cleanup tidy = [&target] { target.RemoveUnfinished(); };
-  OUTFEED_ASSIGN_OR_RETURN(std::string report,
-                           Rebuild(source->store_path(), target.unfinished_path()));
+  OUTFEED_ASSIGN_OR_RETURN(std::string report, Rebuild(*source, target.unfinished_path()));
   OUTFEED_RETURN_IF_ERROR(VerifyStore(target.unfinished_path()).status());
 
   std::string damaged = data_folder;

@@ -6,14 +6,20 @@
 #include "absl/strings/str_cat.h"
 #include "openssl/rand.h"
 #include "openssl/sha.h"
+#include "status/macros.h"
 
 namespace outfeed {
 
-absl::StatusOr<std::string> NewToken(std::string_view authority_der) {
-  std::string random(32, '\0');
+absl::StatusOr<std::string> RandomBytes(size_t size) {
+  std::string random(size, '\0');
   if (RAND_bytes(reinterpret_cast<unsigned char*>(random.data()), random.size()) != 1) {
     return absl::InternalError("the system has no random numbers to make a token from");
   }
+  return random;
+}
+
+absl::StatusOr<std::string> NewToken(std::string_view authority_der) {
+  OUTFEED_ASSIGN_OR_RETURN(const std::string random, RandomBytes(32));
   return absl::StrCat("outfeed_", absl::WebSafeBase64Escape(random),
                       authority_der.empty() ? "" : ".", absl::WebSafeBase64Escape(authority_der));
 }

@@ -4,12 +4,16 @@
 #ifndef OUTFEED_SERVER_ADMIN_TOKENS_SECRET_H_
 #define OUTFEED_SERVER_ADMIN_TOKENS_SECRET_H_
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 
 namespace outfeed {
+
+// That nobody can guess.
+absl::StatusOr<std::string> RandomBytes(size_t size);
 
 // `authority_der` may be empty.
 absl::StatusOr<std::string> NewToken(std::string_view authority_der);

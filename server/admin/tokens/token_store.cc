@@ -1,6 +1,8 @@
 #include "server/admin/tokens/token_store.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -61,6 +63,29 @@ absl::Status CheckWithin(const Grant& caller, const v1::AccessToken& token) {
     OUTFEED_RETURN_IF_ERROR(caller.CheckCovers(project));
   }
   return absl::OkStatus();
+}
+
+// The names of `first` and of all that descend from it, but not by way of one in `keep`. A name can
+// be used again, so a token did not make one that is older than itself.
+std::vector<std::string> LineOf(const v1::AccessToken& first, const AccessRecord& record,
+                                const std::set<std::string>& keep) {
+  std::multimap<std::string_view, const v1::AccessToken*> by_creator;
+  for (const TokenRecord& each : record.tokens()) {
+    if (&each.token() != &first) by_creator.emplace(each.token().creator(), &each.token());
+  }
+  std::vector<std::string> names;
+  for (std::vector makers = {&first}; !makers.empty();) {
+    const v1::AccessToken& maker = *makers.back();
+    makers.pop_back();
+    names.push_back(maker.name());
+    const auto [begin, end] = by_creator.equal_range(maker.name());
+    for (const auto& [creator, made] : std::ranges::subrange(begin, end)) {
+      if (made->created_time_ms() >= maker.created_time_ms() && !keep.contains(made->name())) {
+        makers.push_back(made);
+      }
+    }
+  }
+  return names;
 }
 
 absl::Status CheckRequest(const v1::CreateTokenRequest& request) {
@@ -162,6 +187,8 @@ absl::StatusOr<v1::AccessToken> TokenStore::Create(const Grant& caller,
     const auto none = record.mutable_tokens()->end();
     const auto parent = Find(record, caller.token_name);
     if (parent == none) return absl::UnauthenticatedError("the token was revoked");
+    // Whatever the servers' clocks say.
+    token.set_created_time_ms(std::max(token.created_time_ms(), parent->token().created_time_ms()));
     if (ExpiryOf(parent->token()) < ExpiryOf(token)) {
       token.set_expire_time_ms(parent->token().expire_time_ms());
     }
@@ -187,22 +214,35 @@ absl::Status TokenStore::List(const Grant& caller, v1::ListTokensResponse& respo
   return absl::OkStatus();
 }
 
-absl::Status TokenStore::Revoke(const Grant& caller, std::string_view name) {
-  return Update(store_, [&](AccessRecord& record) -> absl::Status {
+absl::StatusOr<std::vector<std::string>> TokenStore::Revoke(const Grant& caller,
+                                                            std::string_view name,
+                                                            const std::set<std::string>& keep) {
+  std::vector<std::string> revoked;
+  OUTFEED_RETURN_IF_ERROR(Update(store_, [&](AccessRecord& record) -> absl::Status {
     OUTFEED_RETURN_IF_ERROR(CheckSecured(record));
     const auto found = Find(record, name);
     if (found == record.mutable_tokens()->end() || !CheckWithin(caller, found->token()).ok()) {
       return absl::NotFoundError(absl::StrCat("there is no token named ", Quoted(name),
                                               "; `outfeed token list` lists them"));
     }
-    if (IsLastingAdmin(*found) && std::ranges::count_if(record.tokens(), IsLastingAdmin) == 1) {
-      return absl::FailedPreconditionError(
-          absl::StrCat(Quoted(name), " is the only admin token for all projects that does not ",
-                       "expire; create another first"));
+    revoked = LineOf(found->token(), record, {});
+    for (const std::string& kept : keep) {
+      if (kept != name && std::ranges::count(revoked, kept) > 0) continue;
+      return absl::InvalidArgumentError(absl::StrCat("there is no token ", Quoted(kept),
+                                                     " that would go with ", Quoted(name),
+                                                     ", so nothing was revoked"));
     }
-    record.mutable_tokens()->erase(found);
-    return absl::OkStatus();
-  });
+    revoked = LineOf(found->token(), record, keep);
+    const bool had_admin = std::ranges::any_of(record.tokens(), IsLastingAdmin);
+    for (const std::string& each : revoked) record.mutable_tokens()->erase(Find(record, each));
+    if (!had_admin || std::ranges::any_of(record.tokens(), IsLastingAdmin)) return absl::OkStatus();
+    return absl::FailedPreconditionError(absl::StrCat(
+        "without ", Quoted(name), " and those that it made, there would be no admin token for all ",
+        "projects that does not expire; create another first, and name it with --keep"));
+  }));
+  std::erase(revoked, name);
+  std::ranges::sort(revoked);
+  return revoked;
 }
 
 }  // namespace outfeed

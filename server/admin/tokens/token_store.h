@@ -1,8 +1,11 @@
 #ifndef OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_STORE_H_
 #define OUTFEED_SERVER_ADMIN_TOKENS_TOKEN_STORE_H_
 
+#include <set>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -51,7 +54,9 @@ class TokenStore {
   absl::StatusOr<v1::AccessToken> Create(const Grant& caller, const v1::CreateTokenRequest& request,
                                          std::string_view secret);
   absl::Status List(const Grant& caller, v1::ListTokensResponse& response);
-  absl::Status Revoke(const Grant& caller, std::string_view name);
+  // Returns the names of the tokens that went with it.
+  absl::StatusOr<std::vector<std::string>> Revoke(const Grant& caller, std::string_view name,
+                                                  const std::set<std::string>& keep);
 
  private:
   Store& store_;

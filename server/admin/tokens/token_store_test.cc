@@ -33,7 +33,8 @@ class TokenStoreTest : public testing::Test {
   const Grant admin_ = {TokenStore::kAdminName, Role::kAdmin};
   const Grant lead_ = {"lead", Role::kAdmin, {"speech"}};
   MemoryStore store_;
-  TokenStore tokens_{store_, [] { return absl::FromUnixSeconds(1'800'000'000); }};
+  absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
+  TokenStore tokens_{store_, [this] { return now_; }};
 };
 
 TEST_F(TokenStoreTest, TokenReachesNoFurtherAndLastsNoLongerThanItsMaker) {
@@ -46,6 +47,25 @@ TEST_F(TokenStoreTest, TokenReachesNoFurtherAndLastsNoLongerThanItsMaker) {
   v1::ListTokensResponse listed;
   ASSERT_OK(tokens_.List(lead_, listed));
   EXPECT_EQ(listed.tokens_size(), 2);
+}
+
+TEST_F(TokenStoreTest, RevokingTakesTheTokensThatDescendFromItUnlessTheyAreKept) {
+  ASSERT_OK(Create(admin_, "lead", {}));
+  for (const auto& [maker, name] :
+       {std::pair("lead", "a"), {"lead", "b"}, {"a", "a1"}, {"b", "b1"}, {"admin", "other"}}) {
+    ASSERT_OK(Create({maker, Role::kAdmin}, name, {}));
+  }
+  EXPECT_THAT(tokens_.Revoke(admin_, "lead", {"other"}).status(),
+              FailsWith(absl::StatusCode::kInvalidArgument, "nothing was revoked"));
+  EXPECT_THAT(*tokens_.Revoke(admin_, "lead", {"b"}), testing::ElementsAre("a", "a1"));
+
+  now_ += absl::Milliseconds(1);
+  ASSERT_OK(Create(admin_, "lead", {}));
+  EXPECT_THAT(*tokens_.Revoke(admin_, "lead", {}), testing::IsEmpty());
+  EXPECT_THAT(*tokens_.Revoke(admin_, "b", {}), testing::ElementsAre("b1"));
+  EXPECT_THAT(tokens_.Revoke(admin_, "admin", {}).status(),
+              FailsWith(absl::StatusCode::kFailedPrecondition, "--keep"));
+  EXPECT_THAT(*tokens_.Revoke(admin_, "admin", {"other"}), testing::IsEmpty());
 }
 
 TEST_F(TokenStoreTest, StoreHoldsOnlyTheDigestOfASecret) {

@@ -14,6 +14,7 @@ cc_folder(
         "//server/services",
         "//server/store",
         "//server/transport",
+        "//sockets",
         "//status:macros",
         "@conda//:absl",
     ],

@@ -47,7 +47,7 @@ class AuthenticatorTest : public testing::Test {
   }
 
   absl::StatusOr<std::shared_ptr<void>> Open(const std::string& token) {
-    OUTFEED_ASSIGN_OR_RETURN(const Caller caller, authenticator_.Admit(token, kAnyToken));
+    OUTFEED_ASSIGN_OR_RETURN(const Caller caller, authenticator_.Admit({token}, kAnyToken));
     return authenticator_.HoldStream(
         caller, [this, token](const absl::Status&) { ended_.push_back(token); });
   }
@@ -57,13 +57,13 @@ class AuthenticatorTest : public testing::Test {
   const Grant admin_ = {TokenStore::kAdminName, Role::kAdmin};
   SharedStore store_;
   TokenStore token_store_{store_, clock_};
-  Authenticator authenticator_{&store_, {.in_all = 3, .per_token = 2}, clock_};
+  Authenticator authenticator_{&store_, Audience::kAnyone, {.in_all = 3, .per_token = 2}, clock_};
   std::vector<std::string> ended_;
 };
 
 TEST_F(AuthenticatorTest, AMethodThatDeclaresNothingIsClosedEvenToAnAdmin) {
   Secure();
-  EXPECT_THAT(authenticator_.Admit(kAdmin, Method().access).status(),
+  EXPECT_THAT(authenticator_.Admit({kAdmin}, Method().access).status(),
               FailsWith(StatusCode::kPermissionDenied, "nobody may"));
 }
 
@@ -95,7 +95,7 @@ TEST_F(AuthenticatorTest, RevocationAndExpiryEndOnlyThatTokensStreams) {
   auto revoked = Open("revoked");
   const auto brief = Open("brief");
   const auto lasting = Open(kAdmin);
-  ASSERT_OK(token_store_.Revoke(admin_, "revoked"));
+  ASSERT_OK(token_store_.Revoke(admin_, "revoked", {}));
   now_ += absl::Minutes(59);
   ASSERT_OK(authenticator_.Reload());
   revoked = nullptr;
@@ -141,6 +141,12 @@ TEST_F(AuthenticatorTest, ASecondServerKeepsTheFirstOnesAuthorityAndAdmin) {
   ASSERT_OK(token_store_.Secure());
   EXPECT_FALSE(*token_store_.SetAdmin("outfeed_second", /*replace=*/false));
   EXPECT_EQ(ReadAccessRecord(store_)->SerializeAsString(), before);
+}
+
+TEST(OwnUserTest, ACallerWhoseSocketCannotBeFoundIsNotServed) {
+  Authenticator authenticator(nullptr, Audience::kOwnUser, {}, Clock());
+  EXPECT_THAT(authenticator.Admit({"", {"127.0.0.1", 1}, {"127.0.0.1", 2}}, kAnyToken).status(),
+              FailsWith(StatusCode::kUnavailable, "cannot tell who calls"));
 }
 
 TEST(ServerTlsTest, ItsOwnCertificateIsRenewedLongBeforeItExpires) {

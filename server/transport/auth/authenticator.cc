@@ -22,10 +22,29 @@ Role RoleOf(v1::AccessRole role) {
   return role == v1::ACCESS_ROLE_WRITE ? Role::kWrite : Role::kRead;
 }
 
+absl::Status CheckOwnUser(const Credentials& credentials) {
+  const absl::StatusOr<uid_t> user = OwnerOfConnection(credentials.from, credentials.to);
+  if (!user.ok()) {
+    return absl::UnavailableError(
+        absl::StrCat("this server serves only its own user, and cannot tell who calls: ",
+                     user.status().message()));
+  }
+  if (IsSelfOrRoot(*user)) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(
+      "this server serves only its own user (uid ", geteuid(), ") and root, not uid ", *user,
+      "; start one of your own on other ports, or have it shared with --secure"));
+}
+
 }  // namespace
 
-Authenticator::Authenticator(Store* store, StreamLimits limits, Clock clock)
-    : store_(store), limits_(limits), clock_(std::move(clock)) {
+Authenticator::Authenticator(Store* store, Audience audience, StreamLimits limits, Clock clock)
+    : store_(store), audience_(audience), clock_(std::move(clock)) {
+  SetLimits(limits);
+}
+
+void Authenticator::SetLimits(StreamLimits limits) {
+  absl::MutexLock lock(mutex_);
+  limits_ = limits;
   kStreamLimit.Set(limits.in_all);
 }
 
@@ -92,8 +111,12 @@ absl::StatusOr<Caller> Authenticator::Identify(std::string_view digest) const {
   return Caller{grant, std::string(digest)};
 }
 
-absl::StatusOr<Caller> Authenticator::Admit(std::string_view token, const Access& access) const {
-  const std::string digest = token.empty() ? "" : DigestOf(token);
+absl::StatusOr<Caller> Authenticator::Admit(const Credentials& credentials,
+                                            const Access& access) const {
+  if (audience_ == Audience::kOwnUser && !requires_tokens()) {
+    OUTFEED_RETURN_IF_ERROR(CheckOwnUser(credentials));
+  }
+  const std::string digest = credentials.token.empty() ? "" : DigestOf(credentials.token);
   absl::ReaderMutexLock lock(mutex_);
   OUTFEED_ASSIGN_OR_RETURN(Caller caller, Identify(digest));
   if (!requires_tokens_) return caller;

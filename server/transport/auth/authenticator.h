@@ -16,6 +16,7 @@
 #include "server/base/clock.h"
 #include "server/base/grant.h"
 #include "server/services/method_table.h"
+#include "sockets/owner.h"
 
 namespace outfeed {
 
@@ -27,6 +28,18 @@ struct Caller {
   // Of its token. Empty on a server that has none.
   std::string digest;
 };
+
+// What a request shows of who sent it.
+struct Credentials {
+  // Empty if it sent none.
+  std::string token;
+  // The two ends of its connection.
+  SocketAddress from;
+  SocketAddress to;
+};
+
+// Whom a server serves while it has no tokens.
+enum class Audience { kOwnUser, kAnyone };
 
 struct StreamLimits {
   size_t in_all = 32'768;
@@ -41,15 +54,18 @@ class Authenticator {
   static constexpr absl::Duration kReloadInterval = absl::Milliseconds(500);
 
   // With no store there are no tokens. Call Reload before all else.
-  Authenticator(Store* store, StreamLimits limits, Clock clock);
+  Authenticator(Store* store, Audience audience, StreamLimits limits, Clock clock);
+
+  // Streams that are open stay so.
+  void SetLimits(StreamLimits limits);
 
   // Reads the tokens, and ends the streams of those that no longer hold.
   absl::Status Reload();
 
   bool requires_tokens() const;
 
-  // Checks all that does not depend on the request. `token` is empty if the caller sent none.
-  absl::StatusOr<Caller> Admit(std::string_view token, const Access& access) const;
+  // Checks all that does not depend on the request.
+  absl::StatusOr<Caller> Admit(const Credentials& credentials, const Access& access) const;
 
   // Fails if the token has been revoked or has expired since it was admitted.
   absl::Status Recheck(const Caller& caller) const;
@@ -73,11 +89,12 @@ class Authenticator {
   void Release(const std::string& digest, uint64_t stream);
 
   Store* const store_;
-  const StreamLimits limits_;
+  const Audience audience_;
   const Clock clock_;
   // Held across a reload, so that an older copy never follows a newer one.
   absl::Mutex reload_mutex_;
   mutable absl::Mutex mutex_ ABSL_ACQUIRED_AFTER(reload_mutex_);
+  StreamLimits limits_ ABSL_GUARDED_BY(mutex_);
   bool requires_tokens_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Time read_time_ ABSL_GUARDED_BY(mutex_);
   // Both by digest.

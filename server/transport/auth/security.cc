@@ -1,14 +1,21 @@
 #include "server/transport/auth/security.h"
 
+#include <netinet/in.h>
+#include <sys/socket.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <optional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "server/admin/tokens/secret.h"
 #include "server/admin/tokens/token_store.h"
+#include "server/admin/tokens/valid_tokens.h"
 #include "server/base/log.h"
 #include "server/base/periodic_task.h"
 #include "server/services/services.h"
@@ -25,15 +32,32 @@ void Report(std::string_view doing, const absl::Status& status, absl::Status& pr
   LogError(absl::StrCat("cannot reload ", doing, ", so the present ones stay: ", status.message()));
 }
 
+// Some sandboxes have a kernel of their own that does not say.
+absl::Status CheckOwnersAreKnown() {
+  const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const absl::Cleanup closing = [listener] { close(listener); };
+  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* const generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof(address);
+  if (bind(listener, generic, size) != 0 || listen(listener, 1) != 0 ||
+      getsockname(listener, generic, &size) != 0) {
+    return absl::ErrnoToStatus(errno, "listening on loopback");
+  }
+  const absl::Status known = OwnerOfListener({"127.0.0.1", ntohs(address.sin_port)}).status();
+  if (known.ok()) return known;
+  return absl::FailedPreconditionError(
+      absl::StrCat("the machine's other users cannot be kept out (", known.message(),
+                   "); add --insecure if it has none, or else --secure"));
+}
+
 absl::Status CheckExposure(const SecurityOptions& options, const Security::Site& site,
                            bool tokens) {
   const auto exposed = std::ranges::find(site.addresses, false, &Address::IsLoopback);
   if (tokens && options.insecure) {
     LogWarning("--insecure has no effect, since this store has tokens");
   }
-  if (exposed == site.addresses.end()) return absl::OkStatus();
   if (tokens) {
-    if (options.no_tls)
+    if (options.no_tls && exposed != site.addresses.end())
       LogWarning("with --no-tls, tokens are as safe as the network that they cross");
     return absl::OkStatus();
   }
@@ -41,6 +65,7 @@ absl::Status CheckExposure(const SecurityOptions& options, const Security::Site&
     LogWarning("anyone who can reach this server can read, write and delete its runs");
     return absl::OkStatus();
   }
+  if (exposed == site.addresses.end()) return CheckOwnersAreKnown();
   return absl::FailedPreconditionError(absl::StrCat(
       "refusing to listen on ", exposed->ToString(),
       " without tokens, since anyone who can reach it could read, write and delete every run. "
@@ -50,18 +75,19 @@ absl::Status CheckExposure(const SecurityOptions& options, const Security::Site&
 }
 
 // For a file that this start does not need, so that a full disk cannot keep the server down.
-void Publish(const std::filesystem::path& path, std::string_view text) {
+bool Publish(const std::filesystem::path& path, std::string_view text) {
   StagedFile file(path);
   absl::Status written = file.Write(text, 0644);
   if (written.ok()) written = file.Commit();
   if (!written.ok()) LogWarning(written.message());
+  return written.ok();
 }
 
 class RunningSecurity : public Security {
  public:
-  explicit RunningSecurity(const Site& site)
+  RunningSecurity(const Site& site, Audience audience)
       : site_(site),
-        authenticator_(site.store, site.stream_limits, absl::Now),
+        authenticator_(site.store, audience, site.stream_limits, absl::Now),
         pool_({"access", 4, 1 << 20}) {}
 
   absl::Status Prepare(const SecurityOptions& options) {
@@ -73,7 +99,7 @@ class RunningSecurity : public Security {
       return absl::FailedPreconditionError(absl::StrCat(
           "this server had tokens, but its store has none, as after a salvage or the restore of "
           "an earlier backup. Add --secure to make new ones; or remove ",
-          mark.string(), " to let everyone in"));
+          mark.string(), " to serve without them"));
     }
     OUTFEED_RETURN_IF_ERROR(CheckExposure(options, site_, tokens));
     // Files come first, so that a mistake in them leaves the store as it was.
@@ -99,7 +125,7 @@ class RunningSecurity : public Security {
         OUTFEED_RETURN_IF_ERROR(UseOwnAuthority(std::move(tls)));
       }
       OUTFEED_RETURN_IF_ERROR(ProvideAdminToken(token_store, options.reset_admin_token));
-      Publish(mark, "This server has tokens, and will not start without them.\n");
+      OUTFEED_RETURN_IF_ERROR(NoteValidTokens());
     }
     OUTFEED_RETURN_IF_ERROR(authenticator_.Reload());
     const auto reload = [this, tokens = absl::Status(), certificates = absl::Status()]() mutable {
@@ -115,8 +141,11 @@ class RunningSecurity : public Security {
 
   void AddMethods(MethodTable& table) override {
     if (site_.store == nullptr) return;
-    token_parts_.emplace(
-        TokenParts{*site_.store, [this] { return authenticator_.Reload(); }, authority_der_});
+    const auto take_up = [this] {
+      OUTFEED_RETURN_IF_ERROR(authenticator_.Reload());
+      return NoteValidTokens();
+    };
+    token_parts_.emplace(TokenParts{*site_.store, take_up, authority_der_});
     AddTokenMethods(*token_parts_, pool_, table);
   }
 
@@ -124,6 +153,20 @@ class RunningSecurity : public Security {
   absl::StatusOr<storage::AccessRecord> ReadRecord() const {
     if (site_.store == nullptr) return storage::AccessRecord();
     return ReadAccessRecord(*site_.store);
+  }
+
+  absl::Status NoteValidTokens() {
+    absl::MutexLock lock(noting_mutex_);
+    OUTFEED_ASSIGN_OR_RETURN(storage::AccessRecord record, ReadRecord());
+    // Another server may revoke them.
+    if (site_.store->shared()) record.clear_tokens();
+    const DataFolder folder(site_.data_folder);
+    if (Publish(folder.secured_mark_path(), ListValidTokens(record)))
+      return SyncPath(folder.path());
+    // No list is safer than one that is out of date, and this takes no room.
+    std::error_code ignored;
+    std::filesystem::resize_file(folder.secured_mark_path(), 0, ignored);
+    return absl::OkStatus();
   }
 
   std::filesystem::path InDataFolder(std::string_view name) const {
@@ -166,6 +209,8 @@ class RunningSecurity : public Security {
   // What tokens carry. Empty unless the server makes its own certificates.
   std::string authority_der_;
   std::optional<TokenParts> token_parts_;
+  // So that an older list never follows a newer one.
+  absl::Mutex noting_mutex_;
   WorkPool pool_;
   PeriodicTask reloading_;
 };
@@ -174,7 +219,8 @@ class RunningSecurity : public Security {
 
 absl::StatusOr<std::unique_ptr<Security>> Security::Start(const SecurityOptions& options,
                                                           const Site& site) {
-  auto security = std::make_unique<RunningSecurity>(site);
+  auto security = std::make_unique<RunningSecurity>(
+      site, options.insecure ? Audience::kAnyone : Audience::kOwnUser);
   OUTFEED_RETURN_IF_ERROR(security->Prepare(options));
   return security;
 }

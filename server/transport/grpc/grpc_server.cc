@@ -30,7 +30,7 @@ constexpr absl::Duration kHealthInterval = absl::Milliseconds(500);
 // Registers methods as a generated service with raw callback methods would.
 class TableService : public grpc::Service {
  public:
-  void Add(const Method& method, Authenticator& authenticator) {
+  void Add(const Method& method, Authenticator& authenticator, const Address& listening) {
     using grpc::ByteBuffer;
     using grpc::internal::RpcMethod;
     const std::string& path = paths_.emplace_back(absl::StrCat(
@@ -39,8 +39,8 @@ class TableService : public grpc::Service {
         new grpc::internal::RpcServiceMethod(path.c_str(), RpcMethod::BIDI_STREAMING, nullptr));
     MarkMethodRawCallback(static_cast<int>(paths_.size()) - 1,
                           new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
-                              [&method, &authenticator](auto* context) {
-                                return ServeCall(method, authenticator, *context);
+                              [&method, &authenticator, &listening](auto* context) {
+                                return ServeCall(method, authenticator, listening, *context);
                               }));
   }
 
@@ -107,16 +107,17 @@ class RunningGrpcServer : public GrpcServer {
 
   absl::Status Listen(const Address& address) {
     OUTFEED_RETURN_IF_ERROR(CheckBindable(address, "--grpc"));
+    listening_ = address;
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
     for (const Method& method : parts_.methods.methods()) {
-      services_[std::string(method.descriptor->service()->full_name())].Add(method,
-                                                                            parts_.authenticator);
+      services_[std::string(method.descriptor->service()->full_name())].Add(
+          method, parts_.authenticator, listening_);
     }
     grpc::ServerBuilder builder;
     Configure(builder);
-    builder.AddListeningPort(address.ToString(), certificates_.Credentials(), &port_);
+    builder.AddListeningPort(address.ToString(), certificates_.Credentials(), &listening_.port);
     for (auto& [name, service] : services_) builder.RegisterService(&service);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
@@ -140,14 +141,14 @@ class RunningGrpcServer : public GrpcServer {
     server_->Shutdown(absl::ToChronoTime(absl::Now() + kShutdownGrace));
   }
 
-  int port() const override { return port_; }
+  int port() const override { return listening_.port; }
 
  private:
   const TransportParts parts_;
+  Address listening_;
   CertificateSource certificates_;
   std::map<std::string, TableService> services_;
   std::unique_ptr<grpc::Server> server_;
-  int port_ = 0;
   PeriodicTask health_;
 };
 

@@ -39,7 +39,7 @@ TEST(GrpcServerTest, StreamsStatusArrivesWithItsTrailerHoweverLongItsMessage) {
       .AddStream<v1::IngestRequest>(
           [](const auto& stream) { return std::make_shared<Refuser>(stream); })
       .OnOwnProjects(Role::kWrite);
-  Authenticator authenticator(nullptr, {}, Clock());
+  Authenticator authenticator(nullptr, Audience::kOwnUser, {}, Clock());
   ASSERT_OK(authenticator.Reload());
   ASSERT_OK_AND_ASSIGN(
       const auto server,

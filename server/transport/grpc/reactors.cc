@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/synchronization/mutex.h"
 #include "formats/text/utf8.h"
 #include "server/admin/tokens/secret.h"
@@ -55,6 +57,18 @@ std::string_view TokenOf(const grpc::CallbackServerContext& context) {
   const auto header = context.client_metadata().find("authorization");
   if (header == context.client_metadata().end()) return "";
   return BearerToken({header->second.data(), header->second.size()});
+}
+
+// gRPC names a peer as "ipv4:1.2.3.4:5" or "ipv6:%5B::1%5D:5", and does not say what that called.
+Credentials CredentialsOf(const grpc::CallbackServerContext& context, std::string_view peer,
+                          Address listening) {
+  const Address from = Address::Parse(absl::StrReplaceAll(peer.substr(peer.find(':') + 1),
+                                                          {{"%5B", "["}, {"%5D", "]"}}))
+                           .value_or(Address());
+  if (absl::EqualsIgnoreCase(listening.host, "localhost")) {
+    listening.host = peer.starts_with("ipv6") ? "::1" : "127.0.0.1";
+  }
+  return {std::string(TokenOf(context)), {from.host, from.port}, {listening.host, listening.port}};
 }
 
 class RefusingReactor : public BidiReactor {
@@ -311,15 +325,16 @@ class StreamReactor : public BidiReactor {
 
 }  // namespace
 
-BidiReactor* ServeCall(const Method& method, Authenticator& authenticator,
+BidiReactor* ServeCall(const Method& method, Authenticator& authenticator, const Address& listening,
                        grpc::CallbackServerContext& context) {
-  CallMeter meter(method, context.peer());
-  absl::StatusOr<Caller> caller = authenticator.Admit(TokenOf(context), method.access);
+  const std::string peer = context.peer();
+  CallMeter meter(method, peer);
+  absl::StatusOr<Caller> caller =
+      authenticator.Admit(CredentialsOf(context, peer, listening), method.access);
   if (!caller.ok()) return new RefusingReactor(meter, caller.status());
   if (method.open_stream != nullptr)
     return new StreamReactor(context, method, authenticator, *caller, std::move(meter));
-  return new UnaryReactor(method, authenticator, *std::move(caller), context.peer(),
-                          std::move(meter));
+  return new UnaryReactor(method, authenticator, *std::move(caller), peer, std::move(meter));
 }
 
 }  // namespace outfeed

@@ -8,6 +8,7 @@
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/server_callback.h"
 #include "server/services/method_table.h"
+#include "server/transport/address.h"
 #include "server/transport/auth/authenticator.h"
 
 namespace outfeed {
@@ -16,7 +17,8 @@ namespace outfeed {
 // message each way, which is the same on the wire, so that its request is not even read unless the
 // authenticator admits the caller.
 grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* ServeCall(
-    const Method& method, Authenticator& authenticator, grpc::CallbackServerContext& context);
+    const Method& method, Authenticator& authenticator, const Address& listening,
+    grpc::CallbackServerContext& context);
 
 }  // namespace outfeed
 

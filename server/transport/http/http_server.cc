@@ -43,6 +43,11 @@ class LibraryRequest : public HttpRequest {
     return Address{request_.remote_addr, request_.remote_port}.ToString();
   }
 
+  Credentials Connection() const override {
+    return {.from = {request_.remote_addr, request_.remote_port},
+            .to = {request_.local_addr, request_.local_port}};
+  }
+
   bool CallerGone() const override {
     if (closing_ || request_.is_connection_closed()) return true;
     if (request_.ssl == nullptr) return false;
@@ -150,6 +155,10 @@ class RunningHttpServer : public HttpServer {
     // All but a known POST is answered here, before httplib would read its body into memory.
     server_->set_pre_routing_handler([this](const Request& request, Response& response) {
       using Outcome = httplib::Server::HandlerResponse;
+      // Such a request has no body, but httplib would wait for one until the connection ends.
+      if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding")) {
+        const_cast<Request&>(request).set_header("Content-Length", "0");
+      }
       if (request.method == "POST" && router_.Find("POST", request.path) != nullptr) {
         return Outcome::Unhandled;
       }

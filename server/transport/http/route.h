@@ -26,6 +26,8 @@ class HttpRequest {
   virtual std::string Parameter(const std::string& name) const = 0;
   // The caller's address.
   virtual std::string Peer() const = 0;
+  // With no token yet.
+  virtual Credentials Connection() const = 0;
   virtual bool CallerGone() const = 0;
   // Of a POST, once. It fails if there are more than `max_bytes`.
   virtual absl::StatusOr<std::string> ReadBody(size_t max_bytes) const = 0;

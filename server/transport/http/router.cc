@@ -94,7 +94,7 @@ HttpReply Router::Serve(std::string_view method, std::string_view path,
   if (route == nullptr) return NoSuchRoute(method, path);
   if (!route->access.has_value()) return route->handle(request, {});
   const absl::StatusOr<Caller> caller =
-      parts_.authenticator.Admit(TokenOf(request), *route->access);
+      parts_.authenticator.Admit(CredentialsOf(request), *route->access);
   if (caller.ok()) return route->handle(request, *caller);
   NoteIfRefused(route->path, request.Peer(), caller.status());
   return ErrorReply(caller.status());

@@ -20,8 +20,8 @@ inline constexpr std::string_view kMethodPathPrefix = "/api/v1/";
 void AddMethodRoutes(const MethodTable& methods, const Authenticator& authenticator,
                      std::vector<Route>& routes);
 
-// From the Authorization header, or else from the cookie. Empty if there is none.
-std::string TokenOf(const HttpRequest& request);
+// The token is that of the Authorization header, or else of the dashboard's session.
+Credentials CredentialsOf(const HttpRequest& request);
 
 struct SessionParts {
   // It must outlive the routes.

@@ -17,6 +17,7 @@ struct FakeRequest : HttpRequest {
   }
   std::string Parameter(const std::string&) const override { return ""; }
   std::string Peer() const override { return "127.0.0.1"; }
+  Credentials Connection() const override { return {}; }
   bool CallerGone() const override { return false; }
   absl::StatusOr<std::string> ReadBody(size_t) const override { return body; }
 
@@ -46,7 +47,7 @@ class RouterTest : public testing::Test {
   const std::string get_run_ = std::string(kMethodPathPrefix) + "GetRun";
   WorkPool pool_{{"test"}};
   MethodTable table_;
-  Authenticator authenticator_{nullptr, {}, Clock()};
+  Authenticator authenticator_{nullptr, Audience::kAnyone, {}, Clock()};
   FakeRequest request_;
 };
 

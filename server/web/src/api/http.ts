@@ -1,4 +1,5 @@
 import { Store } from "../state/store.ts";
+import { sessionKey } from "./session_key.ts";
 
 const TIMEOUT_MS = 60_000;
 /** A link that drops packets gives no error, so this long without any answer counts as one. */
@@ -46,7 +47,7 @@ export async function send(method: string, path: string, body?: string, signal?:
     const response = await fetch(path, {
       method,
       body,
-      headers: { "Content-Type": "application/json" },
+      headers: { "Content-Type": "application/json", "Outfeed-Session-Key": sessionKey() },
       signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])]),
     });
     answers += 1;

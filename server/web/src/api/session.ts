@@ -1,5 +1,6 @@
 import { Store } from "../state/store.ts";
 import { refusals, send } from "./http.ts";
+import { keepSessionKey } from "./session_key.ts";
 
 export interface Session {
   /** The server asks for a token. */
@@ -18,19 +19,22 @@ export const session = new Store<Session | undefined>(undefined);
 refusals.subscribe(() => session.set({ required: true, signedIn: false, canWrite: false }));
 
 async function exchange(method: string, body?: string, signal?: AbortSignal): Promise<void> {
-  session.set(JSON.parse(await send(method, "api/session", body, signal)) as Session);
+  const { key, ...rest } = JSON.parse(await send(method, "api/session", body, signal)) as Session & { key: string };
+  if (key) keepSessionKey(key);
+  session.set(rest);
 }
 
 export function readSession(signal?: AbortSignal): Promise<void> {
   return exchange("GET", undefined, signal);
 }
 
-/** The server answers with a cookie that scripts cannot read, so the page keeps no token. */
+/** The server answers with a key and a cookie that scripts cannot read, so the page keeps no token. */
 export function signIn(token: string): Promise<void> {
   return exchange("POST", JSON.stringify({ token }));
 }
 
 export async function signOut(): Promise<void> {
   await send("DELETE", "api/session");
+  keepSessionKey("");
   await readSession();
 }
