@@ -17,6 +17,7 @@ cc_folder(
     deps = [
         ":config_proto",
         "//formats",
+        "//server/admin/retention",
         "//server/admin/tokens",
         "//server/base",
         "//server/services",

@@ -51,8 +51,7 @@ std::string NewFolder(const char* name) {
 }
 
 absl::StatusOr<std::unique_ptr<Core>> StartCore(Store& store) {
-  static const ctc::DecodeService decoder = *ctc::DecodeService::Load({}, "");
-  return Core::Start(store, decoder, absl::Now);
+  return Core::Start(store, absl::Now);
 }
 
 const Method& MethodOf(const Core& core, std::string_view name) {

@@ -7,18 +7,15 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <filesystem>
 #include <fstream>
-#include <vector>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "formats/json_text.h"
-#include "google/protobuf/json/json.h"
 #include "server/base/log.h"
-#include "server/config.pb.h"
 #include "server/services/core.h"
+#include "server/settings.h"
 #include "server/store/engines.h"
 #include "server/transport/auth/dispatch.h"
 #include "server/transport/auth/security.h"
@@ -28,34 +25,6 @@
 
 namespace outfeed {
 namespace {
-
-constexpr size_t kMaxConfigFileBytes = 64 << 20;
-
-absl::StatusOr<config::ServerConfig> ReadServerConfig(const std::string& path) {
-  config::ServerConfig config;
-  if (path.empty()) return config;
-  OUTFEED_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
-  OUTFEED_ASSIGN_OR_RETURN(const std::string text,
-                           ReadJsonText(std::move(file), kMaxConfigFileBytes));
-  const absl::Status read = google::protobuf::json::JsonStringToMessage(text, &config);
-  if (!read.ok()) return absl::InvalidArgumentError(absl::StrCat(path, ": ", read.message()));
-  return config;
-}
-
-StreamLimits StreamLimitsOf(const config::Limits& given) {
-  StreamLimits limits;
-  if (given.max_streams() != 0) limits.in_all = given.max_streams();
-  if (given.max_streams_per_token() != 0) limits.per_token = given.max_streams_per_token();
-  return limits;
-}
-
-metrics::RunSeriesOptions RunSeriesOf(const config::Metrics& given) {
-  metrics::RunSeriesOptions options;
-  if (!given.series().empty())
-    options.patterns.assign(given.series().begin(), given.series().end());
-  if (given.has_max_series()) options.max_values = given.max_series();
-  return options;
-}
 
 absl::Status WritePortFile(const std::string& path, const Address& grpc, const Address& http) {
   const std::string staged = path + ".tmp";
@@ -82,6 +51,18 @@ void PrepareProcess() {
   mallopt(M_TOP_PAD, 32 << 20);
 }
 
+void ReloadSettings(const std::string& path, Core& core, Authenticator& authenticator) {
+  if (path.empty()) return LogInfo("got SIGHUP, and has no --config to read again");
+  const absl::StatusOr<ServerSettings> settings = ReadServerSettings(path);
+  if (!settings.ok()) {
+    return LogError(absl::StrCat("cannot reload the config, so the present one stays: ",
+                                 settings.status().message()));
+  }
+  core.Reconfigure(settings->core);
+  authenticator.SetLimits(settings->streams);
+  LogInfo(absl::StrCat("reloaded the config from ", path));
+}
+
 }  // namespace
 
 absl::Status Serve(const ServeOptions& options) {
@@ -90,18 +71,12 @@ absl::Status Serve(const ServeOptions& options) {
   sigemptyset(&endings);
   sigaddset(&endings, SIGTERM);
   sigaddset(&endings, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &endings, nullptr);
+  sigset_t awaited = endings;
+  sigaddset(&awaited, SIGHUP);
+  pthread_sigmask(SIG_BLOCK, &awaited, nullptr);
   PrepareProcess();
 
-  OUTFEED_ASSIGN_OR_RETURN(const auto config, ReadServerConfig(options.config_file));
-  OUTFEED_ASSIGN_OR_RETURN(
-      const auto decoder,
-      ctc::DecodeService::Load(std::vector(config.models().begin(), config.models().end()),
-                               std::filesystem::path(options.config_file).parent_path()));
-  OUTFEED_ASSIGN_OR_RETURN(
-      const auto watchdog,
-      ReadWatchdogSettings(config.watchdog(),
-                           std::filesystem::path(options.config_file).parent_path()));
+  OUTFEED_ASSIGN_OR_RETURN(ServerSettings settings, ReadServerSettings(options.config_file));
   OUTFEED_ASSIGN_OR_RETURN(const std::string uri, ReadStoreUri(options.store));
   std::unique_ptr<Store> store;
   std::string place = options.data_folder;
@@ -112,17 +87,16 @@ absl::Status Serve(const ServeOptions& options) {
   } else if (!options.decode_only) {
     OUTFEED_ASSIGN_OR_RETURN(store, OpenStore(uri, options.data_folder));
   }
-  OUTFEED_ASSIGN_OR_RETURN(const auto security,
-                           Security::Start(options.security, {store.get(),
-                                                              options.data_folder,
-                                                              {options.grpc, options.http},
-                                                              StreamLimitsOf(config.limits())}));
-  const CoreOptions core_options = {.max_series_per_run = config.limits().max_series_per_run(),
-                                    .watchdog = watchdog,
-                                    .retention = config.retention()};
   OUTFEED_ASSIGN_OR_RETURN(
-      const auto core, options.decode_only ? Core::StartDecodeOnly(decoder)
-                                           : Core::Start(*store, decoder, absl::Now, core_options));
+      const auto security,
+      Security::Start(
+          options.security,
+          {store.get(), options.data_folder, {options.grpc, options.http}, settings.streams}));
+  // The core alone holds the models, so that a reload frees them.
+  OUTFEED_ASSIGN_OR_RETURN(const auto core,
+                           options.decode_only
+                               ? Core::StartDecodeOnly(std::move(settings.core.decoder))
+                               : Core::Start(*store, absl::Now, std::exchange(settings.core, {})));
   MethodTable methods = core->methods();
   security->AddMethods(methods);
   OUTFEED_RETURN_IF_ERROR(CheckDeclarations(methods));
@@ -134,9 +108,9 @@ absl::Status Serve(const ServeOptions& options) {
   };
   const TransportParts parts = {methods, security->authenticator(), security->tls(), readiness};
   OUTFEED_ASSIGN_OR_RETURN(const auto grpc_server, GrpcServer::Start(options.grpc, parts));
-  OUTFEED_ASSIGN_OR_RETURN(const auto http_server,
-                           HttpServer::Start(options.http, parts, grpc_server->port(),
-                                             core->ExposeRuns(RunSeriesOf(config.metrics()))));
+  OUTFEED_ASSIGN_OR_RETURN(
+      const auto http_server,
+      HttpServer::Start(options.http, parts, grpc_server->port(), core->ExposeRuns()));
   const Address grpc = {options.grpc.host, grpc_server->port()};
   const Address http = {options.http.host, http_server->port()};
   if (!options.port_file.empty()) {
@@ -146,8 +120,9 @@ absl::Status Serve(const ServeOptions& options) {
                           parts.tls == nullptr ? "http" : "https", http.ToString(),
                           options.decode_only ? "for decoding only" : "with its data in " + place));
 
-  int signal = 0;
-  sigwait(&endings, &signal);
+  for (int signal = 0; sigwait(&awaited, &signal) == 0 && signal == SIGHUP;) {
+    ReloadSettings(options.config_file, *core, security->authenticator());
+  }
   LogInfo("shutting down");
   draining = true;
   core->EndLongCalls();

@@ -26,7 +26,8 @@ struct ServeOptions {
   bool decode_only = false;
 };
 
-// Runs the server until SIGTERM or SIGINT, then drains it. Call it before starting any thread.
+// Runs the server until SIGTERM or SIGINT, then drains it. SIGHUP has it read its config again.
+// Call it before starting any thread.
 absl::Status Serve(const ServeOptions& options);
 
 // Opens the shared store, for a server that is starting. For as long as the database does not

@@ -40,7 +40,8 @@ struct Server {
   AucCache areas;
   Sealer sealer{blobs, 1};
   WorkPool pool{{"decode"}};
-  Evaluator evaluator{store, ctc::DecodeService(), pool};
+  Reloadable<ctc::DecodeService> decoder{ctc::DecodeService()};
+  Evaluator evaluator{store, decoder, pool};
   SeriesLimit limit{store, 100};
   QueryParts query = {catalog, blobs, areas};
   std::unique_ptr<Watchdog> watchdog = Watchdog::Create(query, nullptr, [](const std::string&) {});

@@ -74,7 +74,7 @@ absl::StatusOr<SeriesLimit::Excess> SeriesLimit::Enforce(const std::string& run_
   if (refused.empty()) return Excess();
   const std::string& first = batch.names(std::ranges::find(refused, true) - refused.begin());
   Excess excess = {
-      .reason = absl::StrCat("the run has its limit of ", max_names_,
+      .reason = absl::StrCat("the run has its limit of ", max_names_.load(),
                              " series (max_series_per_run), so new ones such as ", Quoted(first),
                              " are refused; does a name hold the step?"),
       .whole = batch};

@@ -1,6 +1,7 @@
 #ifndef OUTFEED_SERVER_INGEST_SERIES_LIMIT_H_
 #define OUTFEED_SERVER_INGEST_SERIES_LIMIT_H_
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -34,6 +35,9 @@ class SeriesLimit {
 
   SeriesLimit(Store& store, size_t max_names) : store_(store), max_names_(max_names) {}
 
+  // A run that has more keeps them.
+  void set_max_names(size_t max_names) { max_names_ = max_names; }
+
   // Gives the run those names of a checked batch that it has room for, first come first served,
   // and takes the records of the others out of the batch. It blocks only if a name is new.
   absl::StatusOr<Excess> Enforce(const std::string& run_id, v1::Batch& batch);
@@ -51,7 +55,7 @@ class SeriesLimit {
   void Weigh(size_t names);
 
   Store& store_;
-  const size_t max_names_;
+  std::atomic<size_t> max_names_;
   absl::Mutex mutex_;
   // A run moves to `recent_` when it is used. When that is heavy it takes the place of `older_`.
   Cache recent_ ABSL_GUARDED_BY(mutex_);

@@ -32,31 +32,33 @@ std::unique_ptr<BackupSource> BackupsOf(const Catalog& catalog) {
 
 class DecodeOnlyCore : public Core {
  public:
-  explicit DecodeOnlyCore(const ctc::DecodeService& decoder) {
-    AddDecodeMethods(decoder, pool_, methods_);
+  explicit DecodeOnlyCore(ctc::DecodeService decoder) : decoder_(std::move(decoder)) {
+    AddDecodeMethods(decoder_, pool_, methods_);
   }
 
   const MethodTable& methods() const override { return methods_; }
-  metrics::RunExposition ExposeRuns(metrics::RunSeriesOptions) override { return nullptr; }
+  metrics::RunExposition ExposeRuns() override { return nullptr; }
+  void Reconfigure(const CoreOptions& options) override { decoder_.Set(options.decoder); }
   void EndLongCalls() override {}
 
  private:
+  Reloadable<ctc::DecodeService> decoder_;
   WorkPool pool_{DecodePoolOptions(UsableCores())};
   MethodTable methods_;
 };
 
 class RunningCore : public Core {
  public:
-  RunningCore(Store& store, const ctc::DecodeService& decoder, Clock clock,
-              const CoreOptions& options, int cores)
-      : catalog_(store, std::move(clock)),
+  RunningCore(Store& store, Clock clock, const CoreOptions& options, int cores)
+      : decoder_(options.decoder),
+        run_series_(options.metrics),
+        catalog_(store, std::move(clock)),
         blobs_(store, 32 * kMiB),
         sealer_(blobs_, std::max(2, cores / 4)),
-        retention_(options.retention, catalog_, survey_, deleted_),
+        retention_(std::make_unique<Retention>(options.retention, catalog_, survey_, deleted_)),
         decode_pool_(DecodePoolOptions(cores)),
-        evaluator_(store, decoder, decode_pool_),
-        series_limit_(store, options.max_series_per_run == 0 ? SeriesLimit::kDefaultMaxNames
-                                                             : options.max_series_per_run),
+        evaluator_(store, decoder_, decode_pool_),
+        series_limit_(store, options.max_series_per_run),
         watch_(store, catalog_.clock()),
         watchdog_(Watchdog::Create({catalog_, blobs_, areas_}, options.watchdog,
                                    [this](const std::string& run_id) { watch_.Refresh(run_id); })),
@@ -70,7 +72,7 @@ class RunningCore : public Core {
                            AddWatchdogMethods, AddStorageMethods}) {
       add(parts_, methods_);
     }
-    AddDecodeMethods(decoder, decode_pool_, methods_);
+    AddDecodeMethods(decoder_, decode_pool_, methods_);
   }
 
   // A stream's last message goes from a pool to the committer, and perhaps on to the writer pool.
@@ -85,15 +87,25 @@ class RunningCore : public Core {
 
   absl::Status Resume() {
     OUTFEED_RETURN_IF_ERROR(sealer_.scheduler().Resume());
-    retention_.Start();
+    retention_->Start();
     OUTFEED_RETURN_IF_ERROR(watchdog_->Resume());
     return evaluator_.Resume();
   }
 
   const MethodTable& methods() const override { return methods_; }
 
-  metrics::RunExposition ExposeRuns(metrics::RunSeriesOptions options) override {
-    return metrics::ExposeRuns(parts_, [this] { return watch_.WatchedRuns(); }, std::move(options));
+  metrics::RunExposition ExposeRuns() override {
+    return metrics::ExposeRuns(parts_, [this] { return watch_.WatchedRuns(); }, run_series_);
+  }
+
+  void Reconfigure(const CoreOptions& options) override {
+    decoder_.Set(options.decoder);
+    run_series_.Set(options.metrics);
+    series_limit_.set_max_names(options.max_series_per_run);
+    watchdog_->Reconfigure(options.watchdog);
+    retention_.reset();
+    retention_ = std::make_unique<Retention>(options.retention, catalog_, survey_, deleted_);
+    retention_->Start();
   }
 
   void EndLongCalls() override {
@@ -103,13 +115,15 @@ class RunningCore : public Core {
 
  private:
   std::atomic<bool> closing_ = false;
+  Reloadable<ctc::DecodeService> decoder_;
+  Reloadable<metrics::RunSeriesOptions> run_series_;
   Catalog catalog_;
   BlobCache blobs_;
   AucCache areas_;
   Sealer sealer_;
   RunSurvey survey_{catalog_};
   DeletedRuns deleted_{catalog_, sealer_};
-  Retention retention_;
+  std::unique_ptr<Retention> retention_;
   std::unique_ptr<BackupSource> backups_ = BackupsOf(catalog_);
   WorkPool decode_pool_;
   Evaluator evaluator_;
@@ -142,18 +156,16 @@ class RunningCore : public Core {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Core>> Core::Start(Store& store, const ctc::DecodeService& decoder,
-                                                  Clock clock, const CoreOptions& options) {
+absl::StatusOr<std::unique_ptr<Core>> Core::Start(Store& store, Clock clock,
+                                                  const CoreOptions& options) {
   OUTFEED_RETURN_IF_ERROR(RaiseFormat(store));
-  OUTFEED_RETURN_IF_ERROR(CheckRetention(options.retention));
-  auto core =
-      std::make_unique<RunningCore>(store, decoder, std::move(clock), options, UsableCores());
+  auto core = std::make_unique<RunningCore>(store, std::move(clock), options, UsableCores());
   OUTFEED_RETURN_IF_ERROR(core->Resume());
   return core;
 }
 
-absl::StatusOr<std::unique_ptr<Core>> Core::StartDecodeOnly(const ctc::DecodeService& decoder) {
-  return std::make_unique<DecodeOnlyCore>(decoder);
+absl::StatusOr<std::unique_ptr<Core>> Core::StartDecodeOnly(ctc::DecodeService decoder) {
+  return std::make_unique<DecodeOnlyCore>(std::move(decoder));
 }
 
 }  // namespace outfeed

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/text_format.h"
@@ -40,9 +41,18 @@ struct RecordingStream : Stream {
   std::atomic<bool> deleted = false;
 };
 
+// Of the calling thread: the step after these fails. Background work never does.
+thread_local int steps_left = -1;
+
 class CoreTest : public testing::Test {
  protected:
-  void SetUp() override { ASSERT_OK_AND_ASSIGN(core_, Core::Start(store_, decoder_, Clock())); }
+  CoreTest() {
+    store_.before_step = [] {
+      return steps_left-- == 0 ? absl::UnavailableError("cut") : absl::OkStatus();
+    };
+  }
+
+  void SetUp() override { ASSERT_OK_AND_ASSIGN(core_, Core::Start(store_, Clock())); }
 
   // Both messages are in protobuf's text format.
   absl::StatusOr<std::string> Ask(std::string_view name, const std::string& text) {
@@ -60,7 +70,6 @@ class CoreTest : public testing::Test {
   }
 
   MemoryStore store_;
-  const ctc::DecodeService decoder_;
   std::unique_ptr<Core> core_;
 };
 
@@ -100,6 +109,28 @@ TEST_F(CoreTest, BatchThatFollowsThePurgeOfItsRunIsNotAcknowledged) {
   core_ = nullptr;
   EXPECT_TRUE(stream->deleted);
   EXPECT_EQ(stream->durable, 0);
+}
+
+TEST_F(CoreTest, LogWithAnIdIsStoredOnceWhicheverStepFailsAndWhoeverTakesTheRepeat) {
+  bool failed = true;
+  for (int round = 0; failed; ++round) {
+    ASSERT_LT(round, 200);
+    const std::string run = absl::StrCat(R"(run: "p/)", round, "\"");
+    const auto log = [&](int step) {
+      return Ask("Log", absl::StrCat(run, R"( request_id: "id" values { key: "x" } step: )", step));
+    };
+    ASSERT_OK(log(0));
+    steps_left = round / 2;
+    failed = !log(1).ok();
+    steps_left = -1;
+    if (round % 2 == 1) {
+      core_ = nullptr;
+      SetUp();
+    }
+    for (const int step : {2, 1, 1, 2, 0}) ASSERT_OK(log(step));
+    EXPECT_THAT(*Ask("GetHistory", run + R"( name: "x")"),
+                testing::HasSubstr("{\n  steps: 0\n  steps: 1\n  steps: 2\n  v"));
+  }
 }
 
 TEST_F(CoreTest, StopThatWouldReachNoJobIsRefused) {

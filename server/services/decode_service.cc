@@ -95,19 +95,21 @@ class DecodeStreamHandler final : public StreamHandler,
 template <typename Request, typename Response>
 void AddDecoding(absl::Status (ctc::DecodeService::*method)(const Request&, Response&,
                                                             const ctc::WorkContext&) const,
-                 const ctc::DecodeService& service, WorkPool& pool, MethodTable& table) {
+                 const Reloadable<ctc::DecodeService>& service, WorkPool& pool,
+                 MethodTable& table) {
   table
       .AddUnary<Request, Response>(
           pool,
-          [service, method, &pool](const Call& call, const Request& request, Response& response) {
-            return (service.*method)(request, response, ContextOf(call, pool));
+          [&service, method, &pool](const Call& call, const Request& request, Response& response) {
+            return (*service.Get().*method)(request, response, ContextOf(call, pool));
           })
       .OnOwnProjects(Role::kRead);
 }
 
 }  // namespace
 
-void AddDecodeMethods(const ctc::DecodeService& service, WorkPool& pool, MethodTable& table) {
+void AddDecodeMethods(const Reloadable<ctc::DecodeService>& service, WorkPool& pool,
+                      MethodTable& table) {
   AddUploadMethods(pool, table);
   AddDecoding(&ctc::DecodeService::Decode, service, pool, table);
   AddDecoding(&ctc::DecodeService::DecodeBatch, service, pool, table);
@@ -116,16 +118,16 @@ void AddDecodeMethods(const ctc::DecodeService& service, WorkPool& pool, MethodT
   table
       .AddUnary<v1::ListModelsRequest, v1::ListModelsResponse>(
           pool,
-          [service](const Call&, const v1::ListModelsRequest&, v1::ListModelsResponse& response) {
-            service.ListModels(response);
+          [&service](const Call&, const v1::ListModelsRequest&, v1::ListModelsResponse& response) {
+            service.Get()->ListModels(response);
             return absl::OkStatus();
           })
       .OnOwnProjects(Role::kRead);
   table
       .AddStream<v1::DecodeStreamRequest>(
-          [service, &pool, open_count = std::make_shared<std::atomic<int>>(0)](
+          [&service, &pool, open_count = std::make_shared<std::atomic<int>>(0)](
               std::shared_ptr<Stream> stream) -> std::shared_ptr<StreamHandler> {
-            return std::make_shared<DecodeStreamHandler>(service, pool, std::move(stream),
+            return std::make_shared<DecodeStreamHandler>(*service.Get(), pool, std::move(stream),
                                                          open_count);
           })
       .OnOwnProjects(Role::kRead);

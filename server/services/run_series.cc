@@ -91,23 +91,24 @@ void NoteFailure(const absl::Status& status) {
 class RunSeries {
  public:
   RunSeries(const QueryParts& parts, std::function<std::vector<std::string>()> connected,
-            RunSeriesOptions options)
-      : parts_(parts), connected_(std::move(connected)), options_(std::move(options)) {}
+            const Reloadable<RunSeriesOptions>& options)
+      : parts_(parts), connected_(std::move(connected)), options_(options) {}
 
   std::string Expose(std::string_view project) {
     // Scrapes take turns, so that however many there are, they take one core at most.
     const std::unique_lock turn(mutex_, absl::ToChronoMilliseconds(kTimeForRuns / 2));
     if (!turn.owns_lock()) return "";
+    const auto options = options_.Get();
     const absl::Time start = absl::Now();
     const std::vector<std::string> names = RunningRuns(project, start + kTimeForRuns / 4);
     std::vector<ShownRun> runs;
     for (const std::string& name : names) {
-      if (runs.size() == options_.max_values || absl::Now() > start + kTimeForRuns / 2) break;
+      if (runs.size() == options->max_values || absl::Now() > start + kTimeForRuns / 2) break;
       auto progress =
-          Read(name, [&](const Scope& scope) { return ReadProgress(scope, options_.patterns); });
+          Read(name, [&](const Scope& scope) { return ReadProgress(scope, options->patterns); });
       if (progress.ok()) runs.push_back({name, *std::move(progress)});
     }
-    ShareOut(options_.max_values, runs);
+    ShareOut(options->max_values, runs);
     for (ShownRun& run : runs) {
       if (run.share == 0 || absl::Now() > start + kTimeForRuns) continue;
       const auto chosen = std::span(run.progress.names).first(run.share);
@@ -158,7 +159,7 @@ class RunSeries {
 
   const QueryParts parts_;
   const std::function<std::vector<std::string>()> connected_;
-  const RunSeriesOptions options_;
+  const Reloadable<RunSeriesOptions>& options_;
   std::timed_mutex mutex_;
 };
 
@@ -166,8 +167,8 @@ class RunSeries {
 
 RunExposition ExposeRuns(const QueryParts& parts,
                          std::function<std::vector<std::string>()> connected,
-                         RunSeriesOptions options) {
-  return [series = std::make_shared<RunSeries>(parts, std::move(connected), std::move(options))](
+                         const Reloadable<RunSeriesOptions>& options) {
+  return [series = std::make_shared<RunSeries>(parts, std::move(connected), options)](
              std::string_view project) { return series->Expose(project); };
 }
 

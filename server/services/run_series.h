@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "server/base/exposition.h"
+#include "server/base/reloadable.h"
 
 namespace outfeed {
 
@@ -23,10 +24,10 @@ struct RunSeriesOptions {
 };
 
 // Shows the latest values of those runs that are running, among the ids that `connected` gives.
-// What `parts` refers to must outlive the result.
+// `options`, and what `parts` refers to, must outlive the result.
 RunExposition ExposeRuns(const QueryParts& parts,
                          std::function<std::vector<std::string>()> connected,
-                         RunSeriesOptions options);
+                         const Reloadable<RunSeriesOptions>& options);
 
 }  // namespace metrics
 }  // namespace outfeed

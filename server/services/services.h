@@ -11,6 +11,7 @@
 #include "server/admin/backup_source.h"
 #include "server/admin/retention/deleted_runs.h"
 #include "server/admin/retention/run_survey.h"
+#include "server/base/reloadable.h"
 #include "server/ingest/ingest_session.h"
 #include "server/query/scope.h"
 #include "server/services/method_table.h"
@@ -49,7 +50,8 @@ struct TokenParts {
 void AddTokenMethods(const TokenParts& parts, WorkPool& pool, MethodTable& table);
 
 // These need no store.
-void AddDecodeMethods(const ctc::DecodeService& service, WorkPool& pool, MethodTable& table);
+void AddDecodeMethods(const Reloadable<ctc::DecodeService>& service, WorkPool& pool,
+                      MethodTable& table);
 void AddUploadMethods(WorkPool& pool, MethodTable& table);
 
 }  // namespace outfeed

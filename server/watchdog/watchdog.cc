@@ -78,7 +78,7 @@ class RunningWatchdog : public Watchdog {
                   }),
         parts_{query,
                notifier_,
-               settings.rules,
+               Reloadable(settings.rules),
                settings.recent_tensor_bytes,
                std::move(on_stop),
                absl::Uniform<uint64_t>(absl::BitGen())},
@@ -126,7 +126,16 @@ class RunningWatchdog : public Watchdog {
 
   void NoteOutage() override { parts_.outage_us = absl::ToUnixMicros(parts_.query.catalog.Now()); }
 
-  const v1::RuleSet& server_rules() const override { return parts_.rules; }
+  v1::RuleSet server_rules() const override { return *parts_.rules.Get(); }
+
+  void Reconfigure(const WatchdogSettings& given) override {
+    const Settings settings = given == nullptr ? Settings() : *given;
+    notifier_.SetWebhooks(settings.webhooks);
+    parts_.rules.Set(settings.rules);
+    parts_.recent_tensor_bytes = settings.recent_tensor_bytes;
+    absl::MutexLock lock(mutex_);
+    for (const auto& [id, run] : runs_) run->ForgetRules();
+  }
 
   absl::Status RefreshRules(const std::string& run_id) override {
     const std::shared_ptr<WatchedRun> run = Find(run_id);
@@ -154,7 +163,7 @@ class RunningWatchdog : public Watchdog {
         others.insert(episode.name());
       }
     }
-    return FindWhy(parts_.query.blobs, call, run, attempt_id, Rules(parts_.rules, own), others,
+    return FindWhy(parts_.query.blobs, call, run, attempt_id, Rules(server_rules(), own), others,
                    why);
   }
 

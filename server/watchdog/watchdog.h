@@ -87,7 +87,10 @@ class Watchdog {
   virtual void NoteOutage() = 0;
 
   // The operator's rules, which a run's own override.
-  virtual const v1::RuleSet& server_rules() const = 0;
+  virtual v1::RuleSet server_rules() const = 0;
+
+  // The new rules judge running jobs from their next batch on.
+  virtual void Reconfigure(const WatchdogSettings& settings) = 0;
 
   // Has this server take up a run's new rules.
   virtual absl::Status RefreshRules(const std::string& run_id) = 0;

@@ -35,7 +35,7 @@ class Cluster {
           parts{{cluster.catalog, cluster.blobs, cluster.areas},
                 notifier,
                 // One bad point is enough to show how a stop is stored and shared.
-                ParseRules(R"({"rules": [{"rule": "non_finite_loss", "patience": 1}]})").value(),
+                Reloadable(*ParseRules(R"({"rules": [{"rule": "non_finite_loss", "patience": 1}]})")),
                 0,
                 [](const std::string&) {},
                 number} {}

@@ -139,6 +139,11 @@ absl::Status WatchedRun::RefreshRules() {
   return absl::OkStatus();
 }
 
+void WatchedRun::ForgetRules() {
+  absl::MutexLock lock(mutex_);
+  rules_.clear();
+}
+
 absl::Status WatchedRun::SetRules(const WatchedWriter& writer, std::string_view json) {
   const std::string& attempt_id = writer.identity().reporter.attempt_id;
   OUTFEED_RETURN_IF_ERROR(SetRulesOfJob(parts_.query.catalog, id_, attempt_id, json));
@@ -150,7 +155,7 @@ std::shared_ptr<const Rules> WatchedRun::RulesOf(const std::string& attempt_id) 
   std::shared_ptr<const Rules>& rules = rules_[attempt_id];
   if (rules == nullptr) {
     const v1::RuleSet own = OwnRules(record_, attempt_id).value_or(v1::RuleSet());
-    rules = std::make_shared<const Rules>(parts_.rules, own);
+    rules = std::make_shared<const Rules>(*parts_.rules.Get(), own);
   }
   return rules;
 }

@@ -13,6 +13,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "server/base/reloadable.h"
 #include "server/query/scope.h"
 #include "server/watchdog/watched_writer.h"
 #include "server/watchdog/webhooks/notifier.h"
@@ -24,8 +25,8 @@ namespace outfeed::watchdog {
 struct RunParts {
   QueryParts query;
   Notifier& notifier;
-  v1::RuleSet rules;
-  size_t recent_tensor_bytes = 0;
+  Reloadable<v1::RuleSet> rules;
+  std::atomic<size_t> recent_tensor_bytes = 0;
   // Called when a visit has stopped a run.
   std::function<void(const std::string& run_id)> on_stop;
   // Tells this server's accounts of ranks from others'.
@@ -49,6 +50,9 @@ class WatchedRun {
 
   // Reads the run's own rules again.
   absl::Status RefreshRules();
+
+  // For when the server's rules have changed.
+  void ForgetRules();
 
   // For Batch.rules_json.
   absl::Status SetRules(const WatchedWriter& writer, std::string_view json);

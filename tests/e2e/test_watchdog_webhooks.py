@@ -1,47 +1,16 @@
 """Webhooks, against receivers on loopback."""
 
-import contextlib
-import http.server
-import json
 import math
-import queue
 import ssl
 import subprocess
 import threading
-import time
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 
 from tests.support.harness import wait_until
-from tests.support.watchdog import AT_ONCE, configured_server, log_losses, open_run
+from tests.support.watchdog import AT_ONCE, configured_server, log_losses, open_run, receiver
 from tests.support.wire import Wire, rows
-
-
-@contextlib.contextmanager
-def receiver(answer=lambda: 200, tls=None):
-    """Yields its URL, and a queue of each request's (path, headers, JSON, time)."""
-    received = queue.SimpleQueue()
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            received.put((self.path, self.headers, body, time.monotonic()))
-            self.send_response(answer())
-            self.send_header("Content-Length", "0")
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
-        if tls:
-            listener.socket = tls.wrap_socket(listener.socket, server_side=True)
-        threading.Thread(target=listener.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield f"{'https' if tls else 'http'}://127.0.0.1:{listener.server_port}", received
-        finally:
-            listener.shutdown()
 
 
 def self_signed(folder):

@@ -27,9 +27,8 @@ namespace {
 constexpr uint64_t kInputsPerServer = 50;
 
 std::unique_ptr<Core> StartCore(Store& store) {
-  static const ctc::DecodeService decoder;
   spdlog::set_level(spdlog::level::off);
-  auto core = Core::Start(store, decoder, absl::Now);
+  auto core = Core::Start(store, absl::Now);
   Require(core.ok(), core.status().message());
   return *std::move(core);
 }

@@ -169,7 +169,7 @@ TEST(DeletedRunsTest, PurgeLeavesNothingOfItsWritersAndAllOfTheOthers) {
     ASSERT_OK_AND_ASSIGN(const auto listed, run.deleted.Read(gone.marker));
     ASSERT_OK(listed.has_value() ? run.deleted.Purge(gone.marker)
                                  : run.deleted.Settle(gone.marker));
-    ASSERT_OK(CollectGarbage(run.store, run.shard, absl::InfiniteFuture()));
+    ASSERT_OK(CollectGarbage(run.blobs, run.shard, absl::InfiniteFuture()));
 
     ASSERT_EQ(run.Points(), kPointsOfAnImport) << "at step " << step;
     for (const auto& [key, value] : run.store.contents()) {

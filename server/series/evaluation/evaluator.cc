@@ -48,14 +48,14 @@ storage::WorstRows Worst(std::vector<ctc::EvaluatedRow> rows) {
 
 }  // namespace
 
-Evaluator::Evaluator(Store& store, ctc::DecodeService decoder, WorkPool& pool)
+Evaluator::Evaluator(Store& store, const Reloadable<ctc::DecodeService>& decoder, WorkPool& pool)
     : store_(store),
-      decoder_(std::move(decoder)),
+      decoder_(decoder),
       pool_(pool),
       scheduler_(store, "evaluating", 1, [this](const ShardId& shard) { return Visit(shard); }) {}
 
 absl::Status Evaluator::Check(const v1::EvaluationRecord& record) const {
-  if (record.has_ctc()) return ctc::CheckEvaluation(decoder_, record.ctc());
+  if (record.has_ctc()) return ctc::CheckEvaluation(*decoder_.Get(), record.ctc());
   if (record.has_norm()) {
     if (record.norm().share() < record.norm().share_count()) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrFormat("it is share %d of %d, counting from 0",
@@ -109,7 +109,7 @@ absl::StatusOr<absl::Duration> Evaluator::Visit(const ShardId& shard) {
     absl::StatusOr<std::vector<ctc::EvaluatedRow>> rows;
     absl::Notification decoded;
     pool_.Submit([&] {
-      rows = ctc::Evaluate(decoder_, waiting.evaluation, context);
+      rows = ctc::Evaluate(*decoder_.Get(), waiting.evaluation, context);
       decoded.Notify();
     });
     decoded.WaitForNotification();

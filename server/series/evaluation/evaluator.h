@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "decoder/service/decode_service.h"
 #include "outfeed/v1/batch.pb.h"
+#include "server/base/reloadable.h"
 #include "server/base/work_pool.h"
 #include "server/series/evaluation/slot_shares.h"
 #include "server/series/shard_scheduler.h"
@@ -17,7 +18,7 @@ namespace outfeed {
 class Evaluator {
  public:
   // The decoding itself is done on `pool`.
-  Evaluator(Store& store, ctc::DecodeService decoder, WorkPool& pool);
+  Evaluator(Store& store, const Reloadable<ctc::DecodeService>& decoder, WorkPool& pool);
   ~Evaluator() { closing_ = true; }
 
   // Takes on the work that earlier servers left.
@@ -33,7 +34,7 @@ class Evaluator {
   absl::StatusOr<absl::Duration> Visit(const ShardId& shard);
 
   Store& store_;
-  const ctc::DecodeService decoder_;
+  const Reloadable<ctc::DecodeService>& decoder_;
   WorkPool& pool_;
   std::atomic<bool> closing_ = false;
   SlotShares shares_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -45,7 +46,8 @@ Delivery* FindDelivery(Episode& episode, uint32_t webhook) {
 }  // namespace
 
 struct Notifier::Claim {
-  // Null if nothing is due.
+  std::shared_ptr<const std::vector<Webhook>> webhooks;
+  // One of those, or null if nothing is due.
   const Webhook* webhook = nullptr;
   Episode episode;
   uint32_t tries = 0;
@@ -57,7 +59,7 @@ Notifier::Notifier(Catalog& catalog, std::vector<Webhook> webhooks, Explain expl
     : catalog_(catalog),
       webhooks_(std::move(webhooks)),
       explain_(std::move(explain)),
-      scheduler_(catalog.store(), "notifying", webhooks_.empty() ? 1 : kThreads,
+      scheduler_(catalog.store(), "notifying", kThreads,
                  [this](const ShardId& shard) { return Visit(shard.run_id); }) {}
 
 absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
@@ -99,13 +101,13 @@ absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
 
 Notifier::Claim Notifier::ClaimNext(const RunView& run, WatchdogRecord& record) const {
   const absl::Time now = catalog_.Now();
-  Claim claim;
+  Claim claim = {webhooks_.Get()};
   Episode* chosen = nullptr;
   for (Episode& episode : *record.mutable_episodes()) {
     if (!episode.unannounced()) continue;
     const absl::Time raised = TimeOfNews(episode);
     bool waits = false;
-    for (const Webhook& webhook : webhooks_) {
+    for (const Webhook& webhook : *claim.webhooks) {
       const Delivery* delivery = FindDelivery(episode, webhook.key());
       if (delivery == nullptr ? !webhook.Wants(run.name, episode.rule()) : delivery->done())
         continue;
@@ -125,7 +127,7 @@ Notifier::Claim Notifier::ClaimNext(const RunView& run, WatchdogRecord& record) 
     if (waits) continue;
     // A server with another config may be the one to finish it.
     const bool is_all =
-        !webhooks_.empty() && std::ranges::all_of(episode.deliveries(), &Delivery::done);
+        !claim.webhooks->empty() && std::ranges::all_of(episode.deliveries(), &Delivery::done);
     if (!is_all && now - raised < kPatience) {
       claim.next_due = std::min(claim.next_due, now + kLongestPause);
       continue;

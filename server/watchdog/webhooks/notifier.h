@@ -4,9 +4,11 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/base/reloadable.h"
 #include "server/runs/catalog.h"
 #include "server/series/shard_scheduler.h"
 #include "server/watchdog/rules/records.pb.h"
@@ -23,7 +25,8 @@ class Notifier {
 
   Notifier(Catalog& catalog, std::vector<Webhook> webhooks, Explain explain);
 
-  bool has_webhooks() const { return !webhooks_.empty(); }
+  bool has_webhooks() const { return !webhooks_.Get()->empty(); }
+  void SetWebhooks(std::vector<Webhook> webhooks) { webhooks_.Set(std::move(webhooks)); }
   // Hold a lease while marking an alert, and then wake it.
   ShardScheduler& scheduler() { return scheduler_; }
 
@@ -39,7 +42,7 @@ class Notifier {
   absl::StatusOr<absl::Time> Deliver(const RunView& run, const Claim& claim);
 
   Catalog& catalog_;
-  const std::vector<Webhook> webhooks_;
+  Reloadable<std::vector<Webhook>> webhooks_;
   const Explain explain_;
   ShardScheduler scheduler_;
 };
