@@ -1,6 +1,7 @@
-# A secured server, and a Prometheus that scrapes it:
+# A secured server:
 #   ./run package && docker compose -f deploy/compose.yaml up --build -d
 #   docker compose -f deploy/compose.yaml exec outfeed cat /data/admin-token
+# With `--profile prometheus` before `up`, also a Prometheus that scrapes it.
 
 name: outfeed
 
@@ -23,6 +24,7 @@ services:
 
   prometheus-setup:
     <<: *confined
+    profiles: [prometheus]
     image: outfeed:0.1.0
     pull_policy: never
     entrypoint: [/opt/outfeed/share/outfeed/deploy/prepare-prometheus.sh, /data, /prometheus]
@@ -33,8 +35,9 @@ services:
 
   prometheus:
     <<: *confined
+    profiles: [prometheus]
     image: prom/prometheus:v3.5.0
-    # It has no sign-in of its own, and shows the runs' names and latest values.
+    # It has no sign-in of its own, so it shows every user of the machine the runs' names and latest values.
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - prometheus-data:/prometheus

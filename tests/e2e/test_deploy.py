@@ -71,6 +71,19 @@ def test_the_server_starts_as_the_chart_says_and_answers_its_probes(tmp_path, va
                 assert reply.status == 200
 
 
+def test_a_webhooks_variable_reaches_the_server_or_the_chart_is_refused(tmp_path, monkeypatch):
+    config = {"watchdog": {"webhooks": [{"url_env": "SLACK_WEBHOOK_URL", "format": "slack"}]}}
+    assert "url_env is SLACK_WEBHOOK_URL" in render({"config": config}, status=1)
+    assert "name: slack" in render({"config": config, "envFrom": [{"secretRef": {"name": "slack"}}]})
+
+    made = objects({"config": config, "env": [{"name": "SLACK_WEBHOOK_URL", "value": "http://127.0.0.1:1/unused"}]})
+    for variable in made["StatefulSet"]["spec"]["template"]["spec"]["containers"][0]["env"]:
+        monkeypatch.setenv(variable["name"], variable["value"])
+    (tmp_path / "config.json").write_bytes(base64.b64decode(made["Secret"]["data"]["config.json"]))
+    with Server(tmp_path, "--config", tmp_path / "config.json") as server:
+        assert "outfeed_webhook_failures_total 0" in server.scrape()
+
+
 def test_replicas_need_a_store_whose_uri_shows_only_in_a_secret():
     assert "several replicas need a store" in render({"replicas": 2}, status=1)
     uri = "mongodb://outfeed:hunter2@mongos/"
@@ -85,7 +98,9 @@ def test_replicas_need_a_store_whose_uri_shows_only_in_a_secret():
 
 
 def test_the_images_command_starts_a_server_for_which_compose_prepares_prometheus(tmp_path):
-    services = json.loads(tool("docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format=json"))
+    compose = ["docker-compose", "--file", DEPLOY / "compose.yaml"]
+    assert tool(*compose, "config", "--services").split() == ["outfeed"]
+    services = json.loads(tool(*compose, "--profile=prometheus", "config", "--format=json"))
     script = services["services"]["prometheus-setup"]["entrypoint"][0].replace("/opt/outfeed/share/outfeed", str(ROOT))
     dockerfile = (DEPLOY / "Dockerfile").read_text()
     assert re.findall(r"^USER (.*)", dockerfile, re.MULTILINE) == ["7411:7411"]

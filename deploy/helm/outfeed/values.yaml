@@ -36,6 +36,13 @@ tls:
 # The server's config file: rules, webhooks, retention and so on. It is kept in a Secret.
 config: {}
 
+# The server's environment, written as in a container's spec: for a webhook's `url_env`, or a proxy. For example:
+#   env:
+#     - name: SLACK_WEBHOOK_URL
+#       valueFrom: {secretKeyRef: {name: slack, key: url}}
+env: []
+envFrom: []
+
 extraArgs: []
 # For decoding models, say.
 extraVolumes: []

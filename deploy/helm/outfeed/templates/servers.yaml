@@ -5,6 +5,14 @@
 {{- if and (gt (int .Values.replicas) 1) (not $store) }}
 {{- fail "several replicas need a store that they share: set store.existingSecret or store.uri" }}
 {{- end }}
+{{- $unset := dict }}
+{{- range dig "watchdog" "webhooks" list .Values.config }}
+{{- with or .url_env .urlEnv }}{{ $_ := set $unset . true }}{{ end }}
+{{- end }}
+{{- range .Values.env }}{{ $_ := unset $unset .name }}{{ end }}
+{{- if and $unset (not .Values.envFrom) }}
+{{- fail (printf "a webhook's url_env is %s, which the pods would lack: give it under env or envFrom" (keys $unset | sortAlpha | first)) }}
+{{- end }}
 apiVersion: apps/v1
 kind: {{ if $store }}Deployment{{ else }}StatefulSet{{ end }}
 metadata:
@@ -32,7 +40,7 @@ spec:
     metadata:
       labels: {{- include "outfeed.labels" . | nindent 8 }}
       annotations:
-        # The servers read their settings once, so each upgrade restarts them.
+        # The servers do not watch their settings, so each upgrade restarts them.
         # A hash of them would let a password be guessed offline.
         outfeed/revision: {{ quote .Release.Revision }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
@@ -86,6 +94,8 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          env: {{- toYaml .Values.env | nindent 12 }}
+          envFrom: {{- toYaml .Values.envFrom | nindent 12 }}
           ports:
             - {name: grpc, containerPort: 7411}
             - {name: web, containerPort: 7412}
