@@ -39,12 +39,16 @@ class Environment:
         return variables
 
 
+def lines_of(name: str) -> list[str]:
+    text = (ROOT / "tools" / "environments" / f"{name}.txt").read_text(encoding="utf-8")
+    return [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
+
+
 def ensure(name: str) -> Environment:
     """Returns the named environment, making it first if need be."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise StepError(f"Outfeed builds on x86-64 Linux, and this is {platform.machine()} {sys.platform}.")
-    text = (ROOT / "tools" / "environments" / f"{name}.txt").read_text(encoding="utf-8")
-    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    lines = lines_of(name)
     digest = hashlib.sha256("\n".join(lines).encode()).hexdigest()[:10]
     environment = Environment(CACHE / "environments" / f"{name}-{digest}")
     complete = environment.prefix / ".complete"

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tools import build, descriptors, environment, web
-from tools.checks import bench, crash, fuzz, lint, sanitize, testing
+from tools.checks import bench, crash, fuzz, lint, sanitize, testing, versions
 from tools.package.archive import package
 from tools.python import python
 from tools.shell import StepError, prefetching, say
@@ -46,6 +46,7 @@ def _generate(options: argparse.Namespace) -> int:
     descriptors.generate()
     if options.promise:
         descriptors.promise()
+        return versions.check_versions()
     return 0
 
 
@@ -69,8 +70,13 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("package", help="leave a tarball and a wheel in dist").set_defaults(action=lambda _: package())
 
     command = commands.add_parser("generate", help="update the Python client from the protos")
-    command.add_argument("--promise", action="store_true", help="at a release: hold later changes to these protos")
+    command.add_argument(
+        "--promise", action="store_true", help="at a release: fix these protos, and check the pins"
+    )
     command.set_defaults(action=_generate)
+
+    command = commands.add_parser("versions", help="list the pinned libraries that have newer versions")
+    command.set_defaults(action=lambda _: versions.check_versions())
 
     command = commands.add_parser("test", help="run the tests")
     command.add_argument("--frameworks", action="store_true", help="also those of TensorFlow, JAX and MindSpore")
