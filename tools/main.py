@@ -70,9 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("package", help="leave a tarball and a wheel in dist").set_defaults(action=lambda _: package())
 
     command = commands.add_parser("generate", help="update the Python client from the protos")
-    command.add_argument(
-        "--promise", action="store_true", help="at a release: fix these protos, and check the pins"
-    )
+    command.add_argument("--promise", action="store_true", help="at a release: fix these protos, and check the pins")
     command.set_defaults(action=_generate)
 
     command = commands.add_parser("versions", help="list the pinned libraries that have newer versions")

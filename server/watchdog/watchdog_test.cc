@@ -32,13 +32,14 @@ class Cluster {
   struct Server {
     Server(Cluster& cluster, uint64_t number)
         : notifier(cluster.catalog, {}, nullptr),
-          parts{{cluster.catalog, cluster.blobs, cluster.areas},
-                notifier,
-                // One bad point is enough to show how a stop is stored and shared.
-                Reloadable(*ParseRules(R"({"rules": [{"rule": "non_finite_loss", "patience": 1}]})")),
-                0,
-                [](const std::string&) {},
-                number} {}
+          parts{
+              {cluster.catalog, cluster.blobs, cluster.areas},
+              notifier,
+              // One bad point is enough to show how a stop is stored and shared.
+              Reloadable(*ParseRules(R"({"rules": [{"rule": "non_finite_loss", "patience": 1}]})")),
+              0,
+              [](const std::string&) {},
+              number} {}
 
     Notifier notifier;
     RunParts parts;
