@@ -26,7 +26,7 @@ FOR_SOURCES = (
 FOR_TESTS = (*FOR_SOURCES, "gmock/gmock.h", "gtest/gtest.h")
 
 _FOLDERS = "(^|/bin/)(client|formats|proto|server)/"
-# The command's own folders are never optimised, and their BUILD files say so.
+# The command's own folders are optimised less, as their BUILD files say.
 _SOURCES = r".*\.cc$,-_test\.cc$,-/(cli|commands)\.joined\.cc$"
 _TESTS = r".*_test\.cc$"
 # GCC takes a precompiled header only if it was made with the same code options and macros as Bazel passes.

@@ -1,14 +1,11 @@
-# The commands. Each describes its parameters, makes a few calls and prints, so none needs optimising.
+# The commands. Each describes its parameters, makes a few calls and prints, so they are optimised only lightly.
 
 load("//third_party:folder.bzl", "cc_folder")
 
 package(default_visibility = ["//client/cli:__subpackages__"])
 
 cc_folder(
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
+    copts = ["-O1"],
     deps = [
         "//client/cli",
         "//client/cli/output",
