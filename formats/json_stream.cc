@@ -11,10 +11,7 @@
 namespace outfeed {
 namespace {
 
-constexpr size_t kRoomForQuotes = 2;
-constexpr absl::CharSet kSpaces = absl::CharSet::AsciiWhitespace();
 constexpr absl::CharSet kInNumbers = absl::CharSet::AsciiAlphanumerics() | absl::CharSet("+-.");
-constexpr absl::CharSet kInWords = ~(kSpaces | absl::CharSet("\"{}[]:,") | absl::CharSet::Char(0));
 
 // Python writes a stray byte in a file's name as half a surrogate pair, which RapidJSON refuses.
 void ReplaceUnpairedSurrogates(std::string& line) {
@@ -50,9 +47,7 @@ bool JsonStream::SkipToDocument() {
   }
 }
 
-void JsonStream::StartToken() {
-  while (kSpaces.contains(Peek())) Take();
-  token_ = next_ - line_.data() - kRoomForQuotes;
+void JsonStream::QuoteWord() {
   const absl::CharSet& letters = layout_ == Layout::kDocuments ? kInNumbers : kInWords;
   char* end = next_;
   while (letters.contains(*end)) ++end;

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/strings/charset.h"
 #include "formats/line_reader.h"
 #include "rapidjson/reader.h"
 
@@ -60,8 +61,17 @@ class JsonStream {
   friend void SkipWhitespace(JsonStream& stream) { stream.StartToken(); }
 
  private:
+  static constexpr size_t kRoomForQuotes = 2;
+  static constexpr absl::CharSet kSpaces = absl::CharSet::AsciiWhitespace();
+  static constexpr absl::CharSet kInWords = ~(kSpaces | absl::CharSet("\"{}[]:,") | absl::CharSet::Char(0));
+
   bool NextLine();
-  void StartToken();
+  void StartToken() {
+    while (kSpaces.contains(Peek())) Take();
+    token_ = next_ - line_.data() - kRoomForQuotes;
+    if (kInWords.contains(Peek())) QuoteWord();
+  }
+  void QuoteWord();
   std::string_view Unchanged() const { return at_end_ ? "" : lines_.line(); }
 
   LineReader lines_;
