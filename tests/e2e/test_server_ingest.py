@@ -217,6 +217,7 @@ def test_after_sigkill_every_acknowledged_point_is_there_once(own_server, run_na
         stream = wire.ingest(run_name, id=f"w{rank}", rank=rank, world_size=3, launch_id="one")
         sent = stream.greeting.durable_number
         assert sent >= acknowledged[rank]
+        acknowledged[rank] = sent  # If the whole window was stored before the kill, no answer is on its way.
         goal = sent + chance.randint(20, 200)
         with contextlib.suppress(grpc.RpcError):
             while True:
