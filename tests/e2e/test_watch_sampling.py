@@ -78,7 +78,8 @@ LATE = {
 @pytest.mark.parametrize("rule", LATE)
 def test_a_fault_between_two_samples_is_alerted_within_25_steps(client, run, rule):
     training, first, name = LATE[rule]
-    read_during(range(first, first + 5), replace(training, steps=first + 25)).train(run)
+    # A burst for an earlier suspicion sets the pace of the next, so that must not begin by chance either.
+    read_during(range(first - 40, first + 5), replace(training, steps=first + 25)).train(run)
     assert run.close(60)
     assert_raised(client, run.name, Finite(training, rule, name, range(first, first + 25)))
 
