@@ -132,7 +132,7 @@ def test_a_running_server_refuses_all_work_once_a_later_release_raises_the_forma
             for method, fields in (("ListRuns", {}), ("Log", {"run": "p/run", "values": {"x": 1}})):
                 with pytest.raises(grpc.RpcError, match="format version 99"):
                     wire.call(method, **fields)
-        assert database[empty_database].entries.count_documents({}) == 1
+        assert database[empty_database].entries.count_documents({"p": {"$ne": "catalog"}}) == 0
 
 
 def test_a_log_call_with_an_id_can_be_repeated_on_another_server(pair, run_name):
