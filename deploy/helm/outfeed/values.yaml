@@ -26,7 +26,7 @@ volume:
 secure: true
 
 tls:
-  # With false, an ingress or a mesh must end TLS.
+  # With false, an ingress or a mesh must end TLS. Behind a mesh, jobs need OUTFEED_TLS_OPTIONAL=1 to send a token.
   enabled: true
   # A kubernetes.io/tls Secret, in place of the server's own certificate. Renewals need no restart.
   existingSecret: ""
