@@ -63,7 +63,8 @@ class JsonStream {
  private:
   static constexpr size_t kRoomForQuotes = 2;
   static constexpr absl::CharSet kSpaces = absl::CharSet::AsciiWhitespace();
-  static constexpr absl::CharSet kInWords = ~(kSpaces | absl::CharSet("\"{}[]:,") | absl::CharSet::Char(0));
+  static constexpr absl::CharSet kInWords =
+      ~(kSpaces | absl::CharSet("\"{}[]:,") | absl::CharSet::Char(0));
 
   bool NextLine();
   void StartToken() {

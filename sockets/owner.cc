@@ -22,9 +22,10 @@ absl::StatusOr<uid_t> AskForOwner(const SocketAddress& own, const SocketAddress*
   struct {
     nlmsghdr header;
     inet_diag_req_v2 body;
-  } question = {
-      {.nlmsg_len = sizeof(question), .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-      {.sdiag_family = family, .sdiag_protocol = IPPROTO_TCP}};
+  } question = {{.nlmsg_len = sizeof(question),
+                 .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                 .nlmsg_flags = NLM_F_REQUEST},
+                {.sdiag_family = family, .sdiag_protocol = IPPROTO_TCP}};
   inet_diag_sockid& id = question.body.id;
   id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
   id.idiag_sport = htons(own.port);
