@@ -133,7 +133,9 @@ TEST(DeletedRunsTest, RunThatIsBeingBroughtBackIsShownOrStillListed) {
     ASSERT_OK_AND_ASSIGN(const DeletedRun gone, run.deleted.Delete("p/a"));
     const bool cut = run.CutShort(step, [&] { return run.deleted.Undelete(gone, "q/b").status(); });
     ASSERT_OK_AND_ASSIGN(const auto listed, run.deleted.Read(gone.marker));
-    if (listed.has_value()) ASSERT_OK(run.deleted.Undelete(*listed, "q/b"));
+    if (listed.has_value()) {
+      ASSERT_OK(run.deleted.Undelete(*listed, "q/b"));
+    }
     ASSERT_EQ(run.Points("q/b"), 2 * kPointsOfAnImport) << "at step " << step;
     if (!cut) break;
   }
