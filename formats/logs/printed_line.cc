@@ -167,7 +167,7 @@ class PhraseReader {
   void ExtendName(std::string_view token) {
     const bool joins = !name_.empty() && token.data() - (name_.data() + name_.size()) <= 1 &&
                        token.data()[-1] != '\t' && name_.size() < kMaxPrintedNameBytes;
-    name_ = joins ? std::string_view(name_.data(), token.data() + token.size()) : token;
+    name_ = joins ? std::string_view(name_.begin(), token.end()) : token;
   }
 
   void TakeMark(std::string_view mark) {
@@ -276,7 +276,7 @@ PrintedLine ReadPrintedLine(std::string_view line, std::string_view step_name) {
                            ? &phrases[best - counters.begin()]
                            : nullptr;
   const auto before = [&](const Phrase& phrase) {
-    return std::string_view(shown.data(), phrase.number.data());
+    return std::string_view(shown).substr(0, phrase.number.data() - shown.data());
   };
 
   std::string_view mode;

@@ -43,7 +43,7 @@ class Synchronizer {
     endpoint.is_unnamed = result.server == kDefaultServer && !spool.header->server_is_named &&
                           options_.server.empty() &&
                           !LeadToOneStore(EnvironmentVariable("OUTFEED_SERVER"), kDefaultServer);
-    absl::Status status = DeliverWithRetries(*delivery, std::move(endpoint));
+    absl::Status status = DeliverWithRetries(*delivery, endpoint);
     result.batches = delivery->acknowledged_batches();
     result.losses = delivery->TakeLosses();
     result.notices = delivery->TakeNotices();
@@ -55,12 +55,12 @@ class Synchronizer {
   }
 
  private:
-  absl::Status DeliverWithRetries(SpoolDelivery& delivery, Endpoint endpoint) {
+  absl::Status DeliverWithRetries(SpoolDelivery& delivery, const Endpoint& endpoint) {
     const std::string server = endpoint.is_unnamed ? "" : endpoint.server;
     // A thousand ranks' spools must not each wait for the same dead server.
     OUTFEED_RETURN_IF_ERROR(unreachable_[server]);
     Sender sender(
-        connections_.try_emplace(server, std::move(endpoint), kConnectTimeout).first->second);
+        connections_.try_emplace(server, endpoint, kConnectTimeout).first->second);
     absl::Time deadline = absl::Now() + options_.patience;
     for (int aborts = 0;;) {
       const uint64_t before = delivery.acknowledged_batches();

@@ -43,7 +43,7 @@ absl::Status CheckOwnersAreKnown() {
       getsockname(listener, generic, &size) != 0) {
     return absl::ErrnoToStatus(errno, "listening on loopback");
   }
-  const absl::Status known = OwnerOfListener({"127.0.0.1", ntohs(address.sin_port)}).status();
+  absl::Status known = OwnerOfListener({"127.0.0.1", ntohs(address.sin_port)}).status();
   if (known.ok()) return known;
   return absl::FailedPreconditionError(
       absl::StrCat("the machine's other users cannot be kept out (", known.message(),
