@@ -59,8 +59,7 @@ class Synchronizer {
     const std::string server = endpoint.is_unnamed ? "" : endpoint.server;
     // A thousand ranks' spools must not each wait for the same dead server.
     OUTFEED_RETURN_IF_ERROR(unreachable_[server]);
-    Sender sender(
-        connections_.try_emplace(server, endpoint, kConnectTimeout).first->second);
+    Sender sender(connections_.try_emplace(server, endpoint, kConnectTimeout).first->second);
     absl::Time deadline = absl::Now() + options_.patience;
     for (int aborts = 0;;) {
       const uint64_t before = delivery.acknowledged_batches();
