@@ -177,15 +177,15 @@ def test_a_projects_admin_reaches_only_its_own_tokens_and_cannot_outlast_itself(
 
 
 def test_deleted_runs_are_listed_and_brought_back_only_within_the_tokens_projects(secured):
-    for run in ("mine/run", "theirs/run"):
+    for run in ("ours/run", "theirs/run"):
         secured.api(secured.admin, "Log", run=run, values={"loss": 1})
         theirs = secured.api(secured.admin, "DeleteRun", run=run)["deleted"]
-    token = secured.token("admin", "mine")
-    assert [run["name"] for run in secured.api(token, "ListDeletedRuns")["runs"]] == ["mine/run"]
+    token = secured.token("admin", "ours")
+    assert [run["name"] for run in secured.api(token, "ListDeletedRuns")["runs"]] == ["ours/run"]
     for method in ("UndeleteRun", "PurgeRun"):
-        secured.api(token, method, status=404, run="mine/run", id=theirs["id"])
-    secured.api(token, "UndeleteRun", status=403, run="mine/run", new_name="theirs/gift")
-    assert secured.api(token, "UndeleteRun", run="mine/run") == {"run": "mine/run"}
+        secured.api(token, method, status=404, run="ours/run", id=theirs["id"])
+    secured.api(token, "UndeleteRun", status=403, run="ours/run", new_name="theirs/gift")
+    assert secured.api(token, "UndeleteRun", run="ours/run") == {"run": "ours/run"}
 
 
 def test_revoking_a_token_takes_those_that_it_made_unless_they_are_kept(secured):
