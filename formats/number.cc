@@ -1,12 +1,13 @@
 #include "formats/number.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <string>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/charconv.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
@@ -18,16 +19,13 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 std::optional<double> ParsePlain(std::string_view text) {
-  // abseil would read hexadecimal.
-  if (text.substr(0, 3).find_first_of("xX") != std::string_view::npos) return std::nullopt;
   double value = 0;
   const char* begin = text.data();
   const char* end = begin + text.size();
-  const auto [stop, error] = absl::from_chars(begin, end, value);
+  const auto [stop, error] = std::from_chars(begin, end, value);
   if (error == std::errc::invalid_argument || stop != end) return std::nullopt;
-  // abseil gives the largest double for an overflow.
-  if (error == std::errc::result_out_of_range && (value > 1 || value < -1))
-    return value * kInfinity;
+  // Too large or too small, which this makes an infinity or a zero.
+  if (error != std::errc() && !absl::SimpleAtod(text, &value)) return std::nullopt;
   return value;
 }
 

@@ -78,12 +78,17 @@ v1::ImportSource Backfiller::NextPart(std::string_view first_row, bool row_has_t
   return origin;
 }
 
-absl::Status Backfiller::SupersedeStalePoints(const v1::ImportSource& origin, uint32_t rank) {
+absl::Status Backfiller::SupersedeStalePoints() {
+  // Looking costs another reading of the log, which one that is unchanged or has grown is spared.
+  if (!claim_ || std::exchange(staleness_, Staleness::kSettled) != Staleness::kUnknown ||
+      unmatched_ == 0) {
+    return absl::OkStatus();
+  }
   const auto imported_with = [&](std::vector<std::string> log_ids) {
     return StalePoints(calls_, options_.run, std::move(log_ids),
                        [this] { return source_.OnComparing(); });
   };
-  StalePoints points = imported_with({origin.log_ids().begin(), origin.log_ids().end()});
+  StalePoints points = imported_with({origin_.log_ids().begin(), origin_.log_ids().end()});
   OUTFEED_ASSIGN_OR_RETURN(const bool any, points.ListSeries());
   if (!any) return absl::OkStatus();
   OUTFEED_RETURN_IF_ERROR(source_.ReadAside(points));
@@ -92,16 +97,17 @@ absl::Status Backfiller::SupersedeStalePoints(const v1::ImportSource& origin, ui
   // An old copy of a log, or a part of it, is no rewriting.
   if (!points.has_news()) {
     if (source_.location().empty()) return absl::OkStatus();
-    OUTFEED_ASSIGN_OR_RETURN(const bool from_here, imported_with({origin.log_ids(0)}).ListSeries());
+    OUTFEED_ASSIGN_OR_RETURN(const bool from_here,
+                             imported_with({origin_.log_ids(0)}).ListSeries());
     if (!from_here) return absl::OkStatus();
   }
 
   OUTFEED_RETURN_IF_ERROR(source_.CheckIntact());
-  OUTFEED_RETURN_IF_ERROR(writers_.Enrol(rank));
+  OUTFEED_RETURN_IF_ERROR(writers_.Enrol(first_rank_));
   result_.began = true;
   v1::SupersedeImportsRequest request;
   request.set_run(options_.run);
-  request.set_import_id(origin.import_id());
+  request.set_import_id(origin_.import_id());
   for (const v1::SeriesCut& cut : found.cuts) {
     *request.add_cuts() = cut;
     if (request.cuts_size() < kCutsPerCall && &cut != &found.cuts.back()) continue;
@@ -115,8 +121,9 @@ absl::Status Backfiller::SupersedeStalePoints(const v1::ImportSource& origin, ui
   }
   result_.superseded.points += found.stale.points;
   result_.superseded.tensors += found.stale.tensors;
-  listener_.OnSuperseded(found.stale, origin.import_id());
-  return absl::OkStatus();
+  listener_.OnSuperseded(found.stale, origin_.import_id());
+  staleness_ = Staleness::kSuperseded;
+  return absl::AbortedError("the log must be read anew");
 }
 
 absl::Status Backfiller::Begin(const logs::Stamp& stamp,
@@ -127,10 +134,11 @@ absl::Status Backfiller::Begin(const logs::Stamp& stamp,
   for (const auto& [name, value] : first_row)
     absl::StrAppend(&first, " ", name, " ", ContentOf(value));
   request.set_log_id(ChecksumOf(first));
-  const v1::ImportSource origin = NextPart(first, stamp.time_ms.has_value());
-  writers_.set_source(origin);
+  origin_ = NextPart(first, stamp.time_ms.has_value());
+  first_rank_ = stamp.rank;
+  writers_.set_source(origin_);
   v1::Importer& importer = *request.mutable_importer();
-  importer.set_id(origin.import_id());
+  importer.set_id(origin_.import_id());
   importer.set_description(absl::StrCat("process ", getpid(), " on ", HostName()));
   importer.set_follows(options_.log.growing);
 
@@ -143,8 +151,10 @@ absl::Status Backfiller::Begin(const logs::Stamp& stamp,
   if (result_.run_id.empty()) result_.run_id = claim_->run_id();
   if (result_.run_id != claim_->run_id()) return RunReplacedError();
   writers_.HoldTo(result_.run_id);
-  OUTFEED_RETURN_IF_ERROR(SupersedeStalePoints(origin, stamp.rank));
+  return ListHeld();
+}
 
+absl::Status Backfiller::ListHeld() {
   for (const v1::SeriesKind kind : {v1::SERIES_KIND_SCALAR, v1::SERIES_KIND_TENSOR}) {
     OUTFEED_RETURN_IF_ERROR(calls_.Retry([&] {
       OUTFEED_ASSIGN_OR_RETURN(const auto listed,
@@ -155,7 +165,18 @@ absl::Status Backfiller::Begin(const logs::Stamp& stamp,
       return absl::OkStatus();
     }));
   }
+  unmatched_ = scalars_.size() + tensors_.size();
   return absl::OkStatus();
+}
+
+absl::Status Backfiller::StartOver() {
+  staleness_ = Staleness::kSettled;
+  scalars_.clear();
+  tensors_.clear();
+  seen_ = {};
+  series_ = 0;
+  overlaps_ = steps_differ_ = false;
+  return ListHeld();
 }
 
 absl::Status Backfiller::ReadHeld(bool tensors, std::string_view name, Series& series) {
@@ -170,6 +191,7 @@ absl::Status Backfiller::ReadHeld(bool tensors, std::string_view name, Series& s
                        const auto& content) {
     const uint64_t fingerprint = FingerprintOf(stamp, ContentOf(content));
     keys.push_back({stamp.step, fingerprint});
+    ++unmatched_;
     if (stamp.epoch > series.last_fixed_epoch) epoch_keys.push_back({stamp.epoch, fingerprint});
     if (keys.size() < ExistingPoints::kKeysPerPage) return absl::OkStatus();
     OUTFEED_RETURN_IF_ERROR(source_.OnComparing());
@@ -189,9 +211,11 @@ absl::StatusOr<bool> Backfiller::IsHeld(SeriesByName& kind, std::string_view nam
   if (std::exchange(series.unread, false)) {
     OUTFEED_RETURN_IF_ERROR(
         calls_.Retry([&] { return ReadHeld(&kind == &tensors_, name, series); }));
+    --unmatched_;
   }
   const uint64_t fingerprint = FingerprintOf(stamp, content);
   OUTFEED_ASSIGN_OR_RETURN(bool held, held_.CrossOff(series.by_step, {stamp.step, fingerprint}));
+  if (held) --unmatched_;
   if (stamp.epoch > series.last_fixed_epoch) {
     OUTFEED_ASSIGN_OR_RETURN(const bool in_epoch,
                              held_.CrossOff(series.by_epoch, {stamp.epoch, fingerprint}));
@@ -218,7 +242,9 @@ absl::Status Backfiller::Scalars(const logs::Stamp& stamp,
     if (!held) lacking_.push_back({name, value});
   }
   seen_.points += values.size();
-  return lacking_.empty() ? absl::OkStatus() : writers_.Add(WithTime(stamp), lacking_);
+  if (lacking_.empty()) return absl::OkStatus();
+  OUTFEED_RETURN_IF_ERROR(SupersedeStalePoints());
+  return writers_.Add(WithTime(stamp), lacking_);
 }
 
 absl::Status Backfiller::Tensor(const logs::Stamp& stamp, std::string_view name,
@@ -228,7 +254,14 @@ absl::Status Backfiller::Tensor(const logs::Stamp& stamp, std::string_view name,
   const logs::Stamp plain = WithoutCount(stamp);
   OUTFEED_ASSIGN_OR_RETURN(const bool held, IsHeld(tensors_, name, plain, ContentOf(tensor)));
   ++seen_.tensors;
-  return held ? absl::OkStatus() : writers_.Add(WithTime(plain), name, tensor);
+  if (held) return absl::OkStatus();
+  OUTFEED_RETURN_IF_ERROR(SupersedeStalePoints());
+  return writers_.Add(WithTime(plain), name, tensor);
+}
+
+absl::Status Backfiller::Flush() {
+  OUTFEED_RETURN_IF_ERROR(SupersedeStalePoints());
+  return writers_.Flush();
 }
 
 absl::Status Backfiller::Config(std::string_view json) {

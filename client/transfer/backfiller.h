@@ -19,7 +19,8 @@
 namespace outfeed {
 
 // Adds to a run those points of one log that it lacks, and must be given the log from its start.
-// First it supersedes those that earlier imports took from the log, and that are gone from it.
+// Before it adds any, it supersedes those that earlier imports took from the log and that are gone
+// from it. Then it fails, and must be given the log once more: see StartOver.
 //
 // Points are the same if they agree in name, rank, step, epoch, count and value. One that the log
 // has three times and the run once is added twice. So the run itself is the record of what has been
@@ -56,7 +57,12 @@ class Backfiller : public logs::LogSink {
   // Where a job has given the run a key, its value stays.
   absl::Status Config(std::string_view json) override;
 
-  absl::Status Flush() { return writers_.Flush(); }
+  // For when it has been given all that the log has so far.
+  absl::Status Flush();
+
+  // What it has found in the run may be hidden now.
+  bool must_start_over() const { return staleness_ == Staleness::kSuperseded; }
+  absl::Status StartOver();
 
   // All that it has been given.
   const ImportResult::Counts& seen() const { return seen_; }
@@ -78,8 +84,11 @@ class Backfiller : public logs::LogSink {
   };
   using SeriesByName = absl::flat_hash_map<std::string, Series>;
 
+  enum class Staleness { kUnknown, kSuperseded, kSettled };
+
   v1::ImportSource NextPart(std::string_view first_row, bool row_has_time);
-  absl::Status SupersedeStalePoints(const v1::ImportSource& origin, uint32_t rank);
+  absl::Status SupersedeStalePoints();
+  absl::Status ListHeld();
   absl::Status Begin(const logs::Stamp& stamp, std::span<const logs::NamedValue> first_row);
   absl::StatusOr<bool> IsHeld(SeriesByName& kind, std::string_view name, const logs::Stamp& stamp,
                               uint64_t content);
@@ -92,6 +101,11 @@ class Backfiller : public logs::LogSink {
   ImportListener& listener_;
   ImportResult& result_;
   std::optional<ImportClaim> claim_;
+  v1::ImportSource origin_;
+  uint32_t first_rank_ = 0;
+  Staleness staleness_ = Staleness::kUnknown;
+  // The run's unread series, and those of its points that have been read but not crossed off.
+  uint64_t unmatched_ = 0;
   ImportWriters writers_;
   ExistingPoints held_;
   SeriesByName scalars_;

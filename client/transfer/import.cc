@@ -137,14 +137,18 @@ class Importer : public Backfiller::Source {
     files_ = std::move(files);
     fingerprints_ = std::move(fingerprints);
     time_ms_ = fingerprints_.latest_change_ms();
-    if (change != Change::kGrown || !reader_->Check().ok()) OUTFEED_RETURN_IF_ERROR(Reopen());
-    result_.format = reader_->format_name();
-
-    stage_ = Stage::kImporting;
-    share_ = 0;
-    absl::Status status = reader_->Take(*backfiller_, result_.report);
-    if (status.ok()) status = backfiller_->Flush();
-    if (!status.ok()) return CheckIntact().ok() ? status : CheckIntact();
+    if (change != Change::kGrown || !reader_->Check().ok()) {
+      Forget();
+      OUTFEED_RETURN_IF_ERROR(Reopen());
+      backfiller_.emplace(calls_, options_, *this, listener_, result_);
+    }
+    absl::Status status = Take();
+    if (backfiller_->must_start_over()) {
+      OUTFEED_RETURN_IF_ERROR(Reopen());
+      OUTFEED_RETURN_IF_ERROR(backfiller_->StartOver());
+      status = Take();
+    }
+    OUTFEED_RETURN_IF_ERROR(status);
     result_.series = backfiller_->series();
     if (backfiller_->overlaps()) {
       Warn(
@@ -169,15 +173,23 @@ class Importer : public Backfiller::Source {
     result_.report.Note(warning);
   }
 
+  absl::Status Take() {
+    result_.format = reader_->format_name();
+    stage_ = Stage::kImporting;
+    share_ = 0;
+    absl::Status status = reader_->Take(*backfiller_, result_.report);
+    if (status.ok()) status = backfiller_->Flush();
+    return status.ok() || CheckIntact().ok() ? status : CheckIntact();
+  }
+
   absl::Status Reopen() {
-    Forget();
+    stage_ = Stage::kChecking;
     OUTFEED_ASSIGN_OR_RETURN(reader_, logs::OpenLog(files_, options_.log));
     if (const absl::Status status = reader_->Check(); !status.ok()) {
       return CheckIntact().ok() ? status : CheckIntact();
     }
     result_.report = {};
     for (const std::string& warning : warnings_) result_.report.Note(warning);
-    backfiller_.emplace(calls_, options_, *this, listener_, result_);
     return absl::OkStatus();
   }
 

@@ -109,7 +109,7 @@ bool IsMissing(std::string_view text) {
   constexpr std::string_view kWords[] = {"",     "na",   "n/a", "#n/a", "<na>",
                                          "null", "none", "-",   "--"};
   return text.size() <= 4 && std::ranges::any_of(kWords, [&](std::string_view word) {
-           return absl::EqualsIgnoreCase(text, word);
+           return text.size() == word.size() && absl::EqualsIgnoreCase(text, word);
          });
 }
 

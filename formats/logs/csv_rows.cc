@@ -33,8 +33,9 @@ bool HasNumber(const CsvRecord& record) {
 // As spreadsheets label a row below the table.
 bool IsTotal(std::string_view label) {
   constexpr std::string_view kLabels[] = {"total", "grand total", "sum", "average"};
-  return std::ranges::any_of(
-      kLabels, [&](std::string_view known) { return absl::EqualsIgnoreCase(label, known); });
+  return std::ranges::any_of(kLabels, [&](std::string_view known) {
+    return label.size() == known.size() && absl::EqualsIgnoreCase(label, known);
+  });
 }
 
 // numpy.savetxt writes the header as a comment.
