@@ -9,6 +9,7 @@ import outfeed.torch
 from tests.support.watching import mlp, train
 
 
+@pytest.mark.timeout(1200)  # With an empty cache it compiles C++ for minutes, and longer on busy cores.
 def test_inductor_keeps_every_observation_and_the_results(client, run_name):
     torch.manual_seed(0)
     model, twin, batches = mlp(), mlp(), torch.randn(6, 8, 4)
