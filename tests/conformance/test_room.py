@@ -122,6 +122,28 @@ def test_a_spool_leaves_half_of_a_small_disk(open_job, run_name, tmp_path):
         assert (free := os.statvfs(disk)).f_bavail >= free.f_blocks / 2 - 4
 
 
+@pytest.mark.parametrize("row", ["   28496   50000   90000", "   28496       0   50000"], ids=["soft", "hard"])
+def test_a_spool_leaves_half_of_a_quota(open_job, run_name, tmp_path, monkeypatch, row):
+    # As quota-tools 4.06 answers for NFS, where it takes only a mount point. This leaves 21 MiB.
+    (tmp_path / "quota").write_text(
+        '#!/bin/sh\nfor last; do :; done\nmountpoint -q "$last" || exit 1\n'
+        'echo "Disk quotas for user someone (uid 1000): "\n'
+        'echo "     Filesystem  blocks   quota   limit   grace   files   quota   limit   grace"\n'
+        f'echo "{row}              12       0       0"\n'
+    )
+    (tmp_path / "quota").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    leave_a_spool(open_job, 20 << 20)
+    with no_server() as address:
+        job = open_job(address, run_name)
+        job.rows(name="x", rows=10)
+        wait_until(lambda: any(0 < path.stat().st_size < 1 << 20 for path in segments()), "the spool")
+        job.rows(name="x", first=10, rows=1500, width=WIDTH)
+        assert job.close(ms=0) == job.failure("DATA_LOSS")
+    assert "half of the room" in job.stderr
+    assert spooled_bytes() <= (41 << 20) / 2 + (64 << 10)
+
+
 def test_no_other_user_can_read_a_spool_whatever_the_umask(start, own_server, run_name, tmp_path):
     before = os.umask(0)
     try:

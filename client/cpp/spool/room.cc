@@ -1,12 +1,8 @@
 #include "client/cpp/spool/room.h"
 
-#include <fcntl.h>
-#include <sys/quota.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
@@ -16,10 +12,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cpp/spool/folder.h"
+#include "client/cpp/spool/quota.h"
 #include "client/cpp/spool/record_file.h"
 #include "status/macros.h"
 
@@ -33,7 +29,9 @@ constexpr std::chrono::milliseconds kLockPatience(500);
 // A count serves for longer the more it costs.
 constexpr int64_t kCountMs = 1000;
 constexpr int64_t kCountMsPerFolder = 10;
-constexpr int kQuotactlFd = 443;
+// Asking for the quota takes a process, which only a backlog is worth.
+constexpr int64_t kBacklogBytes = 16 << 20;
+constexpr std::chrono::seconds kQuotaLifetime(60);
 
 struct Usage {
   int64_t bytes = 0;
@@ -79,23 +77,10 @@ absl::Status WriteUsage(const std::filesystem::path& root, const Usage& usage) {
                       {reinterpret_cast<const char*>(fields), sizeof fields});
 }
 
-// What the disk and the user's quota leave, as far as the system tells.
-absl::StatusOr<int64_t> FreeBytes(const std::filesystem::path& root) {
-  const int descriptor = open(root.c_str(), O_RDONLY | O_CLOEXEC);
-  if (const int error = errno; descriptor < 0) {
-    return absl::ErrnoToStatus(error, "cannot open " + root.string());
-  }
-  const absl::Cleanup closing = [descriptor] { close(descriptor); };
+int64_t FreeOnDisk(const std::filesystem::path& root) {
   struct statvfs disk = {};
-  const bool has_size = fstatvfs(descriptor, &disk) == 0 && disk.f_blocks > 0;
-  int64_t free = Bounded(has_size ? disk.f_bavail * disk.f_frsize : kBoundless);
-  dqblk quota = {};
-  syscall(kQuotactlFd, descriptor, QCMD(unsigned{Q_GETQUOTA}, USRQUOTA), geteuid(), &quota);
-  for (const uint64_t kibibytes : {quota.dqb_bhardlimit, quota.dqb_bsoftlimit}) {
-    if (kibibytes == 0) continue;
-    free = std::clamp<int64_t>(Bounded(kibibytes * 1024) - Bounded(quota.dqb_curspace), 0, free);
-  }
-  return free;
+  const bool has_size = statvfs(root.c_str(), &disk) == 0 && disk.f_blocks > 0;
+  return Bounded(has_size ? disk.f_bavail * disk.f_frsize : kBoundless);
 }
 
 }  // namespace
@@ -123,19 +108,25 @@ absl::StatusOr<std::unique_ptr<FileLock>> SharedRoom::Take(size_t bytes, size_t 
 }
 
 absl::Status SharedRoom::Claim(int64_t bytes, int64_t held) {
-  OUTFEED_ASSIGN_OR_RETURN(const int64_t free, FreeBytes(root_));
   Usage usage = ReadUsage(root_);
+  if (usage.bytes + bytes > kBacklogBytes && std::chrono::steady_clock::now() >= quota_due_) {
+    usage = CountUsage(root_);
+    OUTFEED_RETURN_IF_ERROR(WriteUsage(root_, usage));
+    quota_room_ = usage.bytes + Bounded(LeftOfQuota(root_));
+    quota_due_ = std::chrono::steady_clock::now() + kQuotaLifetime;
+  }
+  const int64_t on_disk = FreeOnDisk(root_);
+  const auto room = [&] { return std::min(usage.bytes + on_disk, quota_room_); };
   // A writer that is alone is held to the limit by its budget, which can let a last report through.
   const auto limit = [&] {
-    const int64_t half = (usage.bytes + free) / 2;
+    const int64_t half = room() / 2;
     return usage.folders <= 1 ? half : std::min(half, limit_bytes_);
   };
   // Past the limit there is room to hand data over to a rank, and past that to leave word of a
   // loss.
   const auto left = [&] {
     if (held > 0) return limit() + (held <= limit() / 512 ? limit() / 16 : 0) - usage.bytes;
-    return std::min(limit() + limit() / 8 + kFolderReserveBytes, (usage.bytes + free) / 4 * 3) -
-           usage.bytes;
+    return std::min(limit() + limit() / 8 + kFolderReserveBytes, room() / 4 * 3) - usage.bytes;
   };
   // Deliveries leave the figure too high, so a refusal needs a fresher count than a grant does.
   const int64_t lifetime_ms =

@@ -3,6 +3,7 @@
 #ifndef OUTFEED_CLIENT_CPP_SPOOL_ROOM_H_
 #define OUTFEED_CLIENT_CPP_SPOOL_ROOM_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -35,6 +36,9 @@ class SharedRoom {
   const std::filesystem::path root_;
   const int64_t limit_bytes_;
   size_t spare_bytes_ = 0;
+  // What the quota would leave without the spools.
+  int64_t quota_room_ = INT64_MAX;
+  std::chrono::steady_clock::time_point quota_due_;
   bool had_lock_ = true;
   bool is_crowded_ = false;
 };

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import errno
 import os
 import struct
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from outfeed._spool.file_lock import FileLock
 from outfeed._spool.folder import is_named_by_id, subfolders, usage_path
+from outfeed._spool.quota import left_of_quota
 from outfeed._spool.records import Kind, Record, list_segments, overwrite_file, read_file
 
 FOLDER_BYTES = 16 << 10  # What a folder takes beside its segments.
@@ -24,9 +24,8 @@ _LOCK_SECONDS = 0.5
 # A count serves for longer the more it costs.
 _COUNT_MS, _COUNT_MS_PER_FOLDER = 1000, 10
 _PAYLOAD = struct.Struct("<QQ")
-_QUOTACTL_FD, _GET_USER_QUOTA = 443, 0x80000700
-
-_libc = ctypes.CDLL(None)
+# Asking for the quota takes a process, which only a backlog is worth.
+_BACKLOG_BYTES, _QUOTA_SECONDS = 16 << 20, 60
 
 
 class _Usage(NamedTuple):
@@ -51,18 +50,9 @@ def _count(root: Path) -> _Usage:
     return _Usage(size, len(folders), _now_ms())
 
 
-def _free_bytes(root: Path) -> int:
-    """What the disk and the user's quota leave, as far as the system tells."""
-    quota = (ctypes.c_uint64 * 9)()  # It begins with the hard and soft limits in KiB, and the bytes in use.
-    descriptor = os.open(root, os.O_RDONLY)
-    try:
-        disk = os.fstatvfs(descriptor)
-        if sys.platform == "linux":
-            _libc.syscall(*map(ctypes.c_long, (_QUOTACTL_FD, descriptor, _GET_USER_QUOTA, os.geteuid())), quota)
-    finally:
-        os.close(descriptor)
-    on_disk = disk.f_bavail * disk.f_frsize if disk.f_blocks else sys.maxsize
-    return min([on_disk, *(max(0, limit * 1024 - quota[2]) for limit in quota[:2] if limit)])
+def _free_on_disk(root: Path) -> int:
+    disk = os.statvfs(root)
+    return disk.f_bavail * disk.f_frsize if disk.f_blocks else sys.maxsize
 
 
 class SharedRoom:
@@ -76,6 +66,8 @@ class SharedRoom:
         self._lock = FileLock(self._path)
         self._had_lock = True
         self._spare = 0
+        self._quota_room = sys.maxsize  # What the quota would leave without the spools.
+        self._quota_due = 0.0
 
     @contextlib.contextmanager
     def taking(self, size: int, held: int) -> Iterator[None]:
@@ -100,12 +92,17 @@ class SharedRoom:
             self._lock.release()
 
     def _claim(self, size: int, held: int) -> None:
-        free, usage = _free_bytes(self._root), self._read()
+        usage = self._read()
+        if usage.size + size > _BACKLOG_BYTES and time.monotonic() >= self._quota_due:
+            self._write(usage := _count(self._root))
+            self._quota_room = usage.size + left_of_quota(self._root)
+            self._quota_due = time.monotonic() + _QUOTA_SECONDS
+        on_disk = _free_on_disk(self._root)
         # Deliveries leave the figure too high, so a refusal needs a fresher count than a grant does.
-        lifetime = _COUNT_MS_PER_FOLDER * (usage.folders - 1) + _COUNT_MS * (size <= self._left(usage, free, held))
+        lifetime = _COUNT_MS_PER_FOLDER * (usage.folders - 1) + _COUNT_MS * (size <= self._left(usage, on_disk, held))
         if abs(_now_ms() - usage.counted_ms) >= lifetime:
             self._write(usage := _count(self._root))
-        left, limit = self._left(usage, free, held), self._shared_limit(usage, free)
+        left, limit = self._left(usage, on_disk, held), self._shared_limit(usage, on_disk)
         self.crowded = usage.size + size > limit // 2
         if size > left:
             raise OSError(
@@ -119,16 +116,19 @@ class SharedRoom:
         self._write(usage._replace(size=usage.size + size + spare, folders=usage.folders + (not held)))
         self._spare = spare
 
-    def _shared_limit(self, usage: _Usage, free: int) -> int:
+    def _room(self, usage: _Usage, on_disk: int) -> int:
+        return min(usage.size + on_disk, self._quota_room)
+
+    def _shared_limit(self, usage: _Usage, on_disk: int) -> int:
         """A writer that is alone is held to the limit by its outbox, which can let a last report through."""
-        half = (usage.size + free) // 2
+        half = self._room(usage, on_disk) // 2
         return half if usage.folders <= 1 else min(half, self._limit)
 
-    def _left(self, usage: _Usage, free: int, held: int) -> int:
+    def _left(self, usage: _Usage, on_disk: int, held: int) -> int:
         """Past the limit there is room to hand data over to a rank, and past that to leave word of a loss."""
-        limit = self._shared_limit(usage, free)
+        limit = self._shared_limit(usage, on_disk)
         if not held:
-            return min(limit + limit // 8 + _FOLDER_RESERVE_BYTES, (usage.size + free) // 4 * 3) - usage.size
+            return min(limit + limit // 8 + _FOLDER_RESERVE_BYTES, self._room(usage, on_disk) // 4 * 3) - usage.size
         return limit + (limit // 16 if held <= limit // 512 else 0) - usage.size
 
     def _read(self) -> _Usage:
