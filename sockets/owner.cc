@@ -72,4 +72,17 @@ absl::StatusOr<uid_t> OwnerOfListener(const SocketAddress& address) {
   return AskForOwner(address, nullptr);
 }
 
+absl::Status CheckOwnersAreKnown() {
+  const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const absl::Cleanup closing = [listener] { close(listener); };
+  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* const generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof(address);
+  if (bind(listener, generic, size) != 0 || listen(listener, 1) != 0 ||
+      getsockname(listener, generic, &size) != 0) {
+    return absl::ErrnoToStatus(errno, "listening on loopback");
+  }
+  return OwnerOfListener({"127.0.0.1", ntohs(address.sin_port)}).status();
+}
+
 }  // namespace outfeed

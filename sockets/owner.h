@@ -9,6 +9,7 @@
 
 #include <string>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
 namespace outfeed {
@@ -25,6 +26,9 @@ absl::StatusOr<uid_t> OwnerOfConnection(const SocketAddress& from, const SocketA
 
 // Of the listener that a connection to `address` would reach. NOT_FOUND if there is none.
 absl::StatusOr<uid_t> OwnerOfListener(const SocketAddress& address);
+
+// Some sandboxes have a kernel of their own that does not say.
+absl::Status CheckOwnersAreKnown();
 
 // Root can read all that this process can, so nothing is gained by keeping it out.
 inline bool IsSelfOrRoot(uid_t user) { return user == 0 || user == geteuid(); }

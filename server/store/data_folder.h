@@ -29,6 +29,7 @@ class DataFolder {
   std::string store_path() const { return path_ + "/store"; }
   // A file that says, apart from the store, that this server has had tokens, and which.
   std::string secured_mark_path() const { return path_ + "/secured"; }
+  std::string revoked_tokens_path() const { return path_ + "/revoked"; }
 
   // Where a restore or a salvage builds a store, as a data folder of its own, until that is whole.
   std::string unfinished_path() const { return path_ + "/unfinished"; }

@@ -232,7 +232,19 @@ absl::StatusOr<std::vector<std::string>> TokenStore::Revoke(const Grant& caller,
                                                      " that would go with ", Quoted(name),
                                                      ", so nothing was revoked"));
     }
+    // Else a token could outlive the one that answers for it, unseen by whoever made that.
+    if (const auto own = Find(record, caller.token_name);
+        !keep.empty() && std::ranges::count(revoked, caller.token_name) > 0 &&
+        !IsLastingAdmin(*own)) {
+      return absl::PermissionDeniedError(absl::StrCat("this token would go with ", Quoted(name),
+                                                      ", so it cannot choose which are kept"));
+    }
     revoked = LineOf(found->token(), record, keep);
+    for (const std::string& kept : keep) {
+      v1::AccessToken& token = *Find(record, kept)->mutable_token();
+      if (std::ranges::count(revoked, token.creator()) > 0)
+        token.set_creator(found->token().creator());
+    }
     const bool had_admin = std::ranges::any_of(record.tokens(), IsLastingAdmin);
     for (const std::string& each : revoked) record.mutable_tokens()->erase(Find(record, each));
     if (!had_admin || std::ranges::any_of(record.tokens(), IsLastingAdmin)) return absl::OkStatus();

@@ -68,6 +68,19 @@ TEST_F(TokenStoreTest, RevokingTakesTheTokensThatDescendFromItUnlessTheyAreKept)
   EXPECT_THAT(*tokens_.Revoke(admin_, "admin", {"other"}), testing::IsEmpty());
 }
 
+TEST_F(TokenStoreTest, NoTokenGetsAwayFromTheOneThatAnswersForIt) {
+  const auto as = [](const char* name) { return Grant{name, Role::kAdmin, {"p"}}; };
+  ASSERT_OK(Create(admin_, "lead", {"p"}));
+  ASSERT_OK(Create(as("lead"), "middle", {"p"}));
+  ASSERT_OK(Create(as("middle"), "leaf", {"p"}));
+  for (const char* caller : {"lead", "leaf"}) {
+    EXPECT_THAT(tokens_.Revoke(as(caller), "lead", {"leaf"}).status(),
+                FailsWith(absl::StatusCode::kPermissionDenied, "cannot choose"));
+  }
+  EXPECT_THAT(*tokens_.Revoke(as("lead"), "middle", {"leaf"}), testing::IsEmpty());
+  EXPECT_THAT(*tokens_.Revoke(admin_, "lead", {}), testing::ElementsAre("leaf"));
+}
+
 TEST_F(TokenStoreTest, StoreHoldsOnlyTheDigestOfASecret) {
   ASSERT_OK(Create(admin_, "lead", {}));
   const std::string stored = ReadAccessRecord(store_)->SerializeAsString();

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "server/store/layout.h"
 #include "server/store/record.h"
+#include "status/macros.h"
 
 namespace outfeed {
 
@@ -19,22 +20,23 @@ std::string ListValidTokens(const storage::AccessRecord& record) {
   return text;
 }
 
-std::set<std::string> ReadValidTokens(const DataFolder& folder) {
+std::set<std::string> ReadDigests(const std::string& path) {
   std::set<std::string> digests;
-  std::ifstream file(folder.secured_mark_path());
+  std::ifstream file(path);
   for (std::string line, digest; std::getline(file, line);) {
-    if (absl::HexStringToBytes(line, &digest)) digests.insert(digest);
+    if (!line.empty() && absl::HexStringToBytes(line, &digest)) digests.insert(digest);
   }
   return digests;
 }
 
-absl::StatusOr<std::string> RevokeAllBut(const std::set<std::string>& valid, Store& store) {
+absl::StatusOr<std::vector<std::string>> RevokeEach(
+    absl::FunctionRef<bool(const std::string& digest)> chosen, Store& store) {
   std::vector<std::string> names;
   OUTFEED_RETURN_IF_ERROR(UpdateRecord<storage::AccessRecord>(
       store, kCatalogPartition, Key(kAccessTag), [&](storage::AccessRecord& record) {
         names.clear();
         for (auto token = record.tokens().begin(); token != record.tokens().end();) {
-          if (valid.contains(token->digest())) {
+          if (!chosen(token->digest())) {
             ++token;
           } else {
             names.push_back(token->token().name());
@@ -43,6 +45,12 @@ absl::StatusOr<std::string> RevokeAllBut(const std::set<std::string>& valid, Sto
         }
         return absl::OkStatus();
       }));
+  return names;
+}
+
+absl::StatusOr<std::string> RevokeAllBut(const std::set<std::string>& valid, Store& store) {
+  const auto is_unlisted = [&](const std::string& digest) { return !valid.contains(digest); };
+  OUTFEED_ASSIGN_OR_RETURN(const auto names, RevokeEach(is_unlisted, store));
   if (names.empty()) return "";
   return absl::StrCat("\nThese tokens ", valid.empty() ? "may have been" : "were",
                       " revoked since, so they were left out: ", absl::StrJoin(names, ", "), ".");

@@ -37,8 +37,9 @@ absl::Status CheckOwnUser(const Credentials& credentials) {
 
 }  // namespace
 
-Authenticator::Authenticator(Store* store, Audience audience, StreamLimits limits, Clock clock)
-    : store_(store), audience_(audience), clock_(std::move(clock)) {
+Authenticator::Authenticator(Store* store, Audience audience, StreamLimits limits, Clock clock,
+                             std::optional<RevokedTokens> revoked)
+    : store_(store), audience_(audience), clock_(std::move(clock)), revoked_(std::move(revoked)) {
   SetLimits(limits);
 }
 
@@ -57,7 +58,8 @@ absl::Status Authenticator::Reload() {
 absl::Status Authenticator::ReadTokens() {
   absl::MutexLock reloading(reload_mutex_);
   const absl::Time began = clock_();
-  OUTFEED_ASSIGN_OR_RETURN(const storage::AccessRecord record, ReadAccessRecord(*store_));
+  OUTFEED_ASSIGN_OR_RETURN(const storage::AccessRecord record,
+                           revoked_ ? revoked_->ReadOthers(*store_) : ReadAccessRecord(*store_));
   absl::flat_hash_map<std::string, Holder> holders;
   for (const storage::TokenRecord& each : record.tokens()) {
     const v1::AccessToken& token = each.token();

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "server/admin/tokens/revoked_tokens.h"
 #include "server/base/clock.h"
 #include "server/base/grant.h"
 #include "server/services/method_table.h"
@@ -54,7 +56,8 @@ class Authenticator {
   static constexpr absl::Duration kReloadInterval = absl::Milliseconds(500);
 
   // With no store there are no tokens. Call Reload before all else.
-  Authenticator(Store* store, Audience audience, StreamLimits limits, Clock clock);
+  Authenticator(Store* store, Audience audience, StreamLimits limits, Clock clock,
+                std::optional<RevokedTokens> revoked = std::nullopt);
 
   // Streams that are open stay so.
   void SetLimits(StreamLimits limits);
@@ -93,6 +96,7 @@ class Authenticator {
   const Clock clock_;
   // Held across a reload, so that an older copy never follows a newer one.
   absl::Mutex reload_mutex_;
+  std::optional<RevokedTokens> revoked_ ABSL_GUARDED_BY(reload_mutex_);
   mutable absl::Mutex mutex_ ABSL_ACQUIRED_AFTER(reload_mutex_);
   StreamLimits limits_ ABSL_GUARDED_BY(mutex_);
   bool requires_tokens_ ABSL_GUARDED_BY(mutex_) = false;

@@ -1,18 +1,15 @@
 #include "server/transport/auth/security.h"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 #include <optional>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
+#include "formats/line_reader.h"
+#include "server/admin/tokens/revoked_tokens.h"
 #include "server/admin/tokens/secret.h"
 #include "server/admin/tokens/token_store.h"
 #include "server/admin/tokens/valid_tokens.h"
@@ -21,6 +18,7 @@
 #include "server/services/services.h"
 #include "server/store/data_folder.h"
 #include "server/transport/auth/staged_file.h"
+#include "sockets/owner.h"
 #include "status/macros.h"
 
 namespace outfeed {
@@ -30,24 +28,6 @@ namespace {
 void Report(std::string_view doing, const absl::Status& status, absl::Status& previous) {
   if (std::exchange(previous, status) == status || status.ok()) return;
   LogError(absl::StrCat("cannot reload ", doing, ", so the present ones stay: ", status.message()));
-}
-
-// Some sandboxes have a kernel of their own that does not say.
-absl::Status CheckOwnersAreKnown() {
-  const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  const absl::Cleanup closing = [listener] { close(listener); };
-  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* const generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof(address);
-  if (bind(listener, generic, size) != 0 || listen(listener, 1) != 0 ||
-      getsockname(listener, generic, &size) != 0) {
-    return absl::ErrnoToStatus(errno, "listening on loopback");
-  }
-  absl::Status known = OwnerOfListener({"127.0.0.1", ntohs(address.sin_port)}).status();
-  if (known.ok()) return known;
-  return absl::FailedPreconditionError(
-      absl::StrCat("the machine's other users cannot be kept out (", known.message(),
-                   "); add --insecure if it has none, or else --secure"));
 }
 
 absl::Status CheckExposure(const SecurityOptions& options, const Security::Site& site,
@@ -65,7 +45,13 @@ absl::Status CheckExposure(const SecurityOptions& options, const Security::Site&
     LogWarning("anyone who can reach this server can read, write and delete its runs");
     return absl::OkStatus();
   }
-  if (exposed == site.addresses.end()) return CheckOwnersAreKnown();
+  if (exposed == site.addresses.end()) {
+    const absl::Status known = CheckOwnersAreKnown();
+    if (known.ok()) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        absl::StrCat("the machine's other users cannot be kept out (", known.message(),
+                     "); add --insecure if it has none, or else --secure"));
+  }
   return absl::FailedPreconditionError(absl::StrCat(
       "refusing to listen on ", exposed->ToString(),
       " without tokens, since anyone who can reach it could read, write and delete every run. "
@@ -87,7 +73,8 @@ class RunningSecurity : public Security {
  public:
   RunningSecurity(const Site& site, Audience audience)
       : site_(site),
-        authenticator_(site.store, audience, site.stream_limits, absl::Now),
+        authenticator_(site.store, audience, site.stream_limits, absl::Now,
+                       RevokedTokens(DataFolder(site.data_folder))),
         pool_({"access", 4, 1 << 20}) {}
 
   absl::Status Prepare(const SecurityOptions& options) {
@@ -124,6 +111,8 @@ class RunningSecurity : public Security {
         tls.names = options.tls_names;
         OUTFEED_RETURN_IF_ERROR(UseOwnAuthority(std::move(tls)));
       }
+      // A restore may have brought back an admin token that was revoked.
+      OUTFEED_RETURN_IF_ERROR(authenticator_.Reload());
       OUTFEED_RETURN_IF_ERROR(ProvideAdminToken(token_store, options.reset_admin_token));
       OUTFEED_RETURN_IF_ERROR(NoteValidTokens());
     }
@@ -161,8 +150,11 @@ class RunningSecurity : public Security {
     // Another server may revoke them.
     if (site_.store->shared()) record.clear_tokens();
     const DataFolder folder(site_.data_folder);
-    if (Publish(folder.secured_mark_path(), ListValidTokens(record)))
-      return SyncPath(folder.path());
+    const std::string list = ListValidTokens(record);
+    if (ReadText(folder.secured_mark_path(), 4 * list.size()).value_or("") == list) {
+      return absl::OkStatus();
+    }
+    if (Publish(folder.secured_mark_path(), list)) return SyncPath(folder.path());
     // No list is safer than one that is out of date, and this takes no room.
     std::error_code ignored;
     std::filesystem::resize_file(folder.secured_mark_path(), 0, ignored);
