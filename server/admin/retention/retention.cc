@@ -222,28 +222,31 @@ absl::Status Retention::ApplySize(std::vector<SurveyedRun>& runs,
   const uint64_t limit = policy_.max_bytes();
   uint64_t total = 0;
   std::map<std::string_view, SurveyedRun*> by_id;
+  std::map<std::string, uint64_t> projects;
   for (SurveyedRun& run : runs) {
     total += run.bytes;
+    projects[ProjectOf(run)] += run.bytes;
     by_id[run.id] = &run;
   }
+  const uint64_t share = ShareOf(limit, projects);
   for (auto gone = deleted.begin(); gone != deleted.end() && total > limit; ++gone) {
     OUTFEED_RETURN_IF_ERROR(CheckLive());
+    const auto found = by_id.find(gone->marker.run_id);
+    if (found == by_id.end() || projects[ProjectOf(*found->second)] <= share) continue;
     OUTFEED_RETURN_IF_ERROR(PassOver(gone->name, Purge(*gone, "by retention.max_bytes")));
     // With the other runs of its name, which count again once they have stopped shrinking.
-    if (const auto found = by_id.find(gone->marker.run_id); found != by_id.end()) {
-      total -= std::exchange(found->second->bytes, 0);
-    }
+    projects[ProjectOf(*found->second)] -= found->second->bytes;
+    total -= std::exchange(found->second->bytes, 0);
   }
 
   // Those that were deleted during this pass are left to the next.
-  std::erase_if(runs, [](const SurveyedRun& run) { return run.deleted || run.bytes == 0; });
-  std::map<std::string, uint64_t> projects;
-  total = 0;
   for (const SurveyedRun& run : runs) {
-    projects[ProjectOf(run)] += run.bytes;
-    total += run.bytes;
+    uint64_t& project = projects[ProjectOf(run)];
+    if (!run.deleted || project <= share) continue;
+    project -= run.bytes;
+    total -= run.bytes;
   }
-  const uint64_t share = ShareOf(limit, projects);
+  std::erase_if(runs, [](const SurveyedRun& run) { return run.deleted || run.bytes == 0; });
   const auto take_from = [&](SurveyedRun& run, absl::FunctionRef<absl::Status()> take) {
     uint64_t& project = projects[ProjectOf(run)];
     if (total <= limit || project <= share) return absl::OkStatus();

@@ -143,8 +143,8 @@ TEST_F(RetentionTest, RunThatAgeTookCanBeBroughtBackAndIsThenYoung) {
 }
 
 TEST_F(RetentionTest, SizeTakesTheOldestDeletedRunsBeforeAnythingElse) {
-  for (const char* name : {"p/old", "p/b", "q/a"}) AddRun(name);
-  for (const char* name : {"q/a", "p/b"}) Delete(name);
+  for (const char* name : {"p/old", "p/b", "p/a"}) AddRun(name);
+  for (const char* name : {"p/a", "p/b"}) Delete(name);
   policy_.set_max_bytes(590'000);
   Apply();
   EXPECT_THAT(Deleted(), ElementsAre("p/b"));
@@ -152,6 +152,15 @@ TEST_F(RetentionTest, SizeTakesTheOldestDeletedRunsBeforeAnythingElse) {
   Apply();
   EXPECT_THAT(Deleted(), IsEmpty());
   EXPECT_THAT(Runs(), ElementsAre("p/old*"));
+}
+
+TEST_F(RetentionTest, AProjectWithinItsShareKeepsItsDeletedRuns) {
+  for (const char* name : {"small/a", "large/a", "large/b", "large/c"}) AddRun(name);
+  Delete("small/a");
+  policy_.set_max_bytes(720'000);
+  Apply();
+  EXPECT_THAT(Deleted(), ElementsAre("small/a"));
+  EXPECT_THAT(Runs(), ElementsAre("large/a", "large/b*", "large/c*"));
 }
 
 TEST_F(RetentionTest, GrowthOfOneProjectCostsOnlyThoseThatArePastTheirShare) {
