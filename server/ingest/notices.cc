@@ -55,7 +55,11 @@ std::optional<std::string> NoticeFor(const Lineage& lineage, Slot slot, absl::Ti
   }
   const std::string name = Quoted(lineage.record().name());
   if (run.number != 0) {
-    if (!HasCurves(lineage.Run(0))) return std::nullopt;
+    // A late spool seems to run beside the job that resumed it, but only until it has arrived.
+    const RunView later = lineage.Run(0);
+    if (!HasCurves(later) || std::ranges::count(later.attempts, attempt_id, &AttemptInfo::id) > 0) {
+      return std::nullopt;
+    }
     return absl::StrCat("a later job has taken the name ", name, ", so this run is now ",
                         Quoted(run.name));
   }

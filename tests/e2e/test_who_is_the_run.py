@@ -9,7 +9,7 @@ import pytest
 
 import outfeed
 from tests.support.harness import cli, wait_until
-from tests.support.jobs import Job
+from tests.support.jobs import Job, no_server
 from tests.support.watchdog import DEAD, log_losses, open_run
 from tests.support.wire import Wire, rows
 
@@ -371,6 +371,21 @@ def test_what_a_process_logs_before_it_learns_its_rank_is_of_its_own_run(server,
         ({"warmup": 7}, ["new"], {"parameters": 5, "loss": 2}),
         ({"lr": 1}, [], {"loss": 1}),
     ]
+
+
+@pytest.mark.parametrize(("later_steps", "suffixes"), [(range(5, 8), {""}), (range(3), {"", "~2"})])
+def test_a_late_spool_is_told_of_another_name_only_if_it_gets_one(
+    server, client, run_name, tmp_path, later_steps, suffixes
+):
+    with no_server() as address:
+        offline = outfeed.Run(run_name, address, config={"lr": 1}, spool_dir=tmp_path)
+        for step in range(5):
+            offline.log({"loss": 1}, step=step)
+        offline.close(0)
+    train(server, run_name, later_steps, 2, config={"lr": 1})
+    said = cli(None, "sync", tmp_path, "--server", server.address)
+    assert set(listed(client, run_name)) == suffixes
+    assert ("~2" in said.stdout + said.stderr) == ("~2" in suffixes)
 
 
 def test_a_rerun_is_one_though_another_of_its_losses_begins_later(server, client, run_name):
