@@ -178,6 +178,9 @@ class MatrixReader {
     if (rows_ == 0) first_row_ = record;
     if (rows_ == 1) second_row_has_digits_ = std::ranges::any_of(fields, IsDigits);
     const double first_value = values_[rows_ * (end_column_ - begin_column_)];
+    if (first_value < std::exchange(last_first_value_, first_value) && first_fall_ == 0) {
+      first_fall_ = record.line_number;
+    }
     first_column_counts_ &=
         IsDigits(fields[begin_column_]) && values_[0] <= 1 && first_value == values_[0] + rows_;
     ++rows_;
@@ -202,12 +205,19 @@ class MatrixReader {
                         "a header, or else write its numbers as 0.0, 1.0");
   }
 
+  absl::StatusOr<size_t> LabelsInOrder() const {
+    if (first_fall_ == 0) return 1;
+    return csv_.ErrorAt(first_fall_,
+                        "the row's label is below the last one's; sort the rows by frame, with one "
+                        "utterance in the file");
+  }
+
   absl::StatusOr<size_t> LabelColumnsRead() const {
     if (end_column_ - begin_column_ < 2) return 0;
     for (const CsvRecord& record : above_) {  // A row of units may follow the header.
       const Fields header = record.fields;
       const bool spans_table = header.size() == end_column_;
-      if (spans_table && NamesRowLabels(header[begin_column_])) return 1;
+      if (spans_table && NamesRowLabels(header[begin_column_])) return LabelsInOrder();
       // R leaves out the heading of its row names, and pandas leaves it empty.
       const bool unnamed =
           spans_table ? header[begin_column_].empty() : header.size() + 1 == end_column_;
@@ -228,6 +238,9 @@ class MatrixReader {
   size_t rows_ = 0;
   std::vector<double> values_;
   bool first_column_counts_ = true;
+  double last_first_value_ = -INFINITY;
+  // The line where the first column first falls.
+  int64_t first_fall_ = 0;
   bool second_row_has_digits_ = false;
 };
 

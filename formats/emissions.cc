@@ -35,7 +35,7 @@ absl::StatusOr<Tensor> ReadEmissions(InputFile file, size_t max_bytes,
         "this is a zip archive (.npz, .pt or .xlsx); save the one array with numpy.save, or as "
         "CSV");
   }
-  if (LooksLikeJson(start)) return ReadJsonArray(std::move(file), max_bytes);
+  if (LooksLikeJson(start)) return ReadJsonArray(std::move(file), max_bytes, headings);
   if (file.name().ends_with(".npy")) {
     return file.Error("this is no .npy file: it does not begin as one; write it with numpy.save");
   }

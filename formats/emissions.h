@@ -37,7 +37,8 @@ absl::StatusOr<Tensor> ReadCsvMatrix(InputFile file, size_t max_bytes,
 // Reads nested lists of numbers as float64. They may be the whole document, one list a line (JSON
 // Lines), or the only list of lists in an object. NaN and the infinities may be strings, or bare as
 // Python writes them. Fails if the text or the elements take more than `max_bytes`.
-absl::StatusOr<Tensor> ReadJsonArray(InputFile file, size_t max_bytes);
+absl::StatusOr<Tensor> ReadJsonArray(InputFile file, size_t max_bytes,
+                                     std::vector<std::string>* headings = nullptr);
 
 }  // namespace outfeed
 

@@ -67,7 +67,28 @@ absl::Status Flatten(const Json& value, std::vector<int64_t>& index, Tensor& ten
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tensor> ToTensor(const Json& document, size_t max_bytes) {
+// pandas writes them with orient="split".
+absl::Status ReadLabels(const Json& document, std::vector<std::string>* headings) {
+  if (!document.IsObject() || !document.HasMember("data")) return absl::OkStatus();
+  for (const auto& [key, labels] : MembersOf(document)) {
+    if ((key != "index" && key != "columns") || !labels->IsArray()) continue;
+    const auto number = [](const Json& label) { return label.IsNumber() ? label.GetDouble() : 0; };
+    if (!std::ranges::is_sorted(labels->Begin(), labels->End(), {}, number)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("its ", Quoted(key), " is out of order; sort the table by it"));
+    }
+    for (const Json& label : labels->GetArray()) {
+      if (key == "columns" && headings != nullptr && label.IsString()) {
+        headings->emplace_back(label.GetString(), label.GetStringLength());
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> ToTensor(const Json& document, size_t max_bytes,
+                                std::vector<std::string>* headings) {
+  OUTFEED_RETURN_IF_ERROR(ReadLabels(document, headings));
   OUTFEED_ASSIGN_OR_RETURN(const Json* array, FindArray(document));
   Tensor tensor{.dtype = DType::kFloat64};
   for (const Json* first = array; first->IsArray(); first = first->Begin()) {
@@ -86,11 +107,12 @@ absl::StatusOr<Tensor> ToTensor(const Json& document, size_t max_bytes) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> ReadJsonArray(InputFile file, size_t max_bytes) {
+absl::StatusOr<Tensor> ReadJsonArray(InputFile file, size_t max_bytes,
+                                     std::vector<std::string>* headings) {
   const std::string name = file.name();
   OUTFEED_ASSIGN_OR_RETURN(const rapidjson::Document document,
                            ReadJson(std::move(file), max_bytes));
-  absl::StatusOr<Tensor> tensor = ToTensor(document, max_bytes);
+  absl::StatusOr<Tensor> tensor = ToTensor(document, max_bytes, headings);
   if (tensor.ok()) return tensor;
   return absl::InvalidArgumentError(absl::StrCat(name, ": ", tensor.status().message()));
 }

@@ -12,20 +12,22 @@
 namespace outfeed::ctc {
 namespace {
 
-// A lexicon that has been through a spreadsheet shows it on every line. A word may hold a quote or
-// a comma, but not every word does.
+// A lexicon that has been through a spreadsheet shows it on most lines. A word may hold a quote or
+// a comma, but most words do not.
 void RemoveMarksOfCsv(std::vector<std::string>& words) {
-  const auto all = [&](auto holds) {
-    return words.size() > 1 && std::ranges::all_of(words, holds);
-  };
-  if (all([](const std::string& word) { return word.size() > 1 && word[0] == '"'; })) {
+  if (words.size() < 2) return;
+  const auto is_quoted = [](const std::string& word) { return word.size() > 1 && word[0] == '"'; };
+  if (std::ranges::all_of(words, is_quoted)) {
     for (std::string& word : words) word = word.substr(1, word.find('"', 2) - 1);
     return;
   }
   for (const char separator : {',', ';'}) {
-    if (!all([&](const std::string& word) { return word.find(separator, 1) != std::string::npos; }))
-      continue;
-    for (std::string& word : words) word.resize(word.find(separator, 1));
+    const auto end_of = [&](const std::string& word) {
+      return std::min(word.find(separator, 1), word.size());
+    };
+    const auto has_it = [&](const std::string& word) { return end_of(word) < word.size(); };
+    if (2 * std::ranges::count_if(words, has_it) <= std::ssize(words)) continue;
+    for (std::string& word : words) word.resize(end_of(word));
   }
 }
 

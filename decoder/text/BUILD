@@ -12,6 +12,8 @@ cc_folder(
         "//status:macros",
         "@conda//:absl",
         "@conda//:rapidjson",
+        "@conda//:re2",
+        "@conda//:utf8proc",
     ],
 )
 

@@ -72,6 +72,17 @@ absl::StatusOr<Tokens> ReadAs(const std::string& name, const std::string& conten
   return ReadVocabularyFile(path);
 }
 
+TEST(VocabularyTest, TextTakesTheCaseAndTheAccentsOfTheTokens) {
+  const auto normal = [](std::vector<std::string> tokens, std::string_view text) {
+    return Vocabulary::Create(std::move(tokens), 0, VocabularyStyle::kDetect)->Normalize(text);
+  };
+  EXPECT_EQ(normal({"_", "t", "e", "é"}, "ÉTE\u0301"), "été");
+  EXPECT_EQ(normal({"_", "T", "E", "\u0301"}, "été"), "E\u0301TE\u0301");
+  EXPECT_EQ(normal({"_", "д", "а"}, "Да"), "да");
+  EXPECT_EQ(normal({"_", "t", "T", "é"}, "ÉTt"), "ÉTt");
+  EXPECT_EQ(normal({"_", "t", "é"}, "ÉTÜ"), "étÜ");
+}
+
 TEST(VocabularyFileTest, ReadsEachForm) {
   for (const char* content :
        {R"({"b": 2, "[PAD]": 0, " ": 1})", R"({"eng": {"b": 2, "[PAD]": 0, " ": 1}})",
@@ -102,6 +113,9 @@ TEST(VocabularyFileTest, RefusesWhatWouldShiftTheClasses) {
   EXPECT_THAT(ReadAs("v.txt", "a\n   \nb\n"), FailsWith(kInvalid, "v.txt:2: a line of several"));
   EXPECT_THAT(ReadAs("v.txt", "a\n\nb\n"), FailsWith(kInvalid, "v.txt:2: an empty line"));
   EXPECT_THAT(ReadAs("v.txt", "My tokens\na\nb\n"), FailsWith(kInvalid, "v.txt:1: a line of"));
+  for (const std::string title : {"token", "Vocabulary", "vocab.txt", "Zeichen:"}) {
+    EXPECT_THAT(ReadAs("v.txt", title + "\na\nb\n"), FailsWith(kInvalid, "v.txt:1: this word"));
+  }
   for (const char* table : {"a,0\nb,1\n", "0;a\n1;b\n", "\"a\"\n\"b\"\n", "a,\nb,\n"}) {
     EXPECT_THAT(ReadAs("v.txt", table), FailsWith(kInvalid, "v.txt:1: the lines have a table's"));
   }

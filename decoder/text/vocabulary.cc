@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
+#include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -13,6 +16,7 @@
 #include "absl/strings/str_replace.h"
 #include "decoder/text/words.h"
 #include "formats/text/utf8.h"
+#include "utf8proc.h"
 
 namespace outfeed::ctc {
 namespace {
@@ -61,6 +65,26 @@ std::string PieceOf(std::string_view token, VocabularyStyle style) {
   return std::string(token);
 }
 
+// The ways in which Unicode can write `text`: as it is, composed (NFC) and decomposed (NFD).
+std::array<std::string, 3> EquivalentsOf(const std::string& text) {
+  const auto in_form = [&](utf8proc_option_t form) {
+    uint8_t* bytes = nullptr;
+    const auto size =
+        utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &bytes, form);
+    const std::unique_ptr<uint8_t, decltype(&free)> owner(bytes, free);
+    return size < 0 ? text : std::string(bytes, bytes + size);
+  };
+  return {text, in_form(UTF8PROC_COMPOSE), in_form(UTF8PROC_DECOMPOSE)};
+}
+
+std::string InOtherCase(char32_t character) {
+  const auto code = static_cast<int32_t>(character);
+  const int32_t lower = utf8proc_tolower(code);
+  uint8_t bytes[4];
+  const auto size = utf8proc_encode_char(lower != code ? lower : utf8proc_toupper(code), bytes);
+  return {bytes, bytes + size};
+}
+
 }  // namespace
 
 absl::StatusOr<Vocabulary> Vocabulary::Create(std::vector<std::string> tokens, int32_t blank,
@@ -82,6 +106,9 @@ absl::StatusOr<Vocabulary> Vocabulary::Create(std::vector<std::string> tokens, i
     vocabulary.max_piece_spaces_ =
         std::max<int32_t>(vocabulary.max_piece_spaces_, std::ranges::count(piece, ' '));
     if (IsBracketed(tokens[label])) continue;  // <unk> says nothing of the alphabet's case.
+    for (std::string_view rest = piece; !rest.empty(); ConsumeCharacter(rest)) {
+      vocabulary.alphabet_.emplace(FirstCharacter(rest));
+    }
     for (const char byte : piece) {
       vocabulary.has_lower_case_ |= absl::ascii_islower(byte);
       vocabulary.has_upper_case_ |= absl::ascii_isupper(byte);
@@ -133,9 +160,33 @@ std::string Vocabulary::Normalize(std::string_view text) const {
   std::string normal(text);
   if (style_ == VocabularyStyle::kDelimited) std::ranges::replace(normal, '|', ' ');
   if (style_ != VocabularyStyle::kCharacters) normal = absl::StrJoin(SplitWords(normal), " ");
-  if (has_lower_case_ && !has_upper_case_) absl::AsciiStrToLower(&normal);
-  if (has_upper_case_ && !has_lower_case_) absl::AsciiStrToUpper(&normal);
-  return normal;
+  if (std::ranges::all_of(normal, absl::ascii_isascii)) return InOwnCase(std::move(normal));
+  std::optional<std::string> as_given;
+  for (std::string& form : EquivalentsOf(normal)) {
+    std::string spelled;
+    bool is_known = true;
+    form = InOwnCase(std::move(form));
+    for (std::string_view rest = form; !rest.empty();) {
+      std::string letter(FirstCharacter(rest));
+      const char32_t code = ConsumeCharacter(rest).value_or(0);
+      if (code >= 0x80 && !alphabet_.contains(letter)) {
+        std::string other = InOtherCase(code);
+        const bool fits = !(has_lower_case_ && has_upper_case_) && alphabet_.contains(other);
+        if (fits) letter = std::move(other);
+        is_known &= fits;
+      }
+      spelled += letter;
+    }
+    if (is_known) return spelled;
+    if (!as_given) as_given = std::move(spelled);
+  }
+  return *std::move(as_given);
+}
+
+std::string Vocabulary::InOwnCase(std::string text) const {
+  if (has_lower_case_ && !has_upper_case_) absl::AsciiStrToLower(&text);
+  if (has_upper_case_ && !has_lower_case_) absl::AsciiStrToUpper(&text);
+  return text;
 }
 
 }  // namespace outfeed::ctc

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "decoder/path.h"
 
@@ -58,17 +59,21 @@ class Vocabulary {
   std::string StableText(std::span<const int32_t> labels) const;
   std::vector<TimedWord> Words(const Path& path) const;
 
-  // A user's text as Text would give it: spaced alike and, if the vocabulary has the letters A to Z
-  // in only one case, in that case.
+  // A user's text as Text would give it: spaced alike, with its accents composed or apart as
+  // the tokens have them and, if the vocabulary has only one case, in that case.
   std::string Normalize(std::string_view text) const;
 
  private:
   Vocabulary() = default;
 
   std::string Join(std::span<const int32_t> labels) const;
+  // Changes only the letters A to Z.
+  std::string InOwnCase(std::string text) const;
 
   std::vector<std::string> tokens_;
   std::vector<std::string> pieces_;
+  // The characters of the pieces.
+  absl::flat_hash_set<std::string> alphabet_;
   int32_t blank_ = 0;
   VocabularyStyle style_ = VocabularyStyle::kCharacters;
   size_t max_piece_bytes_ = 0;

@@ -21,6 +21,7 @@
 #include "formats/number.h"
 #include "formats/text/quote.h"
 #include "rapidjson/document.h"
+#include "re2/re2.h"
 #include "status/macros.h"
 
 namespace outfeed::ctc {
@@ -170,6 +171,14 @@ absl::Status CheckEachLineIsAToken(const Tokens& tokens, const std::filesystem::
     return At(path, std::ranges::find_if(tokens, has_columns) - tokens.begin(),
               "the lines have a table's separators or quotes; save one bare token a line, or a "
               "JSON list");
+  }
+  static constexpr LazyRE2 kHeading = {
+      R"((?i)#?(token|vocab(ulary)?|label|char(acter)?|symbol|alphabet|letter|phone(me)?|unit|)"
+      R"(piece|class(es)?|dict(ionary)?|word|name|text)s?(\.\w+)?|\pL{2,}:)"};
+  if (!tokens.empty() && RE2::FullMatch(tokens[0], *kHeading)) {
+    return At(
+        path, 0,
+        "this word may be a token or a heading; delete it, or save the tokens as a JSON list");
   }
   for (size_t i = 0; i < tokens.size(); ++i) {
     if (tokens[i].empty()) {
