@@ -43,7 +43,9 @@ absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path,
 absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path, std::string name,
                                           TextEncoding encoding) {
   // zlib passes a file that is not gzipped through as it is.
-  gzFile_s* file = gzopen(path.c_str(), "rbe");
+  // Another user's pipe, as under sudo, cannot be opened again by name.
+  const bool is_pipe = path == "/dev/stdin" && lseek(STDIN_FILENO, 0, SEEK_CUR) < 0;
+  gzFile_s* file = is_pipe ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rbe");
   if (file == nullptr) {
     return absl::ErrnoToStatus(errno, absl::StrCat(name, ": cannot open the file"));
   }

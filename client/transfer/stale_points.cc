@@ -53,8 +53,13 @@ absl::Status StalePoints::Read(v1::SeriesKind kind, std::string_view name, Strea
                          const auto& content) {
       Stream& stream = streams[stamp.rank];
       ++stream.count;
-      stream.first_step = std::min(stream.first_step, stamp.step);
-      pages[stamp.rank].push_back({stamp.step, FingerprintOf(stamp, ContentOf(content))});
+      const uint64_t fingerprint = FingerprintOf(stamp, ContentOf(content));
+      if (stamp.step < stream.first_step) {
+        stream.first_step = stamp.step;
+        stream.first_fingerprint = fingerprint;
+      }
+      values_vary_ |= fingerprint != stream.first_fingerprint;
+      pages[stamp.rank].push_back({stamp.step, fingerprint});
       return ++gathered % ExistingPoints::kKeysPerPage == 0 ? add_pages() : absl::OkStatus();
     };
     OUTFEED_RETURN_IF_ERROR(kind == v1::SERIES_KIND_SCALAR
@@ -72,10 +77,11 @@ absl::Status StalePoints::CrossOff(v1::SeriesKind kind, std::string_view name,
     OUTFEED_RETURN_IF_ERROR(Read(kind, name, streams));
     if (const auto found = streams.find(stamp.rank); found != streams.end()) {
       Stream& stream = found->second;
+      const uint64_t fingerprint = FingerprintOf(stamp, content);
+      if (!stream.first_step_in_log) begins_alike_ &= fingerprint == stream.first_fingerprint;
       stream.first_step_in_log = std::min(stamp.step, stream.first_step_in_log.value_or(INT64_MAX));
       if (longest_ == nullptr || stream.count > longest_->count) longest_ = &stream;
-      OUTFEED_ASSIGN_OR_RETURN(
-          held, points_.CrossOff(stream.points, {stamp.step, FingerprintOf(stamp, content)}));
+      OUTFEED_ASSIGN_OR_RETURN(held, points_.CrossOff(stream.points, {stamp.step, fingerprint}));
     }
   }
   has_news_ |= !held;
@@ -98,7 +104,8 @@ absl::Status StalePoints::Tensor(const logs::Stamp& stamp, std::string_view name
 absl::StatusOr<StalePoints::Found> StalePoints::Finish() {
   Found found;
   if (longest_ == nullptr) return found;
-  const bool is_rotated = longest_->first_step_in_log > longest_->first_step;
+  const bool is_renumbered = begins_alike_ && values_vary_;
+  const bool is_rotated = !is_renumbered && longest_->first_step_in_log > longest_->first_step;
   for (const v1::SeriesKind kind : kSeriesKinds) {
     for (auto& [name, streams] : NamesOf(kind)) {
       if (!is_rotated) OUTFEED_RETURN_IF_ERROR(Read(kind, name, streams));

@@ -21,8 +21,8 @@
 namespace outfeed {
 
 // Finds what earlier imports took from a log that the log no longer has, and must be given all of
-// it. A log that now begins later has been rotated, and what it has lost before there is not stale.
-// One that shares no series with those imports is another log. For one thread.
+// it. A log that now begins later, with other values, has been rotated, and what it has lost before
+// there is not stale. One that shares no series with those imports is another log. For one thread.
 class StalePoints : public logs::LogSink {
  public:
   struct Found {
@@ -55,6 +55,7 @@ class StalePoints : public logs::LogSink {
     uint64_t count = 0;
     int64_t first_step = INT64_MAX;
     std::optional<int64_t> first_step_in_log;
+    uint64_t first_fingerprint = 0;
   };
   // By rank. Empty until it has been read.
   using Streams = std::map<uint32_t, Stream>;
@@ -76,6 +77,9 @@ class StalePoints : public logs::LogSink {
   StreamsByName tensors_;
   // Of those that the log has too. It tells whether the log has been rotated.
   const Stream* longest_ = nullptr;
+  // Each of them begins with the same point, though perhaps at another step.
+  bool begins_alike_ = true;
+  bool values_vary_ = false;
   bool has_news_ = false;
 };
 

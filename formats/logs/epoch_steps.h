@@ -31,13 +31,17 @@ class EpochSteps {
     last_step_ = step;
     largest_ = std::max(largest_, step);
     from_zero_ |= step == 0;
-    first_epoch_ = std::min(first_epoch_, epoch);
+    lowest_epoch_ = std::min(lowest_epoch_, epoch);
     if (row.form != Row::Form::kPlain) form_ = row.form;
     stated_ = std::max(stated_, row.steps_in_epoch);
   }
 
   bool within_epoch() const {
     if (rows_ == 0 || given_) return rows_ > 0;
+    // A count that begins anew in a later epoch is not the global one.
+    if (starts_over_ + goes_on_ == 0 && stated_ > 0 && last_epoch_ > 1 && first_step_ <= stride_) {
+      return true;
+    }
     // Evaluations that are numbered apart from training go back too, but then steps keep growing.
     if (form_ == Row::Form::kPlain) {
       return starts_over_ > goes_on_ && largest_ / 2 < std::max<int64_t>(first_epochs_largest_, 1);
@@ -59,12 +63,14 @@ class EpochSteps {
   }
   bool is_length_known() const { return given_ || (stated_ > 0 && stated_ >= largest_); }
 
-  int64_t first_epoch() const { return first_epoch_; }
+  // Epochs count from 1, unless there is an epoch 0.
+  int64_t first_epoch() const { return std::min<int64_t>(lowest_epoch_, 1); }
+  bool has_first_epoch() const { return lowest_epoch_ <= 1; }
 
   // Nothing if it would pass 64 bits.
   std::optional<int64_t> Global(int64_t epoch, int64_t step) const {
     int64_t global = 0;
-    if (__builtin_mul_overflow(epoch - first_epoch_, steps_per_epoch(), &global) ||
+    if (__builtin_mul_overflow(epoch - first_epoch(), steps_per_epoch(), &global) ||
         __builtin_add_overflow(global, step, &global)) {
       return std::nullopt;
     }
@@ -85,8 +91,7 @@ class EpochSteps {
   int64_t stated_ = 0;
   bool from_zero_ = false;
   Row::Form form_ = Row::Form::kPlain;
-  // Epochs count from 1, unless there is an epoch 0.
-  int64_t first_epoch_ = 1;
+  int64_t lowest_epoch_ = INT64_MAX;
   // How many epochs began so.
   int64_t goes_on_ = 0;
   int64_t starts_over_ = 0;

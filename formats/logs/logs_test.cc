@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "formats/logs/event_writer.h"
 #include "formats/logs/log_reader.h"
 #include "formats/logs/log_sink.h"
@@ -301,7 +302,50 @@ TEST(LogsTest, PrintedOutputIsRead) {
        {"loss@3=0.5", "top 5@3=2"}},
       {"Epoch 1 train loss nan acc 0.5 val loss 2 acc 0.25\n",
        {"train loss@1=nan", "acc@1=0.5", "val loss@1=2", "acc (2)@1=0.25"}},
+      {"step 20 | val_loss 1.5 | loss 0.5\nstep 30 | Val loss 2 | acc 3\n",
+       {"val_loss@20=1.5", "loss@20=0.5", "Val loss@30=2", "val/acc@30=3"}},
+      {"Epoch 1: loss 0.5, correct [450/500]\n[12/30 10:00:01] Epoch 2 loss 0.25\n",
+       {"loss@1=0.5", "loss@2=0.25"}},
+      {"Epoch [6/6], Step [10/1549], a: 1\nEpoch [6/6], Step [20/1549], a: 2\n",
+       {"a@7755=1", "a@7765=2"}},
+      {"Epoch 6, step 900/1549, a: 1\nEpoch 6, step 910/1549, a: 2\n", {"a@900=1", "a@910=2"}},
+      {"step 900 | a \u22121.5\nstep 1 000 | mAP@0.5:0.95 0.25 acc@1:75\n",
+       {"a@900=-1.5", "mAP@0.5-0.95@1000=0.25", "acc@1@1000=75"}},
+      {"Epoch 1 a 1\rEpoch 1 a 2\rEpoch 2 a 3\rsaving\rEpoch 3 a 4\n", {"a@1=2", "a@2=3", "a@3=4"}},
+      {"Episode 1 | steps 200\nEpisode 2 | steps 35\n", {"steps@1=200", "steps@2=35"}},
+      // Caffe.
+      {"I0914 09:36:00.295799  6584 solver.cpp:228] Iteration 100, loss = 0.5\n", {"loss@100=0.5"}},
+      // Keras.
+      {"Epoch 1/2\n1/9 [=>..] - loss: 9\r9/9 [====] - 5s 2ms/step - loss: 0.5\nEpoch 2/2\n"
+       "9/9 - 4s - loss: 0.25\n",
+       {"loss@1=0.5", "loss@2=0.25"}},
+      // PyTorch's tutorial.
+      {"Epoch 1\n-----\nloss: 4  [ 64/600]\nloss: 3  [128/600]\nEpoch 2\nloss: 2  [ 64/600]\n",
+       {"loss@64=4", "loss@128=3", "loss@664=2"}},
+      {"[rank0]: step 1 a 2\n[rank0]: step 2 a 3\n", {"a@1=2", "a@2=3"}},
   });
+}
+
+TEST(LogsTest, RanksThatShareAnOutputAreNoRestart) {
+  for (const std::string label : {"[rank#]:", "[default#]:", "[1,#]<stdout>:", "#: "}) {
+    std::string log;
+    for (const char* rank : {"0", "1"}) {
+      const std::string own = absl::StrReplaceAll(label, {{"#", rank}});
+      absl::StrAppend(&log, own, "step 1 a ", rank, "\n", own, "step 2 a ", rank, "\n");
+    }
+    EXPECT_THAT(Read(log), FailsWith(absl::StatusCode::kInvalidArgument, "--split-by \"rank\""));
+    EXPECT_EQ(*Read(log, {.split_columns = {"rank"}}),
+              (Records{"a@1=0", "a@2=0", "a@1=1", "a@2=1"}));
+    EXPECT_THAT(Read(log, {.split_columns = {"node"}}),
+                FailsWith(absl::StatusCode::kOutOfRange, "no row has \"node\""));
+  }
+}
+
+TEST(LogsTest, AnMlflowMetricMayBeSavedAgain) {
+  Expect({{"Validation loss export\n1767225600000 0.5 7\n", {"log@7=0.5"}},
+          {"1767225600000;0,5;7\n", {"log@7=0.5"}},
+          {"1767225600000,0.5,7\n", {"log@7=0.5"}},
+          {"timestamp loss step\n1767225600000 0.5 7\n", {"loss@7=0.5"}}});
 }
 
 TEST(LogsTest, JsonMayHaveWhatProgramsWriteBare) {

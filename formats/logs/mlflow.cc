@@ -110,12 +110,21 @@ class MetricRows : public RowSource {
 
  private:
   // False for an empty line. A data set's name may follow the step.
-  bool Fill(const Metric& metric, Row& row) const {
+  bool Fill(const Metric& metric, Row& row) {
+    const std::string_view line = absl::StripAsciiWhitespace(lines_->line());
+    // After the time, a comma that is no separator may be a decimal one.
+    const size_t gap = line.find_first_of(" \t,;");
+    const bool by_commas = gap != std::string_view::npos && line[gap] == ',';
     const std::vector<std::string_view> fields =
-        absl::StrSplit(lines_->line(), absl::ByAnyChar(" \t,;"), absl::SkipEmpty());
+        absl::StrSplit(line, absl::ByAnyChar(by_commas ? " \t," : " \t;"), absl::SkipEmpty());
     if (fields.empty()) return false;
     row.Reset(lines_->line_number());
     row.file = metric.file.name;
+    has_begun_ |= absl::ascii_isdigit(line[0]);
+    if (!has_begun_ && metric.file.holds == LogFile::Holds::kUnknown) {
+      row.skipped = "lines above the first point";
+      return true;
+    }
     if (!lines_->line_is_complete())
       row.end = fields.size() < 3 ? Row::End::kCutOff : Row::End::kOpen;
     if (fields.size() < 2 || fields.size() == 4) {
@@ -138,6 +147,7 @@ class MetricRows : public RowSource {
   size_t index_ = 0;
   std::optional<LineReader> lines_;
   int64_t bytes_ = 0;
+  bool has_begun_ = false;
 };
 
 }  // namespace
@@ -187,7 +197,8 @@ absl::StatusOr<std::vector<LogFile>> FindMlflowFiles(const fs::path& folder) {
 }
 
 bool IsMlflowLine(std::string_view line) {
-  static const RE2 kLine(R"(1\d{12}[ \t,;]+[^\s,;]+[ \t,;]+-?\d+(?: .+ [0-9a-f]{8,})?)");
+  static const RE2 kLine(
+      R"(1\d{12}[ \t,;]+(?:[^\s,;]+[ \t,;]|[^\s;]+[ \t;])[ \t,;]*-?\d+(?: .+ [0-9a-f]{8,})?)");
   return RE2::FullMatch(line, kLine);
 }
 

@@ -51,7 +51,7 @@ struct Phrase {
 };
 
 // The better names of the step come first.
-enum class Counter { kGiven, kGlobalStep, kStep, kBatch, kProgress, kEpoch, kNone };
+enum class Counter { kGiven, kGlobalStep, kStep, kBatch, kEpisode, kProgress, kEpoch, kNone };
 
 bool IsPunctuation(char c) { return absl::StrContains(kPunctuation, c); }
 
@@ -97,12 +97,19 @@ bool EndsInProse(std::string_view name) {
   return IsAmong(gap == std::string_view::npos ? name : name.substr(gap + 1), kProseWords);
 }
 
+// As loggers name one before its line.
+bool IsSourceFile(std::string_view name) {
+  static const RE2 kEnding(R"(\.(?:py|cc|cpp|cu|hpp|lua)$)");
+  return RE2::PartialMatch(name, kEnding);
+}
+
 Counter CounterOf(const Phrase& phrase, std::string_view step_name) {
   static const RE2 kOther(R"((?i)(?:^| )(?:per|best|last|max|every|warmup) )");
   static const RE2 kGlobalStep(R"((?i)(?:global[ _]?steps?|num[ _]updates|total[ _]timesteps)$)");
   static const RE2 kStep(
       R"((?i)(?:(?:^| |train[_/]|val_|eval_)(?:step|iteration|iter|itr|update)(?:\(\w+\))?|^(?:steps|iters|it|s))$)");
   static const RE2 kBatch(R"((?i)(?:^| )batch$)");
+  static const RE2 kEpisode(R"((?i)(?:^| )episode$)");
   static const RE2 kEpoch(R"((?i)(?:^| )(?:epoch|ep)(?:\(\w+\))?$)");
   if (!phrase.unit.empty() || !absl::ascii_isdigit(phrase.number[0])) return Counter::kNone;
   if (!step_name.empty() && ("_" + PlainKey(phrase.name)).ends_with("_" + PlainKey(step_name))) {
@@ -116,6 +123,7 @@ Counter CounterOf(const Phrase& phrase, std::string_view step_name) {
   if (RE2::PartialMatch(phrase.name, kGlobalStep)) return Counter::kGlobalStep;
   if (RE2::PartialMatch(phrase.name, kStep)) return Counter::kStep;
   if (RE2::PartialMatch(phrase.name, kBatch)) return Counter::kBatch;
+  if (RE2::PartialMatch(phrase.name, kEpisode)) return Counter::kEpisode;
   return phrase.is_bracketed && !phrase.total.empty() ? Counter::kProgress : Counter::kNone;
 }
 
@@ -184,7 +192,9 @@ class PhraseReader {
     const std::string_view token = tokens_[at_];
     phrase.name = absl::StripSuffix(name_, " is");
     phrase.is_assigned = !assignment_.empty();
-    phrase.is_bracketed = at_ > 0 && tokens_[at_ - 1] == "[";
+    // "[12/30 10:00:01]" is a date.
+    phrase.is_bracketed = at_ > 0 && tokens_[at_ - 1] == "[" &&
+                          !(BeginsWithDigit(Next(1)) && absl::StrContains(Next(1), ':'));
     // As in "number of nan iterations: 0" and "top 5: 0.9".
     const bool is_word =
         !phrase.is_assigned &&
@@ -222,15 +232,20 @@ std::string_view ModeIn(std::string_view text) {
   return mode;
 }
 
-// As a terminal would leave it, and with "10 / 50" as one token.
+// As a terminal would leave it, and with "10 / 50" and the like as one token.
 std::string AsShown(std::string_view line) {
   static const RE2 kEscape(R"(\x1b\[[0-9;?]*[a-zA-Z])");
   static const RE2 kSlash(R"((\d) */ *(\d))");
+  static const RE2 kRange(R"((@0?\.50?):(0?\.95[:= ]+[\d.]))");
+  static const RE2 kSpacedStep(
+      R"((?i)((?:step|iter\w*)[ :=]+\d{1,3})(?: (\d{3}))? (\d{3} *[|,;:/]))");
   std::string shown(line.substr(line.rfind('\r') + 1));
   if (shown.size() > kMaxPrintedBytes) return "";
-  absl::StrReplaceAll({{"\u00a0", " "}}, &shown);
+  absl::StrReplaceAll({{"\u00a0", " "}, {"\u202f", " "}, {"\u2212", "-"}}, &shown);
   RE2::GlobalReplace(&shown, kEscape, "");
   RE2::GlobalReplace(&shown, kSlash, R"(\1/\2)");
+  RE2::GlobalReplace(&shown, kRange, R"(\1-\2)");
+  RE2::Replace(&shown, kSpacedStep, R"(\1\2\3)");
   return shown;
 }
 
@@ -239,8 +254,18 @@ std::vector<Counter> CountersOf(std::span<const Phrase> phrases, std::string_vie
   counters.reserve(phrases.size());
   for (const Phrase& phrase : phrases) counters.push_back(CounterOf(phrase, step_name));
   bool has_epoch = std::ranges::find(counters, Counter::kEpoch) != counters.end();
+  const bool has_episode = std::ranges::find(counters, Counter::kEpisode) != counters.end();
+  bool has_value = false;
   for (size_t i = 0; i < phrases.size(); ++i) {
     const Phrase& phrase = phrases[i];
+    // The length of an episode, and a score such as "correct [450/500]".
+    if ((has_episode && counters[i] == Counter::kStep &&
+         absl::EndsWithIgnoreCase(phrase.name, "s")) ||
+        (has_value && counters[i] == Counter::kProgress && !phrase.name.empty())) {
+      counters[i] = Counter::kNone;
+    }
+    has_value |=
+        counters[i] == Counter::kNone && !phrase.name.empty() && !IsSourceFile(phrase.name);
     // "[0/5][50/1583]" and "Train: 0 [50/1251]" begin with the epoch.
     if (!has_epoch && i + 1 < phrases.size() && counters[i + 1] == Counter::kProgress &&
         phrases[i + 1].name.empty() && phrase.unit.empty() && ParseWhole(phrase.number) &&
@@ -264,8 +289,16 @@ PrintedLine ReadPrintedLine(std::string_view line, std::string_view step_name) {
   static const RE2 kTime(
       R"(^\[?(\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:\d\d)?))");
   static const RE2 kLossLine(R"((?i)^epoch *: *\d+ *[,;] *step *: *\d+ *[,;])");
+  static const RE2 kHeading(R"((?i)\W*epoch\W*\d+(?:(?:/| of )\d+)?\W*)");
+  // As torchrun, mpirun and srun label a rank's lines.
+  static const RE2 kRank(R"((?i)^(?:\[(?:rank ?|default|\d+,)(\d+)\](?:<std...>)?:?|(\d+): ))");
   PrintedLine read;
-  const std::string shown = AsShown(line);
+  std::string shown = AsShown(line);
+  std::string bare_rank;
+  if (RE2::PartialMatch(shown, kRank, &read.rank, &bare_rank) && bare_rank.empty()) {
+    RE2::Replace(&shown, kRank, "");
+  }
+  read.is_heading = RE2::FullMatch(shown, kHeading);
   if (RE2::PartialMatch(shown, kSetting)) return read;
   RE2::PartialMatch(shown, kTime, &read.time);
   read.is_of_loss_file = RE2::PartialMatch(shown, kLossLine);
@@ -288,13 +321,19 @@ PrintedLine ReadPrintedLine(std::string_view line, std::string_view step_name) {
       read.epoch = phrase.number;
       continue;
     }
-    const bool is_counter = counters[i] != Counter::kNone && counters[i] != Counter::kBatch;
-    if (is_counter || phrase.name.empty() || !phrase.total.empty() ||
-        phrase.name.ends_with(".py") || (!phrase.is_assigned && EndsInProse(phrase.name))) {
+    const bool is_counter = counters[i] != Counter::kNone && counters[i] != Counter::kBatch &&
+                            counters[i] != Counter::kEpisode;
+    if (is_counter || phrase.name.empty() || !phrase.total.empty() || IsSourceFile(phrase.name) ||
+        (!phrase.is_assigned && EndsInProse(phrase.name))) {
       if (read.unread.empty()) read.unread = phrase.number;
       continue;
     }
-    if (read.values.empty() && !read.is_of_loss_file) mode = ModeIn(before(phrase));
+    if (read.values.empty() && !read.is_of_loss_file) {
+      read.is_evaluation = IsAmong(ModeIn(before(phrase)), kEvaluationWords);
+      // "val loss" speaks for the rest of the line too, and "val_loss" only for itself.
+      const size_t last_word = phrase.name.data() - shown.data() + phrase.name.rfind(' ') + 1;
+      mode = ModeIn(std::string_view(shown).substr(0, last_word));
+    }
     std::string name(phrase.name);
     if (IsAmong(mode, kEvaluationWords) && ModeIn(name).empty()) {
       name = absl::StrCat(absl::AsciiStrToLower(mode), "/", name);
@@ -304,13 +343,13 @@ PrintedLine ReadPrintedLine(std::string_view line, std::string_view step_name) {
     read.values.push_back({std::move(name), std::string(phrase.number)});
     read.has_assignment |= phrase.is_assigned;
   }
-  read.is_evaluation = IsAmong(mode, kEvaluationWords);
   read.has_counter = step != nullptr || !read.epoch.empty();
   // "Test: [10/50]" counts the batches of the test.
   if (step != nullptr &&
       (step->total.empty() || !IsAmong(ModeIn(before(*step)), kEvaluationWords))) {
     read.step = step->number;
     read.total = step->total;
+    if (!bare_rank.empty()) read.rank = bare_rank;
   }
   return read;
 }

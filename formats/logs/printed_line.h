@@ -26,6 +26,9 @@ struct PrintedLine {
   bool is_evaluation = false;
   // A value comes after a colon or an equals sign.
   bool has_assignment = false;
+  // It is just "Epoch 3", which then holds for the lines below.
+  bool is_heading = false;
+  std::string rank;
   std::string time;
   std::string epoch;
   std::string step;
@@ -34,6 +37,9 @@ struct PrintedLine {
   std::vector<Value> values;
   // The first number that is none of these.
   std::string unread;
+
+  // It is a row of the log if it comes below a heading.
+  bool fits_heading() const { return epoch.empty() && (has_counter || has_assignment); }
 };
 
 // `step_name` is LogOptions::step_column. A line of settings, or a very long one, says nothing.

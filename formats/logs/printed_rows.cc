@@ -60,19 +60,18 @@ class PrintedRows : public RowSource {
         step_column_(options.step_column) {}
 
   absl::StatusOr<bool> Next(Row& row) override {
-    std::string_view line;
-    while (line.empty()) {
+    while (rest_.empty()) {
       if (!lines_.Next()) {
         OUTFEED_RETURN_IF_ERROR(lines_.status());
         return false;
       }
-      line = Trim(lines_.line());
+      rest_ = Trim(lines_.line());
     }
     row.Reset(lines_.line_number());
-    if (IsEvalLine(line)) {
-      row.damage = ReadEvaluation(line, row);
+    if (IsEvalLine(rest_.substr(0, rest_.find('\r')))) {
+      row.damage = ReadEvaluation(std::exchange(rest_, ""), row);
     } else {
-      ReadValues(line, row);
+      ReadValues(row);
     }
     if (!row.damage.ok() && !lines_.line_is_complete()) row.end = Row::End::kCutOff;
     return true;
@@ -87,8 +86,30 @@ class PrintedRows : public RowSource {
   }
 
  private:
-  void ReadValues(std::string_view line, Row& row) {
-    PrintedLine read = ReadPrintedLine(line, step_column_);
+  // Of what a job has printed over with carriage returns, the last at each step counts.
+  PrintedLine ReadNextShown() {
+    const auto consume = [&](std::string_view& text) {
+      const std::string_view part = text.substr(0, text.find('\r'));
+      text.remove_prefix(std::min(part.size() + 1, text.size()));
+      return ReadPrintedLine(part, step_column_);
+    };
+    PrintedLine read = consume(rest_);
+    for (std::string_view ahead = rest_; !ahead.empty(); rest_ = ahead) {
+      PrintedLine next = consume(ahead);
+      const bool moves_on = next.step != read.step || next.epoch != read.epoch;
+      if (moves_on && read.has_counter && !read.values.empty()) break;
+      read = std::move(next);
+    }
+    return read;
+  }
+
+  void ReadValues(Row& row) {
+    PrintedLine read = ReadNextShown();
+    if (read.is_heading) heading_ = read.epoch;
+    if (!heading_.empty() && read.fits_heading()) {
+      read.epoch = heading_;
+      read.has_counter = true;
+    }
     // A program ends its lines, so one that stops before the values of the last has lost them.
     const bool stops_short =
         read.values.size() < printed_.values.size() &&
@@ -99,7 +120,8 @@ class PrintedRows : public RowSource {
                                    : "lines without a named number";
       return;
     }
-    if (!lines_.line_is_complete()) row.end = stops_short ? Row::End::kCutOff : Row::End::kOpen;
+    if (!lines_.line_is_complete() && rest_.empty())
+      row.end = stops_short ? Row::End::kCutOff : Row::End::kOpen;
     printed_ = std::move(read);
     (printed_.is_of_loss_file ? has_losses_ : has_other_lines_) = true;
     if (printed_.is_of_loss_file) row.form = Row::Form::kStepWithinEpoch;
@@ -107,11 +129,12 @@ class PrintedRows : public RowSource {
       row.form = Row::Form::kAfterTraining;
     }
     row.unread = printed_.unread;
+    row.rank_is_label = !printed_.rank.empty();
     row.steps_in_epoch = ParseWhole(printed_.total).value_or(0);
     const std::string_view step_key =
         step_column_.empty() ? std::string_view("step") : step_column_;
-    for (const Cell& cell : {Cell{"wall_time", printed_.time}, Cell{"epoch", printed_.epoch},
-                             Cell{step_key, printed_.step}}) {
+    for (const Cell& cell : {Cell{"rank", printed_.rank}, Cell{"wall_time", printed_.time},
+                             Cell{"epoch", printed_.epoch}, Cell{step_key, printed_.step}}) {
       if (!cell.text.empty()) row.cells.push_back(cell);
     }
     for (const auto& [name, number] : printed_.values) row.cells.push_back({name, number});
@@ -159,6 +182,9 @@ class PrintedRows : public RowSource {
   const bool needs_counter_;
   const std::vector<std::string> names_;
   const std::string step_column_;
+  // Of the current line.
+  std::string_view rest_;
+  std::string heading_;
   // The latest line that became a row.
   PrintedLine printed_;
   bool has_losses_ = false;

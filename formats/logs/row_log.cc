@@ -179,6 +179,7 @@ class RowLog : public LogReader {
       return absl::OutOfRangeError(
           absl::StrCat(file_name_, ": no row has a step under ", Quoted(options_.step_column)));
     }
+    OUTFEED_RETURN_IF_ERROR(found_->parser.CheckSplitKeysAreMet());
     return found_->first_step_past_epoch;
   }
 
@@ -187,7 +188,8 @@ class RowLog : public LogReader {
     while (ordered_.rows < checked_.rows) {
       OUTFEED_ASSIGN_OR_RETURN(const bool has_step, ReadOn(ordered_, unused));
       if (!has_step || content_.is_exported) continue;
-      order_.See(ordered_.rows, content_.stamp, content_.values, found_->parser.Labels(row_),
+      order_.See(ordered_.rows, content_.stamp, content_.values,
+                 found_->parser.Labels(row_, content_.stamp.step),
                  [&] { return found_->parser.Place(row_); });
     }
     return order_.Check();
@@ -270,6 +272,9 @@ class RowLog : public LogReader {
       report.Note(absl::StrCat("an epoch is taken to have ", EpochLength(),
                                " steps, the fewest that the log allows; --steps-per-epoch gives "
                                "another number"));
+    }
+    if (restores_steps() && !found_->epoch_steps.has_first_epoch()) {
+      report.Note("the log begins in a later epoch, and its epochs are taken to count from 1");
     }
     if (found_->has_values && !found_->has_steps) {
       report.Note(absl::StrCat(

@@ -47,6 +47,16 @@ absl::Status RowParser::FirstDamagedCell() const {
   return column == with_text_.end() ? absl::OkStatus() : (*column)->first_text;
 }
 
+absl::Status RowParser::CheckSplitKeysAreMet() const {
+  for (const std::string& key : options_.split_columns) {
+    const auto is_it = [&](const auto& met) { return met.second.plain_key == PlainKey(key); };
+    if (std::ranges::any_of(columns_, is_it)) continue;
+    return absl::OutOfRangeError(
+        absl::StrCat(file_name_, ": no row has ", Quoted(key), " to be split by"));
+  }
+  return absl::OkStatus();
+}
+
 std::optional<std::string> RowParser::BetterStepKey() const {
   if (!options_.step_column.empty()) return std::nullopt;
   std::optional<std::pair<int, std::string>> best;
@@ -63,14 +73,27 @@ std::optional<std::string> RowParser::BetterStepKey() const {
   return best ? std::optional(best->second) : std::nullopt;
 }
 
-std::vector<Cell> RowParser::Labels(const Row& row) const {
+std::vector<Cell> RowParser::Labels(const Row& row, int64_t step) {
+  if (!first_step_) first_step_ = step;
+  const bool goes_on = step > latest_step_;
+  const bool starts_over = step < latest_step_ && step == first_step_ && row.cells.size() > 2;
+  latest_step_ = step;
   std::vector<Cell> labels;
   for (size_t i = 0; i < row.cells.size(); ++i) {
     const std::string_view text = row.cells[i].text;
     if (used_[i] || IsMissing(text) || row.cells[i].key.empty()) continue;
-    const KeyRole::Kind kind = bound_[i]->role.kind;
+    Column& column = *bound_[i];
+    // A number is a setting if it changes only where the steps go back.
+    if (!column.has_moved && text != column.setting) {
+      column.has_moved = goes_on && !column.setting.empty();
+      column.setting = text;
+    } else {
+      column.has_stayed |= goes_on;
+    }
+    const bool is_setting = column.has_stayed && !column.has_moved && (goes_on || starts_over);
+    const KeyRole::Kind kind = column.role.kind;
     const bool is_word = absl::ascii_isalpha(text[0]) || !absl::ascii_isascii(text[0]);
-    if (kind == KeyRole::kRun || kind == KeyRole::kRank || kind == KeyRole::kSplit ||
+    if (kind == KeyRole::kRun || kind == KeyRole::kRank || kind == KeyRole::kSplit || is_setting ||
         (is_word && !ParseNumber(text))) {
       labels.push_back(row.cells[i]);
     }
@@ -305,7 +328,7 @@ absl::Status RowParser::ReadLong(const Row& row, ImportReport* report, RowConten
 
 absl::Status RowParser::ReadWide(const Row& row, ImportReport* report, RowContent& content) {
   if (!group_.empty()) names_.resize(row.cells.size());
-  for (size_t i = 0; i < row.cells.size(); ++i) {
+  for (size_t i = row.rank_is_label ? 1 : 0; i < row.cells.size(); ++i) {
     const Cell& cell = row.cells[i];
     if (used_[i] || cell.text.empty()) continue;
     if (cell.key.empty()) {

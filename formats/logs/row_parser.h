@@ -40,6 +40,10 @@ struct Column {
   // Of a key of steps: a row has it alone, and a row has it beside a better one.
   bool gave_step = false;
   bool outranked = false;
+  // Of numbers that may be a setting of a sweep, such as its learning rate.
+  std::string setting;
+  bool has_stayed = false;
+  bool has_moved = false;
   // Of a key of times, once it has had a number.
   std::optional<bool> holds_serial_dates;
 
@@ -76,12 +80,14 @@ class RowParser {
   absl::Status Read(const Row& row, ImportReport* report, RowContent& content);
 
   // The cells of the row just read that may be all that tells it from another, such as "phase".
-  std::vector<Cell> Labels(const Row& row) const;
+  // To be called for every row, in order.
+  std::vector<Cell> Labels(const Row& row, int64_t step);
 
   // A key that the check has found to hold the steps of all rows, though it was not read so.
   std::optional<std::string> BetterStepKey() const;
   // Fails if the check has met numbers that only LogOptions::decimal_mark could settle.
   absl::Status CheckNumbersAreClear() const { return doubt_.Check(); }
+  absl::Status CheckSplitKeysAreMet() const;
   // The first text that the check has met among numbers.
   absl::Status FirstDamagedCell() const;
 
@@ -119,6 +125,9 @@ class RowParser {
   bool checking_ = false;
   uint64_t rows_checked_ = 0;
   bool has_steps_ = false;
+  // Of the rows that Labels has seen.
+  std::optional<int64_t> first_step_;
+  int64_t latest_step_ = INT64_MAX;
 
   // These describe the current row: each cell's column, and each role's cell.
   std::vector<Column*> bound_;

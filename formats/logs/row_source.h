@@ -54,6 +54,8 @@ struct Row {
   std::string_view file;
   // Goes before its names, as in "val/".
   std::string_view group;
+  // Its first cell is its rank, which may tell it from other rows, but is no series.
+  bool rank_is_label = false;
   // The length of an epoch, if the row gives it.
   int64_t steps_in_epoch = 0;
   // The first part of a line that became no cell.
@@ -71,6 +73,7 @@ struct Row {
     form = Form::kPlain;
     end = End::kWhole;
     group = unread = skipped = note = {};
+    rank_is_label = false;
     steps_in_epoch = 0;
     damage = absl::OkStatus();
   }

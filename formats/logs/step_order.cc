@@ -4,6 +4,8 @@
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
+#include "formats/logs/cell_values.h"
+#include "formats/number.h"
 #include "formats/text/quote.h"
 
 namespace outfeed::logs {
@@ -17,14 +19,17 @@ constexpr uint64_t kValuesPerReturnOfUnsorted = 20;
 
 std::string StepOrder::ChangedLabel(const Series& series) const {
   if (series.labels == labels_) return "";
+  std::string setting;
   // Both are in order of key.
   for (const auto& [key, text] : *labels_) {
     const auto earlier =
         std::ranges::lower_bound(*series.labels, key, {}, &Labels::value_type::first);
-    if (earlier != series.labels->end() && earlier->first == key && earlier->second != text)
-      return key;
+    if (earlier == series.labels->end() || earlier->first != key || earlier->second == text)
+      continue;
+    if (RoleOfKey(key).kind != KeyRole::kNone || !ParseNumber(text)) return key;
+    if (setting.empty()) setting = key;
   }
-  return "";
+  return setting;
 }
 
 void StepOrder::Redo(Series& series) {

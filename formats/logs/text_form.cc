@@ -35,6 +35,13 @@ bool IsHeader(std::string_view line) {
   return false;
 }
 
+bool IsTitle(std::string_view line) {
+  const std::vector<std::string_view> words = absl::StrSplit(line, ' ');
+  return !absl::ascii_isdigit(line[0]) && !IsHeader(line) &&
+         std::ranges::none_of(words,
+                              [](auto word) { return RoleOfKey(word).kind == KeyRole::kStep; });
+}
+
 bool IsRowOfNumbers(std::string_view line) {
   const auto share = [&](std::string_view separators) {
     const std::vector<std::string_view> fields =
@@ -58,6 +65,7 @@ struct Votes {
   int data = 0;
   // Lines such as "loss: 0.5", which have no step.
   int assignments = 0;
+  bool has_heading = false;
   // By the first line that only a table or JSON would have.
   std::optional<TextForm> form;
 
@@ -72,8 +80,11 @@ struct Votes {
       data += form || IsRowOfNumbers(line.substr(0, kMaxJudgedBytes)) ? 1 : 0;
       if (!form && IsHeader(line.substr(0, kMaxJudgedBytes))) form = TextForm{LogFormat::kCsv};
     } else if (const PrintedLine read = ReadPrintedLine(line, step_name);
-               IsEvalLine(line) || (read.has_counter && !read.values.empty())) {
+               IsEvalLine(line) || (!read.values.empty() &&
+                                    (read.has_counter || (has_heading && read.fits_heading())))) {
       ++printed;
+    } else if (read.is_heading) {
+      has_heading = true;
     } else if (!form && IsHeader(line)) {
       form = TextForm{LogFormat::kCsv};
       data += is_first ? kVotesToWin : 1;
@@ -91,11 +102,16 @@ absl::StatusOr<TextForm> RecogniseText(InputFile file, const LogOptions& options
   LineReader lines(std::move(file), TextOptions::ForLog(false));
   Votes votes;
   bool blank = true;
+  bool has_only_titles = !options.format;
   while (lines.line_number() < kLinesToJudgeBy && votes.printed < kVotesToWin &&
          (votes.data < kVotesToWin || options.format == LogFormat::kPrinted) && lines.Next()) {
     const std::string_view line = absl::StripAsciiWhitespace(lines.line());
     if (line.empty() || line.starts_with("//")) continue;
-    if (blank && !options.format && IsMlflowLine(line)) return TextForm{.is_mlflow_metric = true};
+    if (has_only_titles && IsMlflowLine(line) &&
+        (blank || line.find_first_of(",;\t") == line.npos)) {
+      return TextForm{.is_mlflow_metric = true};
+    }
+    has_only_titles &= IsTitle(line);
     votes.Add(line, std::exchange(blank, false), options.step_column);
   }
   OUTFEED_RETURN_IF_ERROR(lines.status());

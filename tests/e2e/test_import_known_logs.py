@@ -89,6 +89,16 @@ ADVISED = {
         '--split-by "(fold)"',
         {"0/a": [(0, 1), (1, 2)], "1/a": [(0, 3), (1, 4)]},
     ),
+    "a sweep": (
+        "step,decay,a\n0,0.1,1\n1,0.1,2\n0,0.5,3\n1,0.5,4\n",
+        '--split-by "(decay)"',
+        {"0.1/a": [(0, 1), (1, 2)], "0.5/a": [(0, 3), (1, 4)]},
+    ),
+    "a long sweep": (
+        "width,step,name,value\n64,0,a,1\n64,0,b,1\n64,1,a,2\n64,1,b,2\n96,0,a,3\n96,0,b,3\n96,1,a,4\n",
+        '--split-by "(width)"',
+        {"64/a": [(0, 1), (1, 2)], "64/b": [(0, 1), (1, 2)], "96/a": [(0, 3), (1, 4)], "96/b": [(0, 3)]},
+    ),
     "side by side": ("step,opt,a\n1,adam,1\n1,sgd,2\n", '--split-by "(opt)"', {"adam/a": [(1, 1)], "sgd/a": [(1, 2)]}),
     "resumed": ("step,a\n10,1\n30,1\n15,2\n25,2\n", "--repeats (restart)", {"a": [(10, 1), (15, 2), (25, 2)]}),
     "joined": ("step,a\n3,1\n4,1\n1,2\n2,2\n", "--repeats (keep) if", {"a": [(1, 2), (2, 2), (3, 1), (4, 1)]}),

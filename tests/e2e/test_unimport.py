@@ -124,6 +124,13 @@ def test_points_from_elsewhere_and_from_before_a_rotation_stay(server, run_name,
     }
 
 
+def test_importing_again_by_a_better_step_column_leaves_no_old_steps(server, run_name, tmp_path):
+    path = save(tmp_path / "log.csv", [(1, 100, 5), (2, 200, 4)], "step,tokens,loss")
+    import_log(server, path, run_name)
+    import_log(server, path, run_name, "--step-column", "tokens")
+    assert points(server, run_name) == {"loss": [(100, 5), (200, 4)], "step": [(100, 1), (200, 2)]}
+
+
 def test_a_log_that_has_moved_is_known_by_its_first_row_and_an_old_copy_takes_nothing(server, run_name, tmp_path):
     def add(name, *values):
         rows = [(step, 1_769_860_800 + step, value) for step, value in enumerate(values)]
