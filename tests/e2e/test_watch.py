@@ -10,6 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 import outfeed.torch
 from outfeed.torch._recording.summaries import summarize_on_device, take_summary
+from tests.support.harness import wait_until
 from tests.support.watching import (
     Nested,
     assert_same_summary,
@@ -73,15 +74,24 @@ def test_steps_and_epochs_follow_the_jobs_own(client, run, first):
     assert not [name for name in client.tensor_stats(run) if name.endswith("/probe")]
 
 
-def launch(server, name, steps, *, error=None, nan_at=None):
+def start(server, name, steps, *, nan_at=None, **options):
     """It logs every tenth step, and has no resume_step."""
-    run, model = outfeed.Run(name, server.address, {"lr": 0.1}), mlp()
+    run, model = outfeed.Run(name, server.address, {"lr": 0.1}, **options), mlp()
     outfeed.torch.watch(model, run, every=8)
     for step in steps:
         train(model, torch.randn(1, 8, 4) * (torch.nan if step == nan_at else 1))
         if step % 10 == 0:
             run.log({"loss": 1.0}, step)
-    run.close(error=error)
+    return run
+
+
+def launch(server, name, steps, *, error=None, **options):
+    assert start(server, name, steps, **options).close(60, error=error)
+
+
+def assert_is_one_run(client, name, steps):
+    assert [run.name for run in client.runs(pattern=f"{name}*")] == [name]
+    assert client.history(name, "loss").steps.tolist() == steps
 
 
 @pytest.mark.parametrize("error", [None, "preempted"])
@@ -95,10 +105,56 @@ def test_a_resume_sends_no_guessed_step_before_its_first_log(server, client, run
     assert client.tensor_stats(run_name)["0.weight"].records == 6
 
 
-def test_a_nan_before_a_resumes_first_log_is_reported(server, client, run_name):
+@pytest.mark.parametrize("nan_at", [21, 23])
+def test_a_nan_before_a_resumes_first_log_is_reported_at_its_own_step(server, client, run_name, monkeypatch, nan_at):
+    monkeypatch.setattr("outfeed.torch._recording.unnumbered._FAULT_SECONDS", 3600)
     launch(server, run_name, range(1, 21))
-    launch(server, run_name, range(21, 26), nan_at=23)
-    assert client.why(run_name).name == "input"
+    run, model = outfeed.Run(run_name, server.address, {"lr": 0.1}), mlp()
+    outfeed.torch.watch(model, run)
+    for step in range(21, 31):
+        train(model, torch.randn(1, 8, 4) * (torch.nan if step == nan_at else 1))
+        assert run._writer.flush(60)  # Unlike the run's own, it asks the watcher for nothing.
+    run.log({"loss": torch.nan}, 30)
+    assert run.close(60)
+    assert_is_one_run(client, run_name, [10, 20, 30])
+    assert (client.why(run_name).name, client.why(run_name).step) == ("input", nan_at)
+    firsts = {series.name: series.first_step for series in client.series(run_name, kind="tensor")}
+    assert (firsts["input"], firsts["input/probe"]) == (1, 21)
+    assert not [name for name in firsts if name.startswith("system/")]
+
+
+@pytest.mark.parametrize("attempt_id", [None, "second"])
+@pytest.mark.parametrize("ending", ["crashes", "hangs", "finishes"])
+def test_a_nan_of_a_resume_that_never_logs_is_reported(server, client, run_name, monkeypatch, ending, attempt_id):
+    monkeypatch.setattr("outfeed.torch._recording.unnumbered._FAULT_SECONDS", 0.1 if ending == "hangs" else 3600)
+    launch(server, run_name, range(1, 21))
+    run = start(server, run_name, range(21, 26), nan_at=23, attempt_id=attempt_id)
+    if ending == "hangs":
+        wait_until(lambda: run.should_stop, "the weights to stop the job")
+    else:
+        assert run.close(60, error="crashed" if ending == "crashes" else None)
+    [alert] = [alert for alert in client.alerts(run_name) if alert.rule == "non_finite_tensor"]
+    # One that ends well with nothing logged is a reopening, and not the latest attempt.
+    why = client.why(run_name, attempt=alert.attempt if ending == "finishes" else None)
+    assert (why.name, why.step) == ("system/before_first_log/input", 2)
+    assert run.close(60)
+    assert_is_one_run(client, run_name, [10, 20])
+    assert client.tensor_stats(run_name)["0.weight"].records == 3
+    assert "input/probe" not in client.tensor_stats(run_name)
+
+
+def test_a_flush_before_a_nan_does_not_cost_it_its_step(server, client, run_name, monkeypatch):
+    monkeypatch.setattr("outfeed.torch._recording.unnumbered._FAULT_SECONDS", 3600)
+    launch(server, run_name, range(1, 21))
+    run, model = outfeed.Run(run_name, server.address, {"lr": 0.1}), mlp()
+    outfeed.torch.watch(model, run)
+    train(model, torch.randn(1, 8, 4))
+    assert run.flush(60)
+    train(model, torch.full((3, 8, 4), torch.nan))
+    assert run._writer.flush(60)
+    run.log({"loss": torch.nan}, 24)
+    assert run.close(60)
+    assert (client.why(run_name).name, client.why(run_name).step) == ("input", 22)
 
 
 def test_a_job_that_never_logs_is_reported_each_time_even_if_it_fails(server, client, run_name):

@@ -200,6 +200,7 @@ class StepTracker:
         self._send_so_far()
         if self._unnumbered.is_waiting and (self._has_leader(fresh=True) or self._unnumbered.gives_up()):
             self.recorder.stop_waiting()
+        self._unnumbered.send_faults()
 
     def _send_so_far(self) -> None:
         if (step := self._step) is not None:

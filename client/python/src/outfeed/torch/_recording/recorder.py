@@ -252,18 +252,33 @@ class Recorder:
         self._details, self._position, self._held_bytes, self._last, self.is_full = [], 0, 0, None, False
         probes = [table.drain() for table in self._tables.values() if table.observations]
         entry = StepEntry(
-            self._ring, self._novelty, place, microbatches, time.time_ns(), skipped, probes, losses, span, follow
+            self._ring,
+            self._novelty,
+            place,
+            microbatches,
+            time.time_ns(),
+            skipped,
+            probes,
+            losses,
+            self._unnumbered,
+            self._unnumbered.flushes,
+            span,
+            follow,
         )
         if probes or details or losses:
-            self.queue(entry, urgent=True)
-        if ours := [detail for detail, replicas in details if self._peers.speaks_for(replicas)]:
-            self.queue(DetailsEntry(entry, ours), urgent=self._step_has_harm)
+            self._held_back.append(entry)
+        ours = [detail for detail, replicas in details if self._peers.speaks_for(replicas)]
+        self.queue(DetailsEntry(entry, ours) if ours else None, shows_fault=self._step_has_harm)
         return entry
 
-    def queue(self, entry: Entry | None, *, urgent: bool = False) -> None:
-        """Like the last `send`. What may show a fault is `urgent`, and does not wait for the job's first log."""
-        if entry is not None:
-            (self._unnumbered.add if self._unnumbered.is_waiting and not urgent else self._held_back.append)(entry)
+    def queue(self, entry: Entry | None, *, shows_fault: bool = False) -> None:
+        """Like the last `send`, once the job's first log has given it a number."""
+        if entry is not None and self._unnumbered.is_waiting:
+            if shows_fault:
+                self.release()  # It takes its order from its step's entry, which has to be queued first.
+            self._unnumbered.add(entry, shows_fault=shows_fault)
+        elif entry is not None:
+            self._held_back.append(entry)
         if not self._holds_back:
             self.release()
 

@@ -22,6 +22,7 @@ from outfeed._logging.values import Number, read_number
 from outfeed.torch._recording.novelty import Novelty, Reading
 from outfeed.torch._recording.numbering import Place
 from outfeed.torch._recording.summaries import Summary
+from outfeed.torch._recording.unnumbered import PREFIX, Unnumbered
 
 
 def _fields(role: str, phase: str, *, of_output: bool = False) -> dict[str, Any]:
@@ -93,8 +94,11 @@ class StepEntry(Entry):
     skipped: Number
     probes: Sequence[Probes]
     losses: Mapping[Any, Number]
+    unnumbered: Unnumbered
+    flushes: int  # Of `unnumbered`, when this was made.
     span: int
     follow: Callable[..., Place | None] | None = None  # Corrects a guess, once this rank or another has logged.
+    _is_unnumbered: bool = False
     _numbers: dict[Number, float] = field(default_factory=dict)
 
     name = "the watcher's probes"
@@ -109,25 +113,23 @@ class StepEntry(Entry):
         if self.novelty is not None and not self.skipped:
             self.novelty.add_step(self._readings())
         self.locate(fresh=False)
-        for step in reversed(admitted := self.ring.admit(self)):
-            step.locate(fresh=step is self)
-        for step in admitted:
-            for observations, rows, extremes in step.probes:
-                array = extremes.fetch()
-                finite = np.isfinite(array.to_float64()).all(axis=1)
-                for observation, row in zip(map(Observation._make, observations), rows, strict=True):
-                    record = step.record(observation, finite[row])
-                    Array(array.dtype, array.data[row]).write_to(record.tensor)
-                    record.probe = True
-                    batch.add_tensor(f"{observation.name}/probe", record)
+        if admitted := self.ring.admit(self):
+            fault = _ProbesEntry(admitted)
+            if not self.unnumbered.hold_fault(fault, self.flushes):
+                fault.add_to(batch, raw)
 
     def locate(self, *, fresh: bool = True) -> Place:
-        if self.follow is not None:
-            told = self.follow(fresh=fresh)
-            if told is not None:
-                self.place = told if len(told.given_up) < len(self.microbatches) else told._replace(given_up=())
-                self.follow = None if fresh else self.follow
+        follow, was_waiting = self.follow, self.unnumbered.is_waiting  # The job may log at any moment.
+        told = None if follow is None else follow(fresh=fresh)
+        if told is not None:
+            self.place = told if len(told.given_up) < len(self.microbatches) else told._replace(given_up=())
+            self.follow = None if fresh else self.follow
+        self._is_unnumbered = was_waiting and follow is not None and told is None
         return self.place
+
+    def series(self, tensor: str) -> str:
+        """Call `locate` first."""
+        return f"{PREFIX if self._is_unnumbered else ''}{tensor}"
 
     def record(self, observation: Observation, finite: bool) -> Any:
         step, microbatch = self.place.of(observation.forward_pass, self.microbatches)
@@ -174,6 +176,31 @@ class StepEntry(Entry):
         if number not in self._numbers:
             self._numbers[number] = float(read_number(number))
         return self._numbers[number]
+
+
+class _ProbesEntry(Entry):
+    """The probes of the steps that led to a fault, which have been read."""
+
+    name = StepEntry.name
+
+    def __init__(self, steps: Sequence[StepEntry]) -> None:
+        self._steps = steps
+
+    def parts(self) -> Iterable[Any]:
+        return ()  # It counts as small, and so keeps its place before later steps.
+
+    def add_to(self, batch: BatchBuilder, raw: bool) -> None:
+        for step in reversed(self._steps):
+            step.locate(fresh=step is self._steps[-1])
+        for step in self._steps:
+            for observations, rows, extremes in step.probes:
+                array = extremes.fetch()
+                finite = np.isfinite(array.to_float64()).all(axis=1)
+                for observation, row in zip(map(Observation._make, observations), rows, strict=True):
+                    record = step.record(observation, finite[row])
+                    Array(array.dtype, array.data[row]).write_to(record.tensor)
+                    record.probe = True
+                    batch.add_tensor(step.series(f"{observation.name}/probe"), record)
 
 
 class ProbeRing:
@@ -243,6 +270,6 @@ class DetailsEntry(Entry):
                 record.tensor.dtype = DTYPE.numbers[dtype]
                 record.tensor.shape.extend(shape)
                 record.summary.CopyFrom(summary)
-            records.append((observation.name, record))
+            records.append((self._step.series(observation.name), record))
         for name, record in records:
             batch.add_tensor(name, record)
