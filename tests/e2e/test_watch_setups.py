@@ -96,5 +96,5 @@ def test_a_gradient_that_is_a_partial_sum_is_said_to_be_unseen(client, two):
 def test_it_says_so_when_it_cannot_tell_what_the_ranks_share(client, two):
     for rank, results in enumerate(two):
         [warning] = results[UNWRAPPED]["warnings"]
-        assert f"cover the weights of rank {rank}" in warning
-    assert "watch/unclipped_grad_norm" not in client.average(f"TWO_AND_BLIND/{UNWRAPPED}")
+        assert f"apart, under 'rank{rank}/'" in warning
+    assert not [name for name in client.average(f"TWO_AND_BLIND/{UNWRAPPED}") if "unclipped" in name]

@@ -15,7 +15,8 @@ from outfeed._base.arrays import DeviceArray
 from outfeed._logging.values import Number, may_be_loss, take_number
 from outfeed._run import Run
 from outfeed.torch._blind_spots import blind_spots
-from outfeed.torch._model.layouts import PARTIAL, ranks_in, world_size
+from outfeed.torch._groups import Group
+from outfeed.torch._model.layouts import PARTIAL, ranks_in
 from outfeed.torch._model.modules import Modules
 from outfeed.torch._model.parameters import Held, Parameters
 from outfeed.torch._model.weights import Leaf
@@ -46,7 +47,8 @@ class StepTracker:
         self.in_closure = False
         self.in_forward = False  # While it is true, `on_forward` has nothing to do until a new pass begins.
         self.ran: dict[str, None] | None = None  # That of the step, if it is sampled.
-        self._peers = Peers(run.name, (module.name for module in modules.by_id.values()))
+        self._group = group = Group(run, modules, parameters)
+        self._peers = Peers(run.name, (module.name for module in modules.by_id.values()), lambda: group.is_apart)
         self._unnumbered = Unnumbered(run, options.patience)
         # Of the sampled steps before the first log: the index, and what corrects the place.
         self._guesses: collections.deque[tuple[int, Callable[[], Place | None]]] = collections.deque(
@@ -61,7 +63,7 @@ class StepTracker:
         self._parameters = parameters
         self._say = say
         self._scalers = Scalers(options.scaler)
-        self._updates = Updates(options, parameters, self.recorder, self._scalers, say)
+        self._updates = Updates(options, parameters, group, self.recorder, self._scalers, say)
         self._last_leaf: Leaf | None = None  # To get its gradient, in the last sampled step.
         self._step: Step | None = None
         self._steps_begun = 0
@@ -238,6 +240,7 @@ class StepTracker:
         if step.sampled:
             self.ran = step.ran
             self._peers.join()
+            self._group.update()
             step.samples_alone = self._peers.are_there and not schedule.is_fixed(index)
             if 0 < index <= schedule.every:
                 self._peers.look_again()
@@ -249,7 +252,7 @@ class StepTracker:
 
     def _may_sample_alone(self) -> bool:
         """Ranks cannot agree on a step without waiting for each other. So only one that speaks for all of them may."""
-        ranks = max(world_size(), self._run.world_size or 1)
+        ranks = self._group.all_ranks
         if ranks > 1 and not self._knows_numbers():  # Another rank may tell only the numbers of steps that it sampled.
             return False
         layouts = {self._parameters.layout, *(weight.layout for weight in self._parameters.weights)}
@@ -309,14 +312,20 @@ class StepTracker:
             # The run's threads ask too, but in a short job only when the process group is gone.
             if step.index.bit_count() == 1:
                 follow(fresh=True)
-        losses, step.losses = step.losses, {}
-        entry = self.recorder.send(place, tuple(step.microbatches), step.skipped, losses, follow)
+        losses, step.losses, prefix = step.losses, {}, self._group.prefix
+        entry = self.recorder.send(place, prefix, tuple(step.microbatches), step.skipped, losses, follow)
         if step.sampled and step.updated and not (isinstance(step.skipped, int | float) and step.skipped):
             # If no optimizer ran under a loss scaler, the gradients overflowed.
-            if not (norms := step.norms).is_empty() and (step.optimized or step.loss_scale is None):
+            if (
+                not (norms := step.norms).is_empty()
+                and (step.optimized or step.loss_scale is None)
+                and prefix is not None
+            ):
                 step.norms, update = Norms(), f"{step.index}.{step.norms_sent}"
                 step.norms_sent += 1
                 self.recorder.queue(norms.entry(entry, self._parameters.layout, self._peers, update))
-            for kind, message in blind_spots(step, self._options, self._modules, self._parameters, self._peers):
+            for kind, message in blind_spots(
+                step, self._options, self._modules, self._parameters, self._peers, self._group
+            ):
                 self._say(kind, message)
         return place

@@ -10,6 +10,7 @@ import torch
 
 from outfeed._logging.values import Number, take_number
 from outfeed.torch._backward import AfterBackward
+from outfeed.torch._groups import Group
 from outfeed.torch._model.layouts import world_size
 from outfeed.torch._model.parameters import Held, Parameters
 from outfeed.torch._model.weights import Leaf, Weight
@@ -33,12 +34,14 @@ class Updates:
         self,
         options: Options,
         parameters: Parameters,
+        group: Group,
         recorder: Recorder,
         scalers: Scalers,
         say: Callable[[str, str], None],
     ) -> None:
         self._options = options
         self._parameters = parameters
+        self._group = group
         self._recorder = recorder
         self._scalers = scalers
         self._say = say
@@ -72,7 +75,7 @@ class Updates:
     def _await_unclipped(self, step: Step, leaf: Leaf, gradient: torch.Tensor, compiled: bool) -> None:
         if not self._options.gradients or self._parameters.engine is not None:
             return
-        if len(self._parameters.layout.holders) == 1 < world_size():  # The job may reduce them itself, later.
+        if self._group.size == 1 < self._group.all_ranks:  # The job may reduce them itself, later.
             return
         if not compiled:
             self._after_backward.request(functools.partial(self._measure_unclipped, step))

@@ -50,7 +50,8 @@ def replicated(ranks: Ranks) -> Layout:
 def sharded(sharers: Ranks, replicas: Ranks = ()) -> Layout:
     replicas = replicas or (own_rank(),)
     is_all = len(sharers) * len(replicas) == world_size()
-    return Layout(sharers, replicas, tuple(range(world_size()) if is_all else sorted({*sharers, *replicas})))
+    grid = (sharer + replica - own_rank() for sharer in sharers for replica in replicas)
+    return Layout(sharers, replicas, tuple(range(world_size()) if is_all else sorted(grid)))
 
 
 def common_layout(layouts: Iterable[Layout]) -> Layout:

@@ -69,20 +69,20 @@ class Norms:
             if peers.rank in over.sharers and peers.speaks_for(over.replicas):
                 round_number = zlib.crc32(f"{peers.name} {update} {min(over.holders)}".encode())
                 place = over.sharers.index(peers.rank), len(over.sharers), round_number
-                self._points.append(_Point(name, *place, self._sums(terms, over, sums), scale))
+                self._points.append(_Point(f"watch/{step.prefix}{name}", *place, self._sums(terms, over, sums), scale))
 
         if self.gradients is not None and self.are_complete:
-            add("watch/grad_norm", self.gradients.values(), layout)
+            add("grad_norm", self.gradients.values(), layout)
         if self.whole_unclipped is not None:
             whole = Layout((peers.rank,), layout.holders, layout.holders)
-            add("watch/unclipped_grad_norm", [(None, [self.whole_unclipped])], whole)
+            add("unclipped_grad_norm", [(None, [self.whole_unclipped])], whole)
         elif self.unclipped is not None and self.are_complete:
-            add("watch/unclipped_grad_norm", _among(self.unclipped, self.gradients), layout, scale=self.loss_scale)
+            add("unclipped_grad_norm", _among(self.unclipped, self.gradients), layout, scale=self.loss_scale)
         if self.updates is not None:
-            add("watch/update_ratio", self.updates.values(), layout, sums=2)
+            add("update_ratio", self.updates.values(), layout, sums=2)
             for name, (weight, norms) in self.updates.items():
                 own = weight.layout if weight.sharers is None else weight.layout._replace(sharers=weight.sharers)
-                add(f"watch/update_ratio/{name}", [(weight, norms)], own, sums=2)
+                add(f"update_ratio/{name}", [(weight, norms)], own, sums=2)
         if not self._points:
             return None
         found = self._measurements or [torch.zeros((), device="cpu")]

@@ -31,11 +31,14 @@ _watched: collections.Counter[str] = collections.Counter()
 class Peers:
     """`place_of` may be called from any thread."""
 
-    def __init__(self, run: str, modules: Iterable[str]) -> None:
+    def __init__(self, run: str, modules: Iterable[str], is_apart: Callable[[], bool]) -> None:
+        """While `is_apart`, step numbers are shared with other models too, which may be the stages of a pipeline."""
         model = f"{run}/{zlib.crc32(' '.join(modules).encode(errors='replace'))}"
-        _watched[model] += 1
+        _watched.update((run, model))
         self.name = f"outfeed/{model}/{_watched[model]}"  # The same on every rank.
         self.are_there = False
+        self._leader_of_all = f"outfeed/{run}/leader/{_watched[run]}"
+        self._is_apart = is_apart
         self.rank = 0  # It is kept, since the last step may be sent when the process group is gone.
         self._broken = False
         self._speaks: dict[Ranks, bool] = {}
@@ -79,10 +82,8 @@ class Peers:
     def tell(self, index: int, place: Place) -> None:
         """Of the ranks that know the job's numbers, the first to do so tells those that log nothing."""
         if self._leads is None:
-            rank = str(self.rank)
-            self._leads = self._ask(
-                lambda store: store.compare_set(self._key("leader"), "", rank) == rank.encode(), False
-            )
+            own = self._key(self.rank)
+            self._leads = self._ask(lambda store: store.compare_set(self._leader(), "", own) == own.encode(), False)
             self._places = {} if self._leads else self._places
         if self._leads and not self._broken and self.known_place(index) != place:
             self._places = dict(list({**self._places, index: place}.items())[-_PLACES_KEPT:])
@@ -98,7 +99,7 @@ class Peers:
         return self.known_place(index)
 
     def _read_places(self, store: Any) -> Any:
-        if store.check([self._key("leader")]) and store.check([key := self._key(int(store.get(self._key("leader"))))]):
+        if store.check([leader := self._leader()]) and store.check([key := store.get(leader).decode()]):
             return json.loads(store.get(key))
         return None
 
@@ -107,6 +108,10 @@ class Peers:
         if (at := next((at for at in reversed(places) if at <= index), None)) is None:
             return None
         return places[at] if at == index else Place(places[at].number + index - at, 0, places[at].epoch)
+
+    def _leader(self) -> str:
+        """The key that holds the key of the leader's note."""
+        return self._leader_of_all if self._is_apart() else self._key("leader")
 
     def _key(self, of: int | str) -> str:
         return f"{self.name}/{of}"

@@ -235,12 +235,13 @@ class Recorder:
     def send(
         self,
         place: Place,
+        prefix: str | None,
         microbatches: Sequence[int],
         skipped: Number,
         losses: Mapping[Any, Number],
         follow: Callable[..., Place | None] | None,
     ) -> StepEntry:
-        """Queues all that has been seen since the last call.
+        """Queues all that has been seen since the last call, under names with this prefix. With None, only faults.
 
         With `follow` and other ranks, it waits for the next call or for `release`, by when the rank that logs has
         numbered the step.
@@ -255,6 +256,7 @@ class Recorder:
             self._ring,
             self._novelty,
             place,
+            prefix or "",
             microbatches,
             time.time_ns(),
             skipped,
@@ -268,6 +270,8 @@ class Recorder:
         if probes or details or losses:
             self._held_back.append(entry)
         ours = [detail for detail, replicas in details if self._peers.speaks_for(replicas)]
+        if prefix is None:
+            ours = [detail for detail in ours if self._step_has_harm and isinstance(detail.content, Array)]
         self.queue(DetailsEntry(entry, ours) if ours else None, shows_fault=self._step_has_harm)
         return entry
 

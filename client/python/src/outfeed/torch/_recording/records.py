@@ -89,6 +89,7 @@ class StepEntry(Entry):
     ring: ProbeRing
     novelty: Novelty | None
     place: Place
+    prefix: str  # Of the names, if its rank is kept apart from others.
     microbatches: Sequence[int]  # For each forward pass.
     time_ns: int
     skipped: Number
@@ -129,7 +130,7 @@ class StepEntry(Entry):
 
     def series(self, tensor: str) -> str:
         """Call `locate` first."""
-        return f"{PREFIX if self._is_unnumbered else ''}{tensor}"
+        return f"{PREFIX if self._is_unnumbered else ''}{self.prefix}{tensor}"
 
     def record(self, observation: Observation, finite: bool) -> Any:
         step, microbatch = self.place.of(observation.forward_pass, self.microbatches)
