@@ -90,6 +90,28 @@ def test_a_value_inside_a_graph_is_refused_and_the_graph_is_whole(client, run, c
     caplog.clear()
 
 
+def test_values_are_read_during_a_capture_and_the_graph_is_whole(client, run, monkeypatch):
+    x, graph, capturing = torch.zeros((), device="cuda"), torch.cuda.CUDAGraph(), threading.Event()
+
+    def only_then(read):
+        return lambda transfer: capturing.wait(60) and read(transfer)
+
+    for name in ("ready", "fetch"):
+        monkeypatch.setattr(_cuda.Transfer, name, only_then(getattr(_cuda.Transfer, name)))
+    run.log({"x": x.add_(1)}, 0)
+    run.log_tensor("large", torch.ones(1 << 20, device="cuda"), 0)
+    with torch.cuda.graph(graph):
+        x.add_(1)
+        capturing.set()
+        assert run.flush(60)
+        x.add_(1)
+    graph.replay()
+    run.log({"x": x}, 1)
+    assert run.flush(60)
+    assert client.history(run, "x").values.tolist() == [1, 3]
+    assert client.tensor_stats(run)["large"].mean == 1
+
+
 def test_a_sparse_tensor(client, run):
     run.log_tensor("sparse", torch.eye(3, device="cuda").to_sparse())
     assert run.flush(60)

@@ -88,7 +88,6 @@ def test_a_step_that_is_captured_as_a_graph_is_left_alone(run, caplog):
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         train(model, [batch] * 3, run)
-    assert run.flush(60)
     with torch.cuda.graph(graph, stream=stream):
         train(model, [batch])
     graph.replay()
@@ -97,6 +96,20 @@ def test_a_step_that_is_captured_as_a_graph_is_left_alone(run, caplog):
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
     assert run.flush(60)
     assert ["CUDA graph" in warning for warning in warnings_of(caplog)] == [True]
+    caplog.clear()
+
+
+def test_a_watched_model_can_be_made_into_a_graph(client, run, caplog):
+    model, batches = mlp().cuda(), torch.randn(4, 8, 4, device="cuda")
+    twin = copy.deepcopy(model)
+    outfeed.torch.watch(model, run, every=1)
+    run.log({"rate": torch.ones((), device="cuda")}, 0)
+    train(torch.cuda.make_graphed_callables(model, (torch.zeros(8, 4, device="cuda"),)), batches, run)
+    train(twin, batches)
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+    assert run.flush(60)
+    assert [client.tensor_stats(run)[name].records for name in ("input", "output", "0.weight/grad")] == [4] * 3
+    assert ["sees no output" in warning for warning in warnings_of(caplog)] == [True]
     caplog.clear()
 
 

@@ -6,12 +6,14 @@ import gc
 import io
 import pickle
 import weakref
+from unittest import mock
 
 import pytest
 import torch
 from torch import distributed, nn
 from torch._dynamo import compiled_autograd
 from torch._subclasses import FakeTensorMode
+from torch.cuda import make_graphed_callables
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts
@@ -332,3 +334,18 @@ def test_a_sharded_model_is_moved_between_steps(client, run, tmp_path, monkeypat
     finally:
         distributed.destroy_process_group()
     assert client.history(run, "watch/grad_norm").steps.tolist() == list(range(6))
+
+
+@pytest.mark.parametrize("part", ["", "0"])
+def test_a_watched_module_can_be_made_into_a_graph(client, run, monkeypatch, part):
+    """CUDA's graphs and streams are stand-ins here; tests/cuda has the same on a GPU."""
+    for name in ("CUDAGraph", "graph", "Stream", "stream", "synchronize"):
+        monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
+    model = mlp()
+    outfeed.torch.watch(model, run)
+    make_graphed_callables(model.get_submodule(part), (torch.full((8, 4), torch.nan),), pool=(0, 0))
+    del model.get_submodule(part).forward  # With no graph to replay.
+    train(model, torch.randn(1, 8, 4), run)
+    assert run.flush(60)
+    stats = client.tensor_stats(run)
+    assert [(stats[name].records, stats[name].nan_count) for name in ("input", "0/output", "0.weight")] == [(1, 0)] * 3

@@ -6,10 +6,13 @@ import contextlib
 import ctypes
 import functools
 import sys
-import threading
+from collections.abc import Iterator
 from typing import Any
 
+from outfeed._base.threads import is_own_thread
+
 _NON_BLOCKING = 1  # Such a stream does not take turns with the default stream.
+_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 
 def is_capturing() -> bool:
@@ -19,17 +22,43 @@ def is_capturing() -> bool:
 
 
 @functools.cache
+def _driver() -> ctypes.CDLL | None:
+    with contextlib.suppress(OSError):
+        return ctypes.CDLL("libcuda.so.1") if sys.modules["torch"].version.cuda else None
+    return None
+
+
+@contextlib.contextmanager
+def _reading(device: Any) -> Iterator[None]:
+    """Lets this thread query and wait for the device while the job captures a graph.
+
+    By default that fails on every thread, and spoils the capture. A thread in relaxed mode is exempt, as long as it
+    keeps off the capturing stream and the events recorded in the capture.
+    """
+    cuda, driver, mode = sys.modules["torch"].cuda, _driver(), ctypes.c_int(_RELAXED)
+    if is_own_thread():
+        cuda.set_device(device)  # A new thread is on GPU 0, and would open a context there.
+    with cuda.device(device):
+        exchange = getattr(driver, "cuThreadExchangeStreamCaptureMode", None)
+        if exchange is None or exchange(ctypes.byref(mode)) != 0:
+            yield
+            return
+        try:
+            yield
+        finally:
+            exchange(ctypes.byref(mode))  # The thread may be the job's.
+
+
+@functools.cache
 def _own_stream(device: int) -> Any:
     """`torch.cuda.Stream` hands out 32 streams in turn, any of which the job may be using. The driver makes new ones.
 
     The device's context must be this thread's current one.
     """
-    torch = sys.modules["torch"]
-    with contextlib.suppress(OSError, AttributeError):
-        handle = ctypes.c_void_p()
-        if torch.version.cuda and ctypes.CDLL("libcuda.so.1").cuStreamCreate(ctypes.byref(handle), _NON_BLOCKING) == 0:
-            return torch.cuda.ExternalStream(handle.value, device)
-    return torch.cuda.Stream(device)
+    cuda, driver, handle = sys.modules["torch"].cuda, _driver(), ctypes.c_void_p()
+    if driver is not None and driver.cuStreamCreate(ctypes.byref(handle), _NON_BLOCKING) == 0:
+        return cuda.ExternalStream(handle.value, device)
+    return cuda.Stream(device)
 
 
 class Transfer:
@@ -38,23 +67,21 @@ class Transfer:
     def __init__(self, tensor: Any) -> None:
         cuda = sys.modules["torch"].cuda
         self._tensor = tensor
-        self._caller = threading.get_ident()
         self._computed = cuda.Event(blocking=True)  # Whoever waits for it sleeps, and leaves the core to the job.
         self._computed.record(cuda.current_stream(tensor.device))
 
     def ready(self) -> bool:
-        return bool(self._computed.query())
+        with _reading(self._tensor.device):
+            return bool(self._computed.query())
 
     def fetch(self) -> Any:
         """A copy in host memory."""
         torch, tensor = sys.modules["torch"], self._tensor
-        if threading.get_ident() != self._caller:
-            torch.cuda.set_device(tensor.device)  # A new thread is on GPU 0, and would open a context there.
-        with torch.cuda.device(tensor.device):
+        with _reading(tensor.device):
             self._computed.synchronize()
             stream = _own_stream(tensor.device.index)
         # On another stream, so that the copy neither waits for later training steps nor holds them up.
-        with torch.cuda.stream(stream):
+        with _reading(tensor.device), torch.cuda.stream(stream):
             if tensor.layout != torch.strided or tensor.is_quantized:
                 return tensor.cpu()
             # Not `cpu()`: under `set_sync_debug_mode`, which holds for all threads, that would warn or raise.

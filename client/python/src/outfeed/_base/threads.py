@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from outfeed._base.waiting import Deadline, Event
 from outfeed._base.warner import Warner
 
+_NAME = "outfeed "
 _FAULTS = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGSYS, signal.SIGTRAP}
 
 
@@ -26,10 +27,15 @@ def signals_blocked() -> Iterator[None]:
 
 def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
     """Raises RuntimeError while the interpreter exits."""
-    thread = threading.Thread(target=work, name=f"outfeed {name}", daemon=True)
+    thread = threading.Thread(target=work, name=_NAME + name, daemon=True)
     with signals_blocked():
         thread.start()
     return thread
+
+
+def is_own_thread() -> bool:
+    """Whether `start_thread` made this one, so that its state is none of the job's."""
+    return threading.current_thread().name.startswith(_NAME)
 
 
 class Threads:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,6 +17,7 @@ from outfeed._base.arguments import check_count
 from outfeed._base.cuda import is_capturing
 from outfeed._run import Run
 from outfeed.torch._model import tracing
+from outfeed.torch._model.graphing import around_graphing
 from outfeed.torch._model.hooks import HookSite, OutputGradientHook, SeenTensor, optimizer_hook
 from outfeed.torch._model.layouts import PARTIAL
 from outfeed.torch._model.modules import Module, Modules, Selection, named_modules, unwrapped
@@ -41,6 +42,18 @@ def _silence_all() -> None:
 
 
 os.register_at_fork(after_in_child=_silence_all)
+
+
+@contextlib.contextmanager
+def _unhooked() -> Iterator[None]:
+    watchers = list(_watchers)
+    try:
+        for watcher in watchers:
+            watcher._modules.remove()
+        yield
+    finally:
+        for watcher in watchers:
+            watcher._guarded(watcher._tracker.survey)
 
 
 def watch(
@@ -149,6 +162,7 @@ class Watcher:
         self._observer = _Observer(self)
         run._writer.observers += (self._observer,)
         _watchers.add(self)
+        self._guarded(around_graphing, _unhooked)
         tracing.listeners.add(self._observer)
 
     @property
