@@ -21,6 +21,8 @@ constexpr size_t kMaxFields = 1 << 22;
 
 std::string_view Trimmed(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\u00a0";
+  const auto is_plain = [](unsigned char c) { return c > ' ' && c < 0x80; };
+  if (text.empty() || (is_plain(text.front()) && is_plain(text.back()))) return text;
   do {
     text = absl::StripAsciiWhitespace(text);
   } while (absl::ConsumePrefix(&text, kNoBreakSpace) || absl::ConsumeSuffix(&text, kNoBreakSpace));
@@ -44,7 +46,6 @@ bool ConsumeQuoted(std::string_view& line, std::string& field) {
 bool SplitLine(std::string_view line, char separator, bool in_quotes,
                std::vector<std::string>& fields) {
   const auto is_space = [](char c) { return c == ' ' || c == '\t'; };
-  const auto separates = [&](char c) { return separator == ' ' ? is_space(c) : c == separator; };
   while (fields.size() <= kMaxFields) {
     if (!in_quotes) {
       while (!line.empty() && is_space(line[0]) && (separator != '\t' || line[0] == ' ')) {
@@ -54,7 +55,8 @@ bool SplitLine(std::string_view line, char separator, bool in_quotes,
       in_quotes = absl::ConsumePrefix(&line, "\"");
     }
     if (std::exchange(in_quotes, false) && !ConsumeQuoted(line, fields.back())) return false;
-    const size_t end = std::ranges::find_if(line, separates) - line.begin();
+    const size_t end =
+        std::min(line.size(), separator == ' ' ? line.find_first_of(" \t") : line.find(separator));
     fields.back() += Trimmed(line.substr(0, end));
     if (end == line.size()) break;
     line.remove_prefix(end + 1);

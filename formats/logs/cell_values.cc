@@ -1,8 +1,10 @@
 #include "formats/logs/cell_values.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <iterator>
+#include <memory>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -108,13 +110,17 @@ std::optional<int> PreferenceAsCounter(std::string_view key) {
 bool IsMissing(std::string_view text) {
   constexpr std::string_view kWords[] = {"",     "na",   "n/a", "#n/a", "<na>",
                                          "null", "none", "-",   "--"};
-  return text.size() <= 4 && std::ranges::any_of(kWords, [&](std::string_view word) {
-           return text.size() == word.size() && absl::EqualsIgnoreCase(text, word);
-         });
+  if (text.size() > 4 || (!text.empty() && absl::ascii_isdigit(text[0]))) return false;
+  return std::ranges::any_of(kWords, [&](std::string_view word) {
+    return text.size() == word.size() && absl::EqualsIgnoreCase(text, word);
+  });
 }
 
 std::optional<int64_t> ParseWhole(std::string_view text) {
-  if (int64_t whole = 0; absl::SimpleAtoi(text, &whole)) return whole;
+  int64_t whole = 0;
+  const char* const end = std::to_address(text.end());
+  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, whole);
+  if ((stop == end && error == std::errc()) || absl::SimpleAtoi(text, &whole)) return whole;
   const std::optional<double> number = ParseNumber(text);
   if (!number || std::trunc(*number) != *number || !(std::abs(*number) < kExactIntegers)) {
     return std::nullopt;

@@ -230,8 +230,9 @@ std::optional<int64_t> RowParser::TimeIn(const Row& row, size_t index, bool is_l
                                          ImportReport* report) {
   Column& column = *bound_[index];
   const std::string& key = column.plain_key;
-  std::string text(row.cells[index].text);
-  if (options_.decimal_mark != 0) text = Ungrouped(row, row.cells[index], false);
+  const Cell& cell = row.cells[index];
+  const std::string_view text =
+      options_.decimal_mark != 0 ? Ungrouped(row, cell, false) : cell.text;
   if (is_long && key == "time_ms") return ParseWhole(text);
   const std::optional<double> number = ParseNumber(text);
   // Seconds since the job began start far below any date, but a duration may be of any size.
@@ -304,7 +305,7 @@ absl::Status RowParser::ReadLong(const Row& row, ImportReport* report, RowConten
   Use(row, KeyRole::kName);
   const size_t name_index = *roles_[KeyRole::kName];
   names_.resize(1);
-  std::string& name = names_[0] = absl::StrCat(options_.prefix, group_);
+  std::string& name = names_[0].assign(options_.prefix).append(group_);
   name += row.cells[name_index].text;
   if (row.cells[name_index].text.empty()) name.clear();
 
