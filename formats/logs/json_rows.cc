@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "formats/json_stream.h"
 #include "formats/logs/row_source.h"
@@ -221,8 +222,18 @@ class JsonRows : public RowSource {
           return true;
         }
         if (!parser_) parser_.emplace();
-        parser_->IterativeParseInit();
         cells_.StartDocument();
+        if (by_line_ && stream_.Peek() == '{' &&
+            !absl::StrContains(stream_.lines().line(), "log_history")) {
+          // One object gives one row, so there is no need to pause. The collector bounds the depth.
+          constexpr unsigned kAtOnce = kJsonFlags ^ rapidjson::kParseIterativeFlag;
+          if (!parser_->Parse<kAtOnce | rapidjson::kParseInsituFlag>(stream_, cells_))
+            return SyntaxError();
+          parser_.reset();
+          row.Reset(stream_.lines().line_number());
+          continue;
+        }
+        parser_->IterativeParseInit();
       }
       const bool was_in_row = cells_.in_row();
       parser_->IterativeParseNext<kJsonFlags | rapidjson::kParseInsituFlag>(stream_, cells_);
@@ -257,7 +268,7 @@ class JsonRows : public RowSource {
   const bool by_line_;
   const bool growing_;
   JsonStream stream_;
-  // None after an error, which leaves a parser spent.
+  // None once it is spent.
   std::optional<rapidjson::Reader> parser_;
   CellCollector cells_;
   bool has_objects_ = false;
