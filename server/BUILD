@@ -36,6 +36,13 @@ cc_folder(
 cc_binary(
     name = "outfeed-server",
     srcs = ["main.cc"],
+    # The loader searches libraries in order, so the large ones go before abseil's eighty.
+    linkopts = [
+        "-lstdc++",
+        "-lrocksdb",
+        "-lprotobuf",
+        "-lcrypto",
+    ],
     deps = [
         ":server",
         "//server/admin",
