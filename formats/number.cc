@@ -24,8 +24,9 @@ std::optional<double> ParsePlain(std::string_view text) {
   const char* end = begin + text.size();
   const auto [stop, error] = std::from_chars(begin, end, value);
   if (error == std::errc::invalid_argument || stop != end) return std::nullopt;
-  // Too large or too small, which this makes an infinity or a zero.
-  if (error != std::errc() && !absl::SimpleAtod(text, &value)) return std::nullopt;
+  // This makes an infinity or a zero of what is too large or too small, and keeps a NaN's payload.
+  const bool is_read = error == std::errc() && !std::isnan(value);
+  if (!is_read && !absl::SimpleAtod(text, &value)) return std::nullopt;
   return value;
 }
 
