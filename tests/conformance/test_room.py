@@ -123,7 +123,7 @@ def test_a_spool_leaves_half_of_a_small_disk(open_job, run_name, tmp_path):
 
 
 @pytest.mark.parametrize("row", ["   28496   50000   90000", "   28496       0   50000"], ids=["soft", "hard"])
-def test_a_spool_leaves_half_of_a_quota(open_job, run_name, tmp_path, monkeypatch, row):
+def test_a_spool_leaves_half_of_a_quota(open_job, start, run_name, tmp_path, monkeypatch, row):
     # As quota-tools 4.06 answers for NFS, where it takes only a mount point. This leaves 21 MiB.
     (tmp_path / "quota").write_text(
         '#!/bin/sh\nfor last; do :; done\nmountpoint -q "$last" || exit 1\n'
@@ -132,10 +132,10 @@ def test_a_spool_leaves_half_of_a_quota(open_job, run_name, tmp_path, monkeypatc
         f'echo "{row}              12       0       0"\n'
     )
     (tmp_path / "quota").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     leave_a_spool(open_job, 20 << 20)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     with no_server() as address:
-        job = open_job(address, run_name)
+        job = start(address, run_name)
         job.rows(name="x", rows=10)
         wait_until(lambda: any(0 < path.stat().st_size < 1 << 20 for path in segments()), "the spool")
         job.rows(name="x", first=10, rows=1500, width=WIDTH)
