@@ -52,6 +52,8 @@ SPAWN = """
     def main(rank, handed):
         opened = handed or globals().get("run") or open_run()
         opened.log({"before": rank}, 0)
+        if how == "in each rank":
+            assert opened.flush(60)  # So that the server has seen both before it can know better.
         torch.distributed.init_process_group("gloo", "file://" + os.environ["MEETING"], rank=rank, world_size=2)
         torch.distributed.barrier()  # Or one rank could leave while the other still connects.
         torch.distributed.destroy_process_group()

@@ -37,6 +37,7 @@ class Warner:
         self._run = run
         self._on_refusal = on_refusal
         self._seen: dict[object, object] = {}
+        self._held: dict[str, list[str]] = {}
 
     def once(self, kind: object, message: str) -> None:
         mine = object()
@@ -45,6 +46,20 @@ class Warner:
         if len(self._seen) == _MAX_WARNINGS:
             message += " (no further warnings will be shown)"
         _logger.warning("outfeed: %s", printable(f"{self._run}: {message}"))
+
+    def notice(self, writer_id: str, notice: str) -> None:
+        """What the server says of a writer's place in its run."""
+        if (held := self._held.get(writer_id)) is not None:
+            held.append(notice)
+        if writer_id not in self._held:
+            self.once(("notice", notice), notice)
+
+    def hold_notices(self, writer_id: str) -> None:
+        self._held[writer_id] = []
+
+    def release_notices(self, writer_id: str) -> None:
+        for notice in self._held.pop(writer_id, ()):
+            self.notice(writer_id, notice)
 
     def refused(self, kind: object, message: str, lost: Tally) -> None:
         if self._on_refusal is not None:

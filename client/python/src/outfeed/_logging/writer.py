@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -97,6 +99,10 @@ class Writer:
         return self.delivery.hands_over
 
     def start(self) -> None:
+        # Until their group exists, the ranks that a job spawns look like jobs that take each other's name.
+        is_spawned = multiprocessing.parent_process() is not None and "torch.distributed" in sys.modules
+        if is_spawned and self.settings.kind_in_group and self.identity.world_size <= 1:
+            self.warner.hold_notices(self.identity.id)
         self.delivery.start()
         if not self.hands_over:
             self._start_threads()
@@ -133,6 +139,8 @@ class Writer:
             elif self._listener is not None and self._listener.has_heard() and self.step <= self._first_step:
                 self._is_spawner = True
                 self._replace(self.settings.as_spawner(), [])
+            if self.step > self._first_step:
+                self.warner.release_notices(self.identity.id)
 
     def abandon(self) -> None:
         """Lets go of its socket, which a forked child must not keep open either."""
@@ -188,6 +196,7 @@ class Writer:
             for each in self._deliveries:
                 each.shut_down(grace)
             self._threads.join(Deadline(0.25))
+            self.warner.release_notices(self.identity.id)
         for each in undelivered:
             if waits or not each.hands_over:  # Or else it is left to its rank.
                 each.report_undelivered()

@@ -57,7 +57,7 @@ def ingest(connection: Connection, writer: Any, known: Any, source: BatchSource,
                     cause = "".join(c for c in rejection.reason if not c.isdigit())
                     warner.once(("rejected", cause), f"the server rejected some of what was logged: {rejection.reason}")
                 for notice in response.notices:
-                    warner.once(("notice", notice), notice)
+                    warner.notice(writer.id, notice)
                 behind = response.durable_number < known.durable_number
                 if behind and not run_id:
                     same_store = response.run_id.partition("~")[0] == known.run_id.partition("~")[0]
