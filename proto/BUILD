@@ -29,6 +29,15 @@ cc_proto(
     name = "batch",
     deps = [
         ":ctc",
+        ":report",
+        ":tensor",
+        ":watchdog",
+    ],
+)
+
+cc_proto(
+    name = "report",
+    deps = [
         ":tensor",
         ":watchdog",
     ],

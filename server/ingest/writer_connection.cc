@@ -144,7 +144,7 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
   OUTFEED_RETURN_IF_ERROR(CheckOrder(batch.number(), batch.number()));
   if (batch.number() <= taken_) return PreparedBatch{taken_};
 
-  bool scalars_alone = true;
+  bool scalars_alone = batch.reports().empty();
   ForEachList([&]<typename List>(List) { scalars_alone &= List::ListIn(batch).empty(); });
   Faults faults =
       CleanBatch(batch, [&](const auto& record) { return parts_.evaluator.Check(record); });
@@ -190,6 +190,7 @@ absl::StatusOr<PreparedBatch> WriterConnection::Prepare(v1::Batch batch, std::st
     batch.clear_evaluations();
     batch.clear_config_updates();
     batch.clear_rules_json();
+    batch.clear_reports();
     encoded = cleaned = batch.SerializeAsString();
   }
   PreparedBatch prepared = Journal(batch.number(), encoded);

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/services/services.h"
 #include "server/watchdog/alerts/alert_store.h"
+#include "server/watchdog/alerts/incidents.h"
 #include "server/watchdog/alerts/run_rules.h"
 #include "server/watchdog/rules/rules.h"
 #include "server/watchdog/why/raw_tensors.h"
@@ -29,7 +30,11 @@ absl::Status ListAlerts(const ServiceParts& parts, const Call&,
     }
   }
   OUTFEED_ASSIGN_OR_RETURN(auto alerts, watchdog::ReadAlerts(catalog.store(), run.id, chosen));
-  for (v1::Alert& alert : alerts) *response.add_alerts() = std::move(alert);
+  const watchdog::Leaders leaders(record);
+  for (size_t i = 0; i < alerts.size(); ++i) {
+    alerts[i].set_symptom_of(leaders.SymptomOf(*chosen[i]));
+    *response.add_alerts() = std::move(alerts[i]);
+  }
   return absl::OkStatus();
 }
 

@@ -6,7 +6,6 @@
 
 #include "server/runs/lifetime.h"
 #include "server/runs/roster.h"
-#include "server/runs/run_status.h"
 #include "server/store/record.h"
 #include "server/watchdog/alerts/keys.h"
 
@@ -60,17 +59,16 @@ void MergeProgress(RankProgress from, RankProgress& into) {
     into.set_step(from.step());
 }
 
-absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& run, absl::Time now,
-                                                   uint64_t server, ProgressByRank own,
-                                                   absl::Duration their_age) {
+absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& run,
+                                                   const v1::Attempt& attempt, uint64_t server,
+                                                   ProgressByRank own, absl::Duration their_age) {
   ProgressByRank theirs;
   if (store.shared()) {
     OUTFEED_ASSIGN_OR_RETURN(theirs, Exchange(store, run, server, own));
   }
-  const RunStatus status = StatusOf(run, now);
   std::vector<RankState> ranks;
-  ranks.reserve(status.attempts.back().ranks_size());
-  for (const v1::RankStatus& stored : status.attempts.back().ranks()) {
+  ranks.reserve(attempt.ranks_size());
+  for (const v1::RankStatus& stored : attempt.ranks()) {
     RankState& rank = ranks.emplace_back(RankState{stored.state(), std::move(own[stored.rank()])});
     if (const auto other = theirs.find(stored.rank()); other != theirs.end()) {
       if (other->second.heard_us() > rank.progress.heard_us()) rank.age = their_age;

@@ -22,9 +22,9 @@ void MergeProgress(storage::RankProgress from, storage::RankProgress& into);
 
 // Of the run's latest attempt. Where the store is shared, it first publishes `own` in the name of
 // `server`, and takes other servers' accounts to be `their_age` old. It blocks.
-absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& run, absl::Time now,
-                                                   uint64_t server, ProgressByRank own,
-                                                   absl::Duration their_age);
+absl::StatusOr<std::vector<RankState>> GatherRanks(Store& store, const RunView& run,
+                                                   const v1::Attempt& attempt, uint64_t server,
+                                                   ProgressByRank own, absl::Duration their_age);
 
 absl::Status DeleteProgress(Store& store, std::string_view run_id);
 

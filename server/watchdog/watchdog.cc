@@ -1,13 +1,18 @@
 #include "server/watchdog/watchdog.h"
 
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/random/random.h"
+#include "server/runs/run_status.h"
+#include "server/watchdog/alerts/incidents.h"
 #include "server/watchdog/alerts/run_rules.h"
 #include "server/watchdog/rules/wording.h"
 #include "server/watchdog/watched_run.h"
 #include "server/watchdog/webhooks/settings.pb.h"
+#include "server/watchdog/why/answer.h"
 #include "server/watchdog/why/why.h"
 
 namespace outfeed {
@@ -51,7 +56,8 @@ class ConnectionWatch : public WriterWatch {
     OUTFEED_ASSIGN_OR_RETURN(Recorded recorded, run_->Judge(*writer_, batch, std::move(elements)));
     // The visit stores the tensors that led up to it.
     if (!recorded.raised.empty()) VisitSoon();
-    if (!batch.evaluations().empty()) scheduler_.Wake({run_->id(), 0}, kFirstVisit);
+    const bool stands_still = std::ranges::any_of(batch.reports(), &v1::Report::has_standstill);
+    if (!batch.evaluations().empty() || stands_still) scheduler_.Wake({run_->id(), 0}, kFirstVisit);
     return std::move(recorded.stop);
   }
 
@@ -71,10 +77,11 @@ class RunningWatchdog : public Watchdog {
   RunningWatchdog(const QueryParts& query, const Settings& settings,
                   std::function<void(const std::string&)> on_stop)
       : notifier_(query.catalog, settings.webhooks,
-                  [this](const RunView& run, std::string_view attempt_id) {
+                  [this](const RunView& run, const storage::Episode& episode) {
                     v1::GetWhyResponse why;
-                    Explain(Call(), run, attempt_id, why).IgnoreError();
-                    return why.has_origin() ? why.message() : "";
+                    return Answer(Call(), run, episode.attempt_id(), &episode, why).ok()
+                               ? why
+                               : v1::GetWhyResponse();
                   }),
         parts_{query,
                notifier_,
@@ -152,22 +159,55 @@ class RunningWatchdog : public Watchdog {
   absl::Status Explain(const Call& call, const RunView& run, std::string_view attempt_id,
                        v1::GetWhyResponse& why) override {
     const std::string latest = run.LatestAttemptId();
-    if (attempt_id.empty()) attempt_id = latest;
+    return Answer(call, run, attempt_id.empty() ? latest : attempt_id, nullptr, why);
+  }
+
+ private:
+  // About the fault of this episode, or else the gravest.
+  absl::Status Answer(const Call& call, const RunView& run, std::string_view attempt_id,
+                      const storage::Episode* episode, v1::GetWhyResponse& why) {
     OUTFEED_ASSIGN_OR_RETURN(const v1::RuleSet own,
                              ReadOwnRules(parts_.query.catalog.store(), run.id, attempt_id));
     OUTFEED_ASSIGN_OR_RETURN(const storage::WatchdogRecord record,
                              ReadWatchdogRecord(parts_.query.catalog.store(), run.id));
     SeriesNames others;
-    for (const storage::Episode& episode : record.episodes()) {
-      if (episode.rule() == non_finite_series::kRule.name && episode.attempt_id() == attempt_id) {
-        others.insert(episode.name());
-      }
+    std::vector<const storage::Episode*> episodes;
+    for (const storage::Episode& one : record.episodes()) {
+      if (one.attempt_id() != attempt_id) continue;
+      episodes.push_back(&one);
+      if (one.rule() == non_finite_series::kRule.name) others.insert(one.name());
     }
-    return FindWhy(parts_.query.blobs, call, run, attempt_id, Rules(server_rules(), own), others,
-                   why);
+    OUTFEED_RETURN_IF_ERROR(FindWhy(parts_.query.blobs, call, run, attempt_id,
+                                    Rules(server_rules(), own), others, why));
+
+    OUTFEED_ASSIGN_OR_RETURN(auto alerts,
+                             ReadAlerts(parts_.query.catalog.store(), run.id, episodes));
+    const Leaders leaders(record);
+    for (size_t i = 0; i < alerts.size(); ++i)
+      alerts[i].set_symptom_of(leaders.SymptomOf(*episodes[i]));
+    std::vector<const storage::Note*> notes;
+    notes.reserve(record.notes_size());
+    for (const storage::Note& note : record.notes()) notes.push_back(&note);
+    Faults faults = {.alerts = alerts, .notes = notes};
+    for (v1::Attempt& attempt : StatusOf(run, parts_.query.catalog.Now()).attempts) {
+      if (attempt.id() == attempt_id) faults.attempt = std::move(attempt);
+    }
+    if (const auto* leader =
+            episode == nullptr ? leaders.Gravest(attempt_id) : &leaders.Of(*episode)) {
+      faults.leader = leader->number();
+      faults.is_non_finite =
+          IsNonFinite(*leader) || leader->rule() == non_finite_series::kRule.name;
+    }
+    // A non-finite value tells more than a symptom whose cause is not known.
+    const auto alert = std::ranges::find(alerts, faults.leader, &v1::Alert::number);
+    if (episode == nullptr && why.has_origin() && !faults.is_non_finite && alert != alerts.end() &&
+        !alert->has_cause() && !alert->stopped()) {
+      faults.leader = 0;
+    }
+    CompleteWhy(faults, why);
+    return absl::OkStatus();
   }
 
- private:
   std::shared_ptr<WatchedRun> Find(const std::string& run_id) {
     absl::MutexLock lock(mutex_);
     const auto known = runs_.find(run_id);

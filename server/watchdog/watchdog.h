@@ -98,7 +98,7 @@ class Watchdog {
   // Stores the raw tensors that this server holds of a run.
   virtual absl::Status FlushTensors(const std::string& run_id) = 0;
 
-  // FindWhy under the run's rules, for its latest attempt if `attempt_id` is empty.
+  // Answers GetWhy but for `raw_tensor_id`, for the run's latest attempt if `attempt_id` is empty.
   virtual absl::Status Explain(const Call& call, const RunView& run, std::string_view attempt_id,
                                v1::GetWhyResponse& why) = 0;
 };

@@ -10,6 +10,7 @@
 #include "server/base/log.h"
 #include "server/base/metrics.h"
 #include "server/query/queries.h"
+#include "server/runs/run_status.h"
 #include "server/watchdog/alerts/run_rules.h"
 #include "server/watchdog/rank_progress.h"
 
@@ -360,7 +361,8 @@ absl::StatusOr<bool> WatchedRun::VisitRanks(const RunView& run, const Writers& w
       .now = Now(),
       .listening_since = std::max(listening_since_, absl::FromUnixMicros(parts_.outage_us)),
       .patience = absl::Seconds((*rules)[silent_rank::kRule].settings.seconds())};
-  OUTFEED_ASSIGN_OR_RETURN(ranks.ranks, GatherRanks(store(), run, ranks.now, parts_.server,
+  ranks.attempt = std::move(StatusOf(run, ranks.now).attempts.back());
+  OUTFEED_ASSIGN_OR_RETURN(ranks.ranks, GatherRanks(store(), run, ranks.attempt, parts_.server,
                                                     std::move(own), 2 * interval));
   OUTFEED_ASSIGN_OR_RETURN(const storage::WatchdogRecord record, ReadWatchdogRecord(store(), id_));
   for (const storage::Episode& episode : record.episodes()) {
@@ -368,6 +370,7 @@ absl::StatusOr<bool> WatchedRun::VisitRanks(const RunView& run, const Writers& w
       ranks.open.push_back(&episode);
     }
   }
+  for (const storage::Note& note : record.notes()) ranks.notes.push_back(&note);
   if (ranks.ranks.size() > 1) has_ranks_ = true;
   OUTFEED_RETURN_IF_ERROR(SharePauses(store(), reporter, record, ranks.ranks));
   std::vector<Finding> findings;

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <fstream>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -46,6 +47,27 @@ Json JsonOf(const v1::Evidence& evidence) {
                        {"ranks", Json::Array({evidence.ranks().begin(), evidence.ranks().end()})}});
 }
 
+Json JsonOf(const v1::SourceLine& line) {
+  return Json::Object({{"file", line.file()},
+                       {"line", line.line()},
+                       {"function", line.function()},
+                       {"text", line.text()}});
+}
+
+Json JsonOf(const v1::Cause& cause) {
+  if (cause.kind().empty()) return {};
+  std::vector<Json> stack;
+  stack.reserve(cause.stack_size());
+  for (const v1::SourceLine& frame : cause.stack()) stack.push_back(JsonOf(frame));
+  return Json::Object({{"kind", cause.kind()},
+                       {"summary", cause.summary()},
+                       {"evidence", JsonOf(cause.evidence())},
+                       {"fix", cause.fix()},
+                       {"source", cause.has_source() ? JsonOf(cause.source()) : Json()},
+                       {"operation", cause.operation()},
+                       {"stack", Json::Array(stack)}});
+}
+
 class AlertsCommand : public Command {
   Usage Describe() override {
     return {
@@ -53,7 +75,7 @@ class AlertsCommand : public Command {
         .summary = "List the watchdog's alerts for a run",
         .parameters = {RunArgument(run_),
                        Option("--attempt", "ID", "Only this attempt's", Into(attempt_))},
-        .notes = "With --json each alert comes with its evidence.",
+        .notes = "With --json each alert comes with its evidence and its cause.",
         .examples = {"outfeed alerts speech/baseline"},
     };
   }
@@ -71,7 +93,9 @@ class AlertsCommand : public Command {
                  {"stopped", ""},
                  {"resolved_time_ms", ""},
                  {"message", "Message"},
-                 {"evidence", ""}},
+                 {"evidence", ""},
+                 {"cause", ""},
+                 {"symptom_of", ""}},
                 context.json);
     for (const v1::Alert& alert : alerts) {
       const bool over = alert.resolved_time_ms() != 0;
@@ -79,7 +103,8 @@ class AlertsCommand : public Command {
                  alert.rule(), alert.stopped() ? "stop" : (over ? "over" : "open"), alert.name(),
                  alert.step(), alert.rank(), YesOrNo(alert.stopped()),
                  over ? Cell::Time(alert.resolved_time_ms()) : Cell(), alert.message(),
-                 Cell::Of("", JsonOf(alert.evidence()))});
+                 Cell::Of("", JsonOf(alert.evidence())), Cell::Of("", JsonOf(alert.cause())),
+                 alert.symptom_of()});
     }
     table.Finish("there are no alerts");
     return absl::OkStatus();
@@ -93,10 +118,12 @@ class WhyCommand : public Command {
   Usage Describe() override {
     return {
         .name = "why",
-        .summary = "Say which tensor went bad first",
+        .summary = "Say what went wrong, and what to change",
         .parameters = {RunArgument(run_),
                        Option("--attempt", "ID", "This attempt, not the latest", Into(attempt_))},
-        .notes = "If all was finite, it gives the attempt's alerts instead.",
+        .notes =
+            "It leads with the likeliest cause of the gravest fault, and says so if that is not "
+            "known.",
         .examples = {"outfeed why speech/baseline"},
     };
   }
@@ -104,34 +131,37 @@ class WhyCommand : public Command {
   absl::Status Execute(const Context& context) override {
     OUTFEED_ASSIGN_OR_RETURN(const v1::GetWhyResponse why, context.client.Why(run_, attempt_));
     if (context.json) {
-      PrintLine(why.has_origin() ? ToJson(why).text() : Json().text());
+      PrintLine(why.has_origin() || why.has_cause() ? ToJson(why).text() : Json().text());
       return absl::OkStatus();
     }
     for (const std::string_view line : absl::StrSplit(why.message(), '\n'))
       PrintLine(Printable(line));
-    if (why.has_origin()) return absl::OkStatus();
-    OUTFEED_ASSIGN_OR_RETURN(const auto alerts, context.client.Alerts(run_, why.attempt_id()));
-    for (const v1::Alert& alert : alerts) {
-      PrintLine(Printable(absl::StrCat(alert.stopped() ? "Asked to stop by " : "Alert from ",
-                                       alert.rule(), ": ", alert.message())));
-    }
     return absl::OkStatus();
   }
 
   static Json ToJson(const v1::GetWhyResponse& why) {
-    const v1::NonFiniteValue& origin = why.origin();
+    v1::NonFiniteValue origin = why.origin();
+    if (!why.has_origin()) origin.set_value(std::numeric_limits<double>::quiet_NaN());
+    if (!why.has_origin() && !why.incident().empty()) {
+      origin.set_name(why.incident(0).name());
+      origin.set_step(why.incident(0).step());
+      origin.set_rank(why.incident(0).rank());
+    }
     std::vector<Json> spread;
     spread.reserve(why.spread_size());
     for (const v1::NonFiniteValue& tensor : why.spread()) spread.emplace_back(tensor.name());
-    return Json::Object({{"name", origin.name()},
-                         {"step", Cell(origin.step()).ToJson()},
-                         {"rank", origin.rank()},
-                         {"message", why.message()},
-                         {"phase", WordFor(v1::Phase_Name(origin.phase()), "PHASE_")},
-                         {"value", origin.value()},
-                         {"attempt_id", UnlessEmpty(why.attempt_id()).ToJson()},
-                         {"lead_up", JsonOf(why.lead_up())},
-                         {"spread", Json::Array(spread)}});
+    return Json::Object(
+        {{"name", origin.name()},
+         {"step", Cell(origin.step()).ToJson()},
+         {"rank", origin.rank()},
+         {"message", why.message()},
+         {"phase",
+          why.has_origin() ? WordFor(v1::Phase_Name(origin.phase()), "PHASE_") : "unknown"},
+         {"value", origin.value()},
+         {"attempt_id", UnlessEmpty(why.attempt_id()).ToJson()},
+         {"lead_up", JsonOf(why.lead_up())},
+         {"spread", Json::Array(spread)},
+         {"cause", JsonOf(why.cause())}});
   }
 
   std::string run_;

@@ -19,6 +19,7 @@ cc_folder(
 cc_folder_test(
     size = "small",
     deps = [
+        "//server/watchdog/testing:rule_tester",
         "//server/watchdog/testing:stored_run",
     ],
 )

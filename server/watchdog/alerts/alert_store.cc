@@ -10,6 +10,7 @@
 #include "absl/random/random.h"
 #include "server/runs/stops.h"
 #include "server/store/record.h"
+#include "server/watchdog/alerts/incidents.h"
 #include "server/watchdog/alerts/keys.h"
 #include "server/watchdog/rules/episodes.h"
 #include "server/watchdog/rules/history.h"
@@ -22,12 +23,11 @@ using storage::WatchdogRecord;
 
 // Another rank may see the same trouble a little sooner than the one that reported it.
 constexpr double kStepsOfSlack = 10;
+constexpr int kNotesOfOneKind = 8;
 // Nobody needs waking for what an import or an old spool shows.
 constexpr absl::Duration kOldestNews = absl::Hours(24);
 
 std::string KeyOf(const Episode& episode) { return AlertKey(episode.number(), episode.nonce()); }
-
-bool IsNonFinite(const Episode& episode) { return episode.phase() != v1::PHASE_UNSPECIFIED; }
 
 // One try at changing the record.
 class Update {
@@ -36,7 +36,16 @@ class Update {
       : catalog_(catalog), reporter_(reporter), record_(record), announce_(announce) {}
 
   absl::Status Add(const Finding& finding) {
+    if (finding.note.has_value()) {
+      Keep(finding, *finding.note);
+      return absl::OkStatus();
+    }
     Episode* episode = Find(finding);
+    if (finding.is_aside) {
+      if (episode != nullptr && !episode->has_cause())
+        *episode->mutable_cause() = finding.alert.cause();
+      return absl::OkStatus();
+    }
     if (finding.over) {
       if (episode != nullptr) Resolve(finding, *episode);
       return absl::OkStatus();
@@ -90,6 +99,29 @@ class Update {
       }
     }
     return nullptr;
+  }
+
+  void Keep(const Finding& finding, storage::Note note) {
+    note.set_attempt_id(reporter_.attempt_id);
+    note.set_rank(finding.alert.rank());
+    note.set_step(finding.alert.step());
+    auto& notes = *record_.mutable_notes();
+    const auto is_alike = [&](const storage::Note& known) {
+      return known.kind_case() == note.kind_case();
+    };
+    int of_this_moment = 0;
+    for (const storage::Note& known : notes) {
+      if (!is_alike(known) || known.attempt_id() != note.attempt_id()) continue;
+      if (known.step() == note.step() && known.rank() == note.rank()) return;
+      // A writer that the server has forgotten offers later batches as its first.
+      if (known.has_opening()) return;
+      of_this_moment += known.step() == note.step() || known.has_crash();
+    }
+    // The ranks of a large job fail together, and the first are enough.
+    if (of_this_moment >= kNotesOfOneKind / 2) return;
+    if (std::ranges::count_if(notes, is_alike) >= kNotesOfOneKind)
+      notes.erase(std::ranges::find_if(notes, is_alike));
+    *notes.Add() = std::move(note);
   }
 
   bool HasRoomFor(const Finding& finding) const {
@@ -299,6 +331,7 @@ absl::StatusOr<std::vector<v1::Alert>> ReadAlerts(Store& store, std::string_view
     alert.set_time_ms(episode->raised_us() / 1000);
     alert.set_resolved_time_ms(episode->resolved_us() / 1000);
     alert.set_stopped(episode->stopped());
+    if (episode->has_cause()) *alert.mutable_cause() = episode->cause();
   }
   return alerts;
 }
@@ -313,6 +346,7 @@ absl::Status ReadHealth(Store& store, const RunView& run, v1::RunHealth& health)
   const auto gravity = [&](const Episode& episode) {
     return std::tuple(HealthOf(episode, health.has_stop()), episode.stopped(), episode.number());
   };
+  const Leaders leaders(record);
   const Episode* gravest = nullptr;
   for (const Episode& episode : record.episodes()) {
     const bool current =
@@ -324,10 +358,13 @@ absl::Status ReadHealth(Store& store, const RunView& run, v1::RunHealth& health)
     if (gravest == nullptr || gravity(episode) > gravity(*gravest)) gravest = &episode;
   }
   if (gravest == nullptr) return absl::OkStatus();
-  OUTFEED_ASSIGN_OR_RETURN(auto alerts, ReadAlerts(store, run.id, std::array{gravest}));
+  OUTFEED_ASSIGN_OR_RETURN(
+      auto alerts,
+      ReadAlerts(store, run.id, std::array{gravest->stopped() ? gravest : &leaders.Of(*gravest)}));
   health.set_health(HealthOf(*gravest, health.has_stop()));
   *health.mutable_alert() = std::move(alerts.front());
   health.mutable_alert()->clear_evidence();
+  health.mutable_alert()->clear_cause();
   return absl::OkStatus();
 }
 

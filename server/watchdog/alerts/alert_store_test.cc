@@ -50,6 +50,22 @@ class AlertStoreTest : public StoredRunTest {
   uint64_t batches_ = 0;
 };
 
+TEST_F(AlertStoreTest, OnlyTheFirstNotesOfAStepAndTheLatestStepsAreKept) {
+  const auto note = [&](int64_t step, uint32_t rank) {
+    Finding found = Fault(non_finite_tensor::kRule, step, rank);
+    found.note = FromText<storage::Note>("cause {}");
+    Record(found);
+  };
+  for (int step = 0; step < 20; ++step) note(step, 0);
+  for (uint32_t rank = 0; rank < 20; ++rank) note(50, rank / 2);
+  std::vector<std::string> kept;
+  const storage::WatchdogRecord record = ReadWatchdogRecord(store_, run_id_).value();
+  for (const storage::Note& one : record.notes())
+    kept.push_back(absl::StrCat(one.rank(), "@", one.step()));
+  EXPECT_THAT(kept, ElementsAre("0@16", "0@17", "0@18", "0@19", "0@50", "1@50", "2@50", "3@50"));
+  EXPECT_THAT(Alerts(), IsEmpty());
+}
+
 TEST_F(AlertStoreTest, RanksShareAnEpisodeWhichOnlyItsReporterEnds) {
   EXPECT_EQ(Record(Fault(divergence::kRule, 100, 1)).raised.size(), 1);
   EXPECT_THAT(Record(Fault(divergence::kRule, 99, 2)).raised, IsEmpty());

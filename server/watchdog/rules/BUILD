@@ -8,7 +8,10 @@ package(default_visibility = layers_above())
 
 cc_proto(
     name = "records",
-    deps = ["//proto:watchdog"],
+    deps = [
+        "//proto:report",
+        "//proto:watchdog",
+    ],
 )
 
 cc_folder(
@@ -17,6 +20,7 @@ cc_folder(
         ":records_proto",
         "//formats/text",
         "//proto:batch_proto",
+        "//proto:report_proto",
         "//proto:run_proto",
         "//proto:watchdog_proto",
         "//status:macros",

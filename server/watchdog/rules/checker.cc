@@ -57,10 +57,21 @@ struct Checker::Plans {
 
 void Checker::Check(const Rules& rules, const v1::Batch& batch) {
   episodes_.BeginBatch(batch.number());
+  if (!batch.reports().empty()) history_.reports.Add(batch);
   const bool judges_scalars =
       IsAnyOn(rules.on_scalar) || IsAnyOn(rules.on_loss) || IsAnyOn(rules.on_gradient_norm);
   if (judges_scalars && !batch.scalars().values().empty()) CheckScalars(rules, batch);
   if (!batch.tensors().empty()) CheckTensors(rules, batch);
+  for (const v1::Report& report : batch.reports()) CheckReport(rules, report);
+}
+
+void Checker::CheckReport(const Rules& rules, const v1::Report& report) {
+  const ReportEvent event = {{"", report.step(), report.time_ms()}, report};
+  for (const Rule* rule : rules.on_report) rule->type->on_report(ContextOf(*rule, rule->on), event);
+  if (!report.has_audit()) return;
+  for (const Rule* rule : rules.on_audit) {
+    rule->type->on_audit(ContextOf(*rule, rule->on), event, report.audit());
+  }
 }
 
 void Checker::Recall(const Rules& rules, const v1::Batch& resumed, const v1::Batch& own) {
@@ -70,6 +81,9 @@ void Checker::Recall(const Rules& rules, const v1::Batch& resumed, const v1::Bat
   Check(rules, resumed);
   episodes_ = episodes;
   history_.census.ForgetBadPoints();
+  if (!resumed.scalars().steps().empty()) {
+    history_.resumed_after = std::ranges::max(resumed.scalars().steps());
+  }
   for (const Rule& rule : rules.all()) {
     if (rule.type->publish != nullptr) states_[rule.index] = {};
   }
@@ -261,6 +275,7 @@ void Checker::CheckGradient(const Rules& rules, const TensorEvent& tensor) {
 }
 
 void Checker::Publish(const Rules& rules, storage::RankProgress& progress) {
+  history_.reports.Publish(history_.census.count(ScalarRole::kReward) > 0, progress);
   for (const Rule& rule : rules.all()) {
     if (rule.type->publish != nullptr) rule.type->publish(ContextOf(rule, true), progress);
   }

@@ -46,6 +46,7 @@ class Checker {
   // Returns whether it is a spike.
   bool ShowPoint(const Plans& plans, Plan& plan, const Event& point, bool as_loss);
   void CheckTensors(const Rules& rules, const v1::Batch& batch);
+  void CheckReport(const Rules& rules, const v1::Report& report);
   void CheckGradient(const Rules& rules, const TensorEvent& tensor);
 
   History& history_;

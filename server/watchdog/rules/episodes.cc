@@ -62,6 +62,14 @@ Finding* Episodes::Fail(const Rule& rule, const Event& event, const Evidence& ev
   return &finding;
 }
 
+Finding* Episodes::AddAside(const Rule& rule, const Event& event) {
+  if (findings_.size() >= kMaxFindings) return nullptr;
+  Finding& finding = Add(rule, event);
+  finding.is_aside = true;
+  finding.stops = false;
+  return &finding;
+}
+
 bool Episodes::CountFine(const Rule& rule, const Event& event) {
   const auto of_rule = open_.find(rule.key);
   if (of_rule == open_.end()) return false;

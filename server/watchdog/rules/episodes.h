@@ -35,12 +35,16 @@ class Episodes {
  public:
   explicit Episodes(uint32_t rank) : rank_(rank) {}
 
+  uint32_t rank() const { return rank_; }
   void BeginBatch(uint64_t number) { batch_ = number; }
 
   // If that is news, returns its finding for the caller to describe, before the next call.
   // The first fault of an episode that `stops` is always news.
   [[gnu::cold]] Finding* Fail(const Rule& rule, const Event& event, const Evidence& evidence,
                               bool stops);
+
+  // For the caller to fill in, as Finding::is_aside says. Null if there is no room.
+  Finding* AddAside(const Rule& rule, const Event& event);
 
   // Returns whether an episode of the event's series goes on.
   bool Pass(const Rule& rule, const Event& event) {

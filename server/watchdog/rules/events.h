@@ -12,9 +12,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "outfeed/v1/batch.pb.h"
+#include "server/watchdog/rules/diagnosis.h"
 #include "server/watchdog/rules/episodes.h"
 #include "server/watchdog/rules/history.h"
 #include "server/watchdog/rules/rule.h"
@@ -76,11 +78,19 @@ struct TensorEvent : Event {
   }
 };
 
+// It has no name.
+struct ReportEvent : Event {
+  const v1::Report& report;
+};
+
 // What a rule remembers of a writer. It lasts through changes of the settings.
 struct RuleState {
   std::any of_writer;
   // Of scalars, and of tensors.
   std::array<std::any, 2> of_series;
+  // The reports in a row that have had the same kind of cause.
+  std::string suspected;
+  uint32_t suspicions = 0;
 };
 
 // One rule's hold on one writer. An event that it neither passes nor fails is undecided: that
@@ -110,6 +120,22 @@ class Context {
   // only alerts, whatever the rule's action.
   Finding* Fail(const Event& event, const Evidence& evidence, bool may_stop = true) const {
     return covered ? episodes.Fail(rule, event, evidence, may_stop && rule.stops) : nullptr;
+  }
+
+  void Pass(const ReportEvent& report) const {
+    state.suspicions = 0;
+    if (covered) episodes.Pass(rule, report);
+  }
+  // Fails once `patience` reports in a row have shown this kind of cause.
+  void Suspect(const ReportEvent& report, const Evidence& evidence, const Diagnosis& cause) const {
+    if (std::exchange(state.suspected, cause.kind) != cause.kind) state.suspicions = 0;
+    state.suspicions += state.suspicions < patience();
+    if (state.suspicions < patience()) return;
+    if (Finding* found = Fail(report, evidence)) found->Blame(cause.ToCause());
+  }
+  // Has it kept with the attempt, whether or not the rule is on.
+  void Keep(const Event& event, storage::Note note) const {
+    if (Finding* found = episodes.AddAside(rule, event)) found->note = std::move(note);
   }
 
   // A rule has one type of each.

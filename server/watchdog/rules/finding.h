@@ -2,10 +2,13 @@
 #define OUTFEED_SERVER_WATCHDOG_RULES_FINDING_H_
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "server/watchdog/rules/rule.h"
+#include "server/watchdog/rules/wording.h"
 
 namespace outfeed::watchdog {
 
@@ -42,6 +45,12 @@ struct Finding {
     alert.set_message(absl::StrCat(parts...));
   }
 
+  // The cause's summary is also the message.
+  void Blame(v1::Cause cause) {
+    Say(cause.summary(), " Seen ", Place(alert.step(), alert.rank()), ".");
+    *alert.mutable_cause() = std::move(cause);
+  }
+
   uint32_t rule_key;
   bool per_series;
   bool stops;
@@ -60,6 +69,9 @@ struct Finding {
   // For the rules on silence: not even heartbeats came.
   bool unheard = false;
   v1::Alert alert;
+  // It raises no alert. It only gives its episode the alert's cause, or only has a note kept.
+  bool is_aside = false;
+  std::optional<storage::Note> note;
 };
 
 }  // namespace outfeed::watchdog

@@ -17,6 +17,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "server/watchdog/rules/finding.h"
 #include "server/watchdog/rules/loss_trend.h"
+#include "server/watchdog/rules/report_history.h"
 #include "server/watchdog/rules/scalar_census.h"
 
 namespace outfeed::watchdog {
@@ -92,6 +93,9 @@ class History {
   bool LossHasFallenTo(double fraction) const;
 
   ScalarCensus census;
+  ReportHistory reports;
+  // If its curves go on from an earlier attempt's, the last step of those.
+  std::optional<int64_t> resumed_after;
   // Whether the writer is known to be one of several ranks.
   bool has_peers = false;
 

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 namespace outfeed::watchdog {
 
@@ -48,7 +49,7 @@ class LossTrend {
       steps_ += step == last_step_ || step - 1 == last_step_ ? 1 : StepsBetween(last_step_, step);
       if (steps_ >= window_end_) CloseWindows();
     }
-    last_step_ = step;
+    step_before_ = std::exchange(last_step_, step);
     return begins || has_new_window_;
   }
 
@@ -78,6 +79,8 @@ class LossTrend {
   double points() const { return all_.count; }
   double steps() const { return steps_; }
   int64_t first_step() const { return first_step_; }
+  // Of the point before the one that it has moved to.
+  int64_t step_before() const { return step_before_; }
   // How often its steps have gone back.
   uint32_t restarts() const { return restarts_; }
 
@@ -121,6 +124,7 @@ class LossTrend {
   double steps_ = 0;
   double window_end_ = 1;
   int64_t last_step_ = 0;
+  int64_t step_before_ = 0;
   double previous_ = 0;
   double change_ = 0;
   double jitter_ = 0;

@@ -4,11 +4,13 @@
 #define OUTFEED_SERVER_WATCHDOG_RULES_RANKS_H_
 
 #include <algorithm>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/time/time.h"
 #include "outfeed/v1/run.pb.h"
+#include "server/watchdog/rules/diagnosis.h"
 #include "server/watchdog/rules/finding.h"
 
 namespace outfeed::watchdog {
@@ -35,6 +37,9 @@ struct Ranks {
   absl::Duration patience;
   // The attempt's episodes that are not over.
   std::vector<const storage::Episode*> open;
+  v1::Attempt attempt;
+  // Of all the run's attempts.
+  std::vector<const storage::Note*> notes;
 
   bool Any(v1::RunState state) const {
     return std::ranges::count(ranks, state, &RankState::state) > 0;
@@ -51,6 +56,21 @@ struct Ranks {
     return Silence(rank, rank.heard()) > HearingLimit(rank);
   }
 };
+
+// Begins the rule's episode, unless that is open or the rule is off. Returns its finding, or null.
+Finding* Raise(const Rule& rule, const Ranks& ranks, uint32_t rank, int64_t step,
+               const Evidence& evidence, const Diagnosis& cause, std::vector<Finding>& findings);
+
+// Ends it, if it is open.
+void Settle(const Rule& rule, const Ranks& ranks, std::vector<Finding>& findings);
+
+double ComputingSeconds(const storage::Timing& timing);
+
+// "A step of rank 3 takes 0.2 s for data, ...".
+std::string TimesOf(const storage::RankProgress& rank);
+
+// Of an attempt that has failed.
+Diagnosis DiagnoseCrash(const v1::Attempt& attempt, std::span<const storage::Note* const> notes);
 
 // The rest is for the rules on silence.
 

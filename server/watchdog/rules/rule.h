@@ -17,22 +17,43 @@
 #include "server/watchdog/rules/series_names.h"
 
 // In the order in which `outfeed rules` lists them.
-#define OUTFEED_RULES(RULE) \
-  RULE(non_finite_loss)     \
-  RULE(non_finite_tensor)   \
-  RULE(loss_spike)          \
-  RULE(divergence)          \
-  RULE(plateau)             \
-  RULE(exploding_gradients) \
-  RULE(vanishing_gradients) \
-  RULE(dead_activations)    \
-  RULE(unchanging_weights)  \
-  RULE(near_overflow)       \
-  RULE(stalled_run)         \
-  RULE(silent_rank)         \
-  RULE(rank_outlier)        \
-  RULE(non_finite_series)   \
-  RULE(zero_loss)           \
+#define OUTFEED_RULES(RULE)  \
+  RULE(non_finite_loss)      \
+  RULE(non_finite_tensor)    \
+  RULE(loss_spike)           \
+  RULE(divergence)           \
+  RULE(plateau)              \
+  RULE(exploding_gradients)  \
+  RULE(vanishing_gradients)  \
+  RULE(dead_activations)     \
+  RULE(unchanging_weights)   \
+  RULE(near_overflow)        \
+  RULE(stalled_run)          \
+  RULE(silent_rank)          \
+  RULE(rank_outlier)         \
+  RULE(non_finite_series)    \
+  RULE(zero_loss)            \
+  RULE(overfitting)          \
+  RULE(misused_loss)         \
+  RULE(ctc_alignment)        \
+  RULE(stale_gradients)      \
+  RULE(lost_gradients)       \
+  RULE(untrained_weights)    \
+  RULE(eval_mode)            \
+  RULE(spent_schedule)       \
+  RULE(lost_optimizer_state) \
+  RULE(rounded_updates)      \
+  RULE(rounded_positions)    \
+  RULE(loss_scaling)         \
+  RULE(attention_growth)     \
+  RULE(repeated_batches)     \
+  RULE(shared_batches)       \
+  RULE(starved_device)       \
+  RULE(replica_drift)        \
+  RULE(equal_shards)         \
+  RULE(slow_rank)            \
+  RULE(hung_rank)            \
+  RULE(crash)                \
   RULE(threshold)
 
 namespace outfeed::watchdog {
@@ -42,11 +63,22 @@ struct Finding;
 struct GradientEvent;
 struct LossEvent;
 struct Ranks;
+struct ReportEvent;
 struct Rule;
 struct ScalarEvent;
 struct TensorEvent;
 
 inline bool CoversByName(const Rule& rule, std::string_view name, ScalarRole);
+
+// Ways in which a run goes wrong. Alerts that share one at the same time may be of one fault.
+inline constexpr uint32_t kNonFinite = 1;
+inline constexpr uint32_t kUnsteady = 2;
+inline constexpr uint32_t kStuck = 4;
+inline constexpr uint32_t kRanksDiffer = 8;
+inline constexpr uint32_t kHalted = 16;
+
+// An alert is grouped under one that tells more.
+enum class Tells : uint8_t { kSymptom, kCause, kFailure };
 
 // A rule gives only the members that it needs.
 struct RuleType {
@@ -56,6 +88,11 @@ struct RuleType {
   bool per_series = false;
   // Of the rules that fault one event, the highest reports first, and so gives a stop its reason.
   int priority = 0;
+  // Those that it sees, or that follow from what it sees.
+  uint32_t troubles = 0;
+  // For a symptom: those that follow from it, although it does not follow from them.
+  uint32_t leads_to = 0;
+  Tells tells = Tells::kSymptom;
 
   // The defaults of its settings. It has none of those that are 0.
   std::string_view action = "alert";
@@ -84,6 +121,9 @@ struct RuleType {
   void (*on_loss)(const Context&, const LossEvent&) = nullptr;
   void (*on_gradient_norm)(const Context&, const GradientEvent&) = nullptr;
   void (*on_gradient)(const Context&, const GradientEvent&) = nullptr;
+  // Each report, on or off, after the rest of its batch; and each that is an audit.
+  void (*on_report)(const Context&, const ReportEvent&) = nullptr;
+  void (*on_audit)(const Context&, const ReportEvent&, const v1::Audit&) = nullptr;
 
   // Every few seconds, on or off: each writer adds to its rank's progress what the rule needs to
   // know of it, and then the rule is shown all ranks, to whichever servers they are connected.
@@ -99,6 +139,9 @@ OUTFEED_RULES(OUTFEED_DECLARE_RULE)
 
 #define OUTFEED_LIST_RULE(name) &name::kRule,
 inline constexpr const RuleType* kRuleTypes[] = {OUTFEED_RULES(OUTFEED_LIST_RULE)};
+
+// Null if there is none.
+const RuleType* FindRuleType(std::string_view name);
 
 // A rule as it is set for a run.
 struct Rule {

@@ -23,11 +23,7 @@ constexpr size_t kMaxPatternBytes = 1024;
 constexpr double kMaxSeconds = 30 * 24 * 3600;
 constexpr std::string_view kEveryRule = "*";
 
-// Null if there is none.
-const RuleType* TypeOf(const v1::Rule& rule) {
-  const auto* found = std::ranges::find(kRuleTypes, rule.rule(), &RuleType::name);
-  return found == std::end(kRuleTypes) ? nullptr : *found;
-}
+const RuleType* TypeOf(const v1::Rule& rule) { return FindRuleType(rule.rule()); }
 
 // Two entries with the same identity speak of one rule.
 std::string IdentityOf(const v1::Rule& rule) {
@@ -53,7 +49,8 @@ absl::Status CheckRule(const v1::Rule& rule) {
   if (!action.empty() && action != "alert" && action != "stop" && action != "off") {
     return Wrong("there is no action ", Quoted(action), "; choose from alert, stop, off");
   }
-  const bool judges_series = !type.name.empty() && type.seconds == 0;
+  const bool judges_series = type.on_scalar != nullptr || type.on_tensor != nullptr ||
+                             type.on_loss != nullptr || type.on_gradient != nullptr;
   const std::pair<bool, std::string_view> needless[] = {
       {!rule.names().empty() && !judges_series, "names"},
       {!rule.exclude().empty() && !judges_series, "exclude"},
@@ -94,8 +91,13 @@ void MergeRule(const v1::Rule& over, v1::RuleSet& under) {
 
 }  // namespace
 
+const RuleType* FindRuleType(std::string_view name) {
+  const auto* found = std::ranges::find(kRuleTypes, name, &RuleType::name);
+  return found == std::end(kRuleTypes) ? nullptr : *found;
+}
+
 absl::Status CheckRuleName(std::string_view name) {
-  if (std::ranges::count(kRuleTypes, name, &RuleType::name) > 0) return absl::OkStatus();
+  if (FindRuleType(name) != nullptr) return absl::OkStatus();
   const auto its_name = [](std::string* out, const RuleType* type) { out->append(type->name); };
   return Wrong("there is no rule ", Quoted(name), "; choose from ",
                absl::StrJoin(kRuleTypes, ", ", its_name));
@@ -140,6 +142,8 @@ Rules::Rules(const v1::RuleSet& server, const v1::RuleSet& run) {
   on_loss = with(&RuleType::on_loss);
   on_gradient_norm = with(&RuleType::on_gradient_norm);
   on_gradient = with(&RuleType::on_gradient);
+  on_report = with(&RuleType::on_report);
+  on_audit = with(&RuleType::on_audit);
   on_ranks = with(&RuleType::on_ranks);
 }
 

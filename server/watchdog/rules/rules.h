@@ -39,7 +39,8 @@ class Rules {
   v1::RuleSet Describe() const;
 
   // Those that have each handler, in order of priority.
-  std::vector<const Rule*> on_scalar, on_tensor, on_loss, on_gradient_norm, on_gradient, on_ranks;
+  std::vector<const Rule*> on_scalar, on_tensor, on_loss, on_gradient_norm, on_gradient, on_report,
+      on_audit, on_ranks;
 
  private:
   std::vector<Rule> rules_;

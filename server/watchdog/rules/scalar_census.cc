@@ -53,6 +53,10 @@ bool ScalarCensus::AddUnusual(ScalarSeries& series, int64_t step, double value) 
   series.most_bad_points = std::max(series.most_bad_points, std::exchange(series.bad_points, 0));
   if (series.role == ScalarRole::kLearningRate) {
     if (value > series.last_finite) warming_step_ = step;
+    if (value >= 3 * series.last_finite && series.last_finite > 0) {
+      rate_jump_ = {rate_step_, step, series.last_finite, value};
+    }
+    rate_step_ = step;
     has_restarted_ |= value > series.last_finite && series.last_finite < series.peak / 5;
     series.peak = static_cast<float>(std::clamp<double>(value, series.peak, 1e30));
     has_annealed_ |= value < series.peak / 5;

@@ -7,11 +7,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "server/watchdog/rules/report_history.h"
 #include "server/watchdog/rules/rules.h"
 #include "server/watchdog/rules/series_names.h"
 
@@ -91,6 +93,8 @@ class ScalarCensus {
   // Whether the loss is logged about as seldom as an evaluation, so that its points are epochs.
   bool LogsEpochs(ScalarRole role) const;
 
+  // The last time that a learning rate tripled from one point to the next.
+  const std::optional<RateRise>& rate_jump() const { return rate_jump_; }
   // The last step at which a learning rate rose.
   int64_t warming_step() const { return warming_step_; }
   // Whether one has been below a fifth of its peak, as it is before a warm restart.
@@ -117,6 +121,8 @@ class ScalarCensus {
   PerRole<uint64_t> moves_;
   PerRole<uint64_t> zeros_;
   int64_t warming_step_ = std::numeric_limits<int64_t>::min();
+  std::optional<RateRise> rate_jump_;
+  int64_t rate_step_ = 0;
   bool has_annealed_ = false;
   bool has_restarted_ = false;
 };

@@ -14,6 +14,7 @@ cc_library(
     deps = [
         "//server/watchdog/rules",
         "@conda//:gtest",
+        "@conda//:protobuf",
     ],
 )
 

@@ -10,8 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
+#include "google/protobuf/text_format.h"
 #include "server/watchdog/rules/checker.h"
 #include "server/watchdog/rules/ranks.h"
 #include "server/watchdog/testing/batches.h"
@@ -25,6 +27,13 @@ using ::testing::IsEmpty;
 inline std::unique_ptr<const Rules> RulesFrom(std::string_view entries) {
   return std::make_unique<const Rules>(
       v1::RuleSet(), ParseRules(absl::StrCat(R"({"rules": [)", entries, "]}")).value());
+}
+
+template <typename Message>
+Message FromText(std::string_view text) {
+  Message message;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
+  return message;
 }
 
 // One writer, on rank 0 of several.
@@ -61,6 +70,34 @@ class RuleTester {
   v1::TensorRecord& LogTensor(std::string_view name, int64_t step, const Values& values,
                               v1::TensorRole role = v1::TENSOR_ROLE_OTHER) {
     return AddTensor(name, step, values, role, batch);
+  }
+
+  // `fields` are a Report's, as text. Its index is its step, unless they give one.
+  RuleTester& Report(int64_t step, std::string_view fields) {
+    v1::Report& report = *batch.add_reports();
+    report = FromText<v1::Report>(fields);
+    report.set_step(step);
+    if (!absl::StrContains(fields, "index:")) report.set_index(step);
+    return *this;
+  }
+
+  // An Audit with these fields at every tenth step, from `first` to before `end`.
+  RuleTester& Audits(std::string_view fields, int64_t first = 0, int64_t end = 60) {
+    for (int64_t step = first; step < end; step += 10)
+      Report(step, absl::StrCat("audit {", fields, "}"));
+    return *this;
+  }
+
+  // The causes so far, as "KIND@STEP".
+  std::vector<std::string> Causes() {
+    std::vector<std::string> causes;
+    for (const auto* list : {&Send().findings, &asides}) {
+      for (const Finding& found : *list) {
+        if (found.alert.has_cause())
+          causes.push_back(absl::StrCat(found.alert.cause().kind(), "@", found.alert.step()));
+      }
+    }
+    return causes;
   }
 
   // Ends the batch.
@@ -101,12 +138,14 @@ class RuleTester {
   std::unique_ptr<const Rules> rules;
   v1::Batch batch;
   std::vector<Finding> findings;
+  std::vector<Finding> asides;
 
  private:
   void Keep(const std::vector<Finding>& all) {
     for (const Finding& found : all) {
       if (found.stops && stop_.empty()) stop_ = found.alert.message();
-      if (!found.reminder && (rule_ == "*" || found.alert.rule() == rule_))
+      if (found.is_aside) asides.push_back(found);
+      if (!found.reminder && !found.is_aside && (rule_ == "*" || found.alert.rule() == rule_))
         findings.push_back(found);
     }
   }
@@ -132,6 +171,20 @@ inline RankState RankAt(uint32_t number, int64_t step, int unheard = 0, int unlo
       absl::ToUnixMicros(kNow - absl::Seconds(std::max(unheard, unlogged))));
   rank.progress.set_moved_us(rank.progress.logged_us());
   return rank;
+}
+
+// With these fields of its RankProgress, as text.
+inline RankState RankWith(uint32_t number, std::string_view fields) {
+  RankState rank = RankAt(number, 100);
+  rank.progress.MergeFrom(FromText<storage::RankProgress>(fields));
+  return rank;
+}
+
+// What the rule raises for these ranks, or an empty alert.
+inline v1::Alert AlertAmong(std::string_view rule, std::vector<RankState> ranks) {
+  RuleTester tester(rule);
+  tester.Show({std::move(ranks), kNow});
+  return tester.findings.empty() ? v1::Alert() : tester.First();
 }
 
 // An episode that was raised ten seconds ago.

@@ -11,6 +11,7 @@
 #include "server/base/metrics.h"
 #include "server/store/record.h"
 #include "server/watchdog/alerts/alert_store.h"
+#include "server/watchdog/alerts/incidents.h"
 #include "server/watchdog/alerts/keys.h"
 
 namespace outfeed::watchdog {
@@ -25,6 +26,7 @@ constexpr int kThreads = 4;
 constexpr absl::Duration kFirstDelay = absl::Seconds(1);
 // Longer than a try takes.
 constexpr absl::Duration kClaimTime = absl::Seconds(30);
+constexpr absl::Duration kStaleWarning = absl::Minutes(1);
 constexpr absl::Duration kLongestPause = absl::Minutes(10);
 constexpr absl::Duration kPatience = absl::Hours(24);
 
@@ -41,6 +43,23 @@ Delivery* FindDelivery(Episode& episode, uint32_t webhook) {
     if (delivery.webhook() == webhook) return &delivery;
   }
   return nullptr;
+}
+
+// Whether the webhook hears of this episode's fault through another of its alerts.
+bool IsCovered(const WatchdogRecord& record, const Leaders& leaders, const Episode& episode,
+               const Webhook& webhook, std::string_view run_name) {
+  if (episode.stopped()) return false;
+  const Episode& leader = leaders.Of(episode);
+  return std::ranges::any_of(record.episodes(), [&](const Episode& other) {
+    if (&other == &episode || &leaders.Of(other) != &leader) return false;
+    if (std::ranges::count(other.called(), webhook.key()) > 0) {
+      // A warning of long ago does not stand for the failure that it led to.
+      return !IsNonFinite(episode) || IsNonFinite(other) ||
+             TimeOfNews(episode) - TimeOfNews(other) < kStaleWarning;
+    }
+    return other.unannounced() && (other.stopped() || &other == &leader) &&
+           webhook.Wants(run_name, other.rule());
+  });
 }
 
 }  // namespace
@@ -102,6 +121,7 @@ absl::StatusOr<absl::Duration> Notifier::Visit(const std::string& run_id) {
 Notifier::Claim Notifier::ClaimNext(const RunView& run, WatchdogRecord& record) const {
   const absl::Time now = catalog_.Now();
   Claim claim = {webhooks_.Get()};
+  const Leaders leaders(record);
   Episode* chosen = nullptr;
   for (Episode& episode : *record.mutable_episodes()) {
     if (!episode.unannounced()) continue;
@@ -109,8 +129,11 @@ Notifier::Claim Notifier::ClaimNext(const RunView& run, WatchdogRecord& record) 
     bool waits = false;
     for (const Webhook& webhook : *claim.webhooks) {
       const Delivery* delivery = FindDelivery(episode, webhook.key());
-      if (delivery == nullptr ? !webhook.Wants(run.name, episode.rule()) : delivery->done())
-        continue;
+      const bool is_over = delivery != nullptr
+                               ? delivery->done()
+                               : !webhook.Wants(run.name, episode.rule()) ||
+                                     IsCovered(record, leaders, episode, webhook, run.name);
+      if (is_over) continue;
       waits = true;
       const absl::Time due =
           delivery == nullptr ? raised + kFirstDelay : absl::FromUnixMicros(delivery->due_us());
@@ -139,6 +162,8 @@ Notifier::Claim Notifier::ClaimNext(const RunView& run, WatchdogRecord& record) 
   Delivery* delivery = FindDelivery(*chosen, claim.webhook->key());
   if (delivery == nullptr) delivery = chosen->add_deliveries();
   delivery->set_webhook(claim.webhook->key());
+  if (std::ranges::count(chosen->called(), claim.webhook->key()) == 0)
+    chosen->add_called(claim.webhook->key());
   delivery->set_tries(++claim.tries);
   delivery->set_due_us(absl::ToUnixMicros(now + kClaimTime));
   claim.episode = *chosen;
@@ -150,12 +175,11 @@ absl::StatusOr<absl::Time> Notifier::Deliver(const RunView& run, const Claim& cl
   OUTFEED_ASSIGN_OR_RETURN(const auto alerts,
                            ReadAlerts(catalog_.store(), run.id, std::array{&episode}));
   const bool explained =
-      episode.phase() != v1::PHASE_UNSPECIFIED &&
       std::ranges::count(run.attempts, episode.attempt_id(), &AttemptInfo::id) > 0;
   const HttpTarget& target = claim.webhook->target();
   const absl::StatusOr<HttpAnswer> answer = PostJson(
-      target,
-      claim.webhook->Body(run, alerts[0], explained ? explain_(run, episode.attempt_id()) : ""));
+      target, claim.webhook->Body(run, alerts[0],
+                                  explained ? explain_(run, episode) : v1::GetWhyResponse()));
   const int status = answer.ok() ? answer->status : 0;
   if (status / 100 == 2) {
     kDelivered.Add();

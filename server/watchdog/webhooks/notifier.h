@@ -17,11 +17,13 @@
 namespace outfeed::watchdog {
 
 // Tells webhooks of the alerts that runs' records mark as unannounced, on threads of its own. Each
-// is told once, unless a server dies in mid-call. Any thread may call it.
+// is told once of a fault and once of its stop, unless a server dies in mid-call. Any thread may
+// call it.
 class Notifier {
  public:
-  // The message of GetWhy, or an empty one.
-  using Explain = std::function<std::string(const RunView& run, std::string_view attempt_id)>;
+  // As GetWhy, about the episode's fault; or an empty answer.
+  using Explain =
+      std::function<v1::GetWhyResponse(const RunView& run, const storage::Episode& episode)>;
 
   Notifier(Catalog& catalog, std::vector<Webhook> webhooks, Explain explain);
 

@@ -23,7 +23,9 @@ class NotifierTest : public StoredRunTest {
     std::vector<int64_t> calls;
     for (absl::Duration wait; wait != absl::InfiniteDuration();) {
       now_ += wait;
-      wait = Notifier(catalog_, {webhook}, nullptr).Visit(run_id_).value();
+      wait = Notifier(catalog_, {webhook}, [](auto&...) { return v1::GetWhyResponse(); })
+                 .Visit(run_id_)
+                 .value();
       calls.resize(receiver.requests().size(), absl::ToInt64Seconds(now_ - kNow));
     }
     return calls;
@@ -33,6 +35,36 @@ class NotifierTest : public StoredRunTest {
 TEST_F(NotifierTest, PausesDoubleOrFollowTheReceiverUntilItAccepts) {
   EXPECT_THAT(CallsTo({"500 No", "408 No", "503 No", "429 No\r\nRetry-After: 100", "200 OK"}),
               ElementsAre(1, 2, 4, 8, 108));
+}
+
+TEST_F(NotifierTest, OneFaultCallsOnceAndItsStopOnceMore) {
+  HttpReceiver receiver(std::vector<std::string>(9, "200 OK"));
+  config::Webhook config;
+  config.set_url(receiver.Url("/"));
+  const Webhook webhook = Webhook::Create(config, "", "").value();
+  const auto rules = RulesFrom("");
+  std::vector<std::string> told;
+  const auto raise = [&](const std::vector<const RuleType*>& types) {
+    for (const RuleType* type : types) {
+      const Finding found((*rules)[*type], "", 1, 0);
+      EXPECT_OK(RecordFindings(catalog_, {run_id_, "launch", "0"}, std::span(&found, 1),
+                               /*announce=*/true));
+    }
+    const auto explain = [&](const RunView&, const storage::Episode& episode) {
+      told.push_back(episode.rule());
+      return v1::GetWhyResponse();
+    };
+    for (absl::Duration wait; wait != absl::InfiniteDuration();) {
+      now_ += wait;
+      wait = Notifier(catalog_, {webhook}, explain).Visit(run_id_).value();
+    }
+  };
+  raise({&exploding_gradients::kRule, &stale_gradients::kRule});
+  raise({&divergence::kRule});
+  raise({&repeated_batches::kRule});
+  raise({&non_finite_tensor::kRule, &non_finite_loss::kRule});
+  EXPECT_THAT(told, ElementsAre("stale_gradients", "repeated_batches", "non_finite_loss"));
+  EXPECT_EQ(receiver.requests().size(), 3);
 }
 
 TEST_F(NotifierTest, RefusalIsFinal) { EXPECT_THAT(CallsTo({"404 No"}), ElementsAre(1)); }

@@ -8,6 +8,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
@@ -96,7 +97,8 @@ bool Webhook::Wants(std::string_view run_name, std::string_view rule) const {
          (runs_.empty() || MatchesAny(runs_, run_name));
 }
 
-std::string Webhook::Body(const RunView& run, const v1::Alert& alert, std::string_view why) const {
+std::string Webhook::Body(const RunView& run, const v1::Alert& alert,
+                          const v1::GetWhyResponse& why) const {
   const std::string link =
       dashboard_url_.empty()
           ? ""
@@ -106,15 +108,18 @@ std::string Webhook::Body(const RunView& run, const v1::Alert& alert, std::strin
     notice.set_id(absl::StrCat(run.id, "-", alert.number(), alert.stopped() ? "-stop" : ""));
     notice.set_run(run.name);
     *notice.mutable_alert() = alert;
-    notice.set_why(why);
+    notice.set_why(why.message());
+    if (why.has_cause()) *notice.mutable_cause() = why.cause();
     notice.set_url(link);
     return Json(notice);
   }
   std::string text = absl::StrCat(run.name, alert.stopped() ? " was asked to stop by " : " raised ",
                                   alert.rule(), "\n");
-  if (!why.starts_with(alert.message()))
-    absl::StrAppend(&text, alert.message(), why.empty() ? "" : "\n");
-  absl::StrAppend(&text, why, link.empty() ? "" : "\n", link);
+  const std::string& told = why.message();
+  if (!why.has_cause() && !absl::StrContains(told, alert.message())) {
+    absl::StrAppend(&text, alert.message(), told.empty() ? "" : "\n");
+  }
+  absl::StrAppend(&text, told, link.empty() ? "" : "\n", link);
   config::SlackNotice notice;
   notice.set_text(ForSlack(text));
   return Json(notice);

@@ -31,7 +31,7 @@ class Webhook {
   bool Wants(std::string_view run_name, std::string_view rule) const;
 
   // `why` may be empty.
-  std::string Body(const RunView& run, const v1::Alert& alert, std::string_view why) const;
+  std::string Body(const RunView& run, const v1::Alert& alert, const v1::GetWhyResponse& why) const;
 
  private:
   config::Webhook config_;

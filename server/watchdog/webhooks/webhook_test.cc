@@ -28,7 +28,9 @@ TEST(WebhookTest, SlackGetsEscapedTextWithALinkAndNoLineTwice) {
   alert.set_rule("non_finite_loss");
   alert.set_message("It failed.");
   alert.set_stopped(true);
-  EXPECT_EQ(webhook.Body({.name = "a/<!b> é"}, alert, "It failed.\nHere."),
+  v1::GetWhyResponse why;
+  why.set_message("It failed.\nHere.");
+  EXPECT_EQ(webhook.Body({.name = "a/<!b> é"}, alert, why),
             R"({"text":"a/&lt;!b&gt; é was asked to stop by non_finite_loss\nIt failed.\nHere.\n)"
             R"(https://outfeed.example/#/incident?run=a/%3C%21b%3E%20%C3%A9","mrkdwn":false})");
 }

@@ -8,6 +8,7 @@ package(default_visibility = layers_above())
 cc_folder(
     deps = [
         "//formats/text",
+        "//proto:run_proto",
         "//proto:tensor_conversion",
         "//proto:watchdog_proto",
         "//server/base",
@@ -26,6 +27,7 @@ cc_folder_test(
     size = "small",
     deps = [
         "//server/series",
+        "//server/watchdog/testing:rule_tester",
         "//server/watchdog/testing:stored_run",
     ],
 )

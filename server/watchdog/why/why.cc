@@ -5,7 +5,10 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -17,6 +20,8 @@ namespace outfeed::watchdog {
 namespace {
 
 constexpr int kMaxSpread = 100;
+constexpr size_t kMaxUpstream = 32;
+constexpr double kUpstreamGrowth = 16;
 // What left the loss and the weights finite for so many steps is not what made the loss fail.
 constexpr int64_t kStepsOfInnocence = 100;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -87,6 +92,40 @@ absl::StatusOr<Suspects> FindSuspects(const TensorSearch& search, const BadLosse
   return later;
 }
 
+void CopyLeadUp(const ValuesByStep& lead_up,
+                google::protobuf::RepeatedPtrField<v1::Sample>& samples) {
+  for (const auto& [step, value] : lead_up) {
+    v1::Sample& sample = *samples.Add();
+    sample.set_step(step);
+    sample.set_value(value);
+  }
+}
+
+// Of the outputs shortly before the origin, the first that has grown about as much as any.
+absl::Status FindUpstream(const TensorSearch& search, std::span<const Observation> before,
+                          v1::GetWhyResponse& why) {
+  std::vector<std::pair<const Observation*, ValuesByStep>> grown;
+  const auto growth = [](const auto& one) {
+    return one.second.rbegin()->second / std::ranges::min(one.second | std::views::values);
+  };
+  for (const Observation& seen : before.last(std::min(before.size(), kMaxUpstream))) {
+    if (seen.info.phase != v1::PHASE_FORWARD || seen.info.harm != Harm::kNone) continue;
+    OUTFEED_ASSIGN_OR_RETURN(ValuesByStep lead_up, search.LeadUpTo(seen));
+    lead_up[seen.entry.step] =
+        std::max(std::abs(seen.entry.summary.min), std::abs(seen.entry.summary.max));
+    grown.emplace_back(&seen, std::move(lead_up));
+    if (!(growth(grown.back()) >= kUpstreamGrowth && growth(grown.back()) < kInfinity))
+      grown.pop_back();
+  }
+  if (grown.empty()) return absl::OkStatus();
+  const double most = growth(*std::ranges::max_element(grown, {}, growth));
+  const auto& [first, lead_up] =
+      *std::ranges::find_if(grown, [&](const auto& one) { return growth(one) >= most / 2; });
+  why.set_upstream(first->info.name);
+  CopyLeadUp(lead_up, *why.mutable_upstream_lead_up());
+  return absl::OkStatus();
+}
+
 // Fills in the origin, the loss, the spread and how many microbatches the step had, and returns the
 // lead-up.
 absl::StatusOr<ValuesByStep> Trace(const TensorSearch& search, const BadLosses& losses,
@@ -141,6 +180,9 @@ absl::StatusOr<ValuesByStep> Trace(const TensorSearch& search, const BadLosses& 
   }
   *why.mutable_origin() = Describe(*origin);
   why.set_dtype_limit(LargestValue(static_cast<DType>(origin->entry.form.dtype)));
+  if (origin->info.phase == v1::PHASE_FORWARD) {
+    OUTFEED_RETURN_IF_ERROR(FindUpstream(search, {step.data(), origin}, why));
+  }
   return search.LeadUpTo(*origin);
 }
 
@@ -174,11 +216,7 @@ absl::Status FindWhy(BlobCache& blobs, const Call& call, const RunView& run,
   uint32_t microbatches = 0;
   OUTFEED_ASSIGN_OR_RETURN(const ValuesByStep lead_up,
                            Trace(search, losses, suspects, why, microbatches));
-  for (const auto& [step, value] : lead_up) {
-    v1::Sample& sample = *why.add_lead_up();
-    sample.set_step(step);
-    sample.set_value(value);
-  }
+  CopyLeadUp(lead_up, *why.mutable_lead_up());
   why.set_message(TellWhy(why, !search.empty(), losses.passed.has_value(), microbatches));
   if (const std::optional<Observation>& earlier = suspects.survived; earlier.has_value()) {
     absl::StrAppend(why.mutable_message(), "\nLong before, ", Shown(earlier->info.name),

@@ -79,6 +79,16 @@ std::string LeadUpLine(const v1::GetWhyResponse& why) {
                       like_log_of_zero ? "; a sudden -Inf is often the logarithm of zero." : ".");
 }
 
+std::string UpstreamSentence(const v1::GetWhyResponse& why) {
+  const auto& samples = why.upstream_lead_up();
+  if (samples.empty()) return "";
+  const v1::Sample& lowest = *std::ranges::min_element(samples, {}, &v1::Sample::value);
+  const v1::Sample& last = *samples.rbegin();
+  return absl::StrCat(" Upstream, the max of ", Shown(why.upstream()), " grew from ",
+                      Brief(lowest.value()), " to ", Brief(last.value()), " in ",
+                      Counted(StepsBetween(lowest.step(), last.step()), "step"), ".");
+}
+
 }  // namespace
 
 std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors, bool loss_recovered,
@@ -100,7 +110,7 @@ std::string TellWhy(const v1::GetWhyResponse& why, bool has_tensors, bool loss_r
   } else {
     lines.emplace_back("No tensors were logged; outfeed.torch.watch would show where it began.");
   }
-  lines.push_back(LeadUpLine(why));
+  lines.push_back(LeadUpLine(why) + UpstreamSentence(why));
   return absl::StrJoin(lines, "\n");
 }
 

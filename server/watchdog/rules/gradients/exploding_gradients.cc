@@ -52,6 +52,8 @@ void OnGradient(const Context& context, const GradientEvent& gradient) {
 }
 
 const RuleType kRule = {.name = "exploding_gradients",
+                        .troubles = kUnsteady,
+                        .leads_to = kStuck,
                         .limit = 100,
                         .least_limit = 1,
                         .on_gradient_norm = OnGradient,

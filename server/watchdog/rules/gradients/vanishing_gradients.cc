@@ -34,6 +34,7 @@ void OnGradient(const Context& context, const GradientEvent& gradient) {
 }
 
 const RuleType kRule = {.name = "vanishing_gradients",
+                        .troubles = kStuck,
                         .limit = 1e-7,
                         .patience = 3,
                         .on_gradient_norm = OnGradient,

@@ -136,6 +136,8 @@ void OnLoss(const Context& context, const LossEvent& loss) {
 
 const RuleType kRule = {.name = "divergence",
                         .per_series = true,
+                        .troubles = kUnsteady,
+                        .leads_to = kStuck,
                         .limit = 1.3,
                         .least_limit = 1,
                         .patience = 20,

@@ -101,6 +101,8 @@ void OnTensor(const Context& context, const TensorEvent& tensor) {
 const RuleType kRule = {.name = "non_finite_loss",
                         .per_series = true,
                         .priority = 3,
+                        .troubles = kNonFinite | kUnsteady,
+                        .tells = Tells::kFailure,
                         .action = "stop",
                         .patience = 20,
                         .only_non_finite = true,

@@ -34,6 +34,7 @@ void OnScalar(const Context& context, const ScalarEvent& point) {
 const RuleType kRule = {.name = "non_finite_series",
                         .per_series = true,
                         .priority = 2,
+                        .troubles = kNonFinite,
                         .patience = 5,
                         .only_non_finite = true,
                         .selects = Selects,

@@ -73,6 +73,7 @@ void OnLoss(const Context& context, const LossEvent& loss) {
 
 const RuleType kRule = {.name = "plateau",
                         .per_series = true,
+                        .troubles = kStuck,
                         .limit = 0.02,
                         .greatest_limit = 1,
                         .patience = 500,

@@ -47,6 +47,7 @@ void OnLoss(const Context& context, const LossEvent& loss) {
   }
 }
 
-const RuleType kRule = {.name = "zero_loss", .per_series = true, .patience = 2, .on_loss = OnLoss};
+const RuleType kRule = {
+    .name = "zero_loss", .per_series = true, .troubles = kStuck, .patience = 2, .on_loss = OnLoss};
 
 }  // namespace outfeed::watchdog::zero_loss

@@ -174,6 +174,7 @@ void OnRanks(const Rule& rule, const Ranks& ranks, std::vector<Finding>& finding
 }
 
 const RuleType kRule = {.name = "rank_outlier",
+                        .troubles = kRanksDiffer,
                         .limit = 1.5,
                         .least_limit = 1,
                         .patience = 4,

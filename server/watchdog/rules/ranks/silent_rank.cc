@@ -64,6 +64,7 @@ void OnRanks(const Rule& rule, const Ranks& ranks, std::vector<Finding>& finding
             ".");
 }
 
-const RuleType kRule = {.name = "silent_rank", .priority = 1, .seconds = 60, .on_ranks = OnRanks};
+const RuleType kRule = {
+    .name = "silent_rank", .priority = 1, .troubles = kHalted, .seconds = 60, .on_ranks = OnRanks};
 
 }  // namespace outfeed::watchdog::silent_rank

@@ -64,6 +64,7 @@ void OnRanks(const Rule& rule, const Ranks& ranks, std::vector<Finding>& finding
   EndSilences(rule, ranks, /*any_rank=*/true, findings);
 }
 
-const RuleType kRule = {.name = "stalled_run", .seconds = 900, .on_ranks = OnRanks};
+const RuleType kRule = {
+    .name = "stalled_run", .troubles = kHalted, .seconds = 900, .on_ranks = OnRanks};
 
 }  // namespace outfeed::watchdog::stalled_run

@@ -30,6 +30,7 @@ void OnTensor(const Context& context, const TensorEvent& tensor) {
 }
 
 const RuleType kRule = {.name = "dead_activations",
+                        .troubles = kStuck,
                         .limit = 0.995,
                         .greatest_limit = 1,
                         .patience = 3,

@@ -22,6 +22,7 @@ void OnTensor(const Context& context, const TensorEvent& tensor) {
 
 const RuleType kRule = {.name = "near_overflow",
                         .priority = 1,
+                        .troubles = kUnsteady,
                         .limit = 0.5,
                         .greatest_limit = 1,
                         .on_tensor = OnTensor};

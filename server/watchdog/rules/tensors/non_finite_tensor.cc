@@ -22,6 +22,26 @@ void OnTensor(const Context& context, const TensorEvent& tensor) {
              Place(*found), probe ? "" : share, ".");
 }
 
-const RuleType kRule = {.name = "non_finite_tensor", .priority = 3, .on_tensor = OnTensor};
+void OnReport(const Context& context, const ReportEvent& event) {
+  if (!event.report.has_operation()) return;
+  Diagnosis cause = DiagnoseOperation(event.report.operation());
+  const auto rise = context.history.reports.FindRise(event.step, /*steps=*/64, /*factor=*/4);
+  if (cause.kind == "overflow" && rise.has_value()) {
+    cause.evidence.push_back(Told(*rise));
+    cause.fix = absl::StrCat("Check the schedule of the learning rate. ", cause.fix);
+  }
+  storage::Note note;
+  *note.mutable_cause() = cause.ToCause();
+  const std::string& operation = event.report.operation().name();
+  if (!operation.empty()) note.mutable_cause()->set_operation(Shown(operation));
+  context.Keep(event, std::move(note));
+}
+
+const RuleType kRule = {.name = "non_finite_tensor",
+                        .priority = 3,
+                        .troubles = kNonFinite | kUnsteady,
+                        .tells = Tells::kFailure,
+                        .on_tensor = OnTensor,
+                        .on_report = OnReport};
 
 }  // namespace outfeed::watchdog::non_finite_tensor

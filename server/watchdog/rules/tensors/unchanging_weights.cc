@@ -77,7 +77,10 @@ void OnTensor(const Context& context, const TensorEvent& tensor) {
   }
 }
 
-const RuleType kRule = {
-    .name = "unchanging_weights", .patience = 3, .on_tensor = OnTensor, .on_gradient = OnGradient};
+const RuleType kRule = {.name = "unchanging_weights",
+                        .troubles = kStuck,
+                        .patience = 3,
+                        .on_tensor = OnTensor,
+                        .on_gradient = OnGradient};
 
 }  // namespace outfeed::watchdog::unchanging_weights
