@@ -68,6 +68,23 @@ def test_watching_waits_for_nothing_and_changes_nothing(client, run, forbid_wait
     assert not [name for name in client.tensor_stats(run) if name.endswith("/probe")]
 
 
+@pytest.mark.parametrize("capture", [False, True])
+def test_the_operation_is_found_if_the_device_has_kept_up_or_is_waited_for(client, run, capture):
+    model, batches = mlp().cuda(), torch.randn(8, 8, 4, device="cuda")
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    outfeed.torch.watch(model, run, capture=capture)
+    for step, batch in enumerate(batches):
+        optimizer.zero_grad()
+        (loss := model(batch).square().mean() / float(step != 6)).backward()
+        if not capture:
+            torch.cuda.synchronize()
+        optimizer.step()
+        run.log({"loss": loss}, step)
+    assert run.flush(60)
+    assert client.cause(run).kind == "division_by_zero"
+    assert client.history(run, "system/time/forward_seconds").values.min() > 0
+
+
 def test_probes_taken_on_the_jobs_own_stream_are_read_after_it(client, run):
     model, batches, stream = mlp().cuda(), torch.randn(4, 8, 4, device="cuda"), torch.cuda.Stream()
     batches[3, 0, 0] = math.nan

@@ -97,7 +97,7 @@ def test_copies_have_no_trace_of_it_and_keep_the_jobs_own_hooks(run):
         after = pickle.dumps([{**vars(module), "_parameters": None, "_modules": None} for module in model.modules()])
         assert after == before
         handle.remove()
-        assert len(model[0]._forward_hooks) == 1
+        assert model[0]._forward_hooks and handle.id not in model[0]._forward_hooks
     assert vars(model[0]._forward_hooks) == {}
 
 

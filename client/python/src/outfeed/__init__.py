@@ -39,7 +39,7 @@ from outfeed._reading.results import (
     TensorStats,
     TensorSummary,
 )
-from outfeed._reading.watchdog import Alert, Evidence, RawTensor, Why
+from outfeed._reading.watchdog import Alert, Cause, Evidence, RawTensor, SourceLine, Why
 from outfeed._run import Run
 from outfeed._version import __version__ as __version__
 
@@ -50,6 +50,7 @@ __all__ = [
     "Attempt",
     "Averages",
     "Bucket",
+    "Cause",
     "Chart",
     "Client",
     "ConfigChange",
@@ -86,6 +87,7 @@ __all__ = [
     "RunDetails",
     "RunInfo",
     "Series",
+    "SourceLine",
     "StreamingDecoder",
     "TensorStats",
     "TensorSummary",

@@ -88,3 +88,10 @@ class Transfer:
             copy = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor, non_blocking=True)
             stream.record_event().synchronize()
             return copy
+
+
+def seconds_between(first: Any, last: Any, device: Any) -> float:
+    """Of two events that were recorded with timing. It waits for the last."""
+    with _reading(device):
+        last.synchronize()
+        return float(first.elapsed_time(last)) / 1000

@@ -95,6 +95,10 @@ class BatchBuilder:
         self.size += 8 + self.message.evaluations.add(name_index=self._name_index(name), **fields).ByteSize()
         self.evaluations += 1
 
+    def add_report(self, report: Any) -> None:
+        self.message.reports.append(report)
+        self.size += 8 + int(report.ByteSize())
+
     def optional(self, argument: str, value: Any, default: int | None) -> int | None:
         """A whole number of 0 or more that the data is still worth keeping without."""
         try:

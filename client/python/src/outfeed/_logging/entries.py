@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -68,14 +69,14 @@ class DeviceRow(Entry):
         return (*self._row[0].values(), *self._row[1:])
 
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
-        values, step, epoch, count, time = self._row
+        values, step, epoch, count, time_ns = self._row
         read, place = {}, (read_number(step), read_number(epoch), read_number(count))
         for name, value in values.items():
             try:
                 read[name] = read_number(value)
             except Exception as error:
                 self._warner.skipped(name, error)
-        batch.add_rows((read, *place, time), self.order)
+        batch.add_rows((read, *place, time_ns), self.order)
 
 
 @dataclass(frozen=True)
@@ -200,3 +201,18 @@ class RulesEntry(ConfigEntry):
     def add_to(self, batch: BatchBuilder, raw: bool) -> None:
         batch.message.rules_json = self.json
         batch.size += self.nbytes()
+
+
+class ReportEntry(Entry):
+    """A Report that is complete."""
+
+    name = "a report"
+
+    def __init__(self, **fields: Any) -> None:
+        self._report = messages.Report(time_ms=time.time_ns() // 1_000_000, **fields)
+
+    def parts(self) -> Iterable[Any]:
+        return ()
+
+    def add_to(self, batch: BatchBuilder, raw: bool) -> None:
+        batch.add_report(self._report)

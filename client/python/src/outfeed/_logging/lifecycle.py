@@ -9,6 +9,7 @@ import os
 import threading
 from typing import Any
 
+from outfeed._base.stacks import stack_message
 from outfeed._base.waiting import Deadline
 from outfeed._logging import process_group, stops
 from outfeed._logging.description import Description
@@ -17,6 +18,7 @@ from outfeed._logging.endings.outcome import Ending
 from outfeed._logging.endings.signals import Signals
 from outfeed._logging.endings.termination import CLOSING_SECONDS
 from outfeed._logging.endings.tracker import EndingTracker
+from outfeed._logging.entries import ReportEntry
 from outfeed._logging.identity import WriterSettings
 from outfeed._logging.stops import Stop
 from outfeed._logging.writer import Writer
@@ -62,6 +64,8 @@ class OpenRun:
             try:
                 self._follow_group()
                 self._writer.settle_observers()
+                if ending.frames and not self._writer.queue.closed:
+                    self._writer.put(ReportEntry(step=self._writer.latest_step, crash=stack_message(ending.frames)))
                 return self._writer.close(ending, timeout)
             finally:
                 self._unregister()

@@ -34,8 +34,35 @@ class Evidence:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SourceLine:
+    file: str
+    line: int
+    function: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """Why something went wrong. `kind` is a fixed word such as "overflow", and the rest is for people.
+
+    `operation` is the one that made a non-finite value. `stack` is that of a hang or a crash, innermost first.
+    """
+
+    kind: str
+    summary: str
+    evidence: tuple[str, ...]
+    fix: str
+    source: SourceLine | None
+    operation: str
+    stack: tuple[SourceLine, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Alert:
-    """One episode of one rule. `attempt` is empty for a side job, and `resolved` is None while the episode lasts."""
+    """One episode of one rule. `attempt` is empty for a side job, and `resolved` is None while the episode lasts.
+
+    `symptom_of` is the number of the alert that it is grouped under, or 0.
+    """
 
     number: int
     rule: str
@@ -49,11 +76,13 @@ class Alert:
     stopped: bool
     evidence: Evidence
     tensor: bool
+    cause: Cause | None = None
+    symptom_of: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Why:
-    """The first harmful non-finite value. `message` tells the story in three lines.
+    """The first harmful non-finite value. `message` is what `outfeed why` prints, and `cause` is `Client.cause`.
 
     `phase` is "forward", "loss", "backward", "reduced" or "update". `lead_up` has (step, largest magnitude) pairs from
     before it, or the values if it is a loss. `spread` names the tensors that were non-finite in that step, in order.
@@ -70,6 +99,7 @@ class Why:
     lead_up: list[tuple[int, float]]
     spread: list[str]
     microbatch: int
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +125,18 @@ def _evidence(evidence: Any) -> Evidence:
     return from_message(Evidence, evidence, **bounds, lead_up=_samples(evidence.lead_up), ranks=list(evidence.ranks))
 
 
+def _cause(holder: Any) -> Cause | None:
+    if (cause := optional(holder, "cause")) is None:
+        return None
+    return from_message(
+        Cause,
+        cause,
+        evidence=tuple(cause.evidence),
+        source=from_message(SourceLine, cause.source) if cause.HasField("source") else None,
+        stack=tuple(from_message(SourceLine, frame) for frame in cause.stack),
+    )
+
+
 def _alert(alert: Any) -> Alert:
     return from_message(
         Alert,
@@ -103,6 +145,7 @@ def _alert(alert: Any) -> Alert:
         time=to_datetime(alert.time_ms),
         resolved=to_datetime(alert.resolved_time_ms) if alert.resolved_time_ms else None,
         evidence=_evidence(alert.evidence),
+        cause=_cause(alert),
     )
 
 
@@ -113,6 +156,14 @@ class WatchdogClient:
         """The run's alerts, or one attempt's, oldest first."""
         reply = self._connection.call("ListAlerts", run=name_of(run), attempt_id=attempt_id_of(attempt))
         return [_alert(alert) for alert in reply.alerts]
+
+    def cause(self, run: str | Named, *, attempt: str | Attempt | None = None) -> Cause | None:
+        """That of the latest attempt's gravest fault, of whatever kind. None if it has had none, or that is not known.
+
+        if cause := client.cause("speech/baseline"):
+            print(cause.summary, cause.fix)
+        """
+        return _cause(self._connection.call("GetWhy", run=name_of(run), attempt_id=attempt_id_of(attempt)))
 
     def why(self, run: str | Named, *, attempt: str | Attempt | None = None) -> Why | None:
         """Where the NaN or infinity of the latest attempt began, or None if it has had none that does harm.
@@ -131,6 +182,7 @@ class WatchdogClient:
             attempt=reply.attempt_id,
             lead_up=_samples(reply.lead_up),
             spread=[tensor.name for tensor in reply.spread],
+            cause=_cause(reply),
         )
 
     def rules(self, run: str | Named | None = None) -> list[dict[str, Any]]:

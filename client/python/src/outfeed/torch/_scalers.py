@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import weakref
 from typing import Any
 
 import torch
 
 from outfeed._logging.values import Number, take_number
-from outfeed.torch._model.callers import callers
-
-
-def _with_subclasses(kind: Any) -> list[type]:
-    return [kind, *(found for subclass in kind.__subclasses__() for found in _with_subclasses(subclass))]
+from outfeed.torch._model.callers import callers, instances_of
 
 
 class Scalers:
@@ -27,9 +22,8 @@ class Scalers:
         """True if this call searched. It costs what one full garbage collection does."""
         if self._found is not None:
             return False
-        kinds = _with_subclasses(torch.amp.GradScaler)
-        instances = (found for found in gc.get_referrers(*kinds) if type(found) in kinds)
-        self._found = [weakref.ref(scaler) for scaler in instances if getattr(scaler, "_scale", None) is not None]
+        found = instances_of(torch.amp.GradScaler)
+        self._found = [scaler for scaler in found if getattr(scaler(), "_scale", None) is not None]
         return True
 
     def rounds(self) -> list[Any]:

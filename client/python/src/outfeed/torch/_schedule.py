@@ -1,4 +1,4 @@
-"""Which steps get full summaries."""
+"""Which steps get full summaries, and which an audit."""
 
 from __future__ import annotations
 
@@ -10,6 +10,11 @@ _SPAN = 20
 _START = range(4, 4 + _SPAN + 1, _GAP)
 _STEPS_TO_EARN_ONE = 250
 _MOST_OWED = 6 * _STEPS_TO_EARN_ONE
+
+
+def is_audited(index: int) -> bool:
+    """It is the same on every rank, whatever its settings."""
+    return index in _START or index % (_GAP if index < 100 else _EVERY // 2) == 0
 
 
 class Schedule:
@@ -27,6 +32,10 @@ class Schedule:
     def is_fixed(self, index: int) -> bool:
         """Whether every rank samples this step, whatever it has seen."""
         return index % self.every == 0 or (self.adapts and index in _START)
+
+    def is_in_burst(self, index: int) -> bool:
+        """Of those that a suspicion brings."""
+        return self._last != _START[-1] and index <= self._last
 
     def begin_step(self, index: int, is_suspicious: bool) -> bool:
         """Whether to sample it. Call it once for each step, in order."""

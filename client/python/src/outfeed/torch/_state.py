@@ -24,6 +24,7 @@ class Options:
     step: Callable[[], int] | None
     history: int
     capture: bool
+    replay: bool
     sees_every_output: bool
     patience: int | None  # How many steps to wait for the job's first log, if the numbers are not given.
 
@@ -35,6 +36,12 @@ class Step:
     scaler_rounds: list[Any]
     epoch: int | None
     samples_alone: bool = False  # The other ranks do not, so its outputs are only a part of the batch.
+    is_light: bool = False  # Its tensors are probed only if it goes wrong.
+    is_plain: bool = True  # Each pass was a call of the whole model, and the call of each backward pass was heard.
+    is_futile: bool = False  # The job has moved on, and no optimizer has ever had the weights.
+    inputs_require_grad: bool = False
+    was_logged: bool = False
+    backward_passes: int = 0
     number: int | None = None
     named_in_pass: int = 0
     microbatches: list[int] = field(default_factory=lambda: [0])  # For each forward pass.

@@ -15,6 +15,7 @@ from outfeed._base.arrays import DeviceArray
 from outfeed._logging.values import Number, may_be_loss, take_number
 from outfeed._run import Run
 from outfeed.torch._blind_spots import blind_spots
+from outfeed.torch._diagnosis.diagnosis import Diagnosis
 from outfeed.torch._groups import Group
 from outfeed.torch._model.layouts import PARTIAL, ranks_in
 from outfeed.torch._model.modules import Modules
@@ -27,7 +28,7 @@ from outfeed.torch._recording.peers import Peers
 from outfeed.torch._recording.recorder import Recorder
 from outfeed.torch._recording.unnumbered import Unnumbered
 from outfeed.torch._scalers import Scalers
-from outfeed.torch._schedule import Schedule
+from outfeed.torch._schedule import Schedule, is_audited
 from outfeed.torch._state import Options, Step
 from outfeed.torch._updates import Updates
 
@@ -41,7 +42,13 @@ class StepTracker:
     """A step is queued when the next begins, since by then the job has logged its loss and so named its number."""
 
     def __init__(
-        self, run: Run, options: Options, modules: Modules, parameters: Parameters, say: Callable[[str, str], None]
+        self,
+        run: Run,
+        options: Options,
+        modules: Modules,
+        parameters: Parameters,
+        say: Callable[[str, str], None],
+        guarded: Callable[..., None],
     ) -> None:
         self.epoch: int | None = None
         self.in_closure = False
@@ -64,6 +71,7 @@ class StepTracker:
         self._say = say
         self._scalers = Scalers(options.scaler)
         self._updates = Updates(options, parameters, group, self.recorder, self._scalers, say)
+        self.diagnosis = Diagnosis(run, options, (modules, parameters, group), self.recorder, guarded)
         self._last_leaf: Leaf | None = None  # To get its gradient, in the last sampled step.
         self._step: Step | None = None
         self._steps_begun = 0
@@ -75,6 +83,7 @@ class StepTracker:
         """Finds what the model is made of now."""
         self._modules.update()
         self._parameters.update()
+        self.diagnosis.survey()
 
     def on_forward(self, new_pass: bool, is_seen: bool = True) -> None:
         """Called before anything of a forward pass is seen."""
@@ -84,13 +93,16 @@ class StepTracker:
             step = None
         if step is None:
             step = self._begin_step()
+            self.diagnosis.begin_pass(step, is_new_batch=True)
         elif new_pass or step.went_backward:
+            is_new_batch = step.went_backward
             step.microbatches.append(step.microbatches[-1] + step.went_backward)
             step.last_pass, step.went_backward = step.last_pass + 1, False
             self.recorder.end_backward()
             # A trial pass may have come before the wrappers.
             if (not step.index and step.last_pass < _SURVEYED_PASSES) or self._parameters.have_changed():
                 self.survey()
+            self.diagnosis.begin_pass(step, is_new_batch=is_new_batch)
         if self.recorder.is_full:
             self._send(step)
         step.saw_forward |= is_seen
@@ -98,6 +110,7 @@ class StepTracker:
 
     def after_forward(self) -> None:
         """Lazy modules and wrappers set themselves up during their first pass."""
+        self.diagnosis.end_pass()
         if self._steps_begun == 1 and (step := self._step) is not None and step.last_pass < _SURVEYED_PASSES:
             self._parameters.update()
         elif self._parameters.waiting:
@@ -109,7 +122,7 @@ class StepTracker:
                 step.has_float16 = True
             if step.sampled:
                 self._sample_output(step, name, kind, tensor, copies, None)
-            else:
+            elif not step.is_light:
                 self.recorder.see(name, kind, tensor, step.last_pass)
             if self.recorder.is_full:
                 self.in_forward = False
@@ -132,6 +145,11 @@ class StepTracker:
         replicas = None if copies == PARTIAL or step.samples_alone else ranks_in(copies)
         self.recorder.sample(name, kind, tensor, step.last_pass, scale, replicas)
 
+    def needs_gradient(self, leaf: Leaf) -> bool:
+        """A light step needs only the first and the last of a backward pass."""
+        step = self._step
+        return step is None or not (step.is_light and step.went_backward) or step.updated or leaf is self._last_leaf
+
     def on_local_gradient(self, leaf: Leaf, gradient: torch.Tensor, compiled: bool) -> None:
         """This rank's own gradient, before any reduction, unscaling or clipping."""
         step, weight = self._step, leaf.weights[0]
@@ -141,26 +159,35 @@ class StepTracker:
             if (step := self._step) is None:
                 return
             step.local_gradients.clear()
-        if not step.went_backward:
+        is_first = not step.went_backward
+        if is_first:
             step.went_backward, self.in_forward = True, False
             self._loss_scale(step, gradient)
-        if step.sampled or leaf is self._last_leaf or step.witness is None:
+        may_be_last = step.sampled or leaf is self._last_leaf
+        if may_be_last or step.witness is None:
             step.witness = leaf, leaf.version()
             self._last_leaf = leaf if step.sampled else self._last_leaf
         self._updates.on_local_gradient(step, leaf, gradient, compiled)
+        self.diagnosis.on_gradient(step, leaf, is_first=is_first, may_be_last=may_be_last, compiled=compiled)
 
-    def on_other_optimizer(self) -> None:
+    def on_other_optimizer(self, optimizer: Any) -> None:
+        self.diagnosis.on_other_optimizer(optimizer)
         if (step := self._step) is not None:
             step.saw_other_optimizer = True
 
     def before_update(self, weights: Sequence[Held], optimizer: Any, divisor: Any) -> None:
         """`divisor` is what the optimizer has been told to divide the gradients by."""
-        self._updates.before_update(self._step or self._begin_step(), weights, optimizer, divisor)
+        step = self._step or self._begin_step()
+        self.diagnosis.before_update(step, weights, optimizer)
+        self._updates.before_update(step, weights, optimizer, divisor)
+        self.diagnosis.after_gradients(step)
 
-    def after_update(self, weights: Sequence[Held]) -> None:
+    def after_update(self, weights: Sequence[Held], optimizer: Any = None) -> None:
         if (step := self._step) is not None:
             step.updated, self.in_forward = True, False
+            self.diagnosis.after_update(step, weights, optimizer)
             self._updates.after_update(step, weights)
+            self.diagnosis.after_weights(step, weights, optimizer)
 
     def on_log(self, values: Mapping[Any, Any], number: Any, epoch: Any) -> None:
         if type(epoch) is int and 0 <= epoch < 2**63:
@@ -178,7 +205,7 @@ class StepTracker:
                         self._peers.tell(index, place)
                 self.recorder.stop_waiting()
         if number == step.number:
-            step.epoch = self.epoch
+            step.epoch, step.was_logged = self.epoch, True
             if self._peers.are_there:
                 self._place(step)
         turned = False
@@ -194,12 +221,15 @@ class StepTracker:
                 step.losses[name, 0] = value
                 turned |= name not in self._bad_losses
                 self._bad_losses.add(name)
+        self.diagnosis.on_log(step, has_turned=turned)
         if turned:
             self._send_so_far()
 
     def settle(self) -> None:
         """Queues all that it can, before a flush or the end."""
         self._send_so_far()
+        self.diagnosis.flush()
+        self.recorder.release()
         if self._unnumbered.is_waiting and (self._has_leader(fresh=True) or self._unnumbered.gives_up()):
             self.recorder.stop_waiting()
         self._unnumbered.send_faults()
@@ -211,7 +241,7 @@ class StepTracker:
             else:
                 if step.updated and step.sampled:  # The run may be closing. Other weights may have their turn yet.
                     self.after_update([pair for pair in self._parameters.all_held() if not pair[0].is_trained()])
-                self._send(step)
+                self._send(step, is_over=step.updated)
         self.recorder.release()
 
     def end_step(self) -> None:
@@ -224,7 +254,7 @@ class StepTracker:
             if step.sampled or not (step.updated or step.skipped):
                 # Frozen weights, and those updated without an Optimizer.
                 self.after_update(self._parameters.all_held())
-            self._numbering.end_step(self._send(step), step.microbatches)
+            self._numbering.end_step(self._send(step, is_over=True), step.microbatches)
         finally:
             self._step, self.in_forward, self.ran = None, False, None
 
@@ -248,6 +278,7 @@ class StepTracker:
             self.survey()
         if options.step is not None:
             step.number = check_integer(take_number(options.step()), "step")
+        self.diagnosis.begin_step(step, is_audited=is_audited(index), is_suspicious=schedule.is_in_burst(index))
         return step
 
     def _may_sample_alone(self) -> bool:
@@ -265,7 +296,12 @@ class StepTracker:
         if step.witness is None:
             return False
         leaf, version = step.witness
-        return self._scalers.moved_on(step.scaler_rounds) or not leaf.has_gradient() or leaf.version() != version
+        return (
+            step.is_futile
+            or self._scalers.moved_on(step.scaler_rounds)
+            or not leaf.has_gradient()
+            or leaf.version() != version
+        )
 
     def _moved_on(self, step: Step) -> bool:
         """Whether the job has given up a step without a trace, and says so with its `step` function."""
@@ -303,7 +339,7 @@ class StepTracker:
             self._peers.tell(step.index, place)
         return place
 
-    def _send(self, step: Step) -> Place:
+    def _send(self, step: Step, *, is_over: bool = False) -> Place:
         place, follow = self._place(step), None
         if (self._peers.are_there or self._unnumbered.is_waiting) and not self._knows_numbers():
             follow = functools.partial(self._follow, step.index, correct := self._numbering.correction(place))
@@ -314,6 +350,7 @@ class StepTracker:
                 follow(fresh=True)
         losses, step.losses, prefix = step.losses, {}, self._group.prefix
         entry = self.recorder.send(place, prefix, tuple(step.microbatches), step.skipped, losses, follow)
+        self.diagnosis.send(step, entry, is_over=is_over)
         if step.sampled and step.updated and not (isinstance(step.skipped, int | float) and step.skipped):
             # If no optimizer ran under a loss scaler, the gradients overflowed.
             if (

@@ -53,6 +53,9 @@ class Updates:
     def on_local_gradient(self, step: Step, leaf: Leaf, gradient: torch.Tensor, compiled: bool) -> None:
         if step.sampled:
             self._await_unclipped(step, leaf, gradient, compiled)
+        if step.is_light:
+            step.local_gradients[leaf.weights[0].name] = None
+            return
         if leaf.spans is not None:
             self._see_flat_gradient(step, leaf, gradient)
             return
@@ -109,7 +112,7 @@ class Updates:
             self._sample_before_update(step, weights, scale, loss_scale)
             return
         prepared, local_gradients, see = step.prepared, step.local_gradients, self._recorder.see
-        for weight, held in weights if self._options.gradients else ():
+        for weight, held in weights if self._options.gradients and not step.is_light else ():
             gradient = held.grad if weight.span is None else weight.gradient(held)
             if weight.chosen and gradient is not None and weight.name not in prepared:
                 prepared.add(weight.name)
@@ -188,7 +191,7 @@ class Updates:
         self._recorder.end_backward()
         self._recorder.forget_last()
         # Those that were updated last are still in the cache.
-        for weight, held in reversed(weights) if self._options.weights else ():
+        for weight, held in reversed(weights) if self._options.weights and not step.is_light else ():
             if not weight.chosen or weight.name in step.finished:
                 continue
             step.finished.add(weight.name)

@@ -16,9 +16,10 @@ from torch.utils._python_dispatch import _disable_current_modes, _get_current_di
 from outfeed._base.arguments import check_count
 from outfeed._base.cuda import is_capturing
 from outfeed._run import Run
+from outfeed.torch._diagnosis.listening import aside
 from outfeed.torch._model import tracing
 from outfeed.torch._model.graphing import around_graphing
-from outfeed.torch._model.hooks import HookSite, OutputGradientHook, SeenTensor, optimizer_hook
+from outfeed.torch._model.hooks import CallHooks, HookSite, OutputGradientHook, SeenTensor, optimizer_hook
 from outfeed.torch._model.layouts import PARTIAL
 from outfeed.torch._model.modules import Module, Modules, Selection, named_modules, unwrapped
 from outfeed.torch._model.parameters import Held, Parameters
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _STEPS_TO_FIRST_LOG = 1024
 _count_dispatch_modes = torch._C._len_torch_dispatch_stack
+_count_function_modes = torch._C._len_torch_function_stack
 _MAY_HAVE_CUDA: bool = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 _watched: weakref.WeakKeyDictionary[nn.Module, weakref.ref[Watcher]] = weakref.WeakKeyDictionary()
 _watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
@@ -71,6 +73,7 @@ def watch(
     step: Callable[[], int] | None = None,
     history: int = 32,
     capture: bool = False,
+    replay: bool = True,
 ) -> Watcher:
     """Records a model's activations, gradients and weights while it trains.
 
@@ -92,6 +95,7 @@ def watch(
         step: gives the number of the step that is beginning. By default a step has the number under which the job
             logs during it, on this rank or another, or else one more than the last.
         capture: keeps the first bad tensor on a GPU too, as is always done on the CPU. It waits for every probe.
+        replay: False keeps it from running a step that went wrong again, which is how it finds the operation.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model is a {type(model).__name__}, not a torch.nn.Module")
@@ -122,6 +126,7 @@ def watch(
         step,
         history,
         capture,
+        replay,
         sees_all,
         patience,
     )
@@ -150,11 +155,14 @@ class Watcher:
         with torch.inference_mode(False):
             self._order = order = torch.zeros(1, device="cpu")
         outputs = options.activations or options.output_gradients
-        self._modules = Modules(model, selection, lambda module: HookSite(module, self._on_module, order), outputs)
+        calls = CallHooks(self._before_module, self._after_module)
+        self._modules = Modules(
+            model, selection, lambda module: HookSite(module, self._on_module, order), calls, outputs
+        )
         self._modules.update()
         self._parameters = Parameters(self._modules, lambda leaf: HookSite(leaf, self._on_accumulated, order))
-        self._tracker = StepTracker(run, options, self._modules, self._parameters, self._say)
-        self._guarded(self._parameters.update)
+        self._tracker = StepTracker(run, options, self._modules, self._parameters, self._say, self._guarded)
+        self._guarded(self._tracker.survey)
         self._handles = [
             register_optimizer_step_pre_hook(optimizer_hook(self._before_optimizer)),
             register_optimizer_step_post_hook(optimizer_hook(self._after_optimizer)),
@@ -178,6 +186,7 @@ class Watcher:
         """Logs what it still holds, and takes every hook off. The run stays open."""
         self._guarded(self._tracker.end_step)
         self._guarded(self._tracker.settle)
+        self._guarded(self._tracker.diagnosis.remove)
         self._silent = True
         for handle in self._handles:
             handle.remove()
@@ -204,12 +213,22 @@ class Watcher:
             if _MAY_HAVE_CUDA and is_capturing():
                 self._say("graph", "watch leaves out a CUDA graph, since its replays run no hooks")
             elif _count_dispatch_modes():
-                _under_dispatch_modes(action, arguments)
+                aside(_under_dispatch_modes, (action, arguments))
+            elif _count_function_modes():
+                aside(action, arguments)
             else:
                 action(*arguments)
         except Exception as error:
             what = repr(arguments[0]) if arguments and isinstance(arguments[0], str) else "something"
             self.run._writer.warner.once(("watch", what, type(error)), f"watch left out {what}: {error}")
+
+    def _before_module(self, module: nn.Module, arguments: Any, keywords: Any) -> None:
+        if not self.run._writer.queue.closed:
+            self._guarded(self._tracker.diagnosis.before_module, module, arguments, keywords)
+
+    def _after_module(self, module: nn.Module, output: Any) -> None:
+        if not self.run._writer.queue.closed:
+            self._guarded(self._tracker.diagnosis.after_module, module, output)
 
     def _on_module(self, module: Module, event: str, tensors: list[SeenTensor], training: bool, compiled: bool) -> None:
         # Inside torch.func's transforms, such as vmap, a tensor stands for values that must not escape.
@@ -220,6 +239,9 @@ class Watcher:
         recomputing = torch._C._current_graph_task_id() != -1
         if recomputing or not (event == "output" and self._in_training_pass and tracker.in_forward):
             if not recomputing:
+                tracker.diagnosis.monitor.beats += 1
+                if event == "enter" and training:
+                    tracker.diagnosis.inputs = [tensor for _, tensor, _ in tensors]
                 self._follow_passes(module, event, training)
             if event == "leave" or not (training or self._in_training_pass):
                 return
@@ -280,7 +302,7 @@ class Watcher:
     def _on_accumulated(
         self, leaf: Leaf, event: str, tensors: list[SeenTensor], training: bool, compiled: bool
     ) -> None:
-        if tensors and not self.run._writer.queue.closed:
+        if tensors and self._tracker.needs_gradient(leaf) and not self.run._writer.queue.closed:
             self._guarded(self._tracker.on_local_gradient, leaf, tensors[0][1], compiled)
 
     def _before_optimizer(self, optimizer: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
@@ -313,7 +335,7 @@ class Watcher:
             self._tracker.in_closure |= in_closure
             self._tracker.before_update(weights, optimizer, keywords.get("grad_scale"))
         else:
-            self._tracker.on_other_optimizer()
+            self._tracker.on_other_optimizer(optimizer)
 
     def _after_optimizer(self, optimizer: Any, arguments: Any, keywords: Any) -> None:
         if not self.run._writer.queue.closed:
@@ -323,7 +345,7 @@ class Watcher:
         (known, weights), self._updating = self._updating, (0, [])
         if weights := weights if known == id(optimizer) else self._parameters.held_by(optimizer):
             self._tracker.in_closure = False
-            self._tracker.after_update(weights)
+            self._tracker.after_update(weights, optimizer)
 
 
 def _under_dispatch_modes(action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
@@ -347,6 +369,7 @@ class _Observer:
 
     def settle(self) -> None:
         self._watcher._guarded(self._watcher._tracker.settle)
+        self._watcher._guarded(self._watcher._tracker.diagnosis.stop_listening)
 
     def before_tracing(self) -> None:
         with _disable_current_modes():

@@ -11,6 +11,7 @@ import traceback
 from typing import Any, NamedTuple
 
 from outfeed._base.api import OUTCOME, messages
+from outfeed._base.stacks import Frames, frames_of
 from outfeed._base.text import valid_text
 from outfeed._logging.endings import signals
 from outfeed._logging.endings.exits import UnknownExit
@@ -22,6 +23,7 @@ class Ending(NamedTuple):
     outcome: str
     message: str = ""
     time_ns: int = 0  # 0 is now.
+    frames: Frames | None = None  # Where the exception of a failure was raised.
 
     def to_message(self) -> Any:
         return messages.End(
@@ -45,7 +47,7 @@ def judge(error: object, signal: str | None) -> Ending | None:
         if isinstance(error, UnknownExit) and not signal:
             return Ending("lost", "it exited early, with a status that this version of Python does not tell")
         if _fails(error) and not (signal and isinstance(error, SystemExit | UnknownExit)):
-            return Ending("failed", _describe(error))
+            return Ending("failed", _describe(error), frames=frames_of(error.__traceback__))
     elif error is not None:
         return Ending("failed", str(error))
     return None if signal is None else Ending("stopped", signal)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import weakref
 from collections import OrderedDict
 from typing import Any
@@ -30,9 +31,16 @@ class _Concealed:
         return self._others().__reduce_ex__(protocol)
 
 
+def unconcealed_copy(container: Any) -> Any:
+    """A shallow copy. That of a module's hooks lacks the watcher's."""
+    concealed = getattr(container, "__dict__", {}).get("concealed")
+    return concealed._others() if isinstance(concealed, _Concealed) else copy.copy(container)
+
+
 class ConcealedHook:
     def __init__(self, handle: RemovableHandle) -> None:
         self._handle = handle
+        self._paused: Any = None
         for hooks in self._dicts():
             (vars(hooks).get("concealed") or _Concealed(hooks)).keys.add(handle.id)
 
@@ -40,6 +48,14 @@ class ConcealedHook:
         for hooks in self._dicts():
             if self._handle.id in hooks and next(reversed(hooks)) != self._handle.id:
                 hooks[self._handle.id] = hooks.pop(self._handle.id)
+
+    def pause(self, is_paused: bool) -> None:
+        """A module with no hook at all is called more quickly. Among the job's own, it keeps its place."""
+        hooks: Any = self._handle.hooks_dict_ref()
+        if is_paused and hooks is not None and self._handle.id in hooks and hooks.keys() <= hooks.concealed.keys:
+            self._paused = hooks.pop(self._handle.id)
+        elif not is_paused and self._paused is not None and hooks is not None:
+            hooks[self._handle.id], self._paused = self._paused, None
 
     def remove(self) -> None:
         self._handle.remove()

@@ -27,7 +27,7 @@ _TAGS: dict[str, Any] = {"tags": [torch.Tag.cudagraph_unsafe]} if hasattr(torch.
 _frame_callback = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: True)
 
 
-def _hook(function: _Function) -> _Function:
+def hook(function: _Function) -> _Function:
     """Dynamo traces it as part of its caller, but does not compile it alone when eager code calls it."""
     skip_code(function.__code__)
     return function
@@ -74,14 +74,14 @@ class HookSite:
         with torch.inference_mode(False):
             self._number = torch.tensor(number, device="cpu")
 
-    @_hook
+    @hook
     def enter(self, module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         if len(arguments) == 1 and not keywords:
             self.report("enter", arguments[0])
         else:
             self.report("enter", arguments, keywords)
 
-    @_hook
+    @hook
     def output(self, module: Any, arguments: Any, output: Any) -> None:
         # Unless a compiler or a tracer is looking on, the usual case can spare itself the cost of hiding from them.
         if type(output) is not torch.Tensor or is_compiling() or _frame_callback() is not None or _is_jit_tracing():
@@ -89,11 +89,11 @@ class HookSite:
         else:
             self.listener(self.subject, "output", [("", output, None)], torch.is_grad_enabled(), False)
 
-    @_hook
+    @hook
     def leave(self, module: Any, arguments: Any, output: Any) -> None:
         self.report("leave")
 
-    @_hook
+    @hook
     def accumulated(self, parameter: torch.Tensor) -> None:
         gradient = parameter.grad
         if type(gradient) is not torch.Tensor or is_dynamo_compiling() or _frame_callback() is not None:
@@ -101,7 +101,7 @@ class HookSite:
         else:
             self.listener(self.subject, "accumulated", [("", gradient, None)], True, False)
 
-    @_hook
+    @hook
     def report(self, event: str, *nests: Any) -> None:
         if not is_dynamo_compiling():
             hidden(self._tell, event, nests)
@@ -112,14 +112,14 @@ class HookSite:
         if not (_is_exporting() or _is_jit_tracing()):
             seen: list[SeenTensor] = [
                 (path, tensor, copies_of(tensor.device_mesh, tensor.placements) if _is_dtensor(tensor) else None)
-                for path, tensor in _tensors_in(nests)
+                for path, tensor in tensors_in(nests)
             ]
             self.listener(self.subject, event, seen, torch.is_grad_enabled(), False)
 
     def _trace(self, event: str, nests: tuple[Any, ...]) -> None:
         """A tensor subclass knows nothing of the operator, so it is given plain tensors."""
         labels, tensors = [], []
-        for path, found in _tensors_in(nests):
+        for path, found in tensors_in(nests):
             tensor, label = found.detach(), path
             if _is_dtensor(found):
                 label = path + "\t" + tracing.traced_copies_of(found.device_mesh, found.placements)
@@ -142,14 +142,38 @@ class OutputGradientHook:
     def __init__(self, site: HookSite) -> None:
         self._site = site
 
-    @_hook
+    @hook
     def __call__(self, gradient: torch.Tensor | None) -> None:
         self._site.report("gradient", gradient)
 
 
+class CallHooks:
+    """Tell of the calls of a module in eager code, with their arguments and results as they are."""
+
+    def __init__(self, before: Callable[..., None], after: Callable[..., None]) -> None:
+        self._before = before
+        self._after = after
+
+    @hook
+    def before(self, module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        if is_eager():
+            self._before(module, arguments, keywords)
+
+    @hook
+    def after(self, module: Any, arguments: Any, output: Any) -> None:
+        if is_eager():
+            self._after(module, output)
+
+
+@hook
+def is_eager() -> bool:
+    """Whether no compiler or tracer is looking on."""
+    return not (is_compiling() or _frame_callback() is not None or _is_jit_tracing())
+
+
 def optimizer_hook(listener: Callable[..., Any]) -> Callable[..., Any]:
-    @_hook
-    def hook(optimizer: Any, arguments: Any, keywords: Any) -> Any:
+    @hook
+    def on_step(optimizer: Any, arguments: Any, keywords: Any) -> Any:
         if not is_dynamo_compiling() and _frame_callback() is None:
             return listener(optimizer, arguments, keywords)
         if not is_dynamo_compiling() or tracing.may_break_graph():
@@ -157,7 +181,7 @@ def optimizer_hook(listener: Callable[..., Any]) -> Callable[..., Any]:
         tracing.say("optimizer", "watch cannot see the gradients of an optimizer that is compiled with fullgraph=True")
         return None
 
-    return hook
+    return on_step
 
 
 _is_jit_tracing = torch._C._is_tracing
@@ -167,5 +191,5 @@ def _is_dtensor(tensor: Any) -> bool:
     return hasattr(type(tensor), "to_local")
 
 
-def _tensors_in(nests: tuple[Any, ...]) -> list[tuple[str, Any]]:
+def tensors_in(nests: tuple[Any, ...]) -> list[tuple[str, Any]]:
     return [(path, leaf) for nest in nests for path, leaf in leaves(nest) if isinstance(leaf, torch.Tensor)]

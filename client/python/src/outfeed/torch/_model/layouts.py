@@ -31,6 +31,11 @@ def is_distributed() -> bool:
     return distributed.is_available() and distributed.is_initialized()
 
 
+def is_spread(tensor: Any) -> bool:
+    """Whether any operation on it may talk to other ranks."""
+    return type(tensor).__module__.startswith("torch.distributed")
+
+
 def own_rank() -> int:
     return distributed.get_rank() if is_distributed() else 0
 

@@ -15,7 +15,7 @@ from outfeed._base.arguments import listed
 from outfeed._base.frameworks import is_a
 from outfeed.torch._model.callers import callers
 from outfeed.torch._model.concealment import ConcealedHook
-from outfeed.torch._model.hooks import HookSite
+from outfeed.torch._model.hooks import CallHooks, HookSite
 from outfeed.torch._model.layouts import is_distributed, parallel_copies
 
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
@@ -90,17 +90,28 @@ class Modules:
     """It keeps none of them alive."""
 
     def __init__(
-        self, model: nn.Module, selection: Selection, new_site: Callable[[Module], HookSite], outputs: bool
+        self,
+        model: nn.Module,
+        selection: Selection,
+        new_site: Callable[[Module], HookSite],
+        calls: CallHooks,
+        outputs: bool,
     ) -> None:
         self.by_id: dict[int, Module] = {}  # In the model's order.
         self.input_copies: str | None = None  # Under tensor parallelism.
+        self.root_id = id(unwrapped(model))
         self._model = weakref.ref(unwrapped(model))
+        self._given = weakref.ref(model)
         self._around = [weakref.ref(model)]
         self._selection = selection
         self._new_site = new_site
         self._outputs = outputs
+        self._calls = calls
+        self._call_hooks: dict[int, tuple[weakref.ref[nn.Module], list[ConcealedHook]]] = {}
+        self._are_paused = False
 
     def update(self) -> None:
+        self.pause(False)
         earlier, self.by_id, self.input_copies = self.by_id, {}, None
         for name, module in () if (model := self._model()) is None else named_modules(model):
             known = earlier.get(id(module))
@@ -113,6 +124,15 @@ class Modules:
                 self._follow_tensor_parallelism(known, module)
         for gone in earlier.values():
             gone.unhook()
+        self._hook_calls(self._outermost())
+
+    def pause(self, are_paused: bool) -> None:
+        """The hooks inside the model."""
+        if are_paused != self._are_paused:
+            self._are_paused = are_paused
+            for key, known in self.by_id.items():
+                for hook in (*known.hooks, *self._call_hooks.get(key, (None, ()))[1]) if known.name else ():
+                    hook.pause(are_paused)
 
     def with_wrappers(self) -> list[nn.Module]:
         """Also the modules around the model, which show themselves when they call it."""
@@ -148,6 +168,37 @@ class Modules:
     def remove(self) -> None:
         while self.by_id:
             self.by_id.popitem()[1].unhook()
+        self._hook_calls([])
+
+    def _outermost(self) -> list[nn.Module]:
+        """Those that a pass may begin with: the model, or its parts if the job calls those itself."""
+        if (model := self._model()) is None:
+            return []
+        found, parts = [model], list(model.children())
+        if is_a(given := self._given(), "torch._dynamo.eval_frame", "OptimizedModule"):
+            found.append(given)  # type: ignore[arg-type]
+        for part in () if isinstance(model, torch.jit.ScriptModule) else parts:
+            if getattr(part.forward, "__func__", None) is nn.Module.forward:
+                parts += part.children()
+            else:
+                found.append(part)
+        return [module for module in found if not isinstance(module, torch.jit.ScriptModule)]
+
+    def _hook_calls(self, modules: Sequence[nn.Module]) -> None:
+        earlier, self._call_hooks = self._call_hooks, {}
+        for module in modules:
+            if id(module) in earlier and earlier[id(module)][0]() is module:
+                self._call_hooks[id(module)] = earlier.pop(id(module))
+                self._call_hooks[id(module)][1][-1].run_last()
+            elif id(module) not in self._call_hooks:
+                handles = (
+                    module.register_forward_pre_hook(self._calls.before, prepend=True, with_kwargs=True),
+                    module.register_forward_hook(self._calls.after, always_call=True),
+                )
+                self._call_hooks[id(module)] = weakref.ref(module), [ConcealedHook(handle) for handle in handles]
+        for _, hooks in earlier.values():
+            for hook in hooks:
+                hook.remove()
 
     def _hook(self, name: str, module: nn.Module) -> Module:
         known = Module(weakref.ref(module), name, name in self._selection)

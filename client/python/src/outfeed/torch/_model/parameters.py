@@ -37,7 +37,7 @@ class Parameters:
         self.were_held = False  # By any optimizer so far.
         self._modules = modules
         self._new_site = new_site
-        self._leaves: list[Leaf] = []
+        self.leaves: list[Leaf] = []
         self._by_held: dict[int, list[Weight]] = {}
         self._hooks: dict[str, tuple[HookSite, RemovableHandle]] = {}
         self._state: list[Any] = []
@@ -47,16 +47,16 @@ class Parameters:
         return self._state != self._read_state()
 
     def update(self) -> None:
-        self._leaves = self._find_leaves()
-        self.weights = [weight for leaf in self._leaves for weight in leaf.weights]
+        self.leaves = self._find_leaves()
+        self.weights = [weight for leaf in self.leaves for weight in leaf.weights]
         self._complete_layouts()
         self._by_held = {}
         for weight in self.weights:
             self._by_held.setdefault(id(weight.held()), []).append(weight)
         self.layout = common_layout(weight.layout for weight in self.weights)
-        for name in self._hooks.keys() - {leaf.weights[0].name for leaf in self._leaves}:
+        for name in self._hooks.keys() - {leaf.weights[0].name for leaf in self.leaves}:
             self._hooks.pop(name)[1].remove()
-        self.waiting = self._leaves
+        self.waiting = self.leaves
         self.hook_waiting()
 
     def hook_waiting(self) -> None:
@@ -66,7 +66,7 @@ class Parameters:
                 waiting.append(leaf)
             elif tensor.requires_grad and tensor.is_leaf and not nn.parameter.is_lazy(tensor):
                 self._hook(leaf, tensor)
-        if self.waiting is self._leaves or len(waiting) < len(self.waiting):
+        if self.waiting is self.leaves or len(waiting) < len(self.waiting):
             self._state = self._read_state()
         self.waiting = waiting
 
@@ -102,7 +102,7 @@ class Parameters:
     def remove(self) -> None:
         while self._hooks:
             self._hooks.popitem()[1][1].remove()
-        self.weights, self.waiting, self._leaves, self._by_held = [], [], [], {}
+        self.weights, self.waiting, self.leaves, self._by_held = [], [], [], {}
 
     def _complete_layouts(self) -> None:
         """A weight that is on fewer ranks than another has copies on the rest."""
@@ -118,7 +118,7 @@ class Parameters:
 
     def _read_state(self) -> list[Any]:
         state: list[Any] = []
-        for leaf in self._leaves:
+        for leaf in self.leaves:
             if leaf.is_held:
                 tensor = leaf.weights[0].held()
             else:

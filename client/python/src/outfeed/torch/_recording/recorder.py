@@ -31,7 +31,7 @@ from outfeed.torch._recording.records import (
     StepEntry,
     is_harmful,
 )
-from outfeed.torch._recording.summaries import Summary, dtype_name, take_summary
+from outfeed.torch._recording.summaries import Resummarizer, Summary, dtype_name, take_summary
 from outfeed.torch._recording.unnumbered import Unnumbered
 
 _MAX_COPY_BYTES = 16 << 20
@@ -62,7 +62,7 @@ def plain(tensor: torch.Tensor, *, dense: bool = False) -> torch.Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
-def _is_plain(tensor: torch.Tensor) -> bool:
+def is_plain(tensor: torch.Tensor) -> bool:
     strided = type(tensor) in _USUAL_TYPES and tensor.layout is torch.strided and not tensor.is_nested
     return strided and tensor.dtype in _USUAL_DTYPES
 
@@ -90,6 +90,7 @@ class Recorder:
         self._peers = peers
         self._tables: dict[tuple[torch.device, torch.dtype], ProbeTable] = {}
         self._last: _Last | None = None
+        self._resummarizer = Resummarizer()
         self._before_repeats: set[str] = set()  # Names whose tensors have been seen again under another.
         self._details: list[tuple[Detail, Ranks]] = []  # Each with the ranks that have the same.
         self._position = 0
@@ -101,12 +102,13 @@ class Recorder:
         self._usual: dict[str, ProbeTable | None] = {}
         self._were_harmful: set[str] = set()
         self._were_masks: set[str] = set()
-        self._step_has_harm = False
+        self.has_harm = False  # Whether a tensor has been seen to turn non-finite in this step.
 
     def begin_step(self, sampled: bool) -> None:
-        self._step_has_harm, self._last = False, None
+        self.has_harm, self._last = False, None
         if sampled:
             self._were_masks.clear()
+            self._resummarizer.begin_round()
 
     def forget_last(self) -> None:
         """For tensors that may change without their version, as the buffers of compiled code do."""
@@ -174,7 +176,7 @@ class Recorder:
         if name not in self._usual:
             check_name(f"{name}/probe")
         self._usual[name] = None
-        is_usual = _is_plain(tensor)
+        is_usual = is_plain(tensor)
         if is_usual:
             values = probed = tensor.data
         else:
@@ -202,6 +204,9 @@ class Recorder:
             offends = self._offends(name, kind, low, high)
             if is_usual and pair.is_cpu and -math.inf < low <= high < math.inf and probed.is_contiguous():
                 self._usual[name] = table
+        may_be_known = kind == "activation" or (kind == "weight" and not tensor.requires_grad)
+        if summarize and may_be_known and is_usual and extremes is not None and not offends:
+            summary = self._resummarizer.summary_of(values, version, extremes)
         if offends or summarize:
             summary = self._keep(observation, values, summary, replicas, offends=offends, extremes=extremes)
         may_repeat = not (
@@ -271,8 +276,8 @@ class Recorder:
             self._held_back.append(entry)
         ours = [detail for detail, replicas in details if self._peers.speaks_for(replicas)]
         if prefix is None:
-            ours = [detail for detail in ours if self._step_has_harm and isinstance(detail.content, Array)]
-        self.queue(DetailsEntry(entry, ours) if ours else None, shows_fault=self._step_has_harm)
+            ours = [detail for detail in ours if self.has_harm and isinstance(detail.content, Array)]
+        self.queue(DetailsEntry(entry, ours) if ours else None, shows_fault=self.has_harm)
         return entry
 
     def queue(self, entry: Entry | None, *, shows_fault: bool = False) -> None:
@@ -298,9 +303,9 @@ class Recorder:
     def _offends(self, name: str, kind: str, low: float, high: float) -> bool:
         """Whether this tensor may be where a fault begins, and so is worth keeping before it is changed in place."""
         if is_harmful(low, high, kind):
-            first = not self._step_has_harm and name not in self._were_harmful
+            first = not self.has_harm and name not in self._were_harmful
             self._were_harmful.add(name)
-            self._step_has_harm |= first
+            self.has_harm |= first
             return first
         self._were_harmful.discard(name)
         # A mask or the logarithm of zero: which, only the rest of the step can tell. It is kept now and then.

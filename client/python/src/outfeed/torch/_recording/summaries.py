@@ -18,6 +18,7 @@ from outfeed._logging.summary import summarize
 
 _HOST_CHUNK = 1 << 19  # Elements at a time: with their temporaries, they fit the last level of cache.
 _DEVICE_CHUNK = 1 << 23
+_WORTH_A_CHECKSUM = 1 << 14
 # The top 14 bits of a float32 are its sign, its exponent and the 5 bits of fraction that choose its bin.
 _KEY_SHIFT = 18
 _KEYS_PER_SIGN = 1 << 13
@@ -60,6 +61,28 @@ def take_summary(tensor: torch.Tensor, extremes: Sequence[float] | None = None) 
         copy = snapshot(tensor)
         return Summary(lambda: summarize(copy.fetch()), (copy,))
     return summarize_on_device(tensor)
+
+
+class Resummarizer:
+    """Spares the summary of memory that is as it was: a frozen weight, or an input that a module has passed on."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[Any, ...], Summary] = {}
+        self._earlier: dict[tuple[Any, ...], Summary] = {}
+
+    def begin_round(self) -> None:
+        self._latest, self._earlier = {}, self._latest
+
+    def summary_of(self, tensor: torch.Tensor, version: int, extremes: Sequence[float]) -> Summary | None:
+        """None unless it is large, contiguous and in host memory."""
+        is_aligned = tensor.nbytes % 8 == tensor.storage_offset() * tensor.element_size() % 8 == 0
+        if not (tensor.is_cpu and tensor.numel() >= _WORTH_A_CHECKSUM and tensor.is_contiguous() and is_aligned):
+            return None
+        # A change through `.data` leaves the version alone.
+        checksum = int(tensor.view(-1).view(torch.int64).sum())
+        key = tensor.data_ptr(), tensor.numel(), tensor.dtype, version, checksum, *extremes
+        self._latest[key] = self._latest.get(key) or self._earlier.get(key) or take_summary(tensor, extremes)
+        return self._latest[key]
 
 
 def _append_bins(histogram: Any, counts_by_sign: NDArray[np.int64], lowest_bin: int) -> None:

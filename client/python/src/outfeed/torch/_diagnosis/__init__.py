@@ -1,0 +1,1 @@
+"""What the watcher reports so that the server can name the cause of a fault."""
