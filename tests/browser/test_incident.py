@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import outfeed
+from outfeed._logging.entries import ReportEntry
 from tests.browser.dashboard import job
 from tests.support.harness import wait_until
 
@@ -103,3 +104,18 @@ def test_the_first_failure_is_the_cause_and_an_earlier_run_is_a_link_away(dashbo
     expect(dashboard.panel("Attempts")).to_contain_text("lr: 2 → 3")
     page.get_by_role("link", name=f"{run_name}~1").click()
     dashboard.chart("loss").expect_points(2)
+
+
+def test_a_cause_leads_with_its_line_and_its_symptoms_are_under_it(dashboard, server, run_name):
+    source = {"file": "train.py", "line": 41, "function": "step", "text": "loss.backward()  # <b>"}
+    with job(server, run_name) as run:
+        for step in range(40):
+            run.log({"loss": 1.0 if step < 39 else 50.0}, step=step)
+        for step in (40, 50, 60):
+            run._writer.put(ReportEntry(step=step, audit={"stale": {"count": 1, "name": "fc"}, "backward_at": source}))
+    page = dashboard.open(server, "incident", run=run_name)
+    panel = dashboard.panel("What went wrong")
+    expect(panel.get_by_role("heading")).to_contain_text("Gradients are not cleared between updates")
+    expect(panel).to_contain_text(re.compile(r"train.py:41 in step\s+loss.backward\(\)  # <b>.*Fix: Call", re.DOTALL))
+    expect(page.locator(".alerts > li .badge")).to_have_text(["Stale gradients", "Loss spike"])
+    expect(page.locator(".alerts > .symptom")).to_have_count(1)

@@ -7,6 +7,8 @@ import { Facts } from "../../plot/tooltip.tsx";
 import { change, useRoute } from "../../state/route.ts";
 import { Icon } from "../../ui/icon.tsx";
 import { Panel } from "../../ui/panel.tsx";
+import { CauseDetails } from "./cause.tsx";
+import { inGroups } from "./grouping.ts";
 import { LeadUp } from "./lead_up.tsx";
 import { linkAround } from "./links.ts";
 
@@ -33,6 +35,14 @@ function AlertEvidence({ info, alert, evidence }: { info: RunInfo; alert: Alert;
           See the {alert.tensor ? "layers" : "charts"} then
         </a>
       </div>
+      {alert.cause && (
+        <div>
+          <p>
+            <strong>{alert.cause.summary}</strong>
+          </p>
+          <CauseDetails cause={alert.cause} />
+        </div>
+      )}
       {leadUp.length > 1 && (
         <LeadUp name={`Before alert ${alert.number}`} samples={leadUp} level={level} height={190} />
       )}
@@ -46,7 +56,7 @@ function Item({ info, alert, open }: { info: RunInfo; alert: Alert; open: boolea
   const tone = over ? "" : alert.stopped || alert.rule.startsWith("non_finite") ? "danger" : "warning";
   const outcome = earlier ? "Earlier attempt" : alert.stopped ? "Asked to stop" : over ? "Over" : "";
   return (
-    <li>
+    <li class={alert.symptomOf > 0n ? "symptom" : undefined}>
       <button type="button" aria-expanded={open} onClick={() => change({ alert: open ? 0 : alert.number })}>
         <Icon name="chevron" />
         <span>
@@ -64,9 +74,9 @@ function Item({ info, alert, open }: { info: RunInfo; alert: Alert; open: boolea
 export function Alerts({ info, openLatest }: { info: RunInfo; openLatest: boolean }) {
   const open = useRoute().integer("alert") ?? (openLatest ? info.alerts.at(-1)?.number : undefined);
   return (
-    <Panel title="Alerts" note="The latest first">
+    <Panel title="Alerts" note="The latest first, with its symptoms under it">
       <ul class="alerts">
-        {info.alerts.toReversed().map((alert) => (
+        {inGroups(info.alerts).map((alert) => (
           <Item key={String(alert.number)} info={info} alert={alert} open={alert.number === open} />
         ))}
       </ul>

@@ -17,6 +17,7 @@ import { ErrorNotice } from "../../ui/notices.tsx";
 import { Panel } from "../../ui/panel.tsx";
 import { type Column, Table } from "../../ui/table.tsx";
 import { dtypeName, nonFiniteCount } from "../tensors/summary.ts";
+import { CauseDetails } from "./cause.tsx";
 import { Download } from "./download.tsx";
 import { LeadUp } from "./lead_up.tsx";
 import { linkAround } from "./links.ts";
@@ -41,13 +42,14 @@ function extent({ value, summary }: NonFiniteValue): string {
 }
 
 function Verdict({ info, why, origin }: { info: RunInfo; why: GetWhyResponse; origin: NonFiniteValue }) {
-  const [headline, ...rest] = why.message.split("\n");
+  const [headline, ...rest] = [...(why.cause ? [why.cause.summary] : []), ...why.originMessage.split("\n")];
   const isTensor = origin.phase !== Phase.LOSS;
   return (
     <section class="panel verdict danger" aria-label="What went wrong">
       <Icon name="alert" />
       <div>
         <h2>{headline}</h2>
+        {why.cause && <CauseDetails cause={why.cause} />}
         {rest.map((line) => (
           <p>{line}</p>
         ))}
@@ -132,6 +134,11 @@ export function Origin({ info, why, origin }: { info: RunInfo; why: GetWhyRespon
       <Verdict {...{ info, why, origin }} />
       <div class="columns even">
         {origin.phase !== Phase.LOSS && <OriginChart why={why} origin={origin} />}
+        {why.upstream && (
+          <Panel title={why.upstream} note="Upstream: its largest magnitude">
+            <LeadUp name={why.upstream} samples={why.upstreamLeadUp} height={CHART_PX} />
+          </Panel>
+        )}
         {why.loss && <LossChart run={info.run.name} attemptId={why.attemptId} loss={why.loss} />}
       </div>
       {why.spread.length > 1 && (

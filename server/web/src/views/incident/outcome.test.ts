@@ -23,6 +23,12 @@ test("a crash comes before any alert, and names the rank that failed first", () 
   assert.equal(headline([attempt(FAILED, [RUNNING, FAILED], { failedRank: 1 })]), "The job failed on rank 1");
 });
 
+test("a cause leads, and is grave if the job is down", () => {
+  const cause = { kind: "eval_mode", summary: "It is in evaluation mode." };
+  const of = (state) => outcomeOf(runInfo({ attempts: [attempt(state, [])], alerts: [alert("flat")] }), "now", cause);
+  assert.deepEqual([of(RUNNING).headline, of(RUNNING).tone, of(LOST).tone], [cause.summary, "warning", "danger"]);
+});
+
 test("a silence names the ranks that fell silent", () => {
   assert.equal(headline([attempt(LOST, [RUNNING, LOST])]), "The job went silent on rank 1");
   assert.equal(headline([attempt(LOST, [RUNNING, LOST, LOST])]), "The job went silent on 2 ranks, from rank 1");

@@ -1,12 +1,17 @@
 import { RunState } from "@proto/run";
+import type { Cause } from "@proto/watchdog";
 
 import type { RunInfo } from "../../api/run_info.ts";
 import * as format from "../../format.ts";
 
-/** With no NaN to explain: how the attempt ended, or else what is amiss, or else that nothing is. */
-export function outcomeOf({ details, alerts }: RunInfo, attemptId: string) {
+/** With no NaN to explain: a known cause, or how the attempt ended, or else what is amiss, or else that nothing is. */
+export function outcomeOf({ details, alerts }: RunInfo, attemptId: string, cause?: Pick<Cause, "kind" | "summary">) {
   const attempt = details.attempts.find(({ id }) => id === attemptId);
   const culprits = attempt?.ranks.filter(({ state }) => state === attempt.state) ?? [];
+  if (cause && cause.kind !== "crash") {
+    const isDown = cause.kind === "hung_rank" || attempt?.state === RunState.FAILED || attempt?.state === RunState.LOST;
+    return { tone: isDown ? "danger" : "warning", headline: cause.summary, detail: attempt?.failure };
+  }
   if (attempt?.state === RunState.FAILED) {
     const alone = culprits.length === 1 && culprits[0]?.rank === attempt.failedRank;
     const headline = `The job failed ${alone ? "" : "first "}on rank ${attempt.failedRank ?? 0}`;

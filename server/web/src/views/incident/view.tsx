@@ -12,6 +12,7 @@ import { Panel } from "../../ui/panel.tsx";
 import { type Column, Name, Table } from "../../ui/table.tsx";
 import { dtypeName } from "../tensors/summary.ts";
 import { Alerts } from "./alerts.tsx";
+import { CauseDetails } from "./cause.tsx";
 import { Download } from "./download.tsx";
 import { Origin } from "./origin.tsx";
 import { outcomeOf } from "./outcome.ts";
@@ -53,14 +54,18 @@ function KeptTensors({ run }: { run: string }) {
 }
 
 function Outcome({ info, why }: { info: RunInfo; why: GetWhyResponse }) {
-  const { tone, headline, detail } = outcomeOf(info, why.attemptId);
+  const { tone, headline, detail } = outcomeOf(info, why.attemptId, why.cause);
   return (
     <section class={`panel verdict ${tone}`} aria-label="What went wrong">
       <Icon name={tone ? "alert" : "check"} />
       <div>
         <h2>{headline}</h2>
         {detail && <p class="wrap">{detail}</p>}
-        <p class="muted">{why.message}</p>
+        {why.cause ? (
+          <CauseDetails cause={why.cause} />
+        ) : (
+          <p class="muted">{why.incident.length > 0 ? "Its cause is not known." : why.message}</p>
+        )}
       </div>
     </section>
   );
@@ -74,7 +79,7 @@ export function IncidentView({ info }: { info: RunInfo }) {
     <div class="stack spaced">
       <ErrorNotice error={error} />
       {why && (why.origin ? <Origin info={info} why={why} origin={why.origin} /> : <Outcome info={info} why={why} />)}
-      {alerts.length > 0 && <Alerts info={info} openLatest={!why?.origin} />}
+      {alerts.length > 0 && <Alerts info={info} openLatest={!why?.origin && !why?.cause} />}
       <KeptTensors run={run.name} />
     </div>
   );
