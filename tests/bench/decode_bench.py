@@ -18,7 +18,7 @@ import numpy as np
 
 import outfeed
 from tests.bench import decode_peers as peers
-from tests.bench import speech_corpus
+from tests.bench.speech import corpus as speech_corpus
 from tests.e2e import decoder_cases
 from tests.e2e.decoding import LOGITS, server_with_models
 

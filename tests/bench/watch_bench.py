@@ -1,15 +1,15 @@
-"""What watching a model costs a ResNet-18, beside wandb.watch and TensorBoard's histograms.
+"""What watching costs a ResNet-18, and a small Llama with LoRA, beside wandb.watch and TensorBoard's histograms.
 
 Each variant trains a copy of the same model on the same data, logs its loss at every step, and makes full summaries
-once in 50 steps. The peers record weights and their gradients; Outfeed also records activations, and probes every step.
+once in 50 steps. The peers record weights and their gradients; Outfeed also records activations, and audits the loop.
 "loss alone" is Outfeed without the watcher, which tells how much of its overhead is the logging and the server.
 
 The variants take turns step by step, in shuffled order, so that drift touches all alike. A turn begins by logging the
 last step, so that what a variant's threads and server then do competes with its own training, as in a real job. The
 overhead compares each turn with the unwatched one of the same round. It is the mean of the middle half of those ratios,
-taken apart for the steps with summaries and the others, so that a hiccup of the machine is left out and a summary is
-not. That also leaves out the watcher's few extra summaries, at the start and on suspicion. The plain mean of all the
-time spent, which has them, is printed beside it.
+taken apart for each place in the cycle of 50 steps, so that a hiccup of the machine is left out and work that comes
+round with the cycle is not. That also leaves out the watcher's few extra looks, at the start and on suspicion. The
+plain mean of all the time spent, which has them, is printed beside it.
 """
 
 import argparse
@@ -18,6 +18,8 @@ import itertools
 import os
 import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +34,8 @@ ENVIRONMENT = "client-peers"
 
 EVERY = 50
 WARM_UP_STEPS = 2
-GOAL = 0.05
-BATCH_BY_SIZE = {64: 32, 224: 8}
+GOAL = 0.03
+VOCABULARY = 8192
 
 
 class Block(nn.Module):
@@ -61,6 +63,57 @@ def resnet18():
     return model
 
 
+def llama_with_lora():
+    import peft
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 384, "intermediate_size": 1024, "num_hidden_layers": 4, "num_attention_heads": 6}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=VOCABULARY, use_cache=False, **sizes))
+    return peft.get_peft_model(model, peft.LoraConfig(task_type="CAUSAL_LM", r=8, target_modules="all-linear"))
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`data(rows, device)` makes the arguments that `loss` takes after the model."""
+
+    title: str
+    rows: int
+    model: Callable
+    optimizer: Callable
+    data: Callable
+    loss: Callable
+
+
+def image_classification(side, rows):
+    return Workload(
+        f"ResNet-18 at {side}x{side}",
+        rows,
+        resnet18,
+        lambda weights: torch.optim.SGD(weights, 0.01, momentum=0.9),
+        lambda rows, device: (torch.randn(rows, 3, side, side, device=device), torch.randint(1000, [rows]).to(device)),
+        lambda model, images, labels: nn.functional.cross_entropy(model(images), labels),
+    )
+
+
+WORKLOADS = {
+    "resnet-64": image_classification(64, rows=32),
+    "resnet-224": image_classification(224, rows=8),
+    "llama-lora": Workload(
+        "Llama of 4 layers of width 384 with LoRA, on 128 tokens",
+        4,
+        llama_with_lora,
+        lambda weights: torch.optim.AdamW(weights, 2e-4),
+        lambda rows, device: (torch.randint(VOCABULARY, [rows, 128], device=device),),
+        lambda model, tokens: model(input_ids=tokens, labels=tokens).loss,
+    ),
+}
+
+
+def trained_weights(model):
+    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+
 # Each variant gives a function, log(loss, step).
 @contextlib.contextmanager
 def unwatched(model, folder):
@@ -82,7 +135,8 @@ def ours(model, folder):
         assert run.flush()
         with outfeed.Client(server.address) as client:
             stats = client.tensor_stats(run, step=EVERY)
-        assert {"4.0.conv1/output", "0.weight/grad", "0.weight"} <= stats.keys()
+        first = next(iter(trained_weights(model)))
+        assert {first, f"{first}/grad", f"{first.removesuffix('.weight')}/output"} <= stats.keys()
 
 
 @contextlib.contextmanager
@@ -100,7 +154,7 @@ def tensorboard(model, folder):
 
     def log(loss, step):
         writer.add_scalar("loss", loss.item(), step)
-        for name, weight in model.named_parameters() if step % EVERY == 0 else ():
+        for name, weight in trained_weights(model).items() if step % EVERY == 0 else ():
             writer.add_histogram(name, weight, step)
             writer.add_histogram(f"{name}/grad", weight.grad, step)
 
@@ -117,31 +171,31 @@ VARIANTS = {
 }
 
 
-def trainer(model, log):
+def trainer(workload, model, log):
     """A generator: each batch that it is sent is one turn."""
-    optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9)
-    images, labels = yield
+    optimizer = workload.optimizer(trained_weights(model).values())
+    batch = yield
     for step in itertools.count():
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(images), labels)
+        loss = workload.loss(model, *batch)
         loss.backward()
         optimizer.step()
-        images, labels = yield
+        batch = yield
         log(loss, step)
 
 
-def measure(names, size, batch, cycles, folder, device="cpu"):
+def measure(names, workload, rows, cycles, folder, device="cpu"):
     """For each variant, the seconds of each turn."""
     seconds = {name: [] for name in names}
     wait_for_device = getattr(torch, device).synchronize
     with contextlib.ExitStack() as stack:
         trainers = {}
         for name in names:
-            model = resnet18().to(device)
-            trainers[name] = trainer(model, stack.enter_context(VARIANTS[name](model, folder)))
+            model = workload.model().to(device)
+            trainers[name] = trainer(workload, model, stack.enter_context(VARIANTS[name](model, folder)))
             next(trainers[name])
         for step in range(WARM_UP_STEPS + cycles * EVERY):
-            data = torch.randn(batch, 3, size, size, device=device), torch.randint(1000, [batch], device=device)
+            data = workload.data(rows, device)
             for name in np.random.default_rng(step).permutation(names):
                 wait_for_device()
                 began = time.perf_counter()
@@ -160,13 +214,13 @@ def middle_mean(values):
 def overhead(steps, unwatched_steps):
     """The estimate, and the ends of its 90% bootstrap interval."""
     ratios = steps / unwatched_steps - 1
-    # Between them, the variants make and send their summaries in three turns of the 50.
-    place = (np.arange(len(steps)) + WARM_UP_STEPS + 1) % EVERY
-    strata = place == 0, place == 1, place == 2, place > 2
-    kinds = [(ratios[stratum], stratum.mean()) for stratum in strata]
-    random = np.random.default_rng(0)
-    resampled = sum(share * middle_mean(random.choice(found, (2000, len(found)))) for found, share in kinds)
-    return sum(share * middle_mean(found) for found, share in kinds), *np.quantile(resampled, [0.05, 0.95])
+    by_place = ratios.reshape(-1, EVERY).T
+    usual, cycles = middle_mean(by_place), by_place.shape[1]
+    # A place has too few turns to be resampled alone, so the noise of all is pooled. It is measured from means of those
+    # same few turns, which makes it too small by the factor that is put back here.
+    noise = (by_place - usual[:, None]).ravel() * np.sqrt(cycles / max(cycles - 1, 1))
+    errors = middle_mean(np.random.default_rng(0).choice(noise, (2000, *by_place.shape))).mean(axis=-1)
+    return usual.mean(), *(usual.mean() + np.quantile(errors - np.median(errors), [0.05, 0.95]))
 
 
 def report(results):
@@ -180,20 +234,21 @@ def report(results):
 
 def main():
     parser = argparse.ArgumentParser(prog="./run bench watch", description=__doc__)
-    parser.add_argument("--size", type=int, help="the side of an image; by default 64 and then 224")
-    parser.add_argument("--batch", type=int, help="by default 32, or 8 at the size 224")
+    parser.add_argument("--workload", choices=WORKLOADS, help="by default each in turn")
+    parser.add_argument("--batch", type=int, help="the rows of a batch, in place of the workload's own")
     parser.add_argument("--cycles", type=int, default=4, help=f"of {EVERY} steps")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
-    for size in [options.size] if options.size else BATCH_BY_SIZE:
-        batch, names = options.batch or BATCH_BY_SIZE.get(size, 32), list(VARIANTS)[: 3 if options.no_peers else None]
+    for workload in [WORKLOADS[options.workload]] if options.workload else WORKLOADS.values():
+        rows, names = options.batch or workload.rows, list(VARIANTS)[: 3 if options.no_peers else None]
         with tempfile.TemporaryDirectory(prefix="outfeed-bench-") as folder:
+            os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
             os.environ.update(NO_TELEMETRY, WANDB_CACHE_DIR=folder, WANDB_CONFIG_DIR=folder, WANDB_DATA_DIR=folder)
-            results = measure(names, size, batch, options.cycles, Path(folder), options.device)
+            results = measure(names, workload, rows, options.cycles, Path(folder), options.device)
         on_cpu = options.device == "cpu"
         where = f"{torch.get_num_threads()} threads" if on_cpu else torch.cuda.get_device_name()
-        print(f"ResNet-18, batches of {batch} at {size}x{size}, {where}")
+        print(f"{workload.title}, batches of {rows}, {where}")
         report(results)
         if on_cpu:
             met = overhead(results["outfeed"], results["none"])[0] <= GOAL

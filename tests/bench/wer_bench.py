@@ -9,7 +9,7 @@ import jiwer
 import pyctcdecode
 
 import outfeed
-from tests.bench import speech_corpus
+from tests.bench.speech import corpus as speech_corpus
 from tests.e2e.decoding import server_with_models
 
 ENVIRONMENT = "decode-peers"

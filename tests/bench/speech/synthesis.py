@@ -1,4 +1,4 @@
-"""Makes the files that speech_corpus.py reads. It runs in the "speech" environment."""
+"""Makes the files that corpus.py reads. It runs in the "speech" environment."""
 
 import json
 import os

@@ -14,7 +14,7 @@ from tools.cache import made_once
 from tools.python import python
 from tools.shell import CACHE, say
 
-# Raise the number when speech_synthesis.py would make something else.
+# Raise the number when synthesis.py would make something else.
 FOLDER = CACHE / "speech-corpus-1"
 
 
@@ -40,7 +40,7 @@ class Corpus:
 def _synthesise(folder):
     say(f"Making the speech corpus in {FOLDER} (once)")
     folder.mkdir()
-    if python(["-m", "tests.bench.speech_synthesis", folder], "speech") != 0:
+    if python(["-m", "tests.bench.speech.synthesis", folder], "speech") != 0:
         raise SystemExit("The speech corpus could not be made; the cause is above.")
 
 
