@@ -76,7 +76,7 @@ class RunningWatchdog : public Watchdog {
  public:
   RunningWatchdog(const QueryParts& query, const Settings& settings,
                   std::function<void(const std::string&)> on_stop)
-      : notifier_(query.catalog, settings.webhooks,
+      : notifier_(std::in_place, query.catalog, settings.webhooks,
                   [this](const RunView& run, const storage::Episode& episode) {
                     v1::GetWhyResponse why;
                     return Answer(Call(), run, episode.attempt_id(), &episode, why).ok()
@@ -84,7 +84,7 @@ class RunningWatchdog : public Watchdog {
                                : v1::GetWhyResponse();
                   }),
         parts_{query,
-               notifier_,
+               *notifier_,
                Reloadable(settings.rules),
                settings.recent_tensor_bytes,
                std::move(on_stop),
@@ -93,7 +93,9 @@ class RunningWatchdog : public Watchdog {
                    [this](const ShardId& shard) { return Visit(shard.run_id); }) {}
 
   ~RunningWatchdog() override {
+    // The threads of both use the other members.
     scheduler_.reset();
+    notifier_.reset();
     for (const auto& [id, run] : runs_) {
       if (parts_.query.catalog.ViewById(id).ok()) run->FlushRecentTensors().IgnoreError();
     }
@@ -101,7 +103,7 @@ class RunningWatchdog : public Watchdog {
 
   absl::Status Resume() override {
     OUTFEED_RETURN_IF_ERROR(scheduler_->Resume());
-    return notifier_.scheduler().Resume();
+    return notifier_->scheduler().Resume();
   }
 
   absl::StatusOr<std::unique_ptr<WriterWatch>> Watch(const v1::Writer& writer,
@@ -137,7 +139,7 @@ class RunningWatchdog : public Watchdog {
 
   void Reconfigure(const WatchdogSettings& given) override {
     const Settings settings = given == nullptr ? Settings() : *given;
-    notifier_.SetWebhooks(settings.webhooks);
+    notifier_->SetWebhooks(settings.webhooks);
     parts_.rules.Set(settings.rules);
     parts_.recent_tensor_bytes = settings.recent_tensor_bytes;
     absl::MutexLock lock(mutex_);
@@ -231,7 +233,7 @@ class RunningWatchdog : public Watchdog {
     return again;
   }
 
-  Notifier notifier_;
+  std::optional<Notifier> notifier_;
   RunParts parts_;
   absl::Mutex mutex_;
   absl::flat_hash_map<std::string, std::shared_ptr<WatchedRun>> runs_ ABSL_GUARDED_BY(mutex_);

@@ -14,6 +14,7 @@ from tests.support.watching import mlp, train
 
 
 def test_a_fault_with_symptoms_calls_the_webhook_once(tmp_path, run_name):
+    torch.manual_seed(0)
     with receiver() as (url, posts), configured_server(tmp_path, webhooks=[{"url": url}]) as server:
         with outfeed.Run(run_name, server.address) as run, outfeed.torch.watch(model := mlp(), run):
             optimizer = torch.optim.SGD(model[0].parameters(), 0.01)
@@ -21,7 +22,7 @@ def test_a_fault_with_symptoms_calls_the_webhook_once(tmp_path, run_name):
         notice = posts.get(timeout=60)[2]
         # Notices go in order, so one for the symptom would come before this one.
         with pytest.raises(KeyError), outfeed.Run(run_name, server.address, resume_step=30) as run:
-            run.log({"loss": 1.0}, 30)
+            run.log({"accuracy": 1.0}, 30)
             raise KeyError("last")
         assert posts.get(timeout=60)[2]["alert"]["rule"] == "crash"
         with outfeed.Client(server.address) as client:

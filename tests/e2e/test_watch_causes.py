@@ -1,6 +1,7 @@
 """How `watch` finds the operation that made a NaN, and that doing so leaves the job as it was."""
 
 import copy
+import itertools
 import math
 import random
 import types
@@ -15,11 +16,13 @@ from torch.utils.checkpoint import checkpoint
 
 import outfeed.torch
 from tests.support.jobs import offline_run, spooled_batches, tensors_of, warnings_of
+from tests.support.trainings import Apply
 from tests.support.watching import mlp, train
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
 BAD = 7
+FEATURES = {}
 
 
 @pytest.fixture(autouse=True)
@@ -45,13 +48,16 @@ class Busy(nn.Module):
     def __init__(self, last):
         super().__init__()
         self.first, self.norm, self.last = nn.Linear(4, 4, bias=False), nn.BatchNorm1d(4), last
-        self.lstm, self.calls, self.seen, self.generator = nn.LSTM(4, 4), 0, [], torch.Generator().manual_seed(1)
+        self.lstm, self.calls, self.seen = nn.LSTM(4, 4), 0, {"draws": []}
+        self.helper = types.SimpleNamespace(calls=0, counts=np.zeros(2))
 
     def forward(self, x):
         self.calls += 1
-        self.seen.append(random.random() + np.random.rand())
-        aside = self.lstm(F.dropout(self.norm(x), 0.5) + torch.rand(4, generator=self.generator))[0]
-        return self.last(self.first(x)) + aside * self.seen[-1]
+        self.helper.calls += 1
+        self.helper.counts += 1
+        self.seen["draws"].append(random.random() + np.random.rand())
+        aside = self.lstm(F.dropout(self.norm(x), 0.5))[0]
+        return self.last(self.first(x)) + aside * self.seen["draws"][-1]
 
 
 def with_a_blank_row(count=12, step=BAD, width=4):
@@ -75,20 +81,115 @@ def test_a_job_that_skips_its_bad_step_goes_on_bit_for_bit(client, run, last, ki
             outfeed.torch.watch(model, run)
         optimizer, gradients = torch.optim.Adam(model.parameters()), []
         model.first.weight.register_hook(gradients.append)
+        extras = []
+        model.lstm.register_forward_hook(lambda _, __, output: extras.append(output[0].mean()))
+        model.norm.register_forward_hook(lambda _, __, output: FEATURES.update(norm=output))
         for step, batch in enumerate(with_a_blank_row()):
             optimizer.zero_grad()
-            (loss := model(batch).square().mean()).backward()
+            loss = model(batch).square().mean() + sum(extras) + FEATURES["norm"].std()
+            extras.clear()
+            loss.backward()
             if model.first.weight.grad.isfinite().all():
                 optimizer.step()
             if is_watched:
                 run.log({"loss": loss}, step)
-        draws = random.random(), np.random.rand(), torch.rand(()), model.generator.get_state()
-        return model.state_dict(), model.calls, model.seen, gradients, draws
+        draws = random.random(), np.random.rand(), torch.rand(())
+        return model.state_dict(), model.calls, model.seen, vars(model.helper), gradients, draws
 
     torch.testing.assert_close(job(False), job(True), rtol=0, atol=0, equal_nan=True)
     cause = cause_of(client, run)
     assert (cause.kind, cause.source.function, cause.source.file) == (kind, "forward", __file__)
     assert client.why(run).step == BAD
+
+
+@pytest.mark.parametrize(
+    ("make", "draw"),
+    [
+        (np.random.default_rng, np.random.Generator.random),
+        (random.Random, random.Random.random),
+        (lambda seed: torch.Generator().manual_seed(seed), lambda stream: torch.rand((), generator=stream).item()),
+    ],
+)
+def test_a_pass_with_a_generator_of_its_own_keeps_its_stream_and_is_given_no_cause(client, run, make, draw):
+    stream, twin = make(1), make(1)
+    outfeed.torch.watch(model := nn.Sequential(Counting(lambda: draw(stream)), Ratio(), mlp()), run)
+    train(model, with_a_blank_row(), run)
+    assert draw(stream) == [draw(twin) for _ in range(13)][-1]
+    assert cause_of(client, run) is None and "a random generator of its own" in client.why(run).message
+
+
+def test_a_model_that_holds_an_iterator_is_not_run_again(client, run):
+    counting = Counting(lambda: next(counting.schedule))
+    counting.schedule = iter(range(99))
+    outfeed.torch.watch(model := nn.Sequential(counting, Ratio(), mlp()), run)
+    train(model, with_a_blank_row(), run)
+    assert (next(counting.schedule), cause_of(client, run)) == (12, None)
+
+
+def test_statistics_that_the_bad_pass_has_spoilt_are_not_blamed(client, run):
+    outfeed.torch.watch(model := nn.Sequential(Apply(torch.log), nn.BatchNorm1d(4), mlp()), run)
+    train(model, with_a_blank_row(), run)
+    assert cause_of(client, run).kind == "log_of_zero"
+
+
+@pytest.mark.parametrize("when", ["before the model", "in the loss"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_another_transformer_keeps_its_path_for_inference(run, when):
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1).eval()
+    x, padding, results = torch.randn(2, 3, 4), torch.tensor([[0, 0, 1], [0, 0, 0]]).bool(), []
+    infer = torch.no_grad()(lambda: results.append(encoder(x, src_key_padding_mask=padding)))
+    infer()
+    with outfeed.torch.watch(model := mlp(), run):
+        if when == "in the loss":
+            train(model, torch.randn(6, 8, 4), run, loss_of=lambda output, _: infer() or output.mean())
+        else:
+            train(model, (infer() or batch for batch in torch.randn(6, 8, 4)), run)
+    assert [result.equal(results[0]) for result in results] == [True] * 7
+    assert "__call__" not in vars(nn.TransformerEncoder)
+
+
+def test_weights_are_swapped_while_their_gradients_are_kept(run, monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    outfeed.torch.watch(model := mlp(), run)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for batch in torch.randn(3, 8, 4):
+        model(batch).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=False)
+        assert model.double()[0].weight.grad.dtype is torch.float64
+        model.float()
+
+
+@pytest.mark.parametrize(("reloads", "rules"), [(True, []), (False, ["lost_optimizer_state"])])
+def test_a_new_optimizer_is_a_fault_unless_the_weights_begin_anew_too(client, run, reloads, rules):
+    outfeed.torch.watch(model := mlp(), run, step=itertools.count().__next__)
+    for _ in range(3):
+        if reloads:
+            model.load_state_dict(mlp().state_dict())
+        train(model, torch.randn(12, 8, 4), optimizer=torch.optim.Adam(model.parameters()))
+    assert run.flush(60)
+    assert [alert.rule for alert in client.alerts(run)] == rules
+
+
+def test_gradients_that_pass_through_to_another_optimizer_are_not_lost(client, run):
+    maker, judge = nn.Linear(4, 4), mlp()
+    optimizers = [torch.optim.SGD(part.parameters(), 1e-3) for part in (maker, judge)]
+    outfeed.torch.watch(judge, run)
+    for step, (noise, real) in enumerate(torch.randn(30, 2, 8, 4)):
+        for optimizer, make in zip(optimizers, (lambda: maker(noise), lambda: real), strict=True):  # noqa: B023
+            loss = judge(make()).square().mean()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        run.log({"d_loss": loss}, step)
+    assert run.flush(60)
+    assert client.alerts(run) == []
+
+
+def test_a_loss_that_is_made_anew_from_its_value(client, run):
+    outfeed.torch.watch(model := mlp(), run)
+    train(model, torch.randn(30, 8, 4), run, loss_of=lambda y, _: torch.tensor(y.sum().item(), requires_grad=True))
+    assert cause_of(client, run).kind == "no_backward"
 
 
 class Counting(nn.Module):
@@ -210,7 +311,7 @@ def test_the_jobs_own_modes_end_in_their_order_and_none_is_left(run):
     assert torch._C._len_torch_function_stack() == 0
 
 
-def test_a_loss_that_is_compiled_as_one_graph_is_compiled_at_most_twice(run, caplog):
+def test_a_loss_that_is_compiled_as_one_graph_is_compiled_once(run, caplog):
     graphs, batches = [], torch.randn(30, 8, 4)
 
     @torch.compile(backend=lambda graph, _: graphs.append(1) or graph, fullgraph=True)
@@ -222,7 +323,7 @@ def test_a_loss_that_is_compiled_as_one_graph_is_compiled_at_most_twice(run, cap
     train(model, batches, run, loss_of=lambda output, _: loss(output))
     train(twin, batches)
     torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=0)
-    assert len(graphs) <= 2 and warnings_of(caplog) == []
+    assert len(graphs) == 1 and warnings_of(caplog) == []
 
 
 def large(last):
@@ -297,11 +398,11 @@ def test_each_step_is_split_into_its_phases(server, client, run_name, monkeypatc
 
 
 def test_a_fault_that_lasts_is_run_again_once(run):
-    calls = []
-    model = nn.Sequential(Counting(lambda: calls.append(1)), mlp())
+    calls = itertools.count()  # Unlike a list, it cannot be put back.
+    model = nn.Sequential(Counting(calls.__next__), mlp())
     outfeed.torch.watch(model, run)
     train(model, torch.full((20, 8, 4), math.nan), run)
-    assert len(calls) == 21
+    assert next(calls) == 21
 
 
 def test_a_frozen_weight_that_is_changed_through_its_data_is_summarised_anew(client, run):

@@ -58,9 +58,9 @@ def judge(server, name, points):
 
 
 def is_fair(alert, label, points):
-    """Whether a healthy run has earned it: by a value that is not finite, or by a plateau that its label admits."""
+    """Whether a healthy run has earned it: by a value that is not finite, or by what its label admits."""
     if alert.rule == "non_finite_loss":
         return any(
             (step, name) == (alert.step, alert.name) and not math.isfinite(value) for step, name, value in points
         )
-    return alert.rule == "plateau" and "plateau" in label["note"]
+    return any(alert.rule.startswith(word) and word in label["note"] for word in ("plateau", "overfit"))

@@ -48,6 +48,9 @@ std::string ShapeText(std::span<const int64_t> shape);
 // "float16", or "its type" if the server does not know it.
 std::string_view TypeName(v1::DType dtype);
 
+// `held` is such as "input held NaN".
+Diagnosis DiagnoseInput(std::string_view held);
+
 // For a CTC loss with samples that cannot be aligned.
 Diagnosis DiagnoseShortInputs(const v1::CtcAudit& ctc);
 

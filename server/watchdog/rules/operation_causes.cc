@@ -137,13 +137,20 @@ class Examiner {
     }
     const v1::Operand* infinite = Find(HasInfinity);
     if (infinite == nullptr) return std::nullopt;
-    if (IsNumber(*infinite)) {
+    if (IsNumber(*infinite) &&
+        !Is({"masked_fill", "fill", "full", "full_like", "scalar_tensor", "index_fill"})) {
       return Diagnosis{
-          "masked_value",
-          absl::StrCat("The ", BadValueOf(*infinite), " that ", subject_,
-                       " was given was never masked out again."),
+          "bad_number",
+          absl::StrCat(subject_, " was given a Python number that is ", BadValueOf(*infinite), "."),
           {},
-          "Keep masked positions out of the loss, or mask with a large finite number."};
+          "Find where that number is worked out, and guard it there."};
+    }
+    if (IsNumber(*infinite)) {
+      return Diagnosis{"masked_value",
+                       absl::StrCat("The ", BadValueOf(*infinite), " of a mask, from ", subject_,
+                                    ", has reached an output or the loss."),
+                       {},
+                       "Keep masked positions out of it, or mask with a large finite number."};
     }
     return Diagnosis{
         "masked_value",
@@ -292,20 +299,24 @@ Diagnosis DiagnoseGiven(const v1::Operand& given) {
   switch (given.role()) {
     case v1::TENSOR_ROLE_WEIGHT:
       return {"bad_weight",
-              absl::StrCat("The weight ", held, " before the pass began."),
+              absl::StrCat("The weight ", held, " when it was used."),
               {},
               "Check how it is initialised or loaded, and what changes it between steps."};
     case v1::TENSOR_ROLE_INPUT:
-      return {"bad_input",
-              absl::StrCat("The data was already bad: ", held, "."),
-              {},
-              "Clean or drop that sample where the batch is loaded and preprocessed."};
+      return DiagnoseInput(held);
     default:
       return {.summary = absl::StrCat("it was made outside what can be run again, and ", held)};
   }
 }
 
 }  // namespace
+
+Diagnosis DiagnoseInput(std::string_view held) {
+  return {"bad_input",
+          absl::StrCat("The data was already bad: ", held, "."),
+          {},
+          "Clean or drop that sample where the batch is loaded and preprocessed."};
+}
 
 Diagnosis DiagnoseShortInputs(const v1::CtcAudit& ctc) {
   return {
@@ -325,7 +336,7 @@ Diagnosis DiagnoseOperation(const v1::Operation& operation) {
     Diagnosis found = DiagnoseGiven(operation.result());
     if (!operation.module().empty()) {
       found.evidence.push_back(
-          absl::StrCat(Shown(operation.module()), " was the first to use it."));
+          absl::StrCat("The module `", Shown(operation.module()), "` was the first to use it."));
     }
     found.source = &stack.blamed();
     return found;

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "server/watchdog/rules/diagnosis.h"
 #include "server/watchdog/rules/ranks.h"
 #include "server/watchdog/rules/wording.h"
 
@@ -78,6 +79,11 @@ void CompleteWhy(const Faults& faults, v1::GetWhyResponse& why) {
                            (has_leader ? leader->rule() == crash::kRule.name : !is_of_origin);
   if (noted != nullptr && !noted->kind().empty()) {
     *why.mutable_cause() = *noted;
+  } else if (is_of_origin && why.origin().role() == v1::TENSOR_ROLE_INPUT) {
+    noted = nullptr;
+    *why.mutable_cause() = DiagnoseInput(absl::StrCat(Shown(why.origin().name()), " held ",
+                                                      Brief(why.origin().value())))
+                               .ToCause();
   } else if (has_crashed) {
     *why.mutable_cause() = DiagnoseCrash(faults.attempt, faults.notes).ToCause();
   } else if (has_leader && leader->has_cause()) {

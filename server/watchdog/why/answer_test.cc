@@ -42,6 +42,13 @@ TEST(AnswerTest, WhatIsNotKnownIsSaidToBe) {
             "It became NaN.\nThe operation that made it is not known: it is sharded.");
 }
 
+TEST(AnswerTest, InputThatWasBadNeedsNoOperation) {
+  auto why = FromText<v1::GetWhyResponse>(
+      R"(origin {name: "input.x" role: TENSOR_ROLE_INPUT value: inf})");
+  CompleteWhy({}, why);
+  EXPECT_EQ(why.cause().summary(), "The data was already bad: input.x held Inf.");
+}
+
 TEST(AnswerTest, FailedAttemptWithNoAlertIsACrash) {
   v1::GetWhyResponse why;
   CompleteWhy({.attempt = FromText<v1::Attempt>(R"(failed_rank: 0 failure: "out of memory")")},

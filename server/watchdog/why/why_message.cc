@@ -73,6 +73,11 @@ std::string LeadUpLine(const v1::GetWhyResponse& why) {
   const std::string level = Brief(lowest) == Brief(highest)
                                 ? absl::StrCat("at ", Brief(highest))
                                 : absl::StrCat("between ", Brief(lowest), " and ", Brief(highest));
+  // Nothing is known of the steps since a tensor was last seen.
+  if (!is_loss && StepsBetween(last.step(), origin.step()) > 1) {
+    return absl::StrCat("Before that its max was ", level, ", as last seen at step ",
+                        Grouped(last.step()), range, ".");
+  }
   const bool like_log_of_zero = origin.phase() == v1::PHASE_FORWARD && origin.value() < 0;
   return absl::StrCat("Before that ", subject, " stayed ", level, " for ",
                       Counted(StepsBetween(samples[first].step(), origin.step()), "step"), range,

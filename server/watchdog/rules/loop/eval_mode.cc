@@ -11,7 +11,8 @@ void OnAudit(const Context& context, const ReportEvent& event, const v1::Audit& 
   context.Suspect(
       event, {"modules", static_cast<double>(modules.count())},
       {"eval_mode",
-       "The model trains in evaluation mode, with its dropout off and its batch statistics fixed.",
+       "The model trains in evaluation mode, in which dropout and batch norm do not act as they "
+       "should.",
        {absl::StrCat("`training` was False in every module that got a gradient, and in ",
                      Listed(modules, "module"), " with dropout or batch norm.")},
        "Call `model.train()` before training, and again after each evaluation.",

@@ -37,6 +37,15 @@ Diagnosis DiagnoseUnoptimized(const v1::Audit& audit) {
 }
 
 Diagnosis DiagnoseCut(const v1::Audit& audit) {
+  if (audit.cut_by().empty()) {
+    return {"no_backward",
+            "No backward pass ever reaches the model, so its optimizer has nothing to apply.",
+            {absl::StrCat(Listed(audit.cut_off(), "weight"),
+                          " have never had a gradient, and have not changed.")},
+            "Call `backward()` on the loss itself, and not on a new tensor that was made from its "
+            "value.",
+            &audit.update_at()};
+  }
   const bool is_checkpoint = audit.cut_by() == "checkpoint";
   return {
       "cut_graph",

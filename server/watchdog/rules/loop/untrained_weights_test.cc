@@ -8,6 +8,7 @@ TEST(UntrainedWeightsTest, TheOptimizerTellsWhichMistakeItIs) {
       {R"(unoptimized {count: 2} optimizer {name: "Adam"})", "missing_from_optimizer@30"},
       {R"(unoptimized {count: 2} optimizer {name: "Adam" stray_tensors: 2})", "stale_optimizer@30"},
       {"unoptimized {count: 2}", "no_update@30"},
+      {"cut_off {count: 2}", "no_backward@30"},
       {R"(unoptimized {} cut_off {count: 2} cut_by: "detach")", "cut_graph@30"}};
   for (const auto& [audit, cause] : cases) {
     EXPECT_THAT(RuleTester("untrained_weights").Audits(audit).Causes(), ElementsAre(cause));

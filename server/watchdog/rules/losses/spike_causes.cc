@@ -102,10 +102,11 @@ std::optional<Diagnosis> DiagnoseSpike(const History& history, const Spike& spik
     return std::nullopt;
   return Diagnosis{
       "odd_batch",
-      absl::StrCat("The batch of step ", Grouped(spike.step), " was much harder than the others."),
+      absl::StrCat("The spike lay in the loss of step ", Grouped(spike.step),
+                   " alone, and not in the weights."),
       {"The loss was back at its level in the next step, and neither the learning rate nor a layer "
        "had jumped."},
-      "Look at the samples of that step, and at their labels."};
+      "Look at that step's samples and labels, and at how its loss was weighted."};
 }
 
 }  // namespace outfeed::watchdog

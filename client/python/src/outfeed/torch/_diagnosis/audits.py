@@ -102,8 +102,9 @@ class Audit:
         if memory.passes:
             body.discarded_share = memory.discarded_passes / memory.passes
         memory.passes = memory.discarded_passes = 0
-        self.gradients.finish(backward_passes=step.backward_passes, counts_discards=not step.inputs_require_grad)
-        body.optimizer.CopyFrom(memory.optimizers.take())
+        serves_another = step.inputs_require_grad or step.saw_other_optimizer
+        self.gradients.finish(backward_passes=step.backward_passes, counts_discards=not serves_another)
+        memory.optimizers.tell(self.draft)
         body.skipped_steps = memory.skipped_steps
         if isinstance(step.loss_scale, int | float):
             body.loss_scale = step.loss_scale
@@ -119,6 +120,8 @@ class Audit:
             body.cut_by = self._cut[1].by
             if (line := source_line(self._cut[1].at)) is not None:
                 body.cut_at.CopyFrom(line)
+        elif step.optimized and not memory.have_had_gradients:
+            self._tell_idle("cut_off", [pair for pair in trained if pair[0].name in memory.optimizers.held], trained)
         if got:
             self._audit_modes([weight for weight, _ in trained if weight.name in got])
             self._audit_buffers()
@@ -137,8 +140,13 @@ class Audit:
         some = self.draft.body.in_eval_mode
         some.SetInParent()
         if all(weight.owner.name in self._in_eval_mode for weight in learning):
-            known = (one for one in self._modules.by_id.values() if one.name in self._in_eval_mode)
-            if names := [one.name for one in known if _depends_on_mode(one.reference())]:
+            # Not those of a frozen part.
+            paths = (weight.name.split(".") for weight in learning)
+            around = {".".join(path[:length]) for path in paths for length in range(len(path))}
+            known = (one for one in self._modules.by_id.values() if one.name.rpartition(".")[0] in around)
+            if names := [
+                one.name for one in known if one.name in self._in_eval_mode and _depends_on_mode(one.reference())
+            ]:
                 some.count, some.name = len(names), names[0] or "the model"
 
     def _audit_buffers(self) -> None:
@@ -163,4 +171,4 @@ def _depends_on_mode(module: Any) -> bool:
     if isinstance(module, nn.modules.batchnorm._BatchNorm):
         return module.track_running_stats
     names = ("p",) if isinstance(module, nn.modules.dropout._DropoutNd) else _DROPOUT_RATES
-    return any(type(rate := vars(module).get(name)) is float and rate > 0 for name in names)
+    return any(type(rate := getattr(module, name, None)) is float and rate > 0 for name in names)

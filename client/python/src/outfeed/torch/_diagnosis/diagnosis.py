@@ -66,7 +66,7 @@ class Diagnosis:
         self._step: Step | None = None
         self._report: StepReport | None = None
         self._audit: Audit | None = None
-        self._has_fused_paths = False
+        self._frames_compiled: int | None = None  # When the model last returned.
         self._trains_in_eval_mode = False
         self._compiles_backward = False
         self._usual_microbatches = 1
@@ -89,22 +89,19 @@ class Diagnosis:
         if is_audited:
             may_hook = step.index > 0 and not self._compiles_backward
             self._audit = Audit(step.index, self._modules, self._parameters, self._memory, may_hook=may_hook)
-            modules = (known.reference() for known in self._modules.by_id.values())
-            self._has_fused_paths = any(isinstance(one, nn.MultiheadAttention) and not one.training for one in modules)
 
     def begin_pass(self, step: Step, *, is_new_batch: bool) -> None:
         inputs, self.inputs = self.inputs, []
         self.monitor.phase = "forward"
-        step.inputs_require_grad |= any(tensor.requires_grad and tensor.is_leaf for tensor in inputs)
+        step.inputs_require_grad |= any(tensor.requires_grad for tensor in inputs)
         step.is_plain &= self._inside == self._modules.root_id
         if is_new_batch and self._report is not None:
             self._clock.mark("data")
             self._report.add_batch(inputs)
         if (audit := self._audit) is not None:
             audit.begin_pass(step, inputs, has_peers=self._group.all_ranks > 1)
-            # A mode would change what is compiled, and turn off the attention's path for inference.
-            may_inspect = step.index and self._inside is not None and not (_has_compiled() or self._has_fused_paths)
-            if may_inspect and audit.inspection is not None:
+            # A mode would change what is compiled.
+            if step.index and self._inside is not None and audit.inspection is not None and not _frames_compiled():
                 self._listen()
 
     def end_pass(self) -> None:
@@ -136,7 +133,10 @@ class Diagnosis:
             self._inquiry.on_bad_forward(step)
             if not self._recorder.has_harm:
                 self._light.see_output(step, output)
-        if (module.training or self._trains_in_eval_mode) and any(tensor.requires_grad for tensor in outputs):
+        # The first step shows whether the loss is compiled.
+        self._frames_compiled, is_trial = _frames_compiled(), step is not None and not step.index and _may_compile()
+        is_training = (module.training or self._trains_in_eval_mode) and any(one.requires_grad for one in outputs)
+        if is_training and not is_trial:
             self._listen()
         else:
             self.stop_listening()
@@ -147,9 +147,12 @@ class Diagnosis:
         if is_first and self.monitor.phase != "backward":  # No mode has heard the call.
             self._begin_backward(())
             step.is_plain = False
+            if self._frames_compiled not in (None, _frames_compiled()):
+                Listening.has_met_compiler = True
             self._inquiry.drop_tape()
             self._trains_in_eval_mode |= not getattr(leaf.weights[0].owner.reference(), "training", True)
         step.backward_passes += is_first
+        self._frames_compiled = None
         if may_be_last:
             self._clock.mark("backward")
         if self._audit is not None:
@@ -185,7 +188,7 @@ class Diagnosis:
         """Before the weights are probed. `optimizer` is None if the step ends without one."""
         if optimizer is not None:
             self._clock.mark("update")
-            self._memory.optimizers.after_update(optimizer)
+            self._memory.optimizers.after_update(optimizer, weights)
             self.monitor.phase = ""
             if self._audit is not None:
                 self._audit.gradients.after_update()
@@ -195,7 +198,7 @@ class Diagnosis:
     def after_weights(self, step: Step, weights: Sequence[Held], optimizer: Any) -> None:
         if self._recorder.has_harm:
             self._inquiry.on_bad_weights(step, weights, optimizer)
-        if optimizer is not None and not _has_compiled() and self._inquiry.begin_prelude():
+        if optimizer is not None and not _frames_compiled() and self._inquiry.begin_prelude():
             self._listen()
 
     def on_log(self, step: Step | None, *, has_turned: bool) -> None:
@@ -308,5 +311,10 @@ class Diagnosis:
             self.stop_listening()
 
 
-def _has_compiled() -> bool:
-    return torch._dynamo.convert_frame.FRAME_COUNTER > 0
+def _frames_compiled() -> int:
+    return torch._dynamo.convert_frame.FRAME_COUNTER
+
+
+def _may_compile() -> bool:
+    """Whether `torch.compile` has been given anything."""
+    return any(map(callable, torch._dynamo.eval_frame.cached_backends.values()))

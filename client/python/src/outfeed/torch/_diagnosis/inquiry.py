@@ -100,6 +100,10 @@ class Inquiry:
         if self._prelude is not None and len(self._prelude.calls) == _CALLS_OF_A_PRELUDE:
             self._prelude, self._long_preludes = None, self._long_preludes + 1
             return False
+        # What works on weights prepares no input; and `module.to` fails on a tensor that a tape knows.
+        if self._prelude is not None and any(isinstance(one, nn.Parameter) for one in tensors_among(arguments)):
+            self._prelude = None
+            return False
         if (tape := self._prelude or self._tape) is not None:
             is_needed = result is not None or name_of(function) == "__setitem__"
             if is_needed and (call := tape.add(function, arguments, keywords)) is not None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import nn
 from torch._C import _get_function_stack_at, _len_torch_function_stack, _pop_torch_function_stack
 from torch._C import _push_on_torch_function_stack as _push
 from torch.overrides import TorchFunctionMode
@@ -32,10 +35,12 @@ class Listening(TorchFunctionMode):
         if cls.has_met_compiler or not all(isinstance(mode, Listening) or mode is default_device for mode in modes):
             return None
         _push(listening := cls(listener))
+        _spare_fused_paths(listening, True)
         return listening
 
     def stop(self) -> None:
         self.listener = None
+        _spare_fused_paths(self, False)
 
     @hook
     def __torch_function__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
@@ -52,17 +57,38 @@ def _note_compiler() -> bool:
     return True
 
 
-def aside(action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+def aside(action: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """Calls it unheard."""
     paused = []
     while (count := _len_torch_function_stack()) and isinstance(_get_function_stack_at(count - 1), Listening):
         paused.append(_pop_torch_function_stack())
     try:
-        action(*arguments)
+        return action(*arguments)
     finally:
         for mode in reversed(paused):
             if mode.listener is not None:
                 _push(mode)
+
+
+# Under any mode these give up their path for inference, whose results differ.
+_FUSED: tuple[Any, ...] = (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder)
+_listening: weakref.WeakSet[Listening] = weakref.WeakSet()
+
+
+def _spare_fused_paths(listening: Listening, has_begun: bool) -> None:
+    (_listening.add if has_begun else _listening.discard)(listening)
+    for kind in _FUSED:
+        if _listening and "__call__" not in vars(kind):
+            kind.__call__ = _call_unheard
+        elif not _listening and vars(kind).get("__call__") is _call_unheard:
+            del kind.__call__
+
+
+@hook
+def _call_unheard(module: nn.Module, *arguments: Any, **keywords: Any) -> Any:
+    if module.training or not is_eager():
+        return nn.Module.__call__(module, *arguments, **keywords)
+    return aside(functools.partial(nn.Module.__call__, module, **keywords), arguments)
 
 
 def name_of(function: Any) -> str:

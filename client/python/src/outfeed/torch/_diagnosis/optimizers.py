@@ -6,13 +6,22 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from outfeed._base.api import messages
+from outfeed.torch._diagnosis.reports import Draft
+from outfeed.torch._diagnosis.samples import sample_of
 from outfeed.torch._model.callers import instances_of
 from outfeed.torch._model.parameters import Held
 
 _SPENT = 1e-4
+
+
+def _sample(weights: Sequence[Held]) -> torch.Tensor:
+    weight, held = weights[-1]
+    return sample_of(weight.values(held), 16)
 
 
 class Optimizers:
@@ -25,7 +34,9 @@ class Optimizers:
         self._updates: dict[tuple[type, int, str], int] = {}  # An optimizer is known by its class and its weights.
         self._had_state: set[tuple[type, int, str]] = set()
         self._fresh: tuple[type, int, str] | None = None
-        self._replacements = 0
+        self._replacements = 0  # The run's threads count them.
+        self._kept: list[torch.Tensor] = []  # For each since the last audit: whether the weights stayed as they were.
+        self._samples: dict[tuple[type, int, str], torch.Tensor] = {}  # Of a weight, as each left it.
         self._peak = 0.0
         self._schedulers: list[weakref.ref[Any]] | None = None
 
@@ -37,6 +48,10 @@ class Optimizers:
         self._fresh = None if optimizer.state else key
         if optimizer.state:
             self._had_state.add(key)
+        elif key in self._had_state and (before := self._samples.get(key)) is not None:
+            # With other weights it begins another training, such as a fold.
+            now = _sample(weights)
+            self._kept += [(now == before.to(now)).all()] if now.shape == before.shape else []
         self._audit.name, self._audit.updates = type(optimizer).__name__, self._updates[key]
         rate = max(
             (rate for group in optimizer.param_groups if type(rate := group.get("lr")) in (float, int)), default=0
@@ -47,9 +62,10 @@ class Optimizers:
             if rate <= _SPENT * self._peak > 0:
                 self._count_schedule(optimizer)
 
-    def after_update(self, optimizer: Any) -> None:
+    def after_update(self, optimizer: Any, weights: Sequence[Held]) -> None:
+        if optimizer.state:
+            self._samples[type(optimizer), len(weights), weights[0][0].name] = _sample(weights).clone()
         if (key := self._fresh) is not None and optimizer.state:
-            self._replacements += key in self._had_state
             self._audit.is_new |= not self._had_state
             self._had_state.add(key)
         self._fresh = None
@@ -59,11 +75,17 @@ class Optimizers:
         if self._count_strays(optimizer, ()):
             self._audit.name = self._audit.name or type(optimizer).__name__
 
-    def take(self) -> Any:
-        """An OptimizerAudit."""
-        audit, self._audit = self._audit, messages.OptimizerAudit()
-        audit.replacements, audit.is_resumed = self._replacements, self._is_resumed
-        return audit
+    def tell(self, draft: Draft) -> None:
+        """Fills in an audit's OptimizerAudit, and begins anew."""
+        audit = draft.body.optimizer
+        audit.CopyFrom(self._audit)
+        audit.is_resumed = self._is_resumed
+
+        def count(*kept: NDArray[np.float64]) -> None:
+            audit.replacements = self._replacements = self._replacements + sum(map(bool, kept))
+
+        draft.later(count, *self._kept)
+        self._audit, self._kept = messages.OptimizerAudit(), []
 
     def _count_strays(self, optimizer: Any, weights: Sequence[Held]) -> int:
         own = {id(held) for _, held in weights}

@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from outfeed._base.api import ROLE, messages
 from outfeed._base.stacks import Frames
 from outfeed.torch._diagnosis.listening import name_of, tensors_among
+from outfeed.torch._diagnosis.python_state import PythonState
 from outfeed.torch._diagnosis.tape import Call, Outside, RandomState, Slot, Tape, map_nested
 from outfeed.torch._diagnosis.tracer import Blame, Origin, RefusalError, Tracer
 from outfeed.torch._model.concealment import unconcealed_copy
@@ -27,6 +28,7 @@ from outfeed.torch._model.modules import Modules, joined
 # It takes a tensor's name, its kind, and the tensor.
 Show = Callable[[str, str, torch.Tensor], None]
 
+_OWN_STREAM = "the pass draws from a random generator of its own, and so would not repeat"
 NOT_AGAIN = "it did not happen when the step was run again"
 
 
@@ -35,15 +37,16 @@ def unknown(reason: str) -> Any:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """Leaves the job's random streams as they were, and repeats none of its warnings."""
-    state = RandomState.take()
+def _quietly(*roots: Any) -> Iterator[PythonState]:
+    """Leaves the random streams and what the roots lead to as they were, and repeats none of the job's warnings."""
+    streams, state = RandomState.take(), PythonState(roots)
     try:
         with warnings.catch_warnings(), torch.compiler.set_stance("force_eager"), torch.inference_mode(False):
             warnings.simplefilter("ignore")
-            yield
+            yield state
     finally:
         state.restore()
+        streams.restore()
 
 
 class Replay:
@@ -65,7 +68,7 @@ class Replay:
         self._tracer = tracer = Tracer(names, sys._getframe())
         needs_graph = backward or any(name_of(call.function) == "grad" for call in self._tape.calls)
         try:
-            with _quietly(), self._isolated():
+            with self._isolated() as modules, _quietly(*modules, *map(vars, modules), *self._callables()) as state:
                 for call in self._tape.calls:
                     self._prepare(call)
                 losses, gradients = map_nested(self._prepared, [losses or self._tape.calls[-1].results, gradients])
@@ -73,6 +76,8 @@ class Replay:
                     for call in self._tape.calls:
                         self._repeat(call, needs_graph)
                 origin = self._explain(losses, gradients, backward)
+            if (state.has_drawn or tracer.has_drawn) and not (origin and _is_data(origin)):
+                return unknown(_OWN_STREAM)
         except RefusalError as refusal:
             origin, self._trouble = None, str(refusal)
         except Exception as error:
@@ -84,6 +89,10 @@ class Replay:
         if origin is None or not (origin.operation.name or origin.blame is Blame.MASK or _is_data(origin)):
             origin = tracer.first or origin
         return unknown(self._trouble or NOT_AGAIN) if origin is None else origin.operation
+
+    def _callables(self) -> list[Any]:
+        """Those that the job has passed as arguments."""
+        return [value for call in self._tape.calls for _, value in _named_arguments(call) if callable(value)]
 
     def _explain(self, losses: Any, gradients: Any, backward: bool) -> Origin | None:
         found = tensors_among([map_nested(self._value_of, losses)])
@@ -129,7 +138,10 @@ class Replay:
         """Makes the stand-in of a tensor, or returns a copy of another object that a call might change."""
         if not isinstance(value, Outside):
             is_fixed = isinstance(value, Slot | torch.dtype | torch.layout | torch.memory_format) or callable(value)
-            return value if is_fixed else copy.deepcopy(value)
+            twin = value if is_fixed else copy.deepcopy(value)
+            for path, tensor in tensors_in((twin,)):
+                self._tracer.give(tensor, f"input{path}", "input", is_copy=True)
+            return twin
         if value in self._values:
             return value
         if isinstance(value.tensor, nn.Parameter):
@@ -167,7 +179,7 @@ class Replay:
                     self._show(f"{name}/local_grad", "local gradient", gradient)
 
     @contextlib.contextmanager
-    def _isolated(self) -> Iterator[None]:
+    def _isolated(self) -> Iterator[list[nn.Module]]:
         """Each module has a copy of its attributes meanwhile, without the watcher's hooks."""
         roots = [call.function() for call in self._tape.calls if call.is_module]
         saved = {id(module): (module, vars(module)) for root in roots for module in root.modules()}
@@ -176,7 +188,7 @@ class Replay:
                 if not isinstance(module, torch.jit.ScriptModule):
                     object.__setattr__(module, "__dict__", self._stand_ins(key, attributes))
                     self._hook(key, module)
-            yield
+            yield [module for module, _ in saved.values()]
         finally:
             for module, attributes in saved.values():
                 object.__setattr__(module, "__dict__", attributes)
@@ -184,6 +196,8 @@ class Replay:
     def _stand_ins(self, key: int, attributes: dict[str, Any]) -> dict[str, Any]:
         known = self._modules.by_id.get(key)
         prefix, chosen = ("", False) if known is None else (known.name, known.chosen)
+        if any(isinstance(one, Iterator) for one in attributes.values()):
+            raise RefusalError("the model holds an iterator, which a second run would move on")
         kinds = (list, dict, set, collections.deque)
         twins = {name: unconcealed_copy(one) if isinstance(one, kinds) else one for name, one in attributes.items()}
         for name, weight in attributes["_parameters"].items():
@@ -192,7 +206,9 @@ class Replay:
         for name, buffer in attributes["_buffers"].items():
             if buffer is not None:
                 twin = buffer.detach().clone()
-                twins["_buffers"][name] = self._tracer.give(twin, joined(prefix, name), "weight", is_copy=True)
+                twins["_buffers"][name] = self._tracer.give(
+                    twin, joined(prefix, name), "weight", is_copy=True, is_buffer=True
+                )
         return twins
 
     def _hook(self, key: int, module: nn.Module) -> None:
@@ -261,7 +277,7 @@ def replay_update(optimizer: Any, weight: torch.Tensor, name: str, frames: Frame
     if any(isinstance(one, torch.optim.Optimizer) for one in vars(optimizer).values()):
         return unknown("the optimizer wraps another")
     try:
-        with _quietly(), tracer:
+        with _quietly(vars(stand_in), *type(optimizer).__mro__), tracer:
             step.__wrapped__(stand_in)  # Without the hooks.
     except Exception as error:
         return unknown(f"running the update again raised {type(error).__name__}")

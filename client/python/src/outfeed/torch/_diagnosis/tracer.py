@@ -45,6 +45,7 @@ class Blame(enum.IntEnum):
 class Origin:
     blame: Blame
     operation: Any  # The message.
+    is_buffer: bool = False  # The first run of the pass may have spoilt it.
 
 
 @dataclass(slots=True)
@@ -63,6 +64,7 @@ class _Memory:
     site: _Site | None = None
     origin: Origin | None = None
     lost_epsilon: float = 0
+    is_buffer: bool = False
 
 
 _NOTHING = _Memory("")
@@ -85,6 +87,7 @@ class Tracer(TorchDispatchMode):
         phase, outer: the phase of what runs next, and the job's stack when that first ran.
         first: the first origin that is no mask.
         saw_foreign_graph: whether a backward pass could reach tensors of the job's.
+        has_drawn: whether an operation was given a random generator, which has moved on since the first run.
     """
 
     def __init__(self, module_names: Mapping[int, str], base: FrameType) -> None:
@@ -93,7 +96,7 @@ class Tracer(TorchDispatchMode):
         self.phase = "forward"
         self.outer: Frames = []
         self.first: Origin | None = None
-        self.saw_foreign_graph = False
+        self.saw_foreign_graph = self.has_drawn = False
         self._module_names = module_names
         self._base = base
         self._memories: dict[int | None, _Memory] = {}
@@ -102,10 +105,12 @@ class Tracer(TorchDispatchMode):
         self._described = 0
         self._deadline = Deadline(_MAX_SECONDS)
 
-    def give(self, tensor: torch.Tensor, name: str, role: str, *, is_copy: bool) -> torch.Tensor:
+    def give(
+        self, tensor: torch.Tensor, name: str, role: str, *, is_copy: bool, is_buffer: bool = False
+    ) -> torch.Tensor:
         """The caller keeps it alive."""
         if (key := _key(tensor)) is not None:
-            self._memories.setdefault(key, _Memory(name, role, is_copy))
+            self._memories.setdefault(key, _Memory(name, role, is_copy, is_buffer=is_buffer))
         self._leaves.add(id(tensor))
         return tensor
 
@@ -122,7 +127,7 @@ class Tracer(TorchDispatchMode):
                 operation.module = site.module
                 operation.stack.CopyFrom(stack_message(site.frames))
             is_mask = not (given.nan_count or given.pos_inf_count) and (given.zero_count or memory.role != "input")
-            memory.origin = Origin(Blame.MASK if is_mask else Blame.GIVEN, operation)
+            memory.origin = Origin(Blame.MASK if is_mask else Blame.GIVEN, operation, memory.is_buffer and not is_mask)
         return memory.origin
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
@@ -151,6 +156,7 @@ class Tracer(TorchDispatchMode):
 
     def _harmless(self, func: Any, name: str, value: Any) -> Any:
         if isinstance(value, torch.Generator):
+            self.has_drawn = True
             return torch.Generator(value.device).set_state(value.get_state())
         for tensor in tensors_among([value]):
             if tensor.requires_grad and id(tensor) not in self._leaves:
@@ -204,13 +210,16 @@ class Tracer(TorchDispatchMode):
     def _explain(
         self, func: Any, name: str, inputs: dict[str, Any], output: torch.Tensor, site: _Site, node: Any
     ) -> Origin:
-        overwritten = ("out", "self") if name in ("copy", "fill") else ("out",)
+        overwritten: tuple[str, ...] = ("out", "self") if name in ("copy", "fill") else ("out",)
+        if inputs.get("training"):
+            overwritten += ("running_mean", "running_var")
         read = [value for key, value in inputs.items() if key not in overwritten]
         bad = [(origin, one) for one in tensors_among(read) if (origin := self.origin_of(one, site)) is not None]
         has_nan = _has_nan(output)
         if bad:
-            # Fresh memory comes last; and a NaN comes from a NaN, if there is one.
-            origin, carrier = max(bad, key=lambda one: (one[0].blame > 0, has_nan and _has_nan(one[1]), one[0].blame))
+            # Fresh memory and buffers come last; and a NaN comes from a NaN, if there is one.
+            bad = [one for one in bad if one[0].blame > Blame.UNWRITTEN and not one[0].is_buffer] or bad
+            origin, carrier = max(bad, key=lambda one: (has_nan and _has_nan(one[1]), one[0].blame))
             turns_mask = has_nan and not _has_nan(carrier)
             is_whole_row = origin.blame is Blame.SUNK_MASK and operands.masked_rows(carrier, inputs.get("dim")) > 0
             if not (turns_mask and (is_whole_row or origin.blame is Blame.MASK)):
