@@ -34,8 +34,8 @@ class Schedule:
         return index % self.every == 0 or (self.adapts and index in _START)
 
     def is_in_burst(self, index: int) -> bool:
-        """Of those that a suspicion brings."""
-        return self._last != _START[-1] and index <= self._last
+        """Of those that a suspicion brings, once the start is over, in which nearly every job looks odd."""
+        return _EVERY <= index <= self._last
 
     def begin_step(self, index: int, is_suspicious: bool) -> bool:
         """Whether to sample it. Call it once for each step, in order."""

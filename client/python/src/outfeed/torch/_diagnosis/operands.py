@@ -12,7 +12,7 @@ from outfeed._base.api import DTYPE, messages
 from outfeed.torch._diagnosis.ctc import count_too_short
 from outfeed.torch._diagnosis.listening import tensors_among
 from outfeed.torch._diagnosis.tape import map_nested
-from outfeed.torch._recording.recorder import plain
+from outfeed.torch._recording.recorder import is_plain, plain
 from outfeed.torch._recording.summaries import dtype_name
 
 _MAX_WIDENED = 1 << 26
@@ -25,6 +25,8 @@ def _real(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def is_finite(tensor: torch.Tensor) -> bool:
+    if is_plain(tensor) and not (tensor.ndim or tensor.is_meta):
+        return math.isfinite(tensor.item())
     is_exact = not (tensor.is_floating_point() or tensor.is_complex())
     return is_exact or tensor.is_meta or bool(_real(tensor).isfinite().all())
 

@@ -48,4 +48,4 @@ def rough_size(tensors: Iterable[torch.Tensor]) -> float:
                 read.append(tensor.as_strided((_READ_OF_MORE,), (size // _READ_OF_MORE - 1 | 1,)))
             else:
                 read.append(tensor)
-        return math.hypot(*torch.stack(torch._foreach_norm(read)).tolist()) if read else 0
+        return math.hypot(*map(float, torch._foreach_norm(read))) if read else 0

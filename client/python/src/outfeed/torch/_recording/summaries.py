@@ -88,7 +88,7 @@ class Resummarizer:
 def _append_bins(histogram: Any, counts_by_sign: NDArray[np.int64], lowest_bin: int) -> None:
     sides = (histogram.positive_bins, histogram.positive_counts), (histogram.negative_bins, histogram.negative_counts)
     for counts, (bin_field, count_field) in zip(counts_by_sign, sides, strict=True):
-        occupied = np.flatnonzero(counts != 0)
+        occupied = (counts != 0).nonzero()[0]
         bin_field.extend((occupied + lowest_bin).tolist())
         count_field.extend(counts[occupied].tolist())
 
