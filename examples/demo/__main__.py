@@ -88,14 +88,14 @@ def go_wrong(server: Server) -> list[str]:
         diverge.train()
     show("The loss", "plot", diverge.RUN, "loss", "--log")
     show("What the watchdog saw coming", "alerts", diverge.RUN)
-    show("Where it began", "why", diverge.RUN)
 
     client = outfeed.Client()
     if (why := client.why(diverge.RUN)) is not None:
-        say("The server kept that tensor, as it was at that moment")
+        say("The server kept the first bad tensor, as it was at that moment")
         tensor = client.raw_tensor(diverge.RUN, why.name)
         row = np.flatnonzero(~np.isfinite(tensor).all(axis=1))[0]
         print(f">>> client.raw_tensor({diverge.RUN!r}, {why.name!r})[{row}]\n{tensor[row]!r}")
+    show("The cause", "why", diverge.RUN)
     return [f"why {diverge.RUN}", f"stats {diverge.RUN} --step 201", f"plot {diverge.RUN} lr --log"]
 
 

@@ -49,6 +49,8 @@ def test_the_diverging_demo_is_warned_stopped_and_explained(tmp_path):
     for shown in ("#/incident?run=demo/diverging", "as asked", "First non-finite tensor", "65,504", "dtype=float16"):
         assert shown in result.stdout
     assert "Outfeed asks demo/diverging to stop" in result.stdout and "outfeed:" not in result.stdout
+    ending = result.stdout.rpartition("==> ")[2]
+    assert "Cause: `addmm` in " in ending and "overflowed float16" in ending and "examples/demo/diverge.py:" in ending
 
     with Server(tmp_path) as server, outfeed.Client(server.address) as client:
         loss, why = client.history(DIVERGING, "loss"), client.why(DIVERGING)
