@@ -22,9 +22,10 @@ def test_the_incident_names_the_origin_charts_its_lead_up_and_gives_the_tensor(d
     page = dashboard.open(server, q=run_name)
     page.get_by_role("link", name="Non-finite").click()
     with outfeed.Client(server.address) as client:
-        said = client.why(run_name).message
+        said, symptom = client.why(run_name).message.split("\nSymptoms:\n  near_overflow: ")
     verdict = dashboard.panel("What went wrong")
     expect(verdict.locator("h2, p")).to_have_text(said.splitlines())
+    expect(page.locator(".symptom")).to_contain_text([symptom])
     expect(verdict.locator("dl")).to_contain_text("Originattention/outputPhaseForward passStep16Rank0")
     expect(dashboard.column("How it spread", "Tensor")).to_have_text(["attention/output", "head/output"])
 
@@ -82,11 +83,12 @@ def test_a_failed_attempt_can_be_charted_after_a_restart_has_logged_its_steps_ag
     expect(dashboard.card("loss").locator(".badge")).to_have_text("1 NaN")
 
 
-def test_a_crash_without_an_alert_is_not_called_healthy(dashboard, server, run_name):
-    with pytest.raises(MemoryError), job(server, run_name) as run:
+@pytest.mark.parametrize(("action", "badge"), [("alert", "Crash"), ("off", "Crashed")])
+def test_a_crash_is_not_called_healthy_even_without_an_alert(dashboard, server, run_name, action, badge):
+    with pytest.raises(MemoryError), job(server, run_name, rules=[{"rule": "crash", "action": action}]) as run:
         run.log({"loss": 1.0})
         raise MemoryError("out of memory")
-    dashboard.open(server, q=run_name).get_by_role("link", name="Crashed").click()
+    dashboard.open(server, q=run_name).get_by_role("link", name=badge, exact=True).click()
     expect(dashboard.panel("What went wrong")).to_contain_text(re.compile("The job failed on rank 0.*out of memory"))
 
 

@@ -37,7 +37,7 @@ def test_runs_are_listed_searched_and_sorted(dashboard, server, sweep):
     names = page.locator(".run-cell a")
     expect(names).to_have_text(["sweep/lr1.0", "sweep/lr0.1", "sweep/lr0.01"])
     expect(dashboard.column("Runs", "State")).to_have_text(["Failed", "Finished", "Finished"])
-    expect(dashboard.column("Runs", "Health")).to_have_text(["Non-finite loss", "Healthy", "Healthy"])
+    expect(dashboard.column("Runs", "Health")).to_have_text(["Non-finite loss +1", "Healthy", "Healthy"])
     expect(dashboard.column("Runs", "Progress")).to_have_text(["Step 2 · epoch 1"] * 3)
     expect(dashboard.column("Runs", "optimizer.lr")).to_have_text(["1", "0.1", "0.01"])
 
