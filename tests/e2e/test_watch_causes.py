@@ -29,7 +29,7 @@ FEATURES = {}
 def _nothing_compiled(monkeypatch):
     """The watcher listens less in a process that has compiled something."""
     torch.compiler.reset()
-    monkeypatch.setattr("outfeed.torch._diagnosis.listening.Listening.has_met_compiler", False)
+    monkeypatch.setattr("outfeed.torch._model.listening.Listening.has_met_compiler", False)
 
 
 class Magnitude(nn.Module):

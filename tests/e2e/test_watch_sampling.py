@@ -115,7 +115,11 @@ def test_a_healthy_run_keeps_to_the_schedule(client, run, training):
     assert sampled(client, run.name) == [*START, *range(50, training.steps, 50)]
 
 
-def test_a_loss_scale_that_grows_until_it_overflows_is_no_cause_for_suspicion(client, run):
+@pytest.mark.parametrize("others", [0, 1], ids=["alone", "beside another model's"])
+def test_a_loss_scale_that_grows_until_it_overflows_is_no_cause_for_suspicion(client, run, others):
+    scalers = [torch.amp.GradScaler("cpu") for _ in range(others)]
+    for scaler in scalers:
+        scaler.scale(torch.ones(()))
     training = Training(mlp, steps=150, precision=torch.float16, scaler={"init_scale": 2.0**10, "growth_interval": 5})
     read_during(range(0, 150, 10), training).train(run)
     assert run.close(60)

@@ -16,11 +16,11 @@ from torch.utils._python_dispatch import _disable_current_modes, _get_current_di
 from outfeed._base.arguments import check_count
 from outfeed._base.cuda import is_capturing
 from outfeed._run import Run
-from outfeed.torch._diagnosis.listening import aside
 from outfeed.torch._model import tracing
 from outfeed.torch._model.graphing import around_graphing
 from outfeed.torch._model.hooks import CallHooks, HookSite, OutputGradientHook, SeenTensor, optimizer_hook
 from outfeed.torch._model.layouts import PARTIAL
+from outfeed.torch._model.listening import aside
 from outfeed.torch._model.modules import Module, Modules, Selection, named_modules, unwrapped
 from outfeed.torch._model.parameters import Held, Parameters
 from outfeed.torch._model.weights import Leaf

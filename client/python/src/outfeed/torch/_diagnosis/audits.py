@@ -17,11 +17,11 @@ from outfeed.torch._diagnosis.dataflow import Cut, Dataflow
 from outfeed.torch._diagnosis.gradients import GradientAudit, tell_some
 from outfeed.torch._diagnosis.inspection import NARROW, Inspection, add_table
 from outfeed.torch._diagnosis.optimizers import Optimizers
-from outfeed.torch._diagnosis.reports import Draft
-from outfeed.torch._diagnosis.samples import joined, sample_of, spread_over
 from outfeed.torch._model import modules as model
 from outfeed.torch._model.parameters import Held, Parameters
 from outfeed.torch._model.weights import Weight
+from outfeed.torch._recording.reports import Draft
+from outfeed.torch._recording.samples import joined, sample_of, spread_over
 from outfeed.torch._recording.summaries import dtype_name
 from outfeed.torch._state import Step
 

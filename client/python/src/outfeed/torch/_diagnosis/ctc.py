@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from outfeed.torch._diagnosis.reports import Draft
+from outfeed.torch._recording.reports import Draft
 
 
 def count_too_short(targets: NDArray[Any], frames: NDArray[Any], lengths: NDArray[Any], ctc: Any) -> None:

@@ -11,7 +11,7 @@ import torch
 from torch.utils.checkpoint import CheckpointFunction
 
 from outfeed._base.stacks import Frame, blamed_frame, frames_from
-from outfeed.torch._diagnosis.listening import tensors_among
+from outfeed.torch._model.listening import tensors_among
 from outfeed.torch._model.parameters import Held
 from outfeed.torch._model.weights import Weight
 

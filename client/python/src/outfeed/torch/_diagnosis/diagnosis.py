@@ -14,18 +14,18 @@ from outfeed._run import Run
 from outfeed.torch._diagnosis.audits import Audit, Memory
 from outfeed.torch._diagnosis.inquiry import Inquiry
 from outfeed.torch._diagnosis.light import LightSteps
-from outfeed.torch._diagnosis.listening import Listening, name_of, tensors_among
 from outfeed.torch._diagnosis.monitor import Monitor
-from outfeed.torch._diagnosis.reports import Draft, ReportsEntry
 from outfeed.torch._diagnosis.step_report import Clock, Jumps, StepReport
 from outfeed.torch._groups import Group
 from outfeed.torch._model.hooks import tensors_in
 from outfeed.torch._model.layouts import is_spread
+from outfeed.torch._model.listening import Listening, name_of, tensors_among
 from outfeed.torch._model.modules import Modules
 from outfeed.torch._model.parameters import Held, Parameters
 from outfeed.torch._model.weights import Leaf
 from outfeed.torch._recording.recorder import Recorder
 from outfeed.torch._recording.records import StepEntry
+from outfeed.torch._recording.reports import Draft, ReportsEntry
 from outfeed.torch._state import Options, Step
 
 _MAX_PENDING = 64

@@ -15,12 +15,12 @@ from torch.utils.hooks import RemovableHandle
 from outfeed._base.api import DTYPE
 from outfeed._logging.values import read_number
 from outfeed.torch._diagnosis.inspection import NARROW
-from outfeed.torch._diagnosis.reports import Draft
-from outfeed.torch._diagnosis.samples import joined, sample_of, spread_over
 from outfeed.torch._model.hooks import hidden, hook
 from outfeed.torch._model.parameters import Held
 from outfeed.torch._model.weights import Leaf, Weight
 from outfeed.torch._recording.norms import Norms
+from outfeed.torch._recording.reports import Draft
+from outfeed.torch._recording.samples import joined, sample_of, spread_over
 from outfeed.torch._recording.summaries import dtype_name
 
 _WITNESSES = 16

@@ -13,14 +13,14 @@ from torch import nn
 from outfeed._base.api import ROLE
 from outfeed._base.stacks import frames_from
 from outfeed.torch._diagnosis import operands
-from outfeed.torch._diagnosis.listening import name_of, tensors_among
 from outfeed.torch._diagnosis.replay import NOT_AGAIN, Replay, Show, replay_call, replay_update, unknown
-from outfeed.torch._diagnosis.samples import rough_size
 from outfeed.torch._diagnosis.tape import Call, Tape
 from outfeed.torch._model.layouts import is_spread, world_size
+from outfeed.torch._model.listening import name_of, tensors_among
 from outfeed.torch._model.modules import Modules
 from outfeed.torch._model.parameters import Held
 from outfeed.torch._recording.recorder import is_plain
+from outfeed.torch._recording.samples import rough_size
 from outfeed.torch._state import Step
 
 _FREE_REPLAYS = 8

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from outfeed._base.api import DTYPE
 from outfeed._base.stacks import Frame, blamed_frame, frames_from, source_line
 from outfeed.torch._diagnosis.ctc import audit_ctc
-from outfeed.torch._diagnosis.listening import tensors_among
-from outfeed.torch._diagnosis.reports import Draft
 from outfeed.torch._model.callers import callers
+from outfeed.torch._model.listening import tensors_among
 from outfeed.torch._model.modules import Module
+from outfeed.torch._recording.reports import Draft
 from outfeed.torch._recording.summaries import dtype_name
 
 NARROW = (torch.float16, torch.bfloat16)

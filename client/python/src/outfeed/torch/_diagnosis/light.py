@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from outfeed.torch._diagnosis.replay import Show
-from outfeed.torch._diagnosis.samples import rough_size
 from outfeed.torch._model.hooks import tensors_in
 from outfeed.torch._model.modules import Modules
 from outfeed.torch._model.parameters import Held, Parameters
 from outfeed.torch._recording.recorder import Recorder, plain
+from outfeed.torch._recording.samples import rough_size
 from outfeed.torch._state import Options, Step
 
 # A probe costs about as much as reading so many bytes. A model that costs less than the limit is probed at every step.

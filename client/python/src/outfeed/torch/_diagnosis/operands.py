@@ -10,8 +10,8 @@ import torch
 
 from outfeed._base.api import DTYPE, messages
 from outfeed.torch._diagnosis.ctc import count_too_short
-from outfeed.torch._diagnosis.listening import tensors_among
 from outfeed.torch._diagnosis.tape import map_nested
+from outfeed.torch._model.listening import tensors_among
 from outfeed.torch._recording.recorder import is_plain, plain
 from outfeed.torch._recording.summaries import dtype_name
 

@@ -11,10 +11,10 @@ import torch
 from numpy.typing import NDArray
 
 from outfeed._base.api import messages
-from outfeed.torch._diagnosis.reports import Draft
-from outfeed.torch._diagnosis.samples import sample_of
 from outfeed.torch._model.callers import instances_of
 from outfeed.torch._model.parameters import Held
+from outfeed.torch._recording.reports import Draft
+from outfeed.torch._recording.samples import sample_of
 
 _SPENT = 1e-4
 

@@ -17,12 +17,12 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from outfeed._base.api import ROLE, messages
 from outfeed._base.stacks import Frames
-from outfeed.torch._diagnosis.listening import name_of, tensors_among
 from outfeed.torch._diagnosis.python_state import PythonState
 from outfeed.torch._diagnosis.tape import Call, Outside, RandomState, Slot, Tape, map_nested
 from outfeed.torch._diagnosis.tracer import Blame, Origin, RefusalError, Tracer
 from outfeed.torch._model.concealment import unconcealed_copy
 from outfeed.torch._model.hooks import tensors_in
+from outfeed.torch._model.listening import name_of, tensors_among
 from outfeed.torch._model.modules import Modules, joined
 
 # It takes a tensor's name, its kind, and the tensor.

@@ -13,12 +13,12 @@ import torch
 from numpy.typing import NDArray
 from torch import distributed, nn
 
-from outfeed.torch._diagnosis.reports import Draft
-from outfeed.torch._diagnosis.samples import joined, sample_of, spread_over
 from outfeed.torch._model.callers import callers
 from outfeed.torch._model.layouts import own_rank
 from outfeed.torch._model.modules import Modules
 from outfeed.torch._model.parameters import Held, Parameters
+from outfeed.torch._recording.reports import Draft
+from outfeed.torch._recording.samples import joined, sample_of, spread_over
 
 _WEIGHTS_READ = 128
 _ELEMENTS_READ = 128

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from outfeed._base import cuda
 from outfeed._logging.values import take_number
-from outfeed.torch._diagnosis.reports import Draft
-from outfeed.torch._diagnosis.samples import sample_of
 from outfeed.torch._recording.records import StepEntry
+from outfeed.torch._recording.reports import Draft
+from outfeed.torch._recording.samples import sample_of
 
 _INPUTS_READ = 4
 _ELEMENTS_READ = 1024

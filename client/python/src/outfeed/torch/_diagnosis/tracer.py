@@ -18,8 +18,8 @@ from outfeed._base.api import PHASE, ROLE, messages
 from outfeed._base.stacks import Frames, blamed_frame, frames_from, source_line, stack_message
 from outfeed._base.waiting import Deadline
 from outfeed.torch._diagnosis import operands
-from outfeed.torch._diagnosis.listening import tensors_among
 from outfeed.torch._model.layouts import is_spread
+from outfeed.torch._model.listening import tensors_among
 
 _MAX_SECONDS = 120
 _MAX_DESCRIBED = 256

@@ -164,10 +164,12 @@ class StepEntry(Entry):
             end = _NEAR_FLOAT16_END if array.dtype == "float16" else _NEAR_FLOAT32_END
             for (name, _, _, _, loss_scale), row in zip(observations, rows, strict=True):
                 low, high = pair = pairs[row]
-                if (size := high if high > -low else -low) < end:
-                    yield name, pair, size if loss_scale is None else size / (self._read(loss_scale) or 1)
-                elif loss_scale is None:  # A scaler fills the range on purpose.
-                    yield name, pair, math.inf
+                size = high if high > -low else -low
+                if loss_scale is None:
+                    yield name, pair, size if size < end else math.inf
+                # A scaler fills the range on purpose, and under an unknown scale a size says nothing.
+                elif size < end and (scale := self._read(loss_scale)):
+                    yield name, pair, size / scale
         for name, loss in self.losses.items():
             size = abs(read_number(loss))
             yield name, size, size if size < _NEAR_FLOAT32_END else math.inf
