@@ -142,7 +142,8 @@ class Delivery:
     def _spool_continually(self) -> None:
         outbox, stopping = self.outbox, self._threads.stopping
         while not stopping.is_set():
-            outbox.spool()
+            if outbox.needs_spooling():
+                outbox.spool()
             outbox.changes.wait_for(lambda: outbox.needs_spooling() or stopping.is_set(), None)
             # A batch that is acknowledged meanwhile never touches the disk.
             stopping.wait(1 if outbox.spool_failed else _SPOOL_DELAY_SECONDS)
