@@ -1,19 +1,22 @@
 """What watching costs a ResNet-18, and a small Llama with LoRA, beside wandb.watch and TensorBoard's histograms.
 
-Each variant trains a copy of the same model on the same data, logs its loss at every step, and makes full summaries
-once in 50 steps. The peers record weights and their gradients; Outfeed also records activations, and audits the loop.
-"loss alone" is Outfeed without the watcher, which tells how much of its overhead is the logging and the server.
+Each variant trains a copy of the same model on the same data, and logs its loss at every step. The peers record weights
+and their gradients once in 50 steps. Outfeed also records activations, and audits the loop. At its defaults it makes
+summaries of these jobs once in 250 steps, and "every=50" makes them as often as the peers do. "loss alone" is Outfeed
+without the watcher, which tells how much of its overhead is the logging and the server.
 
 The variants take turns step by step, in shuffled order, so that drift touches all alike. A turn begins by logging the
 last step, so that what a variant's threads and server then do competes with its own training, as in a real job. The
 overhead compares each turn with the unwatched one of the same round. It is the mean of the middle half of those ratios,
 taken apart for each place in the cycle of 50 steps, so that a hiccup of the machine is left out and work that comes
-round with the cycle is not. That also leaves out the watcher's few extra looks, at the start and on suspicion. The
-plain mean of all the time spent, which has them, is printed beside it.
+round with the cycle is not. The plain mean of all the time spent is printed beside it.
+
+The watcher looks more often in its first 100 steps. Those come before the turns, and their cost is printed apart.
 """
 
 import argparse
 import contextlib
+import functools
 import itertools
 import os
 import tempfile
@@ -34,6 +37,7 @@ ENVIRONMENT = "client-peers"
 
 EVERY = 50
 WARM_UP_STEPS = 2
+START_STEPS = 100
 GOAL = 0.03
 VOCABULARY = 8192
 
@@ -128,9 +132,12 @@ def loss_alone(model, folder):
 
 
 @contextlib.contextmanager
-def ours(model, folder):
-    with Server(folder / "server") as server, outfeed.Run("bench/watch", server.address, spool_dir=folder) as run:
-        outfeed.torch.watch(model, run)
+def ours(model, folder, every=None):
+    with (
+        Server(folder / f"server-{every}") as server,
+        outfeed.Run("bench/watch", server.address, spool_dir=folder) as run,
+    ):
+        outfeed.torch.watch(model, run, every)
         yield lambda loss, step: run.log({"loss": loss}, step)
         assert run.flush()
         with outfeed.Client(server.address) as client:
@@ -166,6 +173,7 @@ VARIANTS = {
     "none": unwatched,
     "outfeed": ours,
     "loss alone": loss_alone,
+    "every=50": functools.partial(ours, every=EVERY),
     "wandb": wandb_watch,
     "tensorboard": tensorboard,
 }
@@ -185,16 +193,12 @@ def trainer(workload, model, log):
 
 
 def measure(names, workload, rows, cycles, folder, device="cpu"):
-    """For each variant, the seconds of each turn."""
-    seconds = {name: [] for name in names}
+    """For each variant, the seconds of each turn; and the same for the watcher's start."""
     wait_for_device = getattr(torch, device).synchronize
-    with contextlib.ExitStack() as stack:
-        trainers = {}
-        for name in names:
-            model = workload.model().to(device)
-            trainers[name] = trainer(workload, model, stack.enter_context(VARIANTS[name](model, folder)))
-            next(trainers[name])
-        for step in range(WARM_UP_STEPS + cycles * EVERY):
+
+    def take_turns(names, steps):
+        seconds = {name: [] for name in names}
+        for step in range(steps):
             data = workload.data(rows, device)
             for name in np.random.default_rng(step).permutation(names):
                 wait_for_device()
@@ -202,7 +206,16 @@ def measure(names, workload, rows, cycles, folder, device="cpu"):
                 trainers[name].send(data)
                 wait_for_device()
                 seconds[name].append(time.perf_counter() - began)
-    return {name: np.array(steps[WARM_UP_STEPS:]) for name, steps in seconds.items()}
+        return {name: np.array(steps[WARM_UP_STEPS:]) for name, steps in seconds.items()}
+
+    with contextlib.ExitStack() as stack:
+        trainers = {}
+        for name in names:
+            model = workload.model().to(device)
+            trainers[name] = trainer(workload, model, stack.enter_context(VARIANTS[name](model, folder)))
+            next(trainers[name])
+        start = take_turns([name for name in names if name in ("none", "outfeed", "every=50")], START_STEPS)
+        return take_turns(names, WARM_UP_STEPS + cycles * EVERY), start
 
 
 def middle_mean(values):
@@ -216,6 +229,8 @@ def overhead(steps, unwatched_steps):
     ratios = steps / unwatched_steps - 1
     by_place = ratios.reshape(-1, EVERY).T
     usual, cycles = middle_mean(by_place), by_place.shape[1]
+    # Not every cycle has summaries. Their step, and the next, which sends them, count in full.
+    usual[-WARM_UP_STEPS:] = by_place[-WARM_UP_STEPS:].mean(axis=-1)
     # A place has too few turns to be resampled alone, so the noise of all is pooled. It is measured from means of those
     # same few turns, which makes it too small by the factor that is put back here.
     noise = (by_place - usual[:, None]).ravel() * np.sqrt(cycles / max(cycles - 1, 1))
@@ -236,7 +251,7 @@ def main():
     parser = argparse.ArgumentParser(prog="./run bench watch", description=__doc__)
     parser.add_argument("--workload", choices=WORKLOADS, help="by default each in turn")
     parser.add_argument("--batch", type=int, help="the rows of a batch, in place of the workload's own")
-    parser.add_argument("--cycles", type=int, default=4, help=f"of {EVERY} steps")
+    parser.add_argument("--cycles", type=int, default=5, help=f"of {EVERY} steps")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
@@ -245,11 +260,12 @@ def main():
         with tempfile.TemporaryDirectory(prefix="outfeed-bench-") as folder:
             os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
             os.environ.update(NO_TELEMETRY, WANDB_CACHE_DIR=folder, WANDB_CONFIG_DIR=folder, WANDB_DATA_DIR=folder)
-            results = measure(names, workload, rows, options.cycles, Path(folder), options.device)
+            results, start = measure(names, workload, rows, options.cycles, Path(folder), options.device)
         on_cpu = options.device == "cpu"
         where = f"{torch.get_num_threads()} threads" if on_cpu else torch.cuda.get_device_name()
         print(f"{workload.title}, batches of {rows}, {where}")
         report(results)
+        print(f"Outfeed's first {START_STEPS} steps: {start['outfeed'].sum() / start['none'].sum() - 1:+.1%}")
         if on_cpu:
             met = overhead(results["outfeed"], results["none"])[0] <= GOAL
             print(f"Goal, within {GOAL:.0%} of none: {'met' if met else 'MISSED'}", flush=True)

@@ -115,6 +115,26 @@ def test_a_healthy_run_keeps_to_the_schedule(client, run, training):
     assert sampled(client, run.name) == [*START, *range(50, training.steps, 50)]
 
 
+@pytest.mark.parametrize(
+    ("width", "every", "expected"),
+    [(2100, None, [*START, 50, 250]), (2100, 50, [*range(0, 251, 50)]), (2000, None, [*START, *range(50, 251, 50)])],
+)
+def test_summaries_of_many_elements_come_less_often_on_the_cpu(server, client, run_name, width, every, expected):
+    torch.manual_seed(0)
+    model, batch = torch.nn.Linear(width, width, bias=False), torch.randn(1, width)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with outfeed.Run(run_name, server.address) as run:
+        outfeed.torch.watch(model, run, every)
+        for step in range(251):
+            optimizer.zero_grad()
+            (loss := model(batch).square().mean() / 100).backward()
+            optimizer.step()
+            run.log({"loss": loss}, step)
+        assert run.close(60)
+    assert sampled(client, run.name) == expected
+    assert client.history(run.name, "system/time/forward_seconds").steps.tolist() == list(range(251))
+
+
 @pytest.mark.parametrize("others", [0, 1], ids=["alone", "beside another model's"])
 def test_a_loss_scale_that_grows_until_it_overflows_is_no_cause_for_suspicion(client, run, others):
     scalers = [torch.amp.GradScaler("cpu") for _ in range(others)]

@@ -85,9 +85,9 @@ class BatchBuilder:
     def add_tensor(self, name: str, record: Any, elements: Array | None = None) -> None:
         """Takes a TensorRecord. The `elements` are written where it ends up, which saves a copy."""
         record.name_index = self._name_index(name)
-        self.message.tensors.append(record)
+        (added := self.message.tensors.add()).CopyFrom(record)  # `append` would encode and parse it.
         if elements is not None:
-            elements.write_to(self.message.tensors[-1].tensor)
+            elements.write_to(added.tensor)
         self.size += 8 + int(record.ByteSize()) if elements is None else 64 + elements.nbytes
         self.tensors += 1
 

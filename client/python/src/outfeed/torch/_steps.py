@@ -222,7 +222,8 @@ class StepTracker:
                 turned |= name not in self._bad_losses
                 self._bad_losses.add(name)
         self.diagnosis.on_log(step, has_turned=turned)
-        if turned:
+        # Along with the job's own row, a light step's report wakes no thread and needs no batch of its own.
+        if turned or (step.is_light and step.updated and step.was_logged):
             self._send_so_far()
 
     def settle(self) -> None:
@@ -254,6 +255,8 @@ class StepTracker:
             if step.sampled or not (step.updated or step.skipped):
                 # Frozen weights, and those updated without an Optimizer.
                 self.after_update(self._parameters.all_held())
+            if step.sampled and self._group.all_ranks == 1:
+                self._schedule.note_cost(self.recorder.host_elements)
             self._numbering.end_step(self._send(step, is_over=True), step.microbatches)
         finally:
             self._step, self.in_forward, self.ran = None, False, None

@@ -79,15 +79,16 @@ def watch(
 
         outfeed.torch.watch(model, run)
 
-    A sampled step logs full summaries, the gradient norms and the update-to-weight ratios. Every step takes each
-    tensor's minimum and maximum without waiting for the device. Those of the last `history` steps are sent when a
-    tensor or a loss turns non-finite. Watching a model again replaces its watcher.
+    A sampled step logs full summaries, the gradient norms and the update-to-weight ratios. Other steps take each
+    tensor's minimum and maximum without waiting for the device, though only some do for a large model on the CPU. Those
+    of the last `history` steps are sent when a tensor or a loss turns non-finite. Watching a model again replaces its
+    watcher.
 
     Args:
         model: may be wrapped, sharded or compiled, before or after this call. If it is sharded, call this on all ranks.
         run: or the name of a run to open.
-        every: samples the first step, one in so many from then on, and no other. By default it is one in 50, with a
-            few more at the start and when a tensor or a loss is unlike before.
+        every: samples the first step, one in so many from then on, and no other. By default it is one in 50, or in
+            250 for a large job on the CPU, with a few more at the start and when a tensor or a loss is unlike before.
         include, exclude: patterns such as "encoder.layers.*.attn". One that matches a module matches all inside it.
         activations, gradients, weights: False leaves that kind out.
         output_gradients: also watches the gradient of each module's output, and not only those of its parameters.

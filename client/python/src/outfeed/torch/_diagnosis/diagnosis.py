@@ -30,7 +30,6 @@ from outfeed.torch._state import Options, Step
 
 _MAX_PENDING = 64
 _WARY_STEPS = 32
-_GRADIENT_ACCESS = (torch.Tensor.grad.__get__, torch.Tensor.grad.__set__)  # type: ignore[union-attr]
 _NO_TENSORS = frozenset({int, float, bool, str, torch.Size, torch.dtype, torch.device, torch.layout})
 
 
@@ -274,7 +273,7 @@ class Diagnosis:
             self._guarded(self._end_backward, losses)
             return None
         result = function(*arguments, **keywords)
-        if type(result) not in _NO_TENSORS and function not in _GRADIENT_ACCESS:
+        if type(result) not in _NO_TENSORS:
             self._guarded(self._after_call, function, arguments, keywords, result)
         return result
 

@@ -54,13 +54,13 @@ class LightSteps:
     def has_bad_gradients(self, step: Step) -> bool:
         if not step.is_light:
             return False
-        gradients = (getattr(leaf.tensor(), "grad", None) for leaf in self._parameters.leaves)
-        if math.isfinite(size := rough_size(gradient for gradient in gradients if gradient is not None)):
+        gradients = [getattr(weight.held(), "grad", None) for weight in self._parameters.trained]
+        if math.isfinite(size := rough_size([gradient for gradient in gradients if gradient is not None])):
             step.losses["the gradients", 0] = size  # So that an odd one raises suspicion.
         return not math.isfinite(size)
 
     def has_bad_weights(self, step: Step, weights: Sequence[Held]) -> bool:
-        return step.is_light and not math.isfinite(rough_size(held for _, held in weights if held.requires_grad))
+        return step.is_light and not math.isfinite(rough_size([held for _, held in weights if held.requires_grad]))
 
     def wake(self, step: Step) -> Show | None:
         """The rest of the step is probed. If it was light, returns what takes the probes that it has missed."""

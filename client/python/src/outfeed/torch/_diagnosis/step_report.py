@@ -90,7 +90,8 @@ class StepReport:
 
     def add_batch(self, inputs: Sequence[torch.Tensor]) -> None:
         self._batches += 1
-        chosen = [tensor for tensor in inputs if tensor.numel() and not tensor.is_meta][:_INPUTS_READ]
+        distinct = {id(tensor): tensor for tensor in inputs}.values()  # A language model's labels are its tokens.
+        chosen = [tensor for tensor in distinct if tensor.numel() and not tensor.is_meta][:_INPUTS_READ]
         if chosen and self._batches <= _BATCHES_TOLD:
             fill = functools.partial(self._fingerprint, chosen[0].is_floating_point())
             self.draft.later(fill, *(sample_of(tensor, _ELEMENTS_READ) for tensor in chosen))

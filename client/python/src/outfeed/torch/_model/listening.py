@@ -17,6 +17,8 @@ from outfeed.torch._model.hooks import hook, is_eager
 
 # It is given a function, its arguments and its keywords, and has to call it.
 Listener = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+# It is not told of these, which `zero_grad` calls for each weight.
+_GRADIENT_ACCESS = (torch.Tensor.grad.__get__, torch.Tensor.grad.__set__)  # type: ignore[union-attr]
 
 
 class Listening(TorchFunctionMode):
@@ -46,7 +48,7 @@ class Listening(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         if torch.compiler.is_dynamo_compiling():
             _note_compiler()
-        elif (listener := self.listener) is not None and is_eager():
+        elif func not in _GRADIENT_ACCESS and (listener := self.listener) is not None and is_eager():
             return listener(func, args, kwargs or {})
         return func(*args, **(kwargs or {}))
 

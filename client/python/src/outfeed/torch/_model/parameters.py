@@ -31,6 +31,7 @@ Held = tuple[Weight, torch.Tensor]
 class Parameters:
     def __init__(self, modules: Modules, new_site: Callable[[Leaf], HookSite]) -> None:
         self.weights: list[Weight] = []
+        self.trained: list[Weight] = []
         self.layout = common_layout(())
         self.engine: Engine | None = None
         self.waiting: list[Leaf] = []  # Those whose tensors the forward pass has yet to make.
@@ -49,6 +50,7 @@ class Parameters:
     def update(self) -> None:
         self.leaves = self._find_leaves()
         self.weights = [weight for leaf in self.leaves for weight in leaf.weights]
+        self.trained = [weight for weight in self.weights if weight.is_trained()]
         self._complete_layouts()
         self._by_held = {}
         for weight in self.weights:
@@ -102,7 +104,7 @@ class Parameters:
     def remove(self) -> None:
         while self._hooks:
             self._hooks.popitem()[1][1].remove()
-        self.weights, self.waiting, self.leaves, self._by_held = [], [], [], {}
+        self.weights, self.trained, self.waiting, self.leaves, self._by_held = [], [], [], [], {}
 
     def _complete_layouts(self) -> None:
         """A weight that is on fewer ranks than another has copies on the rest."""

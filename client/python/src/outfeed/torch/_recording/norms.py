@@ -29,8 +29,8 @@ Measured = dict[str, tuple[Weight, Sequence[torch.Tensor]]]
 def norm_of(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.is_cpu and tensor.dtype == torch.float32:
         flat = in_memory_order(tensor).reshape(-1)
-        if 1e-20 < (squares := flat.dot(flat)) < math.inf:
-            return squares.double().sqrt()
+        if 1e-20 < (squares := float(flat.dot(flat))) < math.inf:
+            return torch.scalar_tensor(math.sqrt(squares), dtype=torch.float64, device="cpu")
     # The squares of exploding and of vanishing gradients do not fit float32.
     wide = torch.float32 if tensor.is_mps else torch.float64
     return torch.linalg.vector_norm(tensor, dtype=wide)  # type: ignore[no-any-return]

@@ -103,9 +103,10 @@ class Recorder:
         self._were_harmful: set[str] = set()
         self._were_masks: set[str] = set()
         self.has_harm = False  # Whether a tensor has been seen to turn non-finite in this step.
+        self.host_elements = 0  # Those of this step's summaries and copies.
 
     def begin_step(self, sampled: bool) -> None:
-        self.has_harm, self._last = False, None
+        self.has_harm, self.host_elements, self._last = False, 0, None
         if sampled:
             self._were_masks.clear()
             self._resummarizer.begin_round()
@@ -232,6 +233,7 @@ class Recorder:
         else:
             content = summary = summary or take_summary(values, extremes)
             self._held_bytes += sum(part.nbytes for part in summary.parts)
+        self.host_elements += values.numel() if values.is_cpu else 0
         detail = Detail(Observation(*observation), dtype_name(values), tuple(values.shape), content)
         self._details.append((detail, () if offends else replicas or ()))
         self.is_full |= self._held_bytes > _MAX_HELD_BYTES

@@ -85,12 +85,14 @@ class Resummarizer:
         return self._latest[key]
 
 
-def _append_bins(histogram: Any, counts_by_sign: NDArray[np.int64], lowest_bin: int) -> None:
-    sides = (histogram.positive_bins, histogram.positive_counts), (histogram.negative_bins, histogram.negative_counts)
-    for counts, (bin_field, count_field) in zip(counts_by_sign, sides, strict=True):
-        occupied = (counts != 0).nonzero()[0]
-        bin_field.extend((occupied + lowest_bin).tolist())
-        count_field.extend(counts[occupied].tolist())
+def _append_bins(histogram: Any, counts: NDArray[np.int64], lowest_bin: int) -> None:
+    """`counts` has the positive bins from that one on, and then as many negative ones."""
+    side, occupied = len(counts) // 2, (counts != 0).nonzero()[0]
+    bins, found, positives = occupied + lowest_bin, counts[occupied], occupied.searchsorted(side)
+    histogram.positive_bins.extend(bins[:positives].tolist())
+    histogram.positive_counts.extend(found[:positives].tolist())
+    histogram.negative_bins.extend((bins[positives:] - side).tolist())
+    histogram.negative_counts.extend(found[positives:].tolist())
 
 
 class _Scratch(threading.local):
@@ -120,17 +122,17 @@ def _summarize_on_host(tensor: torch.Tensor, extremes: Sequence[float] | None) -
     centre = (low + high) / 2 if low > 0 or high < 0 else 0.0  # So that little cancels in the variance.
     total = squares = 0.0
     zeros, denormals = 0, []
-    for start in range(0, size, _HOST_CHUNK):
-        chunk = flat[start : start + _HOST_CHUNK]
+    for chunk in flat.split(_HOST_CHUNK) if size > _HOST_CHUNK else (flat,):  # type: ignore[no-untyped-call]
         values = chunk.float().numpy()
         bits = values.view(np.uint32)
         np.right_shift(bits, _KEY_SHIFT, out=keys[: len(bits)], casting="unsafe")
         found = torch.bincount(torch.from_numpy(keys[: len(bits)]), minlength=2 * _KEYS_PER_SIGN).numpy()
-        counts = found if counts is None else np.add(counts, found, out=counts)
-        if tiny := int(found.reshape(2, -1)[:, :BINS_PER_OCTAVE].sum()):
+        if np.count_nonzero(below_normal := found.reshape(2, -1)[:, :BINS_PER_OCTAVE]):
             zeros += (exact := int(np.count_nonzero(values == 0)))
-            if tiny > exact:
+            if below_normal.sum() > exact:
                 denormals.append(values[(values != 0) & (np.abs(values) < np.finfo(np.float32).tiny)])
+            below_normal.fill(0)
+        counts = found if counts is None else np.add(counts, found, out=counts)
         offsets = wide[: len(bits)].copy_(chunk)
         if centre:
             offsets -= centre
@@ -142,8 +144,7 @@ def _summarize_on_host(tensor: torch.Tensor, extremes: Sequence[float] | None) -
     summary.mean, summary.std = min(max(centre + mean, low), high), math.sqrt(max(0, squares / size - mean * mean))
     if denormals:
         summary.histogram.CopyFrom(summarize(Array("float32", np.concatenate(denormals))).histogram)
-    normal = counts.reshape(2, -1)[:, BINS_PER_OCTAVE:]
-    _append_bins(summary.histogram, normal, (1 - _FLOAT32_BIAS) * BINS_PER_OCTAVE)
+    _append_bins(summary.histogram, counts, -_FLOAT32_BIAS * BINS_PER_OCTAVE)
     return summary
 
 
@@ -240,5 +241,5 @@ def _read_counts(device_counts: Snapshot, sums: Snapshot, lowest_bin: int) -> An
         summary.min, summary.max = low, high
         summary.mean = min(max(centre + radius * mean, low), high)
         summary.std = radius * math.sqrt(min(widest, max(0, squares / finite - mean * mean)))
-    _append_bins(summary.histogram, counts[_FIRST_BIN:].reshape(2, -1), lowest_bin)
+    _append_bins(summary.histogram, counts[_FIRST_BIN:], lowest_bin)
     return summary
