@@ -273,6 +273,24 @@ def test_an_input_is_followed_back_to_how_the_job_prepared_it(client, run):
     assert (cause.kind, client.why(run).name) == ("division_by_zero", "input") and "batch.amax" in cause.source.text
 
 
+@pytest.mark.parametrize("place", ["input", "loss"])
+def test_noise_from_a_generator_of_the_jobs_is_kept_and_not_drawn_again(client, run, place):
+    used, spare = torch.Generator().manual_seed(0), torch.Generator().manual_seed(0)
+
+    def spoiled(tensor, step):
+        noise = torch.rand(8, 1, generator=used) * (step != BAD)
+        return tensor * (noise / noise.sum())
+
+    outfeed.torch.watch(model := mlp(), run)
+    batches = (spoiled(torch.randn(8, 4), step) if place == "input" else torch.randn(8, 4) for step in range(BAD + 1))
+    train(model, batches, run, loss_of=lambda y, step: (spoiled(y, step) if place == "loss" else y).square().mean())
+    cause = cause_of(client, run)
+    assert cause.kind == "division_by_zero" and "noise.sum()" in cause.source.text
+    for _ in range(BAD + 1):
+        torch.rand(8, 1, generator=spare)
+    assert torch.equal(used.get_state(), spare.get_state())
+
+
 def test_what_the_job_does_to_its_gradients(client, run):
     model = nn.Linear(4, 2, bias=False)
     optimizer = torch.optim.SGD(model.parameters(), 0.1)

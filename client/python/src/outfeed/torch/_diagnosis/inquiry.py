@@ -32,6 +32,11 @@ _CALLS_OF_A_PRELUDE = 64
 _LONG_PRELUDES = 2
 
 
+def _is_own_draw(function: Any, keywords: Any) -> bool:
+    """Of new numbers from a generator of the job's. It would not repeat, so a tape keeps them as it does an input."""
+    return keywords.get("generator") is not None and "out" not in keywords and not name_of(function).endswith("_")
+
+
 class _Awaited:
     """A backward pass on a GPU. Whether its loss was finite comes to the host by itself, and is never waited for."""
 
@@ -105,7 +110,7 @@ class Inquiry:
             self._prelude = None
             return False
         if (tape := self._prelude or self._tape) is not None:
-            is_needed = result is not None or name_of(function) == "__setitem__"
+            is_needed = name_of(function) == "__setitem__" if result is None else not _is_own_draw(function, keywords)
             if is_needed and (call := tape.add(function, arguments, keywords)) is not None:
                 tape.add_results(call, result)
             return not tape.flaw
