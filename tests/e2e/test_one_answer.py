@@ -26,7 +26,8 @@ def test_a_fault_with_symptoms_calls_the_webhook_once(tmp_path, run_name):
             raise KeyError("last")
         assert posts.get(timeout=60)[2]["alert"]["rule"] == "crash"
         with outfeed.Client(server.address) as client:
-            cause, symptom, _ = client.alerts(run_name)
+            # Those that one batch raises are numbered in no fixed order.
+            cause, symptom = sorted(client.alerts(run_name)[:-1], key=lambda alert: alert.symptom_of or 0)
         printed = cli(server, "why", run_name, "--attempt", cause.attempt).stdout
         answer = json.loads(cli(server, "why", run_name, "--attempt", cause.attempt, "--json").stdout)
     assert (cause.rule, symptom.rule, symptom.symptom_of) == ("untrained_weights", "unchanging_weights", cause.number)
@@ -44,11 +45,16 @@ from tests.support.watching import mlp
 torch.set_num_threads(1)
 rank = int(os.environ["RANK"])
 torch.distributed.init_process_group("gloo", f"file://{os.environ['MEETING']}", rank=rank, world_size=2)
-model = torch.nn.parallel.DistributedDataParallel(mlp())
+model, metrics = mlp(), torch.distributed.new_group()
+if os.environ["FAULT"] == "collective":  # The wrapper broadcasts it before each pass.
+    model.register_buffer("table", torch.ones(1))
+model = torch.nn.parallel.DistributedDataParallel(model)
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
 
 def read_batch(step):
     if (rank, step) == (1, 12):
+        if os.environ["FAULT"] == "collective":
+            torch.distributed.all_reduce(torch.ones(1), group=metrics)
         if os.environ["FAULT"] == "crash":
             raise OSError("the shard is gone")
         print("stuck", flush=True)
@@ -87,6 +93,18 @@ def test_the_rank_that_hangs_is_named_with_its_stack_until_it_goes_on(server, cl
     assert cause.summary.startswith("Rank 1 hangs after step 11") and "Rank 0 waits for it" in cause.evidence[1]
     wait_until(lambda: all(alert.resolved for alert in client.alerts(run_name)), "the alert to be over")
     assert [(alert.rule, alert.rank) for alert in client.alerts(run_name)] == [("hung_rank", 1)]
+
+
+def test_a_rank_that_waits_in_a_collective_of_its_own_is_named(server, client, run_name, tmp_path):
+    with two_ranks(server, run_name, tmp_path, "collective"):
+        wait_until(lambda: client.runs(pattern=run_name), "the run")
+        wait_until(lambda: client.series(run_name, pattern="loss"), "the training")
+        wait_until(lambda: 11 in client.history(run_name, "loss").steps, "the last step")
+        client.set_rules(run_name, [{"rule": "hung_rank", "seconds": 1}])
+        wait_until(lambda: client.cause(run_name), "the hang to be named")
+        cause = client.cause(run_name)
+    assert cause.summary.startswith("Rank 1 hangs after step 11") and "all_reduce" in cause.source.text
+    assert cause.evidence[1].startswith("Rank 0 waits for it in the forward pass after step 11")
 
 
 def test_the_rank_that_crashed_first_is_named_with_its_line(server, client, run_name, tmp_path):

@@ -23,9 +23,9 @@ std::string PlaceOf(const RankProgress* rank) {
   const v1::Standstill& still = StandstillOf(rank);
   const v1::SourceLine& line = OwnLine(still.stack());
   return absl::StrCat(still.phase() == v1::PHASE_UNSPECIFIED
-                          ? "after"
-                          : absl::StrCat("in the ", PhaseName(still.phase()), " of"),
-                      " step ", Grouped(rank->standstill().step()), ", at ", FileAndLine(line),
+                          ? ""
+                          : absl::StrCat("in the ", PhaseName(still.phase()), " "),
+                      "after step ", Grouped(rank->standstill().step()), ", at ", FileAndLine(line),
                       " (`", Shown(line.text().empty() ? line.function() : line.text()), "`)");
 }
 

@@ -19,7 +19,7 @@ TEST(HungRankTest, RankThatWaitsForNoOtherIsNamed) {
   EXPECT_EQ(alert.rank(), 1);
   EXPECT_EQ(alert.message(), "Rank 1 hangs after step 12, at train.py:4 (`wait`).");
   EXPECT_EQ(alert.cause().evidence(1),
-            "Rank 0 waits for it in the backward pass of step 12, at train.py:9 (`wait`).");
+            "Rank 0 waits for it in the backward pass after step 12, at train.py:9 (`wait`).");
 }
 
 TEST(HungRankTest, AmongCollectivesTheRarestIsNamed) {
@@ -27,10 +27,10 @@ TEST(HungRankTest, AmongCollectivesTheRarestIsNamed) {
                                      StillAt(2, 5, kInCollective)})
                 .rank(),
             2);
-  EXPECT_EQ(
-      AlertAmong("hung_rank", {StillAt(0, 9, kInCollective), StillAt(1, 9, kInCollective)})
-          .message(),
-      "All ranks hang in the backward pass of step 12, at train.py:9 (`wait`). None stands out.");
+  EXPECT_EQ(AlertAmong("hung_rank", {StillAt(0, 9, kInCollective), StillAt(1, 9, kInCollective)})
+                .message(),
+            "All ranks hang in the backward pass after step 12, at train.py:9 (`wait`). None "
+            "stands out.");
 }
 
 TEST(HungRankTest, RankThatWorksOrHasAnExcuseIsWaitedFor) {

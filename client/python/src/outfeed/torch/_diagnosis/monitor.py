@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dis
+import itertools
 import re
 import statistics
 import sys
@@ -125,7 +126,8 @@ class Monitor:
         still = messages.Standstill(
             seconds=seconds,
             usual_step_seconds=usual,
-            phase=PHASE.numbers.get(self.phase, 0),
+            # A wrapper may wait for other ranks before the model's own pass begins.
+            phase=PHASE.numbers.get(self.phase or ("forward" if _calls_the_model(frames, self._loop) else ""), 0),
             stack=stack,
             waits_for_ranks=waits,
             in_loop=in_loop,
@@ -145,6 +147,12 @@ def _waits_for_data(frames: Frames) -> bool:
     if not frames or package_of(frames[0][0].co_filename) == "outfeed":
         return False
     return not any(code.co_name == "_call_impl" or _COLLECTIVE.search(code.co_filename) for code, _ in frames[:12])
+
+
+def _calls_the_model(frames: Frames, loop: Frames) -> bool:
+    """By the same way as the training does."""
+    callers = set(itertools.takewhile(lambda frame: "_call_impl" not in frame[0].co_name, reversed(loop)))
+    return bool(callers) and callers <= set(frames) and any(code.co_name == "_call_impl" for code, _ in frames)
 
 
 def _is_long_work(frames: Frames, loop: Frames) -> bool:
