@@ -1,7 +1,6 @@
 """What outfeed.torch.watch puts on record when a tensor or a loss turns non-finite between sampled steps."""
 
 import collections
-import gc
 import math
 import threading
 
@@ -13,6 +12,7 @@ from torch import nn
 import outfeed.torch
 from outfeed._base.api import PHASE, ROLE
 from outfeed._base.arrays import DeviceArray, snapshot
+from outfeed.torch._model.callers import instances_of
 from tests.support.jobs import offline_run, spooled_batches, tensors_of, warnings_of
 from tests.support.watching import mlp, train
 
@@ -208,8 +208,10 @@ def test_an_attention_mask_sends_no_probes():
 
 
 @pytest.mark.parametrize("setup", ["given", "not given", "fused"])
-def test_an_overflow_that_the_scaler_skips_is_marked_and_sends_no_probes(setup):
-    gc.collect()  # The scalers of earlier tests would leave it open which is this one's.
+def test_an_overflow_that_the_scaler_skips_is_marked_and_sends_no_probes(setup, monkeypatch):
+    # The scalers of earlier tests would leave it open which is this one's.
+    for other in filter(None, (found() for found in instances_of(torch.amp.GradScaler))):
+        monkeypatch.setattr(other, "_enabled", False)
     torch.manual_seed(0)
     model, scaler = mlp(), torch.amp.GradScaler("cpu", init_scale=2.0**24)
     options = {"optimizer": torch.optim.Adam(model.parameters(), fused=setup == "fused"), "scaler": scaler}
