@@ -6,7 +6,9 @@ runtime since 4.25, so the client installs beside any framework.
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from importlib import resources
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -29,18 +31,17 @@ METHODS: dict[str, Any] = {
 }
 
 
-class _Messages:
-    """Message classes by name: `messages.Batch(number=1)`."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        found = message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"{_PACKAGE}.{name}"))
-        setattr(self, name, found)
-        return found
+def _classes(descriptors: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    for descriptor in descriptors:
+        yield descriptor.full_name.removeprefix(f"{_PACKAGE}."), message_factory.GetMessageClass(descriptor)
+        yield from _classes(descriptor.nested_types)
 
 
-messages = _Messages()
+# Classes by name: `messages.Batch(number=1)`. All are made now and kept. Left until a thread needs them, they can crash
+# protobuf, and the job with it.
+messages: Any = SimpleNamespace()
+for _file in _files:
+    vars(messages).update(_classes(_pool.FindFileByName(_file.name).message_types_by_name.values()))
 
 
 def from_message(kind: type[_Result], message: Any, /, **fields: Any) -> _Result:
